@@ -1,0 +1,94 @@
+"""How the engine's functions are compiled: on first use, once, for their annotated types."""
+
+import contextlib
+import functools
+import inspect
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, ParamSpec, TypeVar, cast, get_args, get_origin
+
+import numba
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
+
+# Inputs are declared read-only, which a writable array also matches: so neither recompiles.
+Floats = Annotated[NDArray[np.float64], types.Array(types.float64, 1, "C", readonly=True)]
+Table = Annotated[NDArray[np.float64], types.Array(types.float64, 2, "C", readonly=True)]
+OutFloats = Annotated[NDArray[np.float64], types.float64[::1]]
+Indices = Annotated[NDArray[np.int64], types.int64[::1]]
+IndexTable = Annotated[NDArray[np.int64], types.int64[:, ::1]]
+Order = Annotated[NDArray[np.uint32], types.uint32[::1]]
+Bytes = Annotated[NDArray[np.uint8], types.uint8[::1]]
+Flags = Annotated[NDArray[np.bool_], types.boolean[::1]]
+
+_SCALARS = {float: types.float64, int: types.int64, bool: types.boolean}
+
+_OPTIONS = {
+    "error_model": "numpy",  # 1/0 is inf
+    "fastmath": {"contract"},  # fused multiply-adds, but NaN and the order of sums are kept
+    "no_cfunc_wrapper": True,
+    "_nrt": False,  # nothing compiled allocates, so arrays need no reference counts
+}
+
+# Numba's cache watches only the caller's file. Naming entries after all of the engine's source
+# keeps an upgrade from running stale code.
+_SOURCE_KEY = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _numba_type(hint: Any) -> Any:
+    if get_origin(hint) is Annotated:
+        return get_args(hint)[1]
+    if hint in _SCALARS:
+        return _SCALARS[hint]
+    fields = [_numba_type(field) for field in inspect.get_annotations(hint).values()]
+    return types.BaseTuple.from_types(fields, hint)  # a NamedTuple
+
+
+class _Lazy:
+    """A function that is compiled, or loaded from the cache, when it is first needed."""
+
+    def __init__(self, function: Callable[..., Any], cache: bool, **options: bool) -> None:
+        functools.update_wrapper(self, function)
+        self._function, self._cache, self._options = function, cache, options
+
+    @functools.cached_property
+    def dispatcher(self) -> Any:
+        hints = inspect.get_annotations(self._function)
+        del hints["return"]
+        dispatcher = numba.njit(**_OPTIONS, **self._options)(self._function)
+        if self._cache:
+            with contextlib.suppress(RuntimeError):  # no folder is writable
+                dispatcher.enable_caching()
+        dispatcher.compile(tuple(map(_numba_type, hints.values())))
+        dispatcher.disable_compile()
+        return dispatcher
+
+    @property
+    def _numba_type_(self) -> Any:
+        """What Numba asks for when it meets this function inside another."""
+        return types.Dispatcher(self.dispatcher)
+
+    def __call__(self, *args: Any) -> Any:
+        return self.dispatcher(*args)
+
+
+def compiled(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a function that Python calls. It is cached on disk and releases the GIL."""
+    function.__qualname__ += f"_{_SOURCE_KEY:08x}"
+    return cast(Callable[P, R], _Lazy(function, cache=True, nogil=True))
+
+
+def helper(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a function that only compiled code calls."""
+    return cast(Callable[P, R], _Lazy(function, cache=False, no_cpython_wrapper=True))
+
+
+def inlined(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a helper into its callers, so that its vectors stay in registers."""
+    lazy = _Lazy(function, cache=False, no_cpython_wrapper=True, forceinline=True)
+    return cast(Callable[P, R], lazy)

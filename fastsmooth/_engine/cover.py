@@ -1,0 +1,182 @@
+"""Cover one window with rows and tree nodes, and pick a basis that suits it.
+
+The basis is the Lagrange polynomials L_a on p + 1 of the window's own x, picked greedily by
+weight · Π distance². No item then outweighs pick a in L_a, so the Gram matrix is well conditioned
+however the rows cluster. A node is kept whole only if the kernel and every L_a are so even across
+it that it may be treated as a single item.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._engine.compiled import Floats, Indices, OutFloats, helper, inlined
+from fastsmooth._engine.problem import Rows, Window
+from fastsmooth._engine.simd import LANES, item, load, put, total
+from fastsmooth._engine.tree import LEAF, half_width, node_at
+
+DIRECT_ROWS = 4 * LEAF  # a window this short is covered with its rows
+
+# A node's weight times the square of the change in L_a across it, over the weight of pick a. For a
+# pick, the bound keeps the basis independent; for the rest, it bounds the proxies' rounding.
+_PICK_UNEVENNESS, _OTHER_UNEVENNESS = 1 / 16, 16.0
+
+
+class Cover(NamedTuple):
+    """Work space. Item i is the `sizes[i]` rows from `starts[i]`: one row, or a node."""
+
+    starts: Indices
+    sizes: Indices
+    places: OutFloats  # the x of its middle row
+    weights: OutFloats  # its w times the kernel there, roughly; negative until that is known
+    scores: OutFloats
+
+
+def new_cover(capacity: int) -> Cover:
+    starts, sizes = np.empty((2, capacity), np.int64)
+    return Cover(starts, sizes, *np.empty((3, capacity)))
+
+
+@inlined
+def _set_item(cover: Cover, i: int, start: int, size: int) -> None:
+    put(cover.starts, i, start)
+    put(cover.sizes, i, size)
+    put(cover.weights, i, -1.0)
+
+
+@helper
+def _append(cover: Cover, count: int, start: int, stop: int, largest: int) -> int:
+    """Cover start:stop with items of at most `largest` rows. Returns the count, even past capacity."""
+    while start < stop:
+        size, doubled = 1, LEAF
+        while start & (doubled - 1) == 0 and doubled <= min(stop - start, largest):
+            size, doubled = doubled, 2 * doubled
+        if count < len(cover.starts):
+            _set_item(cover, count, start, size)
+        count, start = count + 1, start + size
+    return count
+
+
+@helper
+def _split(cover: Cover, count: int, i: int) -> int:
+    start, size = item(cover.starts, i), item(cover.sizes, i)
+    first = size // 2 if size > LEAF else 1
+    _set_item(cover, i, start, first)
+    return _append(cover, count, start + first, start + size, size // 2)
+
+
+@inlined
+def _kernel_is_even(x: Floats, start: int, size: int, point: float, window: Window) -> bool:
+    width = 2 * half_width(x, start, size)
+    if window.gaussian:
+        return width <= window.h / 8  # proxies then match it to 1e-13, relatively, out to 8h
+    farthest = max(point - item(x, start), item(x, start + size - 1) - point)
+    return bool(window.outer == 0 or width <= window.radius - farthest)
+
+
+@inlined
+def _weigh(
+    sites: Rows, tree: Floats, point: float, window: Window, cover: Cover, count: int
+) -> int:
+    """Give the new items their places and weights, splitting nodes for the kernel's sake."""
+    i = 0
+    while i < count <= len(cover.starts):
+        if item(cover.weights, i) < 0:
+            start, size = item(cover.starts, i), item(cover.sizes, i)
+            if size == 1:
+                weight = item(sites.w, start) if len(sites.w) else 1.0
+            elif _kernel_is_even(sites.x, start, size, point, window):
+                weight = total(
+                    load(tree, node_at(start, size)) + load(tree, node_at(start, size) + LANES)
+                )
+            else:
+                count = _split(cover, count, i)
+                continue
+            place = item(sites.x, start + size // 2)
+            u = abs(place - point) / window.h
+            if window.gaussian:
+                weight *= math.exp(-u * u / 2)
+            for _ in range(window.outer):
+                weight *= 1 - u
+            put(cover.places, i, place)
+            put(cover.weights, i, weight)
+        i += 1
+    return count
+
+
+@inlined
+def _pick(cover: Cover, count: int, degree: int, picks: Indices) -> None:
+    """Scores are √weight · Π distance, scaled at each step so that they stay in range."""
+    scale, last = 1.0, 0.0
+    for a in range(degree + 1):
+        best, highest = 0, -1.0
+        for i in range(count):
+            if a == 0:
+                score = math.sqrt(item(cover.weights, i))
+            else:
+                score = item(cover.scores, i) * scale * abs(item(cover.places, i) - last)
+            put(cover.scores, i, score)
+            if score > highest:
+                best, highest = i, score
+        put(picks, a, best)
+        scale, last = 1 / highest, item(cover.places, best)
+
+
+@inlined
+def _basis_is_even(x: Floats, cover: Cover, i: int, degree: int, picks: Indices) -> bool:
+    start, place = item(cover.starts, i), item(cover.places, i)
+    reach = max(place - item(x, start), item(x, start + item(cover.sizes, i) - 1) - place)
+    limit = _OTHER_UNEVENNESS
+    for a in range(degree + 1):
+        if item(picks, a) == i:
+            limit = _PICK_UNEVENNESS
+    for a in range(degree + 1):
+        value, change = 1.0, 0.0  # |L_a| at the place, and a bound on its change within reach
+        for b in range(degree + 1):
+            if b != a:
+                zero = item(cover.places, item(picks, b))
+                per_x = 1 / abs(item(cover.places, item(picks, a)) - zero)
+                factor, step = abs(place - zero) * per_x, reach * per_x
+                value, change = value * factor, change * (factor + step) + value * step
+        if not item(cover.weights, i) * change * change <= limit * item(
+            cover.weights, item(picks, a)
+        ):
+            return False
+    return True
+
+
+@helper
+def cover_window(
+    sites: Rows,
+    tree: Floats,
+    point: float,
+    start: int,
+    kink: int,
+    stop: int,
+    window: Window,
+    degree: int,
+    cover: Cover,
+    picks: Indices,
+) -> int:
+    """Cover the rows start:stop, with no node across `kink`, and set the picked items.
+
+    Returns the number of items. If that is more than the cover holds, nothing else is valid.
+    """
+    largest = (stop - start) // (degree + 1) if stop - start > DIRECT_ROWS else 1
+    count = _append(cover, _append(cover, 0, start, kink, largest), kink, stop, largest)
+    settled = 0
+    while settled < count:
+        settled = count = _weigh(sites, tree, point, window, cover, count)
+        if count > len(cover.starts):
+            break
+        _pick(cover, count, degree, picks)
+        for i in range(settled):  # mark first, as a split would change the picks' weights
+            uneven = item(cover.sizes, i) > 1 and not _basis_is_even(
+                sites.x, cover, i, degree, picks
+            )
+            put(cover.scores, i, uneven)
+        for i in range(settled):
+            if item(cover.scores, i):
+                count = _split(cover, count, i)
+    return count

@@ -1,0 +1,56 @@
+"""Kernels as power series, for the methods on sorted rows."""
+
+import functools
+import math
+
+import numpy as np
+
+from fastsmooth._engine.compiled import Floats, inlined
+from fastsmooth._engine.simd import Vector, nearest, splat, two_to
+
+MOST_TERMS = 32
+INVERSE_FACTORIALS = np.array([1 / math.factorial(k) for k in range(MOST_TERMS + 1)])
+
+# A shift table is square, and wide enough for the ten coefficients of the tricube.
+TABLE_WIDTH = 16
+TABLE_SIZE = TABLE_WIDTH * TABLE_WIDTH
+
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # k · high is exact
+
+
+def _shift_table(coefficients: Floats) -> Floats:
+    """A with P(a + b) = Σ A[j, k] a^j b^k, for the polynomial P with these coefficients."""
+    table = np.zeros((TABLE_WIDTH, TABLE_WIDTH))
+    for n, coefficient in enumerate(coefficients):
+        for k in range(n + 1):
+            table[n - k, k] = coefficient * math.comb(n, k)
+    return table
+
+
+@functools.cache
+def tables_about_centre(inner: int, outer: int) -> Floats:
+    """For u < 0 and then for u > 0: the kernel at u = t − s is Σ A[j, k] s^j t^k."""
+    u = np.polynomial.Polynomial([0, 1])
+    mirror = (-1.0) ** np.arange(TABLE_WIDTH)[:, None]
+    halves = [(1 - (side * u) ** inner) ** outer for side in (-1, 1)]
+    return np.ravel([mirror * _shift_table(half.coef) for half in halves])
+
+
+@functools.cache
+def tables_about_edge(inner: int, outer: int) -> Floats:
+    """The same, as Σ A[j, k] v^j s^k with v = 1 − |t|: small weights keep their relative accuracy."""
+    v = np.polynomial.Polynomial([0, 1])
+    table = _shift_table(((1 - (1 - v) ** inner) ** outer).coef)
+    return np.ravel([table * (-1.0) ** np.arange(TABLE_WIDTH), table])
+
+
+@inlined
+def exp(z: Vector) -> Vector:
+    """e^z for |z| < 700, as 2^k e^r with |r| ≤ ln(2)/2. The library's exp does not vectorise."""
+    k = nearest(z * (1 / _LN2_HIGH))
+    r = z - k * _LN2_HIGH - k * _LN2_LOW
+    even = odd = splat(0.0)
+    for n in range(12, -1, -2):
+        even = even * (r * r) + INVERSE_FACTORIALS[n]
+        odd = odd * (r * r) + INVERSE_FACTORIALS[n + 1]
+    return (even + odd * r) * two_to(k)

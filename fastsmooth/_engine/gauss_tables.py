@@ -1,0 +1,104 @@
+"""The geometry and the constant tables of the Gauss transform. Lengths are in units of h.
+
+A Gaussian is the convolution of two narrower ones. With He_j the Hermite polynomials,
+
+    u^j exp(−u²/2) = √(2/π) ∫ exp(−(X − z)²) · He_j(2(z − x)) exp(−(z − x)²) dz,   u = X − x,
+
+and the trapezoidal rule on a grid of spacing δ gives the integral to 2 exp(−π²/2δ²) (π/δ)^j.
+So rows are spread onto a grid with the first factor, and read back with the second.
+"""
+
+import numpy as np
+
+from fastsmooth._engine.compiled import Floats, Table
+from fastsmooth._engine.simd import LANES
+
+CELL = 0.12  # narrow enough that degree 7 matches a Gaussian to 1e-14 across it
+GROUP_CELLS = 3  # cells between grid points: δ = 0.36 makes the rule good to 1e-16
+SPACING = GROUP_CELLS * CELL
+REACH = 16  # grid points on each side of a group; the factors are 4e-15 at the next one
+PANEL_GROUPS = 2  # a panel is solved at 16 nodes, which resolve it as well as 8 do a cell
+PANEL_CELLS = PANEL_GROUPS * GROUP_CELLS
+NODES = 2 * LANES
+PANEL_TAPS = 2 * REACH + PANEL_GROUPS - 1  # grid points that a panel reads
+HALO = 2 * REACH + 3  # groups on each side that can reach a panel, up to whole vectors
+NOISE_TAPS = 2 * HALO + PANEL_GROUPS
+
+
+def chebyshev_angles(count: int) -> Floats:
+    """The θ whose cosines are the Chebyshev nodes, in increasing order of node."""
+    return np.pi * (np.arange(count)[::-1] + 0.5) / count
+
+
+_CELL_NODES = np.cos(chebyshev_angles(LANES)) / 2  # in cell widths
+_ANGLES = chebyshev_angles(NODES)
+PANEL_NODES = np.cos(_ANGLES) * PANEL_CELLS * CELL / 2
+
+
+def _cell_points(cells: int) -> Table:
+    """The nodes of a row of cells, from its centre."""
+    return (np.arange(cells)[:, None] - (cells - 1) / 2 + _CELL_NODES) * CELL
+
+
+def _power_coefficients(values: Table) -> Table:
+    """Interpolate along the last axis, from a cell's nodes to the coefficients of 1, t, … t^7."""
+    # By divided differences (Björck–Pereyra), whose errors do not show in the polynomial's values.
+    c = values.copy()
+    for k in range(1, LANES):
+        c[..., k:] = (c[..., k:] - c[..., k - 1 : -1]) / (_CELL_NODES[k:] - _CELL_NODES[:-k])
+    for k in reversed(range(LANES - 1)):
+        c[..., k:-1] -= _CELL_NODES[k] * c[..., k + 1 :]
+    return c
+
+
+def _spread() -> Table:
+    """[cell of the group, k, grid point]: what Σ w t^k gives to the grid point."""
+    grid = (np.arange(2 * REACH) - REACH + 0.5) * SPACING
+    factor = np.exp(-((_cell_points(GROUP_CELLS) - grid[:, None, None]) ** 2))
+    return np.ascontiguousarray(_power_coefficients(factor).transpose(1, 2, 0))
+
+
+def _read() -> Table:
+    """[j, grid point, node]: what the grid point gives to Σ w K u^j at the node."""
+    r = (np.arange(PANEL_TAPS)[:, None] - (PANEL_TAPS - 1) / 2) * SPACING - PANEL_NODES
+    terms = [np.sqrt(2 / np.pi) * SPACING * np.exp(-(r**2))]
+    for j in range(6):
+        terms.append(2 * r * terms[j] - j * terms[j - 1])
+    return np.array(terms)
+
+
+def _pieces_and_roughness() -> tuple[Table, Table]:
+    """From values at a panel's nodes to a polynomial for each cell, and to the error of those.
+
+    The error is Σ |a_k| τ_k over the Chebyshev coefficients a_8 … a_15. τ_k is the most by which
+    the cells' polynomials miss T_k, and for the last two it stands for the series' unseen tail.
+    """
+    k = np.arange(NODES)
+    to_series = np.cos(np.outer(_ANGLES, k)) * np.where(k, 2, 1) / NODES
+    angles = np.arccos(_cell_points(PANEL_CELLS) / (PANEL_CELLS * CELL / 2))
+    values = np.cos(k[:, None, None] * angles)
+    pieces = _power_coefficients(np.einsum("nk,kcj->ncj", to_series, values))
+    edge = _power_coefficients(values)[:, -1] @ 0.5 ** np.arange(LANES)  # T_k(1) = 1, at its worst
+    missed = np.where(k < NODES - 2, np.abs(edge - 1), 0.25)
+    return pieces, np.ascontiguousarray((to_series * missed)[:, LANES:])
+
+
+def _noise() -> Table:
+    """[a, group]: σ_a² for each unit of weight in the group.
+
+    It covers the weight beyond 8h, which the transform does not cut off, and the tables' own
+    error. The second is an envelope of measurements, which the tests repeat.
+    """
+    offset = np.abs(np.arange(NOISE_TAPS) - (NOISE_TAPS - 1) / 2) * SPACING
+    near, far = offset - 1.5 * SPACING, offset + 1.5 * SPACING
+    beyond = np.maximum(near, 8.0)
+    degree = np.arange(4)[:, None]
+    uncut = (far > 8) * beyond ** (2 * degree) * np.exp(-(beyond**2) / 2)
+    core = np.array([[2e-14], [2e-13], [2e-12], [5e-11]]) * np.exp(-(np.maximum(near, 0) ** 2) / 8)
+    last_tap = np.exp(-(np.maximum(abs(offset - 6.1) - 0.3, 0) ** 2) / 1.4)
+    truncated = 2.4e-15 * 10.3 ** (2 * degree) * last_tap
+    return np.asarray(uncut + core + truncated)
+
+
+SPREAD, READ, NOISE_PER_WEIGHT = _spread(), _read(), _noise()
+PIECES, ROUGHNESS = _pieces_and_roughness()

@@ -1,0 +1,59 @@
+"""One pass that tells what an array holds."""
+
+import math
+from typing import NamedTuple
+
+from fastsmooth._engine.compiled import Floats, compiled
+from fastsmooth._engine.simd import (
+    LANES,
+    item,
+    lane,
+    larger,
+    load_part,
+    smaller,
+    splat,
+    total,
+    where,
+)
+from fastsmooth._engine.threads import STREAM_ROWS, run, spans
+
+
+class Survey(NamedTuple):
+    """`low` and `high` pass over NaN."""
+
+    low: float
+    high: float
+    has_nan: bool
+    sorted: bool
+    increasing: bool
+
+
+@compiled
+def _survey(values: Floats) -> tuple[float, float, bool, bool, bool]:
+    n, last = len(values), item(values, len(values) - 1)
+    lows, highs = (
+        splat(last if last == last else math.inf),
+        splat(last if last == last else -math.inf),
+    )
+    holes, steps = splat(0.0), splat(math.inf)
+    for i in range(0, n - 1, LANES):
+        value = load_part(values, i, n - 1, last)
+        lows, highs = smaller(value, lows), larger(value, highs)
+        holes = where(value <= value, holes, 1.0)
+        steps = smaller(load_part(values, i + 1, n, math.inf) - value, steps)
+    low = step = math.inf
+    high = -math.inf
+    for k in range(LANES):
+        low, high = min(low, lane(lows, k)), max(high, lane(highs, k))
+        step = min(step, lane(steps, k))
+    has_nan = total(holes) > 0 or last != last
+    return low, high, has_nan, step >= 0 and not has_nan, step > 0 and not has_nan
+
+
+def survey(values: Floats) -> Survey:
+    """Survey a non-empty array."""
+    if len(values) <= STREAM_ROWS:
+        return Survey(*_survey(values))
+    overlapping = [values[span.start : span.stop + 1] for span in spans(len(values), STREAM_ROWS)]
+    low, high, has_nan, in_order, increasing = zip(*run(_survey, overlapping), strict=True)
+    return Survey(min(low), max(high), any(has_nan), all(in_order), all(increasing))

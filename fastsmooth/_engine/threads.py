@@ -1,0 +1,96 @@
+"""Running serial compiled functions on a pool of threads.
+
+Numba's own parallel loops are unsafe when called from several threads or after a fork. Work is
+cut at places that depend on the data alone, so the thread count never changes a result.
+"""
+
+import contextlib
+import functools
+import operator
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
+from typing import TypeVar
+
+import numba
+
+# Rows in a task that takes a nanosecond or so per row: enough to repay waking a thread.
+STREAM_ROWS = 1 << 17
+
+_CORES: int = numba.config.NUMBA_NUM_THREADS
+_limit: ContextVar[int] = ContextVar("fastsmooth_threads", default=_CORES)
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+@contextlib.contextmanager
+def threads(n: int) -> Iterator[None]:
+    """Use at most `n` threads for the calls that this thread makes inside the block.
+
+    The default, and the most that is ever used, is ``NUMBA_NUM_THREADS`` if that is set, and
+    otherwise the number of cores that the process may use. Results do not depend on it.
+
+    >>> import fastsmooth as fs
+    >>> with fs.threads(1):
+    ...     fs.loclin([0, 1, 2], [1, 3, 5], 1.0).round(9)
+    array([1., 3., 5.])
+    """
+    try:
+        count = operator.index(n)
+    except TypeError:
+        raise TypeError(f"n must be a whole number of threads, got {n!r}") from None
+    if count < 1:
+        raise ValueError(f"n must be at least 1 thread, got {n!r}")
+    token = _limit.set(min(count, _CORES))
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_CORES, thread_name_prefix="fastsmooth")
+
+
+if hasattr(os, "register_at_fork"):  # a forked child has the pool but not its threads
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def spans(count: int, most: int) -> list[slice]:
+    """Cut range(count) into equal spans of at most `most`."""
+    parts = -(-count // most)
+    return [slice(count * i // parts, count * (i + 1) // parts) for i in range(parts)]
+
+
+def run(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    """[function(task) for task in tasks], shared between this thread and the pool."""
+    helpers = min(_limit.get(), len(tasks)) - 1
+    if helpers <= 0:
+        return [function(task) for task in tasks]
+    waiting = deque(enumerate(tasks))
+    results: dict[int, Result] = {}
+
+    def work() -> None:
+        while True:
+            try:
+                index, task = waiting.popleft()
+            except IndexError:
+                return
+            results[index] = function(task)
+
+    futures = []
+    try:
+        with contextlib.suppress(RuntimeError):  # the pool refuses work once Python is exiting
+            for _ in range(helpers):
+                futures.append(_pool().submit(work))
+        work()
+    finally:
+        waiting.clear()  # after Ctrl-C, helpers stop at the end of their task
+    for future in futures:
+        if not future.cancel():
+            future.result()
+    return [results[index] for index in range(len(tasks))]
