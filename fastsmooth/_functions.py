@@ -1,7 +1,5 @@
 """Arrays in, array out."""
 
-
-
 from fastsmooth._engine.problem import Target
 from fastsmooth._inputs import Data, as_bandwidth, as_kernel, as_order, as_points
 from fastsmooth._local_polynomial import estimate, leverages

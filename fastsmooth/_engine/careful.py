@@ -53,6 +53,9 @@ from fastsmooth._engine.solver import (
     BASIS,
     DOUBT_LIMIT,
     NOISE,
+    VALUE,
+    DOUBT,
+    GENERAL,
     PROBE,
     RESPONSE,
     SYSTEM_SIZE,
@@ -344,7 +347,8 @@ def _follow(
             q += 1
         for a in range(group.degree + 1):
             store(system, NOISE + a * LANES, root(_ROUNDING * load(system, NOISE + a * LANES)))
-        value, doubt = solve(system, Target(group.degree, target.deriv, target.leverage))
+        solve(system, 1, GENERAL, group.degree, target.leverage)
+        value, doubt = load(system, VALUE), load(system, DOUBT)
         if batch == first:
             limit = max(DOUBT_LIMIT, 2 * lane(doubt, 0))
         for k in range(batch, q):

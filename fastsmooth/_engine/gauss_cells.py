@@ -11,9 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._engine.compiled import Flags, Floats, OutFloats, compiled, inlined
-from fastsmooth._engine.gauss_tables import CELL, PANEL_CELLS
+from fastsmooth._engine.gauss_tables import CELL, CELL_SIZE, PANEL_CELLS
 from fastsmooth._engine.gauss_transform import TILE, transform
-from fastsmooth._engine.power_sums import OCTET, STAGE_SIZE, STRETCH, WY, T, W, add_power_sums
+from fastsmooth._engine.power_sums import (
+    STAGE_SIZE,
+    STRETCH,
+    WY,
+    T,
+    W,
+    add_power_sums,
+    quartet,
+    raise_y,
+)
 from fastsmooth._engine.problem import EPS, Rows, Target
 from fastsmooth._engine.simd import (
     LANES,
@@ -29,7 +38,6 @@ from fastsmooth._engine.simd import (
     load_part,
     magnitude,
     nearest,
-    powers,
     scratch,
     smaller,
     splat,
@@ -58,7 +66,7 @@ class Cells(NamedTuple):
 
 
 class CellSums(NamedTuple):
-    """An octet for each cell, with y taken from the cell's level. An empty cell's level is NaN."""
+    """Two quartets for each cell, with y taken from the cell's level. An empty cell's level is NaN."""
 
     sums: OutFloats
     levels: OutFloats
@@ -108,8 +116,8 @@ def _open(cell: int, y: float, sums: OutFloats, levels: OutFloats) -> float:
     """The cell's level. That is y if the cell was empty."""
     if math.isnan(item(levels, cell)):
         levels[cell] = y
-        store(sums, cell * OCTET, 0.0)
-        store(sums, cell * OCTET + LANES, 0.0)
+        store(sums, cell * CELL_SIZE, 0.0)
+        store(sums, cell * CELL_SIZE + LANES, 0.0)
     return float(item(levels, cell))
 
 
@@ -133,7 +141,7 @@ def _add_run(rows: Rows, start: int, cells: Cells, sums: OutFloats, levels: OutF
         store(stage, WY + count, wy)
         count += LANES
     if count:
-        add_power_sums(stage, count, LANES, sums, int(cell) * OCTET)
+        add_power_sums(stage, count, 2, sums, int(cell) * CELL_SIZE)
     return count
 
 
@@ -157,9 +165,10 @@ def _add_scattered(
     for i in range(stop - start):
         number, y = item(numbers, i), item(rows.y, start + i)
         level = _open(number, y, sums, levels)
-        terms = item(ws, i) * powers(item(ts, i))
-        accumulate(sums, number * OCTET, terms)
-        accumulate(sums, number * OCTET + LANES, (y - level) * terms)
+        t, w = item(ts, i), item(ws, i)
+        terms = quartet(t, w, w * (y - level))
+        accumulate(sums, number * CELL_SIZE, terms)
+        accumulate(sums, number * CELL_SIZE + LANES, terms * ((t * t) * (t * t)))
     return float(total(skipped) - (start - stop) % LANES)
 
 
@@ -190,16 +199,15 @@ def _merge(part_sums: Floats, part_levels: Floats, sums: OutFloats, levels: OutF
         part_level = item(part_levels, cell)
         if not math.isnan(part_level):
             shift = part_level - _open(cell, part_level, sums, levels)
-            s, t = load(part_sums, cell * OCTET), load(part_sums, cell * OCTET + LANES)
-            accumulate(sums, cell * OCTET, s)
-            accumulate(sums, cell * OCTET + LANES, t + shift * s)
+            for at in range(cell * CELL_SIZE, (cell + 1) * CELL_SIZE, LANES):
+                accumulate(sums, at, raise_y(load(part_sums, at), shift))
 
 
 def sum_cells(rows: Rows, cells: Cells) -> CellSums:
     """The first pass. Rows may hold anything: those that cannot be used are counted."""
 
     def sum_part(part: Rows) -> CellSums:
-        sums, levels = np.empty(cells.size * OCTET), np.empty(cells.size)
+        sums, levels = np.empty(cells.size * CELL_SIZE), np.empty(cells.size)
         return CellSums(sums, levels, _sum_rows(part, cells, sums, levels))
 
     n = len(rows.x)

@@ -14,6 +14,7 @@ from fastsmooth._engine.compiled import Floats, Table
 from fastsmooth._engine.simd import LANES
 
 CELL = 0.12  # narrow enough that degree 7 matches a Gaussian to 1e-14 across it
+CELL_SIZE = 2 * LANES  # two quartets of sums
 GROUP_CELLS = 3  # cells between grid points: δ = 0.36 makes the rule good to 1e-16
 SPACING = GROUP_CELLS * CELL
 REACH = 16  # grid points on each side of a group; the factors are 4e-15 at the next one

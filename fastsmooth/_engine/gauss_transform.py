@@ -10,6 +10,7 @@ import numpy as np
 
 from fastsmooth._engine.compiled import Floats, OutFloats, compiled, helper, inlined
 from fastsmooth._engine.gauss_tables import (
+    CELL_SIZE,
     GROUP_CELLS,
     HALO,
     NODES,
@@ -24,7 +25,7 @@ from fastsmooth._engine.gauss_tables import (
     ROUGHNESS,
     SPREAD,
 )
-from fastsmooth._engine.power_sums import OCTET
+from fastsmooth._engine.power_sums import TERMS, raise_y, term_at
 from fastsmooth._engine.problem import Target
 from fastsmooth._engine.simd import (
     LANES,
@@ -43,14 +44,18 @@ from fastsmooth._engine.simd import (
     where,
 )
 from fastsmooth._engine.solver import (
-    BASIS,
+    DOUBT,
+    VALUE,
     DOUBT_LIMIT,
     NOISE,
+    GRAM,
+    INVERSE,
+    POWERS,
+    RESPONSE,
     SYSTEM_SIZE,
     adds_level,
     error_ratio,
-    gram,
-    set_power_basis,
+    set_power_probe,
     solve,
 )
 
@@ -63,9 +68,8 @@ _LENGTH = TILE * PANEL_GROUPS + 2 * HALO + 2 * REACH + LANES + 2
 _WEIGHT, _S, _T, _LEVEL = 0, _LENGTH, 2 * _LENGTH, 3 * _LENGTH
 _GRID_SIZE = 4 * _LENGTH
 
-_GROUP_SIZE = GROUP_CELLS * OCTET
-_SUMS_SIZE = 2 * BASIS * NODES  # j < 2·BASIS, for each half of the nodes in turn
-_HALF = _SUMS_SIZE // 2
+_GROUP_SIZE = GROUP_CELLS * CELL_SIZE
+_SYSTEMS_SIZE = 2 * SYSTEM_SIZE  # a system for each half of the nodes
 _CENTRED_SIZE = PANEL_TAPS + LANES
 
 # The doubt below which a first-order bound on the error is a bound.
@@ -79,8 +83,8 @@ def _spread_group(group: Floats, level: float, grid: OutFloats, g: int) -> None:
     for half in range(0, 2 * REACH, 2 * LANES):
         s0 = s1 = t0 = t1 = splat(0.0)
         for term in range(GROUP_CELLS * LANES):
-            at = term // LANES * OCTET + term % LANES
-            s, t = item(group, at), item(group, at + LANES)
+            at = term_at(term)
+            s, t = item(group, at), item(group, at + TERMS)
             tap = term * 2 * REACH + half
             share0, share1 = load(SPREAD, tap), load(SPREAD, tap + LANES)
             s0 += s * share0
@@ -104,15 +108,15 @@ def _spread(sums: Floats, levels: Floats, first_cell: int, groups: int, grid: Ou
         level = math.nan
         for k in range(GROUP_CELLS):
             cell = first_cell + g * GROUP_CELLS + k
-            s = t = splat(0.0)
+            low = high = splat(0.0)
             if 0 <= cell < len(levels) and not math.isnan(item(levels, cell)):
                 if math.isnan(level):
                     level = item(levels, cell)
-                s = load(sums, cell * OCTET)
-                t = load(sums, cell * OCTET + LANES) + (item(levels, cell) - level) * s
-                grid[_WEIGHT + g] += item(sums, cell * OCTET)
-            store(group, k * OCTET, s)
-            store(group, k * OCTET + LANES, t)
+                low = raise_y(load(sums, cell * CELL_SIZE), item(levels, cell) - level)
+                high = raise_y(load(sums, cell * CELL_SIZE + LANES), item(levels, cell) - level)
+                grid[_WEIGHT + g] += item(sums, cell * CELL_SIZE)
+            store(group, k * CELL_SIZE, low)
+            store(group, k * CELL_SIZE + LANES, high)
         if not math.isnan(level):
             levelled = max(levelled, g)
             while (
@@ -124,9 +128,7 @@ def _spread(sums: Floats, levels: Floats, first_cell: int, groups: int, grid: Ou
 
 
 @inlined
-def _read(
-    grid: Floats, first: int, degree: int, level: float, s_sums: OutFloats, t_sums: OutFloats
-) -> None:
+def _read(grid: Floats, first: int, degree: int, level: float, systems: OutFloats) -> None:
     """Σ w K u^j and Σ w K u^j (y − level) at the nodes of the panel whose taps start at `first`."""
     centred = scratch(_CENTRED_SIZE, np.float64)
     for i in range(0, PANEL_TAPS, LANES):
@@ -142,10 +144,11 @@ def _read(
             s1 += s * share1
             t0 += t * share0
             t1 += t * share1
-        store(s_sums, j * LANES, s0)
-        store(s_sums, _HALF + j * LANES, s1)
-        store(t_sums, j * LANES, t0)
-        store(t_sums, _HALF + j * LANES, t1)
+        store(systems, GRAM + j * LANES, s0)
+        store(systems, SYSTEM_SIZE + GRAM + j * LANES, s1)
+        if j <= degree:
+            store(systems, RESPONSE + j * LANES, t0)
+            store(systems, SYSTEM_SIZE + RESPONSE + j * LANES, t1)
 
 
 @inlined
@@ -195,18 +198,20 @@ def _solve_panel(
     grid: Floats, g: int, per_x: float, target: Target, pieces: OutFloats, first_cell: int
 ) -> bool:
     """Set the polynomials of the panel that starts at group g, if they can be trusted."""
-    s_sums, t_sums = scratch(_SUMS_SIZE, np.float64), scratch(_SUMS_SIZE, np.float64)
-    system, noise = scratch(SYSTEM_SIZE, np.float64), scratch(BASIS, np.float64)
+    systems = scratch(_SYSTEMS_SIZE, np.float64)
     values, poles = scratch(NODES, np.float64), scratch(NODES, np.float64)
     level = item(grid, _LEVEL + g + REACH)
-    _read(grid, g, target.degree, level, s_sums, t_sums)
+    _read(grid, g, target.degree, level, systems)
     for a in range(target.degree + 1):
-        noise[a] = _noise(grid, g - HALO, a)
+        noise = _noise(grid, g - HALO, a)
+        store(systems, NOISE + a * LANES, noise)
+        store(systems, SYSTEM_SIZE + NOISE + a * LANES, noise)
     for half in range(2):
-        set_power_basis(system, s_sums, t_sums, half * _HALF, splat(0.0), per_x, target)
-        for a in range(target.degree + 1):
-            store(system, NOISE + a * LANES, item(noise, a))
-        value, doubt = solve(system, target)
+        set_power_probe(systems[half * SYSTEM_SIZE :], splat(0.0), per_x, target.deriv)
+    solve(systems, 2, POWERS, target.degree, target.leverage)
+    for half in range(2):
+        system = systems[half * SYSTEM_SIZE :]
+        doubt = load(system, DOUBT)
         if not (
             every(doubt <= DOUBT_LIMIT) or _is_close_enough(system, doubt, grid, g, level, target)
         ):
@@ -214,8 +219,8 @@ def _solve_panel(
         # The answer is analytic in x except where a pivot vanishes, so Σ 1/d_a shows its poles.
         inverses = splat(0.0)
         for a in range(target.degree + 1):
-            inverses += 1.0 / load(system, gram(a, a))
-        store(values, half * LANES, value)
+            inverses += load(system, INVERSE + a * LANES)
+        store(values, half * LANES, load(system, VALUE))
         store(poles, half * LANES, inverses)
     if not (_is_smooth(poles) and abs(total(load(values, 0) + load(values, LANES))) < _HUGE):
         return False

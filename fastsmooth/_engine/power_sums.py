@@ -1,12 +1,24 @@
 """Σ w t^k and Σ w y t^k over a short stretch of rows.
 
-Sums come in octets: eight terms of the first kind, then the same eight of the second.
+Sums come in quartets. A quartet is one vector: four terms of the first kind, then the same four of
+the second.
 """
 
 from fastsmooth._engine.compiled import OutFloats, helper, inlined
-from fastsmooth._engine.simd import LANES, load, splat, store, total
+from fastsmooth._engine.simd import (
+    LANES,
+    Vector,
+    halves,
+    item,
+    load,
+    four_powers,
+    put,
+    splat,
+    store,
+    total,
+)
 
-OCTET = 2 * LANES
+TERMS = LANES // 2  # of each kind in a quartet
 
 # A stage holds t, w and w·y for up to STRETCH rows, padded with zero weights to whole vectors.
 STRETCH = 256
@@ -16,25 +28,41 @@ STAGE_SIZE = 3 * STRETCH
 
 @inlined
 def term_at(k: int) -> int:
-    """Where Σ w t^k lies in a row of octets."""
-    return k + (k & -LANES)
+    """Where Σ w t^k lies in a row of quartets."""
+    return k + (k & -TERMS)
+
+
+@inlined
+def quartet(t: float, w: float, wy: float) -> Vector:
+    """One row's share of the first quartet. Times t⁴ it is that of the second, and so on."""
+    return halves(w, wy) * four_powers(t)
+
+
+@inlined
+def raise_y(sums: Vector, shift: float) -> Vector:
+    """The quartet for y + shift."""
+    return sums + halves(0.0, shift * sums)
 
 
 @helper
-def add_power_sums(stage: OutFloats, count: int, terms: int, sums: OutFloats, start: int) -> None:
-    """Add the first `terms` sums, rounded up to even, to sums[start:]. Overwrites the stage."""
-    for k in range(0, terms, 2):
-        s_even = s_odd = t_even = t_odd = splat(0.0)
+def add_power_sums(
+    stage: OutFloats, count: int, quartets: int, sums: OutFloats, start: int
+) -> None:
+    """Add that many quartets to sums[start:]. Overwrites the stage."""
+    for half in range(2 * quartets):
+        weights = WY if half % 2 else W
+        sum0 = sum1 = sum2 = sum3 = splat(0.0)
         for i in range(0, count, LANES):
-            t, w, wy = load(stage, T + i), load(stage, W + i), load(stage, WY + i)
-            s_even += w
-            s_odd += w * t
-            t_even += wy
-            t_odd += wy * t
-            store(stage, W + i, w * (t * t))
-            store(stage, WY + i, wy * (t * t))
-        at = start + term_at(k)
-        sums[at] += total(s_even)
-        sums[at + 1] += total(s_odd)
-        sums[at + LANES] += total(t_even)
-        sums[at + LANES + 1] += total(t_odd)
+            t, w = load(stage, T + i), load(stage, weights + i)
+            wtt = w * (t * t)
+            sum0 += w
+            sum1 += w * t
+            sum2 += wtt
+            sum3 += wtt * t
+            if half < 2 * quartets - 2:
+                store(stage, weights + i, wtt * (t * t))
+        at = start + half * TERMS
+        put(sums, at, item(sums, at) + total(sum0))
+        put(sums, at + 1, item(sums, at + 1) + total(sum1))
+        put(sums, at + 2, item(sums, at + 2) + total(sum2))
+        put(sums, at + 3, item(sums, at + 3) + total(sum3))

@@ -273,6 +273,14 @@ def store_indices(e: Any, array: Any, start: Any, whole: Any) -> None:
     e.store(indices, e.bitcast(e.address(array, start), _INT64S.as_pointer()), align=8)
 
 
+@_operation(_vector, _array, _int)
+def load_indices(e: Any, array: Any, start: Any) -> Any:
+    """The reverse of `store_indices`."""
+    indices = e.load(e.bitcast(e.address(array, start), _INT64S.as_pointer()), align=8)
+    two_to_52 = _DOUBLES([2.0**52] * LANES)
+    return e.fsub(e.bitcast(e.or_(indices, e.bitcast(two_to_52, _INT64S)), _DOUBLES), two_to_52)
+
+
 @_operation(_vector, _vector)
 def two_to(e: Any, whole: Any) -> Any:
     """2^k for whole k from −1022 to 1023."""
@@ -292,6 +300,22 @@ def lane_numbers(e: Any) -> Any:
 @_operation(types.float64, _vector, _int)
 def lane(e: Any, vector: Any, index: Any) -> Any:
     return e.extract_element(vector, index)
+
+
+@_operation(_vector, _vector, _vector)
+def halves(e: Any, a: Any, b: Any) -> Any:
+    """The first four lanes of a, then the first four of b."""
+    return e.shuffle(a, b, [0, 1, 2, 3, 8, 9, 10, 11])
+
+
+@_operation(_vector, _array, _int, _vector)
+def count_below(e: Any, array: Any, start: Any, limits: Any) -> Any:
+    """How many of array[start : start + 16] are below each limit."""
+    count = e.bitcast(_DOUBLES([2.0**52] * LANES), _INT64S)
+    for k in range(2 * LANES):
+        value = e.broadcast(e.load(e.address(array, e.add(start, _INT64(k)), 1)))
+        count = e.sub(count, e.sext(e.fcmp_ordered("<", value, limits), _INT64S))
+    return e.fsub(e.bitcast(count, _DOUBLES), _DOUBLES([2.0**52] * LANES))
 
 
 @_operation(types.boolean, _mask)
@@ -318,17 +342,41 @@ def powers(e: Any, t: Any) -> Any:
     return result
 
 
+@_operation(_vector, types.float64)
+def four_powers(e: Any, t: Any) -> Any:
+    """1, t, t², t³ twice over, as (1, t, 1, t)·(1, 1, t, t)²: the fewest instructions."""
+    half = ir.VectorType(_DOUBLE, 4)
+    t = e.shuffle(e.broadcast(t), e.broadcast(t), [0] * 4)
+
+    def choose(m):
+        return e.fadd(
+            e.fmul(t, half(m), flags=["contract"]), half([1 - k for k in m]), flags=["contract"]
+        )
+
+    odd, high = choose([0.0, 1.0, 0.0, 1.0]), choose([0.0, 0.0, 1.0, 1.0])
+    terms = e.fmul(odd, e.fmul(high, high))
+    return e.shuffle(terms, terms, [0, 1, 2, 3] * 2)
+
+
 @_operation(types.UniTuple(_vector, LANES), _array, types.UniTuple(_int, LANES))
 def load_columns(e: Any, array: Any, starts: Any) -> Any:
     """The columns of the 8 × 8 matrix whose row i is array[starts[i] : starts[i] + 8]."""
-    rows = [
-        e.load(e.vector_address(array, start), align=8)
-        for start in cgutils.unpack_tuple(e.builder, starts)
-    ]
-    for bit in 4, 2, 1:  # swap the off-diagonal blocks of size `bit`
-        upper = [k - bit + LANES if k & bit else k for k in _NUMBERS]
-        lower = [k + LANES if k & bit else k + bit for k in _NUMBERS]
-        rows = [
-            e.shuffle(rows[i & ~bit], rows[i | bit], lower if i & bit else upper) for i in _NUMBERS
+    pair = ir.VectorType(_DOUBLE, 2).as_pointer()
+
+    def join(parts: list[Any]) -> Any:
+        if len(parts) == 1:
+            return parts[0]
+        low, high = join(parts[: len(parts) // 2]), join(parts[len(parts) // 2 :])
+        return e.shuffle(low, high, list(range(2 * len(parts))))
+
+    rows, columns = cgutils.unpack_tuple(e.builder, starts), []
+    for k in range(0, LANES, 2):  # loading pairs leaves only the cheapest shuffle to do
+        pairs = [
+            e.load(e.bitcast(e.address(array, e.add(row, _INT64(k)), 2), pair), align=8)
+            for row in rows
         ]
-    return cgutils.pack_array(e.builder, rows)
+        even_rows, odd_rows = join(pairs[0::2]), join(pairs[1::2])
+        for column in 0, 1:
+            lanes = [i - i % 2 + column + i % 2 * LANES for i in _NUMBERS]
+            columns.append(e.shuffle(even_rows, odd_rows, lanes))
+    return cgutils.pack_array(e.builder, columns)

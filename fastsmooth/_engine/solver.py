@@ -1,6 +1,6 @@
 """The one solver: the normal equations of eight local polynomials at once, and their guard.
 
-For any basis φ_0 … φ_p of the polynomials, a system holds
+For any basis φ_0 … φ_p of the polynomials, a system holds a vector for each
 
     GRAM      G_ab = Σ w K φ_a φ_b, for a ≤ b
     RESPONSE  T_a = Σ w K φ_a y
@@ -11,28 +11,23 @@ The estimate is eᵀG⁻¹T, and the leverage of a unit weight is eᵀG⁻¹e. A
 X − x, the estimate is (S_2 T_0 − S_1 T_1)/(S_0 S_2 − S_1²), the local linear closed form.
 """
 
-from fastsmooth._engine.compiled import Floats, OutFloats, inlined
+from fastsmooth._engine.compiled import Floats, OutFloats, helper, inlined
 from fastsmooth._engine.problem import Target
-from fastsmooth._engine.simd import (
-    LANES,
-    Vector,
-    accumulate,
-    larger,
-    load,
-    magnitude,
-    root,
-    splat,
-    store,
-)
+from fastsmooth._engine.simd import LANES, Vector, larger, load, magnitude, root, splat, store
 
 BASIS = 4  # functions at most, for degree 3
 
-# Offsets in a system. Entry a of a part lies a·LANES further on; G_ab is entry a·BASIS + b.
-GRAM = 0
-RESPONSE = GRAM + BASIS * BASIS * LANES
-PROBE = RESPONSE + BASIS * LANES
-NOISE = PROBE + BASIS * LANES
-SYSTEM_SIZE = NOISE + BASIS * LANES
+# Offsets in a system. Entry a of a part lies a·LANES further on. Solving sets INVERSE to 1/d_a.
+RESPONSE, PROBE, NOISE, INVERSE, GRAM = (k * BASIS * LANES for k in range(5))
+
+# G_ab is entry a·stride + b of its part. In powers of t it depends on a + b alone.
+GENERAL, POWERS = BASIS, 1
+SUMS_SIZE = GRAM + BASIS * BASIS * LANES  # of the parts above
+
+_FACTOR = SUMS_SIZE
+VALUE = _FACTOR + BASIS * BASIS * LANES
+DOUBT = VALUE + LANES
+SYSTEM_SIZE = DOUBT + LANES
 
 # The largest bound on the relative error that is accepted; the promise is 1e-9.
 DOUBT_LIMIT = 2.5e-10
@@ -43,7 +38,14 @@ _NOISE_FLOOR = 1e-130
 
 @inlined
 def gram(a: int, b: int) -> int:
-    return GRAM + (a * BASIS + b) * LANES
+    """Where G_ab lies in a general system."""
+    return GRAM + (a * GENERAL + b) * LANES
+
+
+@inlined
+def _factor(a: int, b: int) -> int:
+    """Where L_ab lies for a > b, and L_ba d_a for a < b."""
+    return _FACTOR + (a * BASIS + b) * LANES
 
 
 @inlined
@@ -53,60 +55,60 @@ def adds_level(target: Target) -> bool:
 
 
 @inlined
-def set_power_basis(
-    system: OutFloats,
-    s_sums: Floats,
-    t_sums: Floats,
-    start: int,
-    t: Vector,
-    per_x: float,
-    target: Target,
-) -> None:
-    """Fill in all but the noise for φ_a = t^a, from the sums of w K t^k and of w K t^k y.
-
-    Term k of each sum is at start + k·LANES, `t` is the point, and `per_x` is dt/dx.
-    """
-    probe = splat(1.0)
-    for a in range(BASIS):
-        if a <= target.degree:
-            for b in range(a, BASIS):
-                if b <= target.degree:
-                    store(system, gram(a, b), load(s_sums, start + (a + b) * LANES))
-            store(system, RESPONSE + a * LANES, load(t_sums, start + a * LANES))
-            falling = 1.0  # a (a − 1) …, to `deriv` factors
-            for k in range(target.deriv):
-                falling *= (a - k) * per_x
-            store(system, PROBE + a * LANES, falling * probe)
-            if a >= target.deriv:
-                probe *= t
+def set_power_probe(system: OutFloats, t: Vector, per_x: float, deriv: int) -> None:
+    """The probe of the basis t^a at the point t, where `per_x` is dt/dx."""
+    e0, e1, e2, e3 = splat(1.0), t, t * t, t * t * t
+    for _ in range(deriv):  # (t^a)' = a t^(a − 1)
+        e0, e1, e2, e3 = splat(0.0), per_x * e0, 2 * per_x * e1, 3 * per_x * e2
+    store(system, PROBE, e0)
+    store(system, PROBE + LANES, e1)
+    store(system, PROBE + 2 * LANES, e2)
+    store(system, PROBE + 3 * LANES, e3)
 
 
 @inlined
-def solve(system: OutFloats, target: Target) -> tuple[Vector, Vector]:
-    """The target's value, and the doubt: a bound on its relative error. Overwrites the system.
+def _orthogonalise(systems: OutFloats, count: int, stride: int, b: int, leverage: bool) -> None:
+    """Row b of G = L D Lᵀ, and its term of the value and of the doubt."""
+    for at in range(0, count * SYSTEM_SIZE, SYSTEM_SIZE):
+        own = at + b * LANES
+        pivot = load(systems, own + GRAM + b * stride * LANES)
+        probe, response = load(systems, own + PROBE), load(systems, own + RESPONSE)
+        noise = load(systems, own + NOISE) + _NOISE_FLOOR
+        for a in range(b):
+            other = at + a * LANES
+            overlap = load(systems, own + GRAM + a * stride * LANES)
+            for c in range(a):
+                overlap -= load(systems, at + _factor(a, c)) * load(systems, at + _factor(c, b))
+            share = overlap * load(systems, other + INVERSE)
+            store(systems, at + _factor(a, b), overlap)
+            store(systems, at + _factor(b, a), share)
+            pivot -= share * overlap
+            probe -= share * load(systems, other + PROBE)
+            response -= share * load(systems, other + RESPONSE)
+            noise += magnitude(share) * load(systems, other + NOISE)
+        inverse = 1.0 / larger(pivot, 0.0)
+        store(systems, own + INVERSE, inverse)
+        if b:
+            store(systems, own + PROBE, probe)
+            store(systems, own + RESPONSE, response)
+        store(systems, own + NOISE, noise)
+        value, doubt = probe * (probe if leverage else response) * inverse, noise * noise * inverse
+        store(systems, at + VALUE, value + load(systems, at + VALUE) if b else value)
+        store(systems, at + DOUBT, doubt + load(systems, at + DOUBT) if b else doubt)
 
-    Elimination makes the basis orthogonal, with squared norms d_a, and carries the noise along.
-    The doubt is Σ σ_a²/d_a. It is infinite or NaN where a pivot is not positive.
+
+@helper
+def solve(systems: OutFloats, count: int, stride: int, degree: int, leverage: bool) -> None:
+    """Set each system's VALUE, and its DOUBT: a bound on the value's relative error.
+
+    A system is rewritten, but for G, in an orthogonal basis with squared norms d_a. The doubt is
+    Σ σ_a²/d_a there. It is infinite or NaN where a pivot is not positive.
     """
-    value, doubt = splat(0.0), splat(0.0)
-    for a in range(BASIS):  # constant bounds let the compiler unroll all three loops
-        if a <= target.degree:
-            inverse = 1.0 / larger(load(system, gram(a, a)), 0.0)
-            probe = load(system, PROBE + a * LANES)
-            response = load(system, RESPONSE + a * LANES)
-            noise = load(system, NOISE + a * LANES) + _NOISE_FLOOR
-            value += probe * inverse * (probe if target.leverage else response)
-            doubt += noise * inverse * noise
-            for b in range(a + 1, BASIS):
-                if b <= target.degree:
-                    share = load(system, gram(a, b)) * inverse
-                    for c in range(b, BASIS):
-                        if c <= target.degree:
-                            accumulate(system, gram(b, c), -1.0 * share * load(system, gram(a, c)))
-                    accumulate(system, PROBE + b * LANES, -1.0 * share * probe)
-                    accumulate(system, RESPONSE + b * LANES, -1.0 * share * response)
-                    accumulate(system, NOISE + b * LANES, magnitude(share) * noise)
-    return value, doubt
+    # A row at a time, so that its loops unroll and the systems' divisions overlap.
+    _orthogonalise(systems, count, stride, 0, leverage)
+    _orthogonalise(systems, count * (degree >= 1), stride, 1, leverage)
+    _orthogonalise(systems, count * (degree >= 2), stride, 2, leverage)
+    _orthogonalise(systems, count * (degree >= 3), stride, 3, leverage)
 
 
 @inlined
@@ -117,11 +119,11 @@ def error_ratio(system: Floats, target: Target, y_range: float) -> Vector:
     (Σ σ_a |c_a|)(Σ σ_a |β_a| + σ_0 · range) for the actual c = G⁻¹e and β = G⁻¹T.
     """
     c_noise = beta_noise = norm = unevenness = splat(0.0)
-    for a in range(target.degree + 1):
-        inverse, probe = 1.0 / load(system, gram(a, a)), load(system, PROBE + a * LANES)
-        noise = (load(system, NOISE + a * LANES) + _NOISE_FLOOR) * inverse
+    for a in range(0, (target.degree + 1) * LANES, LANES):
+        inverse, probe = load(system, INVERSE + a), load(system, PROBE + a)
+        noise = load(system, NOISE + a) * inverse
         c_noise += noise * magnitude(probe)
-        beta_noise += noise * magnitude(load(system, RESPONSE + a * LANES))
+        beta_noise += noise * magnitude(load(system, RESPONSE + a))
         norm += probe * inverse * probe
         unevenness += inverse
     if target.leverage:

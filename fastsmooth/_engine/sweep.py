@@ -9,6 +9,7 @@ The series is exact for a polynomial kernel. For the Gaussian it is that of exp(
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,9 +22,9 @@ from fastsmooth._engine.expansions import (
     exp,
     tables_about_centre,
 )
-from fastsmooth._engine.power_sums import OCTET, term_at
+from fastsmooth._engine.power_sums import TERMS, term_at
 from fastsmooth._engine.problem import EPS, Rows, Target, Window
-from fastsmooth._engine.running_sums import BLOCK, SLAB, Frame, advance
+from fastsmooth._engine.running_sums import BLOCK, SLAB, DROPPED, TOTALS_SIZE, Frame, slide
 from fastsmooth._engine.simd import (
     LANES,
     Vector,
@@ -32,10 +33,10 @@ from fastsmooth._engine.simd import (
     larger,
     load,
     load_columns,
+    load_indices,
     load_part,
     magnitude,
     put,
-    root,
     scratch,
     splat,
     store,
@@ -46,57 +47,87 @@ from fastsmooth._engine.solver import (
     BASIS,
     DOUBT_LIMIT,
     NOISE,
+    GRAM,
+    VALUE,
+    DOUBT,
+    RESPONSE,
+    POWERS,
     SYSTEM_SIZE,
     adds_level,
-    set_power_basis,
+    set_power_probe,
     solve,
 )
-from fastsmooth._engine.windows import first_from
+from fastsmooth._engine.windows import MOST_TIED, first_from, supported_degree
 
 # The relative rounding error of a sum of a few thousand rows. Longer ones add _DRIFT·√rows.
 _ROUNDING, _DRIFT = 6 * EPS, EPS / 32
 
-# A kernel has one piece of up to four octets, or two pieces of up to two.
-_SUMS_SIZE = MOST_TERMS // LANES * SLAB
-_TOTALS = 2 * MOST_TERMS  # for one edge of one piece
-_TOTALS_SIZE = 4 * _TOTALS
-_COLUMNS_SIZE = MOST_TERMS * LANES
-_LOCAL_SIZE = 2 * BASIS * LANES
+# A kernel has one piece of up to MOST_TERMS terms, or two pieces of half as many.
+_SUMS_SIZE = MOST_TERMS // TERMS * SLAB
+_BOTH_TOTALS = 2 * TOTALS_SIZE
+_SYSTEMS_SIZE = BLOCK // LANES * SYSTEM_SIZE
+_POWERS_SIZE = (MOST_TERMS + 1) * LANES
 
-# What each point of a block keeps from its cell: the frame, the greatest |t|, and the σ_a².
+# Notes on each point of a block: its frame, the greatest |t|, and the σ_a.
 _KEPT = BLOCK + LANES
-_ANCHOR, _CENTRE, _LEVEL, _EXTENT, _VARIANCE = (k * _KEPT for k in range(5))
-_NOTES_SIZE = _VARIANCE + BASIS * _KEPT
+_ANCHOR, _CENTRE, _LEVEL, _EXTENT, _SIGMA = (k * _KEPT for k in range(5))
+_NOTES_SIZE = _SIGMA + BASIS * _KEPT
+
+
+class Plan(NamedTuple):
+    """How a kernel is swept at some degree."""
+
+    per_x: float
+    cell_width: float
+    gaussian: bool
+    counted: bool  # as in `Frame`
+    series_terms: int
+    quartets: int
+
+
+def _plan(window: Window, degree: int, weighted: bool) -> Plan:
+    if window.gaussian:
+        # At |s| ≤ 0.75, 22 terms of the series have converged to 1e-13.
+        terms, width = (24 if degree < 2 else 32) - 2 * degree, 1.5 * window.h
+    else:
+        # Cancellation in the series grows like (1 + width)^terms. The cap keeps a cell's rows
+        # within two radii of all its points, even with the slack that the boxcar adds.
+        terms = window.inner * window.outer + 1
+        width = min(1 if window.outer else 0.85, 4.5 / (terms + 2 * degree)) * window.radius
+    counted = not (weighted or window.gaussian)
+    quartets = math.ceil((terms + max(2 * degree - counted, degree)) / TERMS)
+    return Plan(1 / window.h, width, window.gaussian, counted, terms, quartets)
 
 
 @inlined
-def _open_cell(
-    rows: Rows, points: Floats, start: int, stop: int, window: Window, terms: int
-) -> Frame:
+def _open_cell(rows: Rows, points: Floats, start: int, stop: int, plan: Plan) -> Frame:
     """The frame for points whose windows cover the rows start:stop.
 
     The anchor is the row nearest the median point. If most of the weight is in a tight cluster,
     the powers are then taken from inside it.
     """
     median, first = item(points, len(points) // 2), item(points, 0)
-    centre = first + (item(points, len(points) - 1) - first) / 2
-    if start == stop:
-        return Frame(centre, centre, 0.0, 1 / window.h, window.gaussian, terms)
-    row = first_from(rows.x, start, stop - 1, median)
-    if row > start and median - item(rows.x, row - 1) < item(rows.x, row) - median:
-        row -= 1
-    return Frame(item(rows.x, row), centre, item(rows.y, row), 1 / window.h, window.gaussian, terms)
+    anchor = centre = first + (item(points, len(points) - 1) - first) / 2
+    level = 0.0
+    if start < stop:
+        row = first_from(rows.x, start, stop - 1, median)
+        if row > start and median - item(rows.x, row - 1) < item(rows.x, row) - median:
+            row -= 1
+        anchor, level = item(rows.x, row), item(rows.y, row)
+    return Frame(anchor, centre, level, plan.per_x, plan.gaussian, plan.counted, plan.quartets)
 
 
 @inlined
-def _variance(
-    totals: Floats, frame: Frame, a: int, degree: int, rounding: float, s: float, extent: float
-) -> float:
-    """σ_a², up to a factor that `_set_series` gives for each point, from all rows added so far."""
-    if not frame.gaussian:
-        return rounding * (item(totals, 2 * a) + item(totals, 2 * _TOTALS + 2 * a))
+def _variance(totals: Floats, added: int, a: int, s: float, extent: float, plan: Plan) -> float:
+    """σ_a², up to a factor that comes with each point's series, from all rows added so far."""
+    rounding = _ROUNDING + _DRIFT * math.sqrt(added)
+    if plan.counted and a == 0:
+        return rounding * added
+    if not plan.gaussian:
+        at = term_at(2 * a - plan.counted)
+        return float(rounding * (item(totals, at) + item(totals, TOTALS_SIZE + at)))
     # The terms of exp(t·s) add up to at most 2 cosh(t·s), and those left out to twice the first.
-    kept, bound, power = frame.terms - 2 * degree, 0.0, 1.0
+    kept, bound, power = plan.series_terms, 0.0, 1.0
     for k in range(0, kept, 2):
         bound += item(totals, term_at(2 * a + k)) * power * item(INVERSE_FACTORIALS, k)
         power *= s * s
@@ -106,48 +137,30 @@ def _variance(
 
 @inlined
 def _take_notes(
-    rows: Rows,
+    x: Floats,
     points: Floats,
     start: int,
     stop: int,
     frame: Frame,
     totals: Floats,
+    plan: Plan,
     degree: int,
     notes: OutFloats,
 ) -> None:
     """Note the frame and the noise for points whose cell has so far added the rows start:stop."""
-    variances = scratch(BASIS, np.float64)
     extent = 0.0
     if start < stop:
-        extent = (
-            max(frame.anchor - item(rows.x, start), item(rows.x, stop - 1) - frame.anchor)
-            * frame.per_x
-        )
-    s = (
-        max(frame.centre - item(points, 0), item(points, len(points) - 1) - frame.centre)
-        * frame.per_x
-    )
-    rounding = _ROUNDING + _DRIFT * math.sqrt(stop - start)
-    for a in range(degree + 1):
-        put(variances, a, _variance(totals, frame, a, degree, rounding, s, extent))
-    if degree:
-        # Were there only `degree` distinct x, up to rounding, the last pivot would be at most
-        # Σ w K (tie · (2·extent)^(degree − 1))². Any pivot so small must raise the doubt.
-        tie = 8 * EPS * (abs(frame.anchor) * frame.per_x + extent)
-        for _ in range(degree - 1):
-            tie *= 2 * extent
-        put(
-            variances,
-            degree,
-            item(variances, degree) + item(variances, 0) * tie * tie * DOUBT_LIMIT / rounding,
-        )
+        extent = max(frame.anchor - item(x, start), item(x, stop - 1) - frame.anchor) * plan.per_x
+    s = max(frame.centre - item(points, 0), item(points, len(points) - 1) - frame.centre)
     for q in range(0, len(points), LANES):
         store(notes, _ANCHOR + q, frame.anchor)
         store(notes, _CENTRE + q, frame.centre)
         store(notes, _LEVEL + q, frame.level)
         store(notes, _EXTENT + q, extent)
-        for a in range(degree + 1):
-            store(notes, _VARIANCE + a * _KEPT + q, item(variances, a))
+    for a in range(degree + 1):
+        sigma = math.sqrt(_variance(totals, stop - start, a, s * plan.per_x, extent, plan))
+        for q in range(0, len(points), LANES):
+            store(notes, _SIGMA + a * _KEPT + q, sigma)
 
 
 @inlined
@@ -167,89 +180,140 @@ def _set_polynomial_series(
     """The c_k, for a point s past the anchor. Returns Σ |c_k| extent^k."""
     bound = splat(0.0)
     for k in range(count - 1, -1, -1):
-        term = splat(0.0)
-        for j in range(count - 1 - k, -1, -1):
-            term = term * s + item(tables, piece * TABLE_SIZE + j * TABLE_WIDTH + k)
+        column = piece * TABLE_SIZE + k
+        term = splat(item(tables, column + (count - 1 - k) * TABLE_WIDTH))
+        for j in range(count - 2 - k, -1, -1):
+            term = term * s + item(tables, column + j * TABLE_WIDTH)
         store(series, k * LANES, term)
         bound = bound * extent + magnitude(term)
     return bound
 
 
 @inlined
-def _transpose(sums: Floats, at: int, columns: OutFloats, to: int) -> None:
-    """From eight terms of each of eight points, to a vector for each term."""
-    starts = (
-        at,
-        at + OCTET,
-        at + 2 * OCTET,
-        at + 3 * OCTET,
-        at + 4 * OCTET,
-        at + 5 * OCTET,
-        at + 6 * OCTET,
-        at + 7 * OCTET,
-    )
-    terms = load_columns(sums, starts)
-    for k in range(LANES):
-        store(columns, to + k * LANES, terms[k])
+def _transpose(sums: Floats, at: int, plan: Plan, s_powers: OutFloats, t_powers: OutFloats) -> None:
+    """From the quartets of eight points to a vector for each term."""
+    for j in range(plan.quartets):
+        i = at + j * SLAB
+        terms = load_columns(sums, (i, i + 8, i + 16, i + 24, i + 32, i + 40, i + 48, i + 56))
+        for k in range(TERMS):
+            store(s_powers, (j * TERMS + k + plan.counted) * LANES, terms[k])
+            store(t_powers, (j * TERMS + k) * LANES, terms[TERMS + k])
+
+
+@inlined
+def _add_local_sums(
+    series: Floats,
+    count: int,
+    s_powers: Floats,
+    t_powers: Floats,
+    degree: int,
+    afresh: bool,
+    system: OutFloats,
+) -> None:
+    """Σ w K t^j and Σ w K y t^j, each as Σ c_k times the power sum j + k."""
+    for a in range(degree + 1):
+        j = a * LANES
+        even, odd, response = 2 * j, max(2 * j - LANES, 0), j
+        sum_even = sum_odd = sum_response = splat(0.0)
+        for k in range(0, count * LANES, LANES):
+            sum_even += load(series, k) * load(s_powers, even + k)
+            sum_odd += load(series, k) * load(s_powers, odd + k)
+            sum_response += load(series, k) * load(t_powers, response + k)
+        if not afresh:
+            sum_even += load(system, GRAM + even)
+            sum_odd += load(system, GRAM + odd)
+            sum_response += load(system, RESPONSE + response)
+        store(system, GRAM + even, sum_even)
+        store(system, GRAM + odd, sum_odd)
+        store(system, RESPONSE + response, sum_response)
+
+
+@inlined
+def _set_system(
+    x: Vector,
+    edges: IndexTable,
+    first: int,
+    q: int,
+    sums: Floats,
+    notes: Floats,
+    plan: Plan,
+    tables: Floats,
+    target: Target,
+    system: OutFloats,
+) -> Vector:
+    """For the eight points x, from point q of the block at `first`. Returns the size of the series."""
+    s_powers, t_powers = scratch(_POWERS_SIZE, np.float64), scratch(_POWERS_SIZE, np.float64)
+    series, count = scratch(_POWERS_SIZE, np.float64), plan.series_terms
+    anchor = load(notes, _ANCHOR + q)
+    s, scale = (x - anchor) * plan.per_x, splat(0.0)
+    for piece in range(len(edges) - 1):
+        _transpose(sums, piece * plan.quartets * SLAB + q * LANES, plan, s_powers, t_powers)
+        if plan.counted:
+            at = piece * edges.shape[1] + first + q
+            store(s_powers, 0, load_indices(edges, at + edges.shape[1]) - load_indices(edges, at))
+        if plan.gaussian:
+            centre = load(notes, _CENTRE + q)
+            offset = (anchor - centre) * plan.per_x
+            bound = _set_gaussian_series((x - centre) * plan.per_x, offset, count, series)
+        else:
+            bound = _set_polynomial_series(
+                s, load(notes, _EXTENT + q), count, tables, piece, series
+            )
+        scale = larger(bound, scale)
+        _add_local_sums(series, count, s_powers, t_powers, target.degree, piece == 0, system)
+    set_power_probe(system, s, plan.per_x, target.deriv)
+    for a in range(BASIS):
+        if a <= target.degree:
+            store(system, NOISE + a * LANES, load(notes, _SIGMA + a * _KEPT + q))
+    return scale
 
 
 @helper
 def _solve_block(
     points: Floats,
+    edges: IndexTable,
+    first: int,
     sums: Floats,
     notes: Floats,
-    window: Window,
+    plan: Plan,
     tables: Floats,
-    pieces: int,
-    terms: int,
     target: Target,
     values: OutFloats,
 ) -> bool:
-    """Combine the power sums of a block of points and solve. Returns whether all were trusted."""
-    s_powers, t_powers = scratch(_COLUMNS_SIZE, np.float64), scratch(_COLUMNS_SIZE, np.float64)
-    s_local, t_local = scratch(_LOCAL_SIZE, np.float64), scratch(_LOCAL_SIZE, np.float64)
-    series, system = scratch(_COLUMNS_SIZE, np.float64), scratch(SYSTEM_SIZE, np.float64)
-    per_x, count, octets = 1 / window.h, terms - 2 * target.degree, (terms + LANES - 1) // LANES
-    complete = True
-    for q in range(0, len(points), LANES):
-        x, anchor = load_part(points, q, len(points), 0.0), load(notes, _ANCHOR + q)
-        s, scale = (x - anchor) * per_x, splat(0.0)
-        for piece in range(pieces):
-            if window.gaussian:
-                centre = load(notes, _CENTRE + q)
-                bound = _set_gaussian_series(
-                    (x - centre) * per_x, (anchor - centre) * per_x, count, series
-                )
-            else:
-                bound = _set_polynomial_series(
-                    s, load(notes, _EXTENT + q), count, tables, piece, series
-                )
-            scale = larger(bound, scale)
-            for octet in range(octets):
-                at = (piece * octets + octet) * SLAB + q * OCTET
-                _transpose(sums, at, s_powers, octet * LANES * LANES)
-                _transpose(sums, at + LANES, t_powers, octet * LANES * LANES)
-            for j in range(0, (2 * target.degree + 1) * LANES, LANES):
-                s_sum = load(s_local, j) if piece else splat(0.0)
-                t_sum = load(t_local, j) if piece else splat(0.0)
-                for k in range(0, count * LANES, LANES):
-                    s_sum += load(series, k) * load(s_powers, j + k)
-                    t_sum += load(series, k) * load(t_powers, j + k)
-                store(s_local, j, s_sum)
-                store(t_local, j, t_sum)
-        set_power_basis(system, s_local, t_local, 0, s, per_x, target)
-        for a in range(BASIS):
-            if a <= target.degree:
-                store(
-                    system, NOISE + a * LANES, root(scale * load(notes, _VARIANCE + a * _KEPT + q))
-                )
-        value, doubt = solve(system, target)
+    """Solve the block that starts at point `first`. Returns whether every value was trusted."""
+    systems, scales = scratch(_SYSTEMS_SIZE, np.float64), scratch(BLOCK, np.float64)
+    missing, stop = splat(0.0), min(first + BLOCK, len(points))
+    count = (stop - first + LANES - 1) // LANES
+    for k in range(count):
+        x = load_part(points, first + k * LANES, stop, 0.0)
+        system = systems[k * SYSTEM_SIZE :]
+        store(
+            scales,
+            k * LANES,
+            _set_system(x, edges, first, k * LANES, sums, notes, plan, tables, target, system),
+        )
+    solve(systems, count, POWERS, target.degree, target.leverage)
+    for k in range(count):
+        q, value = k * LANES, load(systems, k * SYSTEM_SIZE + VALUE)
         if adds_level(target):
             value += load(notes, _LEVEL + q)
-        value = where(doubt <= DOUBT_LIMIT, value, math.nan)
-        store_part(values, q, len(points), value)
-        value = load_part(values, q, len(points), 0.0)
-        complete &= every(value <= value)
+        trusted = load(systems, k * SYSTEM_SIZE + DOUBT) * load(scales, q) <= DOUBT_LIMIT
+        store_part(values, first + q, stop, where(trusted, value, math.nan))
+        missing += 0.0 * load_part(values, first + q, stop, 0.0)
+    return bool(every(missing <= 0.0))
+
+
+@inlined
+def _doubt_near_ties(
+    x: Floats, edges: IndexTable, first: int, stop: int, degree: int, values: OutFloats
+) -> bool:
+    """Take back the values whose windows hold too few x that differ by more than rounding."""
+    complete, right = True, (len(edges) - 1) * edges.shape[1]
+    for q in range(first, stop):
+        start, end = item(edges, q), item(edges, right + q)
+        if end - start <= MOST_TIED * degree and supported_degree(x, start, end, degree) < degree:
+            put(values, q, math.nan)
+            complete = False
     return complete
 
 
@@ -258,54 +322,61 @@ def _sweep(
     rows: Rows,
     points: Floats,
     edges: IndexTable,
-    window: Window,
+    plan: Plan,
     tables: Floats,
-    terms: int,
-    width: float,
     target: Target,
     values: OutFloats,
 ) -> bool:
-    sums, totals = scratch(_SUMS_SIZE, np.float64), scratch(_TOTALS_SIZE, np.float64)
+    sums, totals = scratch(_SUMS_SIZE, np.float64), scratch(_BOTH_TOTALS, np.float64)
     notes = scratch(_NOTES_SIZE, np.float64)
-    pieces, octets, m = len(edges) - 1, (terms + LANES - 1) // LANES, len(points)
-    frame = Frame(0.0, 0.0, 0.0, 0.0, False, 0)
+    pieces, m = len(edges) - 1, len(points)
+    frame = Frame(0.0, 0.0, 0.0, 0.0, False, False, 0)
     complete, q, cell_start, cell_stop = True, 0, 0, 0
     for block in range(0, m, BLOCK):
-        block_stop = min(block + BLOCK, m)
-        while q < block_stop:
+        while q < min(block + BLOCK, m):
             if q == cell_stop:
-                cell_start, cell_stop = q, first_from(points, q + 1, m, item(points, q) + width)
-                frame = _open_cell(
-                    rows,
-                    points[q:cell_stop],
-                    edges[0, q],
-                    edges[pieces, cell_stop - 1],
-                    window,
-                    terms,
+                cell_start, cell_stop = (
+                    q,
+                    first_from(points, q + 1, m, item(points, q) + plan.cell_width),
                 )
-                for k in range(0, _TOTALS_SIZE, LANES):
-                    store(totals, k, 0.0)
-            stop = min(cell_stop, block_stop)
-            for end in range(2 * pieces):  # the right and then the left end of each piece
-                piece, left = end // 2, end % 2
-                edge = edges[piece + 1 - left]
-                passed = edges[piece, q] if q == cell_start else item(edge, q - 1)
-                slab = sums[piece * octets * SLAB + (q - block) * OCTET :]
-                advance(rows, frame, passed, edge[q:stop], totals[end * _TOTALS :], left == 1, slab)
+                frame = _open_cell(
+                    rows, points[q:cell_stop], edges[0, q], edges[pieces, cell_stop - 1], plan
+                )
+                for k in range(0, _BOTH_TOTALS, DROPPED):
+                    for j in range(plan.quartets):
+                        store(totals, k + j * LANES, 0.0)
+            stop = min(cell_stop, block + BLOCK)
+            for piece in range(pieces):
+                lefts, rights = edges[piece], edges[piece + 1]
+                left, right = (
+                    (lefts[q], lefts[q]) if q == cell_start else (lefts[q - 1], rights[q - 1])
+                )
+                slab = sums[piece * plan.quartets * SLAB + (q - block) * LANES :]
+                slide(
+                    rows,
+                    frame,
+                    left,
+                    right,
+                    lefts[q:stop],
+                    rights[q:stop],
+                    totals[piece * TOTALS_SIZE :],
+                    slab,
+                )
+            added = edges[0, cell_start], edges[pieces, stop - 1]
             _take_notes(
-                rows,
+                rows.x,
                 points[q:stop],
-                edges[0, cell_start],
-                edges[pieces, stop - 1],
+                *added,
                 frame,
                 totals,
+                plan,
                 target.degree,
                 notes[q - block :],
             )
             q = stop
-        complete &= _solve_block(
-            points[block:q], sums, notes, window, tables, pieces, terms, target, values[block:q]
-        )
+        complete &= _solve_block(points, edges, block, sums, notes, plan, tables, target, values)
+        if edges[pieces, block] - edges[0, q - 1] <= MOST_TIED * target.degree:
+            complete &= _doubt_near_ties(rows.x, edges, block, q, target.degree, values)
     return complete
 
 
@@ -318,13 +389,7 @@ def sweep(
     values: OutFloats,
 ) -> bool:
     """Set the values at sorted points, with NaN for those in doubt. Returns whether none is."""
-    if window.gaussian:
-        # At |s| ≤ 0.75 the series has converged to 1e-13 by then.
-        terms, width = (24 if target.degree < 2 else 32), 1.5 * window.h
-    else:
-        # The cancellation in the series grows like (1 + width)^terms. A cell narrower than the
-        # radius keeps its rows within two radii of all its points.
-        terms = window.inner * window.outer + 2 * target.degree + 1
-        width = min(0.85, 4 / terms) * window.radius
-    tables = tables_about_centre(window.inner, window.outer)
-    return _sweep(sites, points, edges, window, tables, terms, width, target, values)
+    plan = _plan(window, target.degree, len(sites.w) > 0)
+    return _sweep(
+        sites, points, edges, plan, tables_about_centre(window.inner, window.outer), target, values
+    )

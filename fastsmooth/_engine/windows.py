@@ -10,7 +10,10 @@ from fastsmooth._engine.simd import (
     LANES,
     Vector,
     item,
-    lane,
+    count_below,
+    load,
+    scratch,
+    store,
     load_part,
     magnitude,
     smaller,
@@ -20,7 +23,11 @@ from fastsmooth._engine.simd import (
 )
 
 # Sites compared with eight points in one step. Twice the usual advance, so one step nearly always does.
-_STEP = 16
+_STEP = 2 * LANES
+_BLOCK = 256
+_THRESHOLDS_SIZE = 3 * _BLOCK
+
+MOST_TIED = 9  # distinct floats within 4·eps·|x| of the least of them
 
 
 @helper
@@ -41,39 +48,46 @@ def first_from(x: Floats, start: int, stop: int, value: float) -> int:
 def _threshold(points: Vector, side: float, window: Window) -> Vector:
     """The least x that is past the window's left edge (side −1), centre (0) or right edge (1)."""
     slack = smaller(4 * EPS * magnitude(points) + 1e-9 * window.radius, window.radius / 8)
-    closed = window.gaussian or window.outer == 0  # these count a site on the edge
-    offset = side * (window.radius + (slack if closed else -1.0 * slack))
+    outwards = 1.0 if window.gaussian or window.outer == 0 else -1.0  # is the edge in the window?
+    offset = side * window.radius + side * outwards * slack
     threshold = points + offset
-    # The rule is on x − point, which is exact where the sum above is not. Step up by one float.
-    reached = threshold - points
-    short = reached <= offset if closed == (side > 0) and side != 0 else reached < offset
-    return where(short, threshold + 0.6 * EPS * magnitude(threshold), threshold)
+    # The rule is on x − point, which is exact where the sum above is not. If the sum falls short
+    # of it, or lands on an x that is not past the edge, take the next float.
+    limit = offset + (side * outwards > 0) * EPS * magnitude(offset)
+    return where(
+        threshold - points < limit, threshold + 0.6 * EPS * magnitude(threshold), threshold
+    )
 
 
 @compiled
 def _find_edges(x: Floats, points: Floats, window: Window, edges: IndexTable) -> None:
     pieces, n, m = len(edges) - 1, len(x), len(points)
-    for edge in range(pieces + 1):
-        side = 2 * edge / pieces - 1
-        passed = 0
-        for q in range(0, m, LANES):
-            threshold = _threshold(load_part(points, q, m, item(points, m - 1)), side, window)
-            last = lane(threshold, LANES - 1)
-            i = first_from(x, 0, n, lane(threshold, 0)) if q == 0 else passed
-            count = splat(i)
-            while i + _STEP <= n:
-                for k in range(0, _STEP, 2):
-                    count += where(item(x, i + k) < threshold, 1.0, 0.0) + where(
-                        item(x, i + k + 1) < threshold, 1.0, 0.0
-                    )
-                i += _STEP
-                if item(x, i - 1) >= last:
-                    break
-            else:
-                for k in range(i, n):
-                    count += where(item(x, k) < threshold, 1.0, 0.0)
-            store_indices(edges, edge * edges.shape[1] + q, count)
-            passed = item(edges, edge * edges.shape[1] + q + LANES - 1)
+    thresholds = scratch(_THRESHOLDS_SIZE, np.float64)
+    for block in range(0, m, _BLOCK):
+        stop = min(block + _BLOCK, m)
+        for edge in range(pieces + 1):
+            for q in range(block, stop, LANES):
+                block_points = load_part(points, q, m, item(points, m - 1))
+                store(
+                    thresholds,
+                    edge * _BLOCK + q - block,
+                    _threshold(block_points, 2 * edge / pieces - 1, window),
+                )
+        for q in range(block, stop, LANES):
+            for edge in range(pieces + 1):  # innermost, so that the edges' searches overlap
+                at, to = edge * _BLOCK + q - block, edge * edges.shape[1] + q
+                limits, last = load(thresholds, at), item(thresholds, at + LANES - 1)
+                i = item(edges, to - 1) if q else first_from(x, 0, n, item(thresholds, at))
+                count = splat(i)
+                while i + _STEP <= n:
+                    count += count_below(x, i, limits)
+                    i += _STEP
+                    if item(x, i - 1) >= last:
+                        break
+                else:
+                    for k in range(i, n):
+                        count += where(item(x, k) < limits, 1.0, 0.0)
+                store_indices(edges, to, count)
 
 
 def find_edges(x: Floats, points: Floats, window: Window) -> IndexTable:
