@@ -6,14 +6,28 @@ however the rows cluster. A node is kept whole only if the kernel and every L_a 
 it that it may be treated as a single item.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from fastsmooth._engine.compiled import Floats, Indices, OutFloats, helper, inlined
+from fastsmooth._engine.expansions import exp
 from fastsmooth._engine.problem import Rows, Window
-from fastsmooth._engine.simd import LANES, item, load, put, total
+from fastsmooth._engine.simd import (
+    LANES,
+    greatest,
+    item,
+    lane_numbers,
+    larger,
+    load,
+    magnitude,
+    put,
+    root,
+    splat,
+    store,
+    total,
+    where,
+)
 from fastsmooth._engine.tree import LEAF, half_width, node_at
 
 DIRECT_ROWS = 4 * LEAF  # a window this short is covered with its rows
@@ -29,20 +43,21 @@ class Cover(NamedTuple):
     starts: Indices
     sizes: Indices
     places: OutFloats  # the x of its middle row
-    weights: OutFloats  # its w times the kernel there, roughly; negative until that is known
+    masses: OutFloats  # its w; negative until it has been placed
+    weights: OutFloats  # its mass times the kernel at its place, roughly
     scores: OutFloats
 
 
 def new_cover(capacity: int) -> Cover:
     starts, sizes = np.empty((2, capacity), np.int64)
-    return Cover(starts, sizes, *np.empty((3, capacity)))
+    return Cover(starts, sizes, *np.empty((4, capacity)))
 
 
 @inlined
 def _set_item(cover: Cover, i: int, start: int, size: int) -> None:
     put(cover.starts, i, start)
     put(cover.sizes, i, size)
-    put(cover.weights, i, -1.0)
+    put(cover.masses, i, -1.0)
 
 
 @helper
@@ -76,33 +91,45 @@ def _kernel_is_even(x: Floats, start: int, size: int, point: float, window: Wind
 
 
 @inlined
-def _weigh(
+def _place(
     sites: Rows, tree: Floats, point: float, window: Window, cover: Cover, count: int
 ) -> int:
-    """Give the new items their places and weights, splitting nodes for the kernel's sake."""
+    """Give the new items their places and masses, splitting nodes for the kernel's sake."""
     i = 0
     while i < count <= len(cover.starts):
-        if item(cover.weights, i) < 0:
+        if item(cover.masses, i) < 0:
             start, size = item(cover.starts, i), item(cover.sizes, i)
             if size == 1:
-                weight = item(sites.w, start) if len(sites.w) else 1.0
+                mass = item(sites.w, start) if len(sites.w) else 1.0
             elif _kernel_is_even(sites.x, start, size, point, window):
-                weight = total(
+                mass = total(
                     load(tree, node_at(start, size)) + load(tree, node_at(start, size) + LANES)
                 )
             else:
                 count = _split(cover, count, i)
                 continue
-            place = item(sites.x, start + size // 2)
-            u = abs(place - point) / window.h
-            if window.gaussian:
-                weight *= math.exp(-u * u / 2)
-            for _ in range(window.outer):
-                weight *= 1 - u
-            put(cover.places, i, place)
-            put(cover.weights, i, weight)
+            put(cover.places, i, item(sites.x, start + size // 2))
+            put(cover.masses, i, mass)
         i += 1
     return count
+
+
+@inlined
+def _weigh(point: float, window: Window, cover: Cover, count: int) -> None:
+    for i in range(0, count, LANES):
+        inside = lane_numbers() < count - i
+        place = where(inside, load(cover.places, i), point)
+        u, weight = (
+            magnitude(place - point) * (1 / window.h),
+            where(inside, load(cover.masses, i), 0.0),
+        )
+        if window.gaussian:
+            weight *= exp(-0.5 * u * u)
+        for _ in range(window.outer):
+            weight *= 1 - u
+        store(cover.places, i, place)
+        store(cover.weights, i, weight)
+        store(cover.scores, i, root(weight))
 
 
 @inlined
@@ -110,16 +137,20 @@ def _pick(cover: Cover, count: int, degree: int, picks: Indices) -> None:
     """Scores are √weight · Π distance, scaled at each step so that they stay in range."""
     scale, last = 1.0, 0.0
     for a in range(degree + 1):
-        best, highest = 0, -1.0
-        for i in range(count):
-            if a == 0:
-                score = math.sqrt(item(cover.weights, i))
-            else:
-                score = item(cover.scores, i) * scale * abs(item(cover.places, i) - last)
-            put(cover.scores, i, score)
-            if score > highest:
-                best, highest = i, score
-        put(picks, a, best)
+        bests, highests = splat(0.0), splat(-1.0)
+        for i in range(0, count, LANES):
+            score = load(cover.scores, i)
+            if a:
+                score *= scale
+                score *= magnitude(load(cover.places, i) - last)
+                store(cover.scores, i, score)
+            bests, highests = (
+                where(highests < score, lane_numbers() + i, bests),
+                larger(score, highests),
+            )
+        highest = greatest(highests)
+        best = int(greatest(where(highests < highest, 0.0, bests)))
+        put(picks, a, min(best, count - 1))
         scale, last = 1 / highest, item(cover.places, best)
 
 
@@ -167,16 +198,12 @@ def cover_window(
     count = _append(cover, _append(cover, 0, start, kink, largest), kink, stop, largest)
     settled = 0
     while settled < count:
-        settled = count = _weigh(sites, tree, point, window, cover, count)
+        settled = count = _place(sites, tree, point, window, cover, count)
         if count > len(cover.starts):
             break
+        _weigh(point, window, cover, count)
         _pick(cover, count, degree, picks)
-        for i in range(settled):  # mark first, as a split would change the picks' weights
-            uneven = item(cover.sizes, i) > 1 and not _basis_is_even(
-                sites.x, cover, i, degree, picks
-            )
-            put(cover.scores, i, uneven)
-        for i in range(settled):
-            if item(cover.scores, i):
+        for i in range(settled if largest > 1 else 0):
+            if item(cover.sizes, i) > 1 and not _basis_is_even(sites.x, cover, i, degree, picks):
                 count = _split(cover, count, i)
     return count

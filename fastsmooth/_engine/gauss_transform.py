@@ -45,14 +45,14 @@ from fastsmooth._engine.simd import (
 )
 from fastsmooth._engine.solver import (
     DOUBT,
-    VALUE,
     DOUBT_LIMIT,
-    NOISE,
     GRAM,
     INVERSE,
+    NOISE,
     POWERS,
     RESPONSE,
     SYSTEM_SIZE,
+    VALUE,
     adds_level,
     error_ratio,
     set_power_probe,

@@ -8,10 +8,10 @@ from fastsmooth._engine.compiled import OutFloats, helper, inlined
 from fastsmooth._engine.simd import (
     LANES,
     Vector,
+    four_powers,
     halves,
     item,
     load,
-    four_powers,
     put,
     splat,
     store,

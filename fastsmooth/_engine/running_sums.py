@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Indices, OutFloats, helper, inlined
+from fastsmooth._engine.compiled import Indices, OutFloats, helper
 from fastsmooth._engine.expansions import MOST_TERMS, exp
 from fastsmooth._engine.power_sums import STAGE_SIZE, STRETCH, WY, T, W, add_power_sums, quartet
 from fastsmooth._engine.problem import Rows
@@ -12,16 +12,16 @@ from fastsmooth._engine.simd import (
     LANES,
     accumulate,
     item,
+    lane_numbers,
     load,
     load_part,
     scratch,
     splat,
     store,
     where,
-    lane_numbers,
 )
+from fastsmooth._engine.windows import BLOCK
 
-BLOCK = 128  # points whose sums are held at once: with a scan's prefixes, they stay in cache
 SLAB = BLOCK * LANES  # one quartet for each point of a block
 DROPPED = 2 * MOST_TERMS
 TOTALS_SIZE = 2 * DROPPED

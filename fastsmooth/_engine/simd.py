@@ -66,6 +66,15 @@ class _Emitter:
     def vector_address(self, array: Any, index: Any, count: int = LANES) -> Any:
         return self.bitcast(self.address(array, index, count), _DOUBLES.as_pointer())
 
+    def larger(self, a: Any, b: Any) -> Any:
+        return self.select(self.fcmp_ordered(">", a, b), a, b)
+
+    def fold(self, combine: Callable[[Any, Any], Any], vector: Any) -> Any:
+        for half in 4, 2, 1:
+            low, high = _NUMBERS[:half], _NUMBERS[half : 2 * half]
+            vector = combine(self.shuffle(vector, vector, low), self.shuffle(vector, vector, high))
+        return self.extract_element(vector, _INT32(0))
+
     def first_lanes(self, count: Any) -> Any:
         return self.icmp_signed("<", _INT64S(_NUMBERS), self.broadcast(count))
 
@@ -191,6 +200,13 @@ def put(e: Any, array: Any, index: Any, value: Any) -> None:
     e.store(value, e.address(array, index, 1))
 
 
+@_operation(types.none, _array, _int)
+def prefetch(e: Any, array: Any, index: Any) -> None:
+    """Start fetching array[index] for writing. The index may be out of range."""
+    address = e.bitcast(e.gep(array.data, [index]), cgutils.voidptr_t)
+    e.llvm("llvm.prefetch.p0", ir.VoidType(), address, _INT32(1), _INT32(3), _INT32(1))
+
+
 @intrinsic(prefer_literal=True)
 def scratch(context: Any, size: Any, dtype: Any) -> Any:
     """An uninitialised array of constant size, on the caller's stack."""
@@ -230,7 +246,7 @@ def where(e: Any, mask: Any, chosen: Any, other: Any) -> Any:
 @_operation(_vector, _vector, _vector)
 def larger(e: Any, a: Any, b: Any) -> Any:
     """The maximum; b if either is NaN."""
-    return e.select(e.fcmp_ordered(">", a, b), a, b)
+    return e.larger(a, b)
 
 
 @_operation(_vector, _vector, _vector)
@@ -325,11 +341,12 @@ def every(e: Any, mask: Any) -> Any:
 
 @_operation(types.float64, _vector)
 def total(e: Any, vector: Any) -> Any:
-    """The sum of the lanes, in pairs."""
-    for half in 4, 2, 1:
-        low, high = _NUMBERS[:half], _NUMBERS[half : 2 * half]
-        vector = e.fadd(e.shuffle(vector, vector, low), e.shuffle(vector, vector, high))
-    return e.extract_element(vector, _INT32(0))
+    return e.fold(e.fadd, vector)
+
+
+@_operation(types.float64, _vector)
+def greatest(e: Any, vector: Any) -> Any:
+    return e.fold(e.larger, vector)
 
 
 @_operation(_vector, _vector)
@@ -344,7 +361,7 @@ def powers(e: Any, t: Any) -> Any:
 
 @_operation(_vector, types.float64)
 def four_powers(e: Any, t: Any) -> Any:
-    """1, t, t², t³ twice over, as (1, t, 1, t)·(1, 1, t, t)²: the fewest instructions."""
+    """1, t, t², t³ twice over, as (1, t, 1, t)·(1, 1, t, t)². Arithmetic beats shuffles here."""
     half = ir.VectorType(_DOUBLE, 4)
     t = e.shuffle(e.broadcast(t), e.broadcast(t), [0] * 4)
 

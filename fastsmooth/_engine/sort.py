@@ -4,6 +4,7 @@ Rows are dealt into buckets that fit in cache, between quantiles of a sample. Wi
 nearly always close to uniform, so a counting sort leaves little for insertion sort to do.
 """
 
+import sys
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -20,18 +21,31 @@ from fastsmooth._engine.compiled import (
     inlined,
 )
 from fastsmooth._engine.problem import Rows
-from fastsmooth._engine.simd import item, put, scratch
+from fastsmooth._engine.simd import (
+    LANES,
+    item,
+    larger,
+    load_part,
+    nearest,
+    prefetch,
+    put,
+    scratch,
+    smaller,
+    store_indices,
+)
+from fastsmooth._engine.survey import survey_span
 from fastsmooth._engine.threads import STREAM_ROWS, run, spans
+from fastsmooth._engine.windows import first_from
 
 MOST_ROWS = 2**32 - 1  # row numbers are 32 bits wide, to move and hold less
 
 _FEW_ROWS = 1 << 13  # up to here NumPy's sort is as fast, and needs no compiling
 _BUCKET_ROWS = 1 << 13  # aimed at: a bucket and its work space fill a 512 kB cache
-_MOST_LEVELS = 8  # of the search tree, so that a bucket's number fits a byte
-_LEFT_OUT = 2**_MOST_LEVELS - 1  # the number given to rows that are not kept
+_LEFT_OUT = 255  # the bucket of the rows that are not kept: a bucket's number fits a byte
+_SLOTS = 1 << 13  # enough that the hint is right for 97% of uniform x
 _OVERSAMPLING = 32  # sampled rows per bucket, which evens the buckets to ±18%
 _MOVES_PER_ROW = 4  # insertion sort gives up beyond this, and NumPy takes the bucket
-_BLOCK = 64
+_BLOCK = 256
 _EVERY_ROW = np.empty(0, np.bool_)
 
 
@@ -44,26 +58,39 @@ class Sorted(NamedTuple):
     order: Order
 
 
+class _Splitters(NamedTuple):
+    """Bucket k holds x up to values[k]. Equal slots over their range hint at where to search."""
+
+    values: OutFloats
+    low: float
+    per_x: float
+    hints: Bytes
+
+
 @compiled
 def _classify(
-    x: Floats, keep: Flags, tree: Floats, levels: int, buckets: Bytes, counts: Indices
+    x: Floats, keep: Flags, splitters: _Splitters, buckets: Bytes, counts: Indices
 ) -> None:
-    """Find and count each row's bucket. A block descends the tree together, to hide latency."""
-    nodes = scratch(_BLOCK, np.int64)
+    slots, values = scratch(_BLOCK, np.int64), splitters.values
     for start in range(0, len(x), _BLOCK):
-        size = min(_BLOCK, len(x) - start)
-        for i in range(size):
-            put(nodes, i, 1)
-        for _ in range(levels):
-            for i in range(size):
-                node = item(nodes, i)
-                put(nodes, i, 2 * node + (item(x, start + i) >= item(tree, node)))
-        for i in range(size):
-            bucket = min(item(nodes, i) - (1 << levels), _LEFT_OUT - 1)
-            if len(keep) and not item(keep, start + i):
+        stop = min(start + _BLOCK, len(x))
+        for i in range(start, stop, LANES):
+            slot = nearest((load_part(x, i, stop, 0.0) - splitters.low) * splitters.per_x)
+            store_indices(slots, i - start, smaller(larger(slot, 0.0), _SLOTS - 1))
+        for i in range(start, stop):
+            bucket = np.int64(item(splitters.hints, item(slots, i - start)))
+            if item(values, bucket) < item(x, i):
+                bucket = first_from(values, bucket + 1, len(values), item(x, i))
+            if len(keep) and not item(keep, i):
                 bucket = _LEFT_OUT
-            put(buckets, start + i, bucket)
+            put(buckets, i, bucket)
             put(counts, bucket, item(counts, bucket) + 1)
+
+
+@inlined
+def _append(column: OutFloats, place: int, value: float) -> None:
+    prefetch(column, place + 2 * LANES)  # there are too many streams for the processor to follow
+    put(column, place, value)
 
 
 @compiled
@@ -73,20 +100,19 @@ def _deal(rows: Rows, first: int, buckets: Bytes, places: Indices, out: Sorted) 
         if bucket != _LEFT_OUT:
             place = item(places, bucket)
             put(places, bucket, place + 1)
-            put(out.x, place, item(rows.x, i))
+            prefetch(out.order, place + 4 * LANES)
             put(out.order, place, first + i)
+            _append(out.x, place, item(rows.x, i))
             if len(rows.y):
-                put(out.y, place, item(rows.y, i))
+                _append(out.y, place, item(rows.y, i))
             if len(rows.w):
-                put(out.w, place, item(rows.w, i))
+                _append(out.w, place, item(rows.w, i))
 
 
 @inlined
 def _counting_sort(x: Floats, bins: Order, places: Order, keys: OutFloats, ranks: Order) -> None:
     """Set `keys` to x in the order of equal bins over its range, and `ranks` to where each was."""
-    low = high = item(x, 0)
-    for i in range(len(x)):
-        low, high = min(low, item(x, i)), max(high, item(x, i))
+    low, high, _, _, _ = survey_span(x)
     count = 2 * len(x)
     per_x = (count - 1) / (high - low)
     if not 0 < per_x < np.inf:
@@ -166,13 +192,19 @@ def _sort_buckets(out: Sorted, bounds: list[int]) -> None:
                 column[start:stop] = column[start:stop].take(ranks)
 
 
-def _search_tree(x: Floats, keep: Flags, levels: int) -> Floats:
-    """Quantiles of the kept x; the children of node k are 2k and 2k + 1."""
+def _choose_splitters(x: Floats, keep: Flags, buckets: int) -> _Splitters:
     # Steps of the golden ratio do not fall in with any period in the data.
-    picks = (np.arange(_OVERSAMPLING << levels) * 0.6180339887498949 % 1 * len(x)).astype(np.intp)
-    sample = np.sort(np.append(x[picks[keep[picks]] if len(keep) else picks], np.inf))
-    shares = [(np.arange(1 << level) + 0.5) / (1 << level) for level in range(levels)]
-    return sample[(np.concatenate([[0], *shares]) * len(sample)).astype(np.intp)]
+    picks = (np.arange(_OVERSAMPLING * buckets) * int(len(x) * 0.6180339887498949)) % len(x)
+    sample = np.sort(np.append(x[picks[keep[picks]] if len(keep) else picks], sys.float_info.max))
+    values = sample[np.arange(1, buckets + 1) * (len(sample) - 1) // buckets]
+    low = values.item(0)
+    per_x = min(_SLOTS / (values.item(-2) - low or 1), 1e300)
+    with np.errstate(over="ignore", invalid="ignore"):
+        slots = np.nan_to_num(np.rint((values - low) * per_x)).clip(0, _SLOTS - 1).astype(np.intp)
+    hints = np.repeat(
+        np.arange(buckets + 1, dtype=np.uint8), np.diff(slots, prepend=-1, append=_SLOTS - 1)
+    )
+    return _Splitters(values, low, per_x, hints)
 
 
 def sort_rows(rows: Rows, keep: Flags | None) -> Sorted:
@@ -189,17 +221,16 @@ def sort_rows(rows: Rows, keep: Flags | None) -> Sorted:
         return Sorted(x, y, w, order.astype(np.uint32))
 
     keep = _EVERY_ROW if keep is None else keep
-    levels = min((size // _BUCKET_ROWS).bit_length(), _MOST_LEVELS)
-    tree = _search_tree(rows.x, keep, levels)
+    splitters = _choose_splitters(rows.x, keep, min(size // _BUCKET_ROWS + 1, _LEFT_OUT))
     parts = list(enumerate(spans(n, STREAM_ROWS)))
     buckets, counts = np.empty(n, np.uint8), np.zeros((len(parts), _LEFT_OUT + 1), np.int64)
     run(
-        lambda p: _classify(rows.x[p[1]], keep[p[1]], tree, levels, buckets[p[1]], counts[p[0]]),
+        lambda p: _classify(rows.x[p[1]], keep[p[1]], splitters, buckets[p[1]], counts[p[0]]),
         parts,
     )
 
     places = (counts.T.cumsum().reshape(-1, len(parts)).T - counts).copy()
-    bounds = places[0, : (1 << levels) + 1].tolist()
+    bounds = places[0, : len(splitters.values) + 1].tolist()
     x, y, w = (np.empty(size if len(column) else 0) for column in rows)
     out = Sorted(x, y, w, np.empty(size, np.uint32))
     run(lambda p: _deal(rows.part(p[1]), p[1].start, buckets[p[1]], places[p[0]], out), parts)
@@ -207,10 +238,3 @@ def sort_rows(rows: Rows, keep: Flags | None) -> Sorted:
     batches = spans(len(bounds) - 1, max(1, len(bounds) * (STREAM_ROWS // 4) // size))
     run(lambda batch: _sort_buckets(out, bounds[batch.start : batch.stop + 1]), batches)
     return out
-
-
-@compiled
-def unsort(values: Floats, order: Order, out: OutFloats) -> None:
-    """out[order] = values"""
-    for i in range(len(values)):
-        put(out, item(order, i), item(values, i))

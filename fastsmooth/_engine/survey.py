@@ -6,8 +6,8 @@ from typing import NamedTuple
 from fastsmooth._engine.compiled import Floats, compiled
 from fastsmooth._engine.simd import (
     LANES,
+    greatest,
     item,
-    lane,
     larger,
     load_part,
     smaller,
@@ -29,7 +29,7 @@ class Survey(NamedTuple):
 
 
 @compiled
-def _survey(values: Floats) -> tuple[float, float, bool, bool, bool]:
+def survey_span(values: Floats) -> tuple[float, float, bool, bool, bool]:
     n, last = len(values), item(values, len(values) - 1)
     lows, highs = (
         splat(last if last == last else math.inf),
@@ -41,11 +41,7 @@ def _survey(values: Floats) -> tuple[float, float, bool, bool, bool]:
         lows, highs = smaller(value, lows), larger(value, highs)
         holes = where(value <= value, holes, 1.0)
         steps = smaller(load_part(values, i + 1, n, math.inf) - value, steps)
-    low = step = math.inf
-    high = -math.inf
-    for k in range(LANES):
-        low, high = min(low, lane(lows, k)), max(high, lane(highs, k))
-        step = min(step, lane(steps, k))
+    low, high, step = -greatest(-1.0 * lows), greatest(highs), -greatest(-1.0 * steps)
     has_nan = total(holes) > 0 or last != last
     return low, high, has_nan, step >= 0 and not has_nan, step > 0 and not has_nan
 
@@ -53,7 +49,7 @@ def _survey(values: Floats) -> tuple[float, float, bool, bool, bool]:
 def survey(values: Floats) -> Survey:
     """Survey a non-empty array."""
     if len(values) <= STREAM_ROWS:
-        return Survey(*_survey(values))
+        return Survey(*survey_span(values))
     overlapping = [values[span.start : span.stop + 1] for span in spans(len(values), STREAM_ROWS)]
-    low, high, has_nan, in_order, increasing = zip(*run(_survey, overlapping), strict=True)
+    low, high, has_nan, in_order, increasing = zip(*run(survey_span, overlapping), strict=True)
     return Survey(min(low), max(high), any(has_nan), all(in_order), all(increasing))

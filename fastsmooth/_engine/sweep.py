@@ -13,7 +13,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Floats, IndexTable, OutFloats, compiled, helper, inlined
+from fastsmooth._engine.compiled import (
+    Flags,
+    Floats,
+    IndexTable,
+    Order,
+    OutFloats,
+    compiled,
+    helper,
+    inlined,
+)
 from fastsmooth._engine.expansions import (
     INVERSE_FACTORIALS,
     MOST_TERMS,
@@ -24,7 +33,7 @@ from fastsmooth._engine.expansions import (
 )
 from fastsmooth._engine.power_sums import TERMS, term_at
 from fastsmooth._engine.problem import EPS, Rows, Target, Window
-from fastsmooth._engine.running_sums import BLOCK, SLAB, DROPPED, TOTALS_SIZE, Frame, slide
+from fastsmooth._engine.running_sums import DROPPED, SLAB, TOTALS_SIZE, Frame, slide
 from fastsmooth._engine.simd import (
     LANES,
     Vector,
@@ -36,28 +45,35 @@ from fastsmooth._engine.simd import (
     load_indices,
     load_part,
     magnitude,
+    prefetch,
     put,
     scratch,
     splat,
     store,
-    store_part,
     where,
 )
 from fastsmooth._engine.solver import (
     BASIS,
-    DOUBT_LIMIT,
-    NOISE,
-    GRAM,
-    VALUE,
     DOUBT,
-    RESPONSE,
+    DOUBT_LIMIT,
+    GRAM,
+    NOISE,
     POWERS,
+    RESPONSE,
     SYSTEM_SIZE,
+    VALUE,
     adds_level,
     set_power_probe,
     solve,
 )
-from fastsmooth._engine.windows import MOST_TIED, first_from, supported_degree
+from fastsmooth._engine.windows import (
+    BLOCK,
+    MOST_TIED,
+    first_from,
+    new_edges,
+    set_edges,
+    supported_degree,
+)
 
 # The relative rounding error of a sum of a few thousand rows. Longer ones add _DRIFT·√rows.
 _ROUNDING, _DRIFT = 6 * EPS, EPS / 32
@@ -100,21 +116,28 @@ def _plan(window: Window, degree: int, weighted: bool) -> Plan:
 
 
 @inlined
-def _open_cell(rows: Rows, points: Floats, start: int, stop: int, plan: Plan) -> Frame:
-    """The frame for points whose windows cover the rows start:stop.
+def _open_cell(rows: Rows, points: Floats, start: int, radius: float, plan: Plan) -> Frame:
+    """The frame for points whose windows begin at row `start`.
 
-    The anchor is the row nearest the median point. If most of the weight is in a tight cluster,
-    the powers are then taken from inside it.
+    The anchor is the row nearest the median point, among those within two radii of every point.
+    If most of the weight is in a tight cluster, the powers are then taken from inside it.
     """
-    median, first = item(points, len(points) // 2), item(points, 0)
-    anchor = centre = first + (item(points, len(points) - 1) - first) / 2
-    level = 0.0
-    if start < stop:
-        row = first_from(rows.x, start, stop - 1, median)
-        if row > start and median - item(rows.x, row - 1) < item(rows.x, row) - median:
-            row -= 1
-        anchor, level = item(rows.x, row), item(rows.y, row)
-    return Frame(anchor, centre, level, plan.per_x, plan.gaussian, plan.counted, plan.quartets)
+    x, first, median = rows.x, item(points, 0), item(points, len(points) // 2)
+    row = first_from(x, min(start, len(x) - 1), len(x) - 1, median)
+    if row > start and (
+        median - item(x, row - 1) < item(x, row) - median or item(x, row) - first > 2 * radius
+    ):
+        row -= 1
+    centre = first + (item(points, len(points) - 1) - first) / 2
+    return Frame(
+        item(x, row),
+        centre,
+        item(rows.y, row),
+        plan.per_x,
+        plan.gaussian,
+        plan.counted,
+        plan.quartets,
+    )
 
 
 @inlined
@@ -232,7 +255,6 @@ def _add_local_sums(
 def _set_system(
     x: Vector,
     edges: IndexTable,
-    first: int,
     q: int,
     sums: Floats,
     notes: Floats,
@@ -241,7 +263,7 @@ def _set_system(
     target: Target,
     system: OutFloats,
 ) -> Vector:
-    """For the eight points x, from point q of the block at `first`. Returns the size of the series."""
+    """For the eight points x, from point q of the block. Returns the size of the series."""
     s_powers, t_powers = scratch(_POWERS_SIZE, np.float64), scratch(_POWERS_SIZE, np.float64)
     series, count = scratch(_POWERS_SIZE, np.float64), plan.series_terms
     anchor = load(notes, _ANCHOR + q)
@@ -249,7 +271,7 @@ def _set_system(
     for piece in range(len(edges) - 1):
         _transpose(sums, piece * plan.quartets * SLAB + q * LANES, plan, s_powers, t_powers)
         if plan.counted:
-            at = piece * edges.shape[1] + first + q
+            at = piece * edges.shape[1] + 1 + q
             store(s_powers, 0, load_indices(edges, at + edges.shape[1]) - load_indices(edges, at))
         if plan.gaussian:
             centre = load(notes, _CENTRE + q)
@@ -272,7 +294,6 @@ def _set_system(
 def _solve_block(
     points: Floats,
     edges: IndexTable,
-    first: int,
     sums: Floats,
     notes: Floats,
     plan: Plan,
@@ -280,17 +301,15 @@ def _solve_block(
     target: Target,
     values: OutFloats,
 ) -> bool:
-    """Solve the block that starts at point `first`. Returns whether every value was trusted."""
+    """Set the values, with NaN for those in doubt. Returns whether none is."""
     systems, scales = scratch(_SYSTEMS_SIZE, np.float64), scratch(BLOCK, np.float64)
-    missing, stop = splat(0.0), min(first + BLOCK, len(points))
-    count = (stop - first + LANES - 1) // LANES
+    missing, count = splat(0.0), (len(points) + LANES - 1) // LANES
     for k in range(count):
-        x = load_part(points, first + k * LANES, stop, 0.0)
-        system = systems[k * SYSTEM_SIZE :]
+        x, system = load_part(points, k * LANES, len(points), 0.0), systems[k * SYSTEM_SIZE :]
         store(
             scales,
             k * LANES,
-            _set_system(x, edges, first, k * LANES, sums, notes, plan, tables, target, system),
+            _set_system(x, edges, k * LANES, sums, notes, plan, tables, target, system),
         )
     solve(systems, count, POWERS, target.degree, target.leverage)
     for k in range(count):
@@ -298,75 +317,75 @@ def _solve_block(
         if adds_level(target):
             value += load(notes, _LEVEL + q)
         trusted = load(systems, k * SYSTEM_SIZE + DOUBT) * load(scales, q) <= DOUBT_LIMIT
-        store_part(values, first + q, stop, where(trusted, value, math.nan))
-        missing += 0.0 * load_part(values, first + q, stop, 0.0)
+        store(values, q, where(trusted, value, math.nan))
+        missing += 0.0 * load_part(values, q, len(points), 0.0)
     return bool(every(missing <= 0.0))
 
 
 @inlined
-def _doubt_near_ties(
-    x: Floats, edges: IndexTable, first: int, stop: int, degree: int, values: OutFloats
-) -> bool:
-    """Take back the values whose windows hold too few x that differ by more than rounding."""
-    complete, right = True, (len(edges) - 1) * edges.shape[1]
-    for q in range(first, stop):
-        start, end = item(edges, q), item(edges, right + q)
-        if end - start <= MOST_TIED * degree and supported_degree(x, start, end, degree) < degree:
-            put(values, q, math.nan)
-            complete = False
-    return complete
+def _mark_doubts(x: Floats, edges: IndexTable, degree: int, values: Floats, doubted: Flags) -> int:
+    """Returns the most rows in the window of a doubted point. An empty window's NaN is final."""
+    longest = 0
+    for q in range(len(doubted)):
+        start, stop = item(edges, 1 + q), item(edges, (len(edges) - 1) * edges.shape[1] + 1 + q)
+        tied = (
+            stop - start <= MOST_TIED * degree and supported_degree(x, start, stop, degree) < degree
+        )
+        if start < stop and (tied or not math.isfinite(item(values, q))):
+            doubted[q], longest = True, max(longest, stop - start)
+    return longest
 
 
 @compiled
 def _sweep(
     rows: Rows,
     points: Floats,
+    order: Order,
     edges: IndexTable,
+    window: Window,
     plan: Plan,
     tables: Floats,
     target: Target,
-    values: OutFloats,
-) -> bool:
+    out: OutFloats,
+    doubted: Flags,
+) -> int:
     sums, totals = scratch(_SUMS_SIZE, np.float64), scratch(_BOTH_TOTALS, np.float64)
-    notes = scratch(_NOTES_SIZE, np.float64)
+    notes, values = scratch(_NOTES_SIZE, np.float64), scratch(BLOCK, np.float64)
     pieces, m = len(edges) - 1, len(points)
     frame = Frame(0.0, 0.0, 0.0, 0.0, False, False, 0)
-    complete, q, cell_start, cell_stop = True, 0, 0, 0
+    longest = q = cell_stop = first_row = 0
     for block in range(0, m, BLOCK):
-        while q < min(block + BLOCK, m):
-            if q == cell_stop:
-                cell_start, cell_stop = (
-                    q,
+        size, shift = min(BLOCK, m - block), 1 - block  # point q is column q + shift of the edges
+        set_edges(rows.x, points[block : block + size], window, edges, 1)
+        for k in range(block, block + size if len(order) else 0):
+            prefetch(out, item(order, k))
+        while q < block + size:
+            opens = q == cell_stop
+            if opens:
+                cell_stop, first_row = (
                     first_from(points, q + 1, m, item(points, q) + plan.cell_width),
+                    edges[0, q + shift],
                 )
-                frame = _open_cell(
-                    rows, points[q:cell_stop], edges[0, q], edges[pieces, cell_stop - 1], plan
-                )
+                frame = _open_cell(rows, points[q:cell_stop], first_row, window.radius, plan)
                 for k in range(0, _BOTH_TOTALS, DROPPED):
                     for j in range(plan.quartets):
                         store(totals, k + j * LANES, 0.0)
-            stop = min(cell_stop, block + BLOCK)
+            stop = min(cell_stop, block + size)
             for piece in range(pieces):
-                lefts, rights = edges[piece], edges[piece + 1]
-                left, right = (
-                    (lefts[q], lefts[q]) if q == cell_start else (lefts[q - 1], rights[q - 1])
+                lefts, rights = (
+                    edges[piece, q + shift : stop + shift],
+                    edges[piece + 1, q + shift : stop + shift],
                 )
+                left = lefts[0] if opens else edges[piece, q + shift - 1]
+                right = left if opens else edges[piece + 1, q + shift - 1]
                 slab = sums[piece * plan.quartets * SLAB + (q - block) * LANES :]
-                slide(
-                    rows,
-                    frame,
-                    left,
-                    right,
-                    lefts[q:stop],
-                    rights[q:stop],
-                    totals[piece * TOTALS_SIZE :],
-                    slab,
-                )
-            added = edges[0, cell_start], edges[pieces, stop - 1]
+                slide(rows, frame, left, right, lefts, rights, totals[piece * TOTALS_SIZE :], slab)
+            last_row = edges[pieces, stop + shift - 1]
             _take_notes(
                 rows.x,
                 points[q:stop],
-                *added,
+                first_row,
+                last_row,
                 frame,
                 totals,
                 plan,
@@ -374,22 +393,35 @@ def _sweep(
                 notes[q - block :],
             )
             q = stop
-        complete &= _solve_block(points, edges, block, sums, notes, plan, tables, target, values)
-        if edges[pieces, block] - edges[0, q - 1] <= MOST_TIED * target.degree:
-            complete &= _doubt_near_ties(rows.x, edges, block, q, target.degree, values)
-    return complete
+        complete = _solve_block(points[block:q], edges, sums, notes, plan, tables, target, values)
+        if not complete or edges[pieces, 1] - edges[0, size] <= MOST_TIED * target.degree:
+            longest = max(
+                longest, _mark_doubts(rows.x, edges, target.degree, values, doubted[block:q])
+            )
+        for k in range(size):
+            put(out, item(order, block + k) if len(order) else block + k, item(values, k))
+        for edge in range(pieces + 1):
+            edges[edge, 0] = edges[edge, size]
+    return longest
 
 
 def sweep(
     sites: Rows,
     points: Floats,
-    edges: IndexTable,
+    order: Order,
     window: Window,
     target: Target,
-    values: OutFloats,
-) -> bool:
-    """Set the values at sorted points, with NaN for those in doubt. Returns whether none is."""
-    plan = _plan(window, target.degree, len(sites.w) > 0)
+    out: OutFloats,
+    doubted: Flags,
+) -> int:
+    """Set out[order], or out itself if `order` is empty, to the values at sorted points.
+
+    Marks the points whose values are not to be trusted, and returns the most rows in their windows.
+    """
+    plan, tables = (
+        _plan(window, target.degree, len(sites.w) > 0),
+        tables_about_centre(window.inner, window.outer),
+    )
     return _sweep(
-        sites, points, edges, plan, tables_about_centre(window.inner, window.outer), target, values
+        sites, points, order, new_edges(window, BLOCK), window, plan, tables, target, out, doubted
     )

@@ -1,31 +1,29 @@
 """Which sorted sites lie in each point's window, and what degree they support."""
 
-import math
-
 import numpy as np
 
-from fastsmooth._engine.compiled import Floats, IndexTable, compiled, helper, inlined
+from fastsmooth._engine.compiled import Floats, IndexTable, helper, inlined
 from fastsmooth._engine.problem import EPS, Window
 from fastsmooth._engine.simd import (
     LANES,
     Vector,
-    item,
     count_below,
+    item,
     load,
-    scratch,
-    store,
     load_part,
     magnitude,
+    scratch,
     smaller,
     splat,
+    store,
     store_indices,
     where,
 )
 
 # Sites compared with eight points in one step. Twice the usual advance, so one step nearly always does.
 _STEP = 2 * LANES
-_BLOCK = 256
-_THRESHOLDS_SIZE = 3 * _BLOCK
+BLOCK = 128  # points handled together: their sums and their rows' prefixes stay in cache
+_THRESHOLDS_SIZE = 3 * BLOCK
 
 MOST_TIED = 9  # distinct floats within 4·eps·|x| of the least of them
 
@@ -59,42 +57,40 @@ def _threshold(points: Vector, side: float, window: Window) -> Vector:
     )
 
 
-@compiled
-def _find_edges(x: Floats, points: Floats, window: Window, edges: IndexTable) -> None:
+@helper
+def set_edges(x: Floats, points: Floats, window: Window, edges: IndexTable, column: int) -> None:
+    """Set the columns from `column` on, for up to BLOCK points. The one before must be set.
+
+    Piece k of point q's window is x[edges[k, column + q] : edges[k + 1, column + q]].
+    """
     pieces, n, m = len(edges) - 1, len(x), len(points)
     thresholds = scratch(_THRESHOLDS_SIZE, np.float64)
-    for block in range(0, m, _BLOCK):
-        stop = min(block + _BLOCK, m)
-        for edge in range(pieces + 1):
-            for q in range(block, stop, LANES):
-                block_points = load_part(points, q, m, item(points, m - 1))
-                store(
-                    thresholds,
-                    edge * _BLOCK + q - block,
-                    _threshold(block_points, 2 * edge / pieces - 1, window),
-                )
-        for q in range(block, stop, LANES):
-            for edge in range(pieces + 1):  # innermost, so that the edges' searches overlap
-                at, to = edge * _BLOCK + q - block, edge * edges.shape[1] + q
-                limits, last = load(thresholds, at), item(thresholds, at + LANES - 1)
-                i = item(edges, to - 1) if q else first_from(x, 0, n, item(thresholds, at))
-                count = splat(i)
-                while i + _STEP <= n:
-                    count += count_below(x, i, limits)
-                    i += _STEP
-                    if item(x, i - 1) >= last:
-                        break
-                else:
-                    for k in range(i, n):
-                        count += where(item(x, k) < limits, 1.0, 0.0)
-                store_indices(edges, to, count)
+    for edge in range(pieces + 1):
+        for q in range(0, m, LANES):
+            padded = load_part(points, q, m, item(points, m - 1))
+            store(thresholds, edge * BLOCK + q, _threshold(padded, 2 * edge / pieces - 1, window))
+    for q in range(0, m, LANES):
+        for edge in range(pieces + 1):  # innermost, so that the edges' searches overlap
+            at, to = edge * BLOCK + q, edge * edges.shape[1] + column + q
+            limits, last = load(thresholds, at), item(thresholds, at + LANES - 1)
+            i = item(edges, to - 1)
+            if q == 0:
+                i = first_from(x, i, n, item(thresholds, at))
+            count = splat(i)
+            while i + _STEP <= n:
+                count += count_below(x, i, limits)
+                i += _STEP
+                if item(x, i - 1) >= last:
+                    break
+            else:
+                for k in range(i, n):
+                    count += where(item(x, k) < limits, 1.0, 0.0)
+            store_indices(edges, to, count)
 
 
-def find_edges(x: Floats, points: Floats, window: Window) -> IndexTable:
-    """Piece k of point q's window is x[edges[k, q] : edges[k + 1, q]]. Columns are padded."""
-    edges = np.empty((window.pieces + 1, math.ceil(len(points) / LANES) * LANES), np.int64)
-    _find_edges(x, points, window, edges)
-    return edges
+def new_edges(window: Window, points: int) -> IndexTable:
+    """A table for `set_edges`, from column 1 on."""
+    return np.zeros((window.pieces + 1, 1 + points + LANES), np.int64)
 
 
 @helper

@@ -1,0 +1,218 @@
+"""Local sums in a Lagrange basis, as series in the distance s from one point.
+
+With K(X − x) = Σ κ_k(X) s^k, lane k of each entry holds the sum with κ_k in place of K, in as
+many octets of lanes as the kernel needs. Where only s = 0 is wanted there are no octets, and the
+lanes share out the rows instead.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._engine.compiled import Floats, OutFloats, helper, inlined
+from fastsmooth._engine.expansions import INVERSE_FACTORIALS, TABLE_SIZE, TABLE_WIDTH, exp
+from fastsmooth._engine.problem import Window
+from fastsmooth._engine.simd import (
+    LANES,
+    Vector,
+    accumulate,
+    item,
+    lane,
+    lane_numbers,
+    load,
+    magnitude,
+    powers,
+    put,
+    scratch,
+    splat,
+    store,
+    total,
+    where,
+)
+from fastsmooth._engine.solver import BASIS, NOISE, PROBE, RESPONSE, SUMS_SIZE, gram
+
+MOST_OCTETS = 3
+_WEIGHTS_SIZE = MOST_OCTETS * LANES
+_VALUES_SIZE = BASIS * LANES
+
+# The work space. L_a is the product over b ≠ a of (X − zero_b)·slope_ba. Rows wait in a queue, at
+# X = base + offset and on side ±1 of the kernel, until there are enough to add in vectors.
+_QUEUE = 64
+_ZEROS, _SLOPES, _BASE = 0, LANES, (1 + BASIS) * LANES
+_OFFSET, _SIDE, _W, _WY, _SERIES = (_BASE + k * (_QUEUE + LANES) for k in range(1, 6))
+SPACE_SIZE = _SERIES + MOST_OCTETS * SUMS_SIZE
+
+
+class Expansion(NamedTuple):
+    point: float
+    degree: int
+    octets: int
+    window: Window
+    tables: Floats
+    space: OutFloats
+
+
+@inlined
+def begin(sums: Expansion, zeros: Vector) -> None:
+    """Start empty sums, in the basis with these zeros."""
+    store(sums.space, _ZEROS, zeros)
+    for b in range(sums.degree + 1):
+        gaps = zeros - lane(zeros, b)
+        store(sums.space, _SLOPES + b * LANES, where(magnitude(gaps) <= 0.0, 0.0, 1.0 / gaps))
+    for at in range(_SERIES, _SERIES + max(sums.octets, 1) * SUMS_SIZE, SUMS_SIZE):
+        for a in range(sums.degree + 1):
+            store(sums.space, at + RESPONSE + a * LANES, 0.0)
+            store(sums.space, at + NOISE + a * LANES, 0.0)
+            for b in range(a, sums.degree + 1):
+                store(sums.space, at + gram(a, b), 0.0)
+
+
+@inlined
+def _distance_to_edge(
+    base: Vector, offset: Vector, side: Vector, point: float, radius: float
+) -> Vector:
+    """1 − side·u, to full relative accuracy: base − point is formed by a two-sum."""
+    high = base - point
+    part = high - base
+    low = (base - (high - part)) - (point + part)
+    return ((radius - side * high) - side * (low + offset)) * (1 / radius)
+
+
+@inlined
+def _set_basis_values(sums: Expansion, base: Vector, offset: Vector, values: OutFloats) -> None:
+    """Differences of raw x keep the basis accurate among near-ties."""
+    for a in range(sums.degree + 1):
+        value = splat(1.0)
+        for b in range(sums.degree + 1):
+            if b != a:
+                distance = (base - item(sums.space, _ZEROS + b)) + offset
+                value *= distance * item(sums.space, _SLOPES + b * LANES + a)
+        store(values, a * LANES, value)
+
+
+@inlined
+def _add_terms(
+    space: OutFloats, at: int, degree: int, values: Floats, w: Vector, wy: Vector, kappa: Vector
+) -> None:
+    for a in range(BASIS):
+        if a <= degree:
+            value = load(values, a * LANES)
+            term = w * kappa * value
+            accumulate(space, at + RESPONSE + a * LANES, wy * kappa * value)
+            accumulate(space, at + NOISE + a * LANES, magnitude(term * value))
+            for b in range(a, BASIS):
+                if b <= degree:
+                    accumulate(space, at + gram(a, b), term * load(values, b * LANES))
+
+
+@inlined
+def _add_series(sums: Expansion, i: int, values: Floats, k: int, u: float, shape: float) -> None:
+    """Add row i of the queue, which is lane k of `values`. `shape` is exp(−u²/2), or 1 − |u|."""
+    space, window, own = sums.space, sums.window, scratch(_VALUES_SIZE, np.float64)
+    for a in range(0, BASIS * LANES, LANES):
+        store(own, a, item(values, a + k))
+    w, wy, table = (
+        splat(item(space, _W + i)),
+        splat(item(space, _WY + i)),
+        (item(space, _SIDE + i) > 0) * TABLE_SIZE,
+    )
+    kappa = shape * powers(u)
+    for octet in range(sums.octets):
+        if not window.gaussian:
+            kappa = splat(0.0)
+            for j in range(window.inner * window.outer, -1, -1):
+                kappa = kappa * shape + load(sums.tables, table + j * TABLE_WIDTH + octet * LANES)
+        _add_terms(space, _SERIES + octet * SUMS_SIZE, sums.degree, own, w, wy, kappa)
+        kappa *= (u * u * u * u) * (u * u * u * u)
+
+
+@helper
+def flush(sums: Expansion, count: int) -> None:
+    """Add the rows that wait in the queue."""
+    space, window, values = sums.space, sums.window, scratch(_VALUES_SIZE, np.float64)
+    for i in range(0, count, LANES):
+        queued = lane_numbers() < count - i
+        base = where(queued, load(space, _BASE + i), item(space, _ZEROS))
+        offset = where(queued, load(space, _OFFSET + i), 0.0)
+        _set_basis_values(sums, base, offset, values)
+        u = ((base - sums.point) + offset) * (1 / window.h)
+        if window.gaussian:
+            shape = exp(-0.5 * u * u)
+        else:
+            side = where(queued, load(space, _SIDE + i), 0.0)
+            shape = _distance_to_edge(base, offset, side, sums.point, window.radius)
+        if sums.octets:
+            for k in range(min(LANES, count - i)):
+                _add_series(sums, i + k, values, k, lane(u, k), lane(shape, k))
+            continue
+        kernel = shape if window.gaussian else splat(0.0)
+        for j in range(-1 if window.gaussian else window.inner * window.outer, -1, -1):
+            kernel = kernel * shape + item(sums.tables, j * TABLE_WIDTH)
+        w, wy = where(queued, load(space, _W + i), 0.0), where(queued, load(space, _WY + i), 0.0)
+        _add_terms(space, _SERIES, sums.degree, values, w, wy, kernel)
+
+
+@inlined
+def queue(
+    sums: Expansion, count: int, base: float, offset: float, side: float, w: float, wy: float
+) -> int:
+    """Put a row or a proxy in the queue, which holds `count`. A negative w drops it. Returns the new count."""
+    if count == _QUEUE:
+        flush(sums, count)
+        count = 0
+    put(sums.space, _BASE + count, base)
+    put(sums.space, _OFFSET + count, offset)
+    put(sums.space, _SIDE + count, side)
+    put(sums.space, _W + count, w)
+    put(sums.space, _WY + count, wy)
+    return count + 1
+
+
+@inlined
+def _probe(sums: Expansion, point: float, deriv: int) -> Vector:
+    """Lane a is L_a, or a derivative of it, by the product rule."""
+    d0, d1, d2, d3 = splat(1.0), splat(0.0), splat(0.0), splat(0.0)
+    for b in range(sums.degree + 1):
+        slope = load(sums.space, _SLOPES + b * LANES)
+        f = where(
+            magnitude(lane_numbers() - b) < 0.5, 1.0, (point - item(sums.space, _ZEROS + b)) * slope
+        )
+        d0, d1, d2, d3 = (
+            d0 * f,
+            d1 * f + d0 * slope,
+            d2 * f + 2 * d1 * slope,
+            d3 * f + 3 * d2 * slope,
+        )
+    return (d0, d1, d2, d3)[deriv]
+
+
+@inlined
+def _summed(sums: Expansion, entry: int, weights: Floats) -> float:
+    terms = load(sums.space, _SERIES + entry) * load(weights, 0)
+    for octet in range(1, MOST_OCTETS):
+        if octet < sums.octets:
+            terms += load(sums.space, _SERIES + octet * SUMS_SIZE + entry) * load(
+                weights, octet * LANES
+            )
+    return float(total(terms))
+
+
+@inlined
+def set_lane(sums: Expansion, point: float, deriv: int, system: OutFloats, k: int) -> None:
+    """Set lane k of the system for a point. Its noise is the sum of the sizes of G_aa's terms."""
+    weights, gaussian = scratch(_WEIGHTS_SIZE, np.float64), sums.window.gaussian
+    store(weights, 0, 1.0)
+    if sums.octets:
+        s = (point - sums.point) / sums.window.h
+        terms = powers(s) * (math.exp(-s * s / 2) if gaussian else 1.0)
+        for at in range(0, sums.octets * LANES, LANES):
+            store(weights, at, terms * load(INVERSE_FACTORIALS, at) if gaussian else terms)
+            terms *= (s * s * s * s) * (s * s * s * s)
+    probe = _probe(sums, point, deriv)
+    for a in range(sums.degree + 1):
+        put(system, PROBE + a * LANES + k, lane(probe, a))
+        put(system, RESPONSE + a * LANES + k, _summed(sums, RESPONSE + a * LANES, weights))
+        put(system, NOISE + a * LANES + k, _summed(sums, NOISE + a * LANES, weights))
+        for b in range(a, sums.degree + 1):
+            put(system, gram(a, b) + k, _summed(sums, gram(a, b), weights))
