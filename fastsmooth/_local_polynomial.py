@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastsmooth._engine import gauss_cells
+from fastsmooth._engine import gauss_cells, gauss_pieces
 from fastsmooth._engine.compiled import Flags, Floats, OutFloats
 from fastsmooth._engine.in_order import estimate_in_order, order_points, order_rows
 from fastsmooth._engine.problem import Target, Window
@@ -56,15 +56,15 @@ def estimate(data: Data, points: Floats, h: float, kernel: Kernel, target: Targe
         binned = gauss_cells.sum_cells(data.rows, cells)
         if binned.skipped:
             data.check()
-        pieces = gauss_cells.solve_cells(binned, cells, target)
+        pieces = gauss_pieces.solve_cells(binned, cells, target)
         del binned
         out = np.empty(len(points))
-        if gauss_cells.evaluate(points, cells, pieces, out):
+        if gauss_pieces.evaluate(points, cells, pieces, out):
             return out
         del pieces
         doubted = np.isnan(out) & (points == points)
         if np.count_nonzero(doubted) < len(points) / 2 or points is not data.rows.x:
-            near = gauss_cells.rows_near(data.rows.x, points, doubted, cells)
+            near = gauss_pieces.rows_near(data.rows.x, points, doubted, cells)
             if (usable := data.check().usable) is not None:
                 near &= usable
             if near.any():

@@ -1,7 +1,7 @@
 """The method of last resort: exact in any window, however nearly singular.
 
 A group starts at one point, whose window is summed in a basis picked for it (see `cover`). That
-answer needs no guard. The sums are series in the distance from that point, so the following points
+answer needs no guard. The sums are series in the distance from a point nearby, so the following points
 only add and drop the rows that their edges pass. When the guard finds that the basis or the series
 no longer suits a point, a new group starts there.
 """
@@ -47,9 +47,9 @@ from fastsmooth._engine.solver import (
     solve,
 )
 from fastsmooth._engine.tree import PLACES, PROXIES, half_width, node_at
-from fastsmooth._engine.windows import BLOCK, new_edges, set_edges, supported_degree
+from fastsmooth._engine.windows import BLOCK, first_from, new_edges, set_edges, supported_degree
 
-_GAUSSIAN_SPAN = 0.3  # the greatest s: 24 terms of exp(u·s) are then exact out to u = 8
+_GAUSSIAN_SPAN = 0.35  # the greatest |s|: 24 terms of exp(u·s) are then exact out to u = 8
 _POLYNOMIAL_SPAN = 0.5  # of the radius, which keeps a group's rows within two radii of its points
 _MOST_CHANGES = 1 << 13  # rows added and dropped in a group, so that their rounding is at most:
 _ROUNDING = 64 * EPS
@@ -154,17 +154,24 @@ def _follow(
 
 
 @inlined
-def _span_and_octets(points: Floats, q: int, rows: int, window: Window) -> tuple[float, int]:
-    """How far a group that starts at point q may reach, and the length of its series."""
-    span = _GAUSSIAN_SPAN * window.h if window.gaussian else _POLYNOMIAL_SPAN * window.radius
-    ahead = q + _SERIES_POINTS - 1
+def _plan_series(points: Floats, q: int, rows: int, window: Window) -> tuple[float, float, int]:
+    """For a group that starts at point q: the series' origin, how far past it, and its octets."""
+    point, ahead = item(points, q), q + _SERIES_POINTS - 1
+    if window.gaussian:  # it has no edge to keep close to, so the series may serve both sides
+        span, octets = _GAUSSIAN_SPAN * window.h, MOST_OCTETS
+        middle = max(first_from(points, q, len(points), point + span) - 1, q)
+        origin = item(points, middle)
+    else:
+        span, octets = _POLYNOMIAL_SPAN * window.radius, window.inner * window.outer // LANES + 1
+        origin = point
     if (
         rows < _SERIES_ROWS
         or ahead >= len(points)
-        or not 0 < item(points, ahead) - item(points, q) <= span
+        or item(points, ahead) - origin > span
+        or item(points, ahead) == point
     ):
-        return 0.0, 0
-    return span, MOST_OCTETS if window.gaussian else window.inner * window.outer // LANES + 1
+        return point, 0.0, 0
+    return origin, span, octets
 
 
 @compiled
@@ -199,8 +206,8 @@ def _solve_from(
         count = cover_window(sites, tree, point, start, kink, stop, window, degree, cover, picks)
         if count > len(cover.starts):
             break
-        span, octets = _span_and_octets(points, q, stop - start, window)
-        sums, zeros = Expansion(point, degree, octets, window, tables, space), splat(0.0)
+        origin, span, octets = _plan_series(points, q, stop - start, window)
+        sums, zeros = Expansion(origin, degree, octets, window, tables, space), splat(0.0)
         for a in range(degree + 1):
             zeros = where(lane_numbers() < a, zeros, item(cover.places, item(picks, a)))
         begin(sums, zeros)

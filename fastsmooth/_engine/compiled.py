@@ -20,7 +20,7 @@ OutFloats = Annotated[NDArray[np.float64], types.float64[::1]]
 Indices = Annotated[NDArray[np.int64], types.int64[::1]]
 IndexTable = Annotated[NDArray[np.int64], types.int64[:, ::1]]
 Order = Annotated[NDArray[np.uint32], types.uint32[::1]]
-Bytes = Annotated[NDArray[np.uint8], types.uint8[::1]]
+Shorts = Annotated[NDArray[np.uint16], types.uint16[::1]]
 Flags = Annotated[NDArray[np.bool_], types.boolean[::1]]
 
 _SCALARS = {float: types.float64, int: types.int64, bool: types.boolean}

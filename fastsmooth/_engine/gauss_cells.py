@@ -1,8 +1,6 @@
-"""The Gaussian kernel in two passes over rows in any order.
+"""The Gaussian kernel's first pass: power sums in narrow cells of x, from rows in any order.
 
-The first pass keeps Σ w t^k and Σ w y t^k for each narrow cell of x, with t measured from the
-cell's centre. The transform turns those into a polynomial for each cell, and the second pass
-evaluates it. Points where that would not be exact are left as NaN, for the sorted methods.
+Each cell keeps Σ w t^k and Σ w y t^k for k < 8, with t measured from its centre.
 """
 
 import math
@@ -10,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Flags, Floats, OutFloats, compiled, inlined
+from fastsmooth._engine.compiled import Floats, OutFloats, compiled, inlined
 from fastsmooth._engine.gauss_tables import CELL, CELL_SIZE, PANEL_CELLS
-from fastsmooth._engine.gauss_transform import TILE, transform
 from fastsmooth._engine.power_sums import (
     STAGE_SIZE,
     STRETCH,
@@ -23,7 +20,7 @@ from fastsmooth._engine.power_sums import (
     quartet,
     raise_y,
 )
-from fastsmooth._engine.problem import EPS, Rows, Target
+from fastsmooth._engine.problem import EPS, Rows
 from fastsmooth._engine.simd import (
     LANES,
     Vector,
@@ -34,7 +31,6 @@ from fastsmooth._engine.simd import (
     lane,
     larger,
     load,
-    load_columns,
     load_part,
     magnitude,
     nearest,
@@ -43,16 +39,16 @@ from fastsmooth._engine.simd import (
     splat,
     store,
     store_indices,
-    store_part,
     total,
     where,
 )
+from fastsmooth._engine.survey import survey_span
 from fastsmooth._engine.threads import STREAM_ROWS, run, spans
 
 _SAMPLE = 512  # rows that are looked at to place the cells
 _BLOCK = 64  # rows whose cells are found together
-_WINDOW_CELLS = math.ceil(8.1 / CELL) + 1  # cells that a window can reach on one side
-_MARGIN = _WINDOW_CELLS + 3 * PANEL_CELLS  # beyond the sample, so that the ends can be given up
+WINDOW_CELLS = math.ceil(8.1 / CELL) + 1  # cells that a window can reach on one side
+_MARGIN = WINDOW_CELLS + 3 * PANEL_CELLS  # beyond the sample, so that the ends can be given up
 _MOST_CELLS = 1 << 18  # 36 MB of sums for each part of the rows
 _MOST_PART_ROWS = 1 << 20  # in one running sum; the transform's noise allows for their rounding
 
@@ -73,40 +69,45 @@ class CellSums(NamedTuple):
     skipped: int  # rows outside the cells, of weight 0, or not finite
 
 
+def _bulk(sample: Floats, width: float) -> tuple[float, float]:
+    """The fullest range of at most that width, or NaN if it holds no more than half the sample."""
+    sample = np.sort(sample[np.abs(sample) < 1e300])
+    held = sample.searchsorted(sample + width) - np.arange(len(sample))
+    if held.max(initial=0) <= len(sample) // 2:
+        return math.nan, math.nan
+    start = held.argmax()
+    return sample.item(start), sample.item(start + held[start] - 1)
+
+
 def place_cells(x: Floats, h: float) -> Cells | None:
     """Cells over the bulk of x, or None where sorting is the better method."""
-    sample = x[:: len(x) // _SAMPLE + 1].copy()
-    sample.sort()
-    low, high = sample.item(0), sample.item(-1)
+    n = len(x)
     # A cell costs about as much time as sorting and sweeping a row, and the memory of 25.
-    affordable = min(max(min(2 * len(x), 1 << 14), len(x) // 8), _MOST_CELLS)
+    affordable = min(n, 1 << 14) * 2 if n < 1 << 18 else min(n // 8, _MOST_CELLS)
+    if affordable <= 2 * _MARGIN or not 1e-90 < h < 1e90:
+        return None
+    sample = x if n <= 4 * _SAMPLE else x[:: n // _SAMPLE].copy()
+    low, high, _, _, _ = survey_span(sample)
     widest = (affordable - 2 * _MARGIN) * CELL * h
-    if not high - low <= widest:
-        sample = sample[np.abs(sample) < 1e300]
-        if widest <= 0 or not len(sample):
-            return None
-        held = sample.searchsorted(sample + widest) - np.arange(len(sample))
-        start = held.argmax()
-        if held[start] <= len(sample) // 2:
-            return None
-        low, high = sample.item(start), sample.item(start + held[start] - 1)
-    if not (1e-90 < h < 1e90 and 4 * EPS * max(-low, high) < 1e-4 * h):
-        return None  # the rules on rounding of x would come into play
+    if not 0 <= high - low <= widest:
+        low, high = _bulk(sample, widest)
+    if not 4 * EPS * max(-low, high) < 1e-4 * h:
+        return None  # there is no bulk, or the rules on rounding of x would come into play
     per_x = 1 / (CELL * h)
     inner = (high - low) * per_x
-    margin = _MARGIN + inner * 8 / _SAMPLE * (len(x) > _SAMPLE)
+    margin = _MARGIN + (sample is not x) * inner * 8 / _SAMPLE
     panels = math.ceil((inner + 2 * margin) / PANEL_CELLS)
     return Cells(per_x, float(round(low * per_x - margin)), panels * PANEL_CELLS)
 
 
 @inlined
-def _cell_of(x: Vector, cells: Cells) -> Vector:
+def cell_of(x: Vector, cells: Cells) -> Vector:
     """The cell's number; 0 for NaN."""
     return smaller(larger(nearest(x * cells.per_x - cells.first), 0.0), cells.size - 1)
 
 
 @inlined
-def _offset_in(x: Vector, cell: Vector, cells: Cells) -> Vector:
+def offset_in(x: Vector, cell: Vector, cells: Cells) -> Vector:
     """t, in cell widths. One rounding keeps it accurate however far x is from 0."""
     return fused(x, cells.per_x, -cells.first - cell)
 
@@ -125,13 +126,13 @@ def _open(cell: int, y: float, sums: OutFloats, levels: OutFloats) -> float:
 def _add_run(rows: Rows, start: int, cells: Cells, sums: OutFloats, levels: OutFloats) -> int:
     """Add rows from `start` on while whole vectors of them share its cell. Returns how many."""
     stage = scratch(STAGE_SIZE, np.float64)
-    cell = lane(_cell_of(splat(item(rows.x, start)), cells), 0)
+    cell = lane(cell_of(splat(item(rows.x, start)), cells), 0)
     level = item(levels, int(cell))
     if math.isnan(level) or not 0 < cell < cells.size - 1:
         return 0
     count, most = 0, min(STRETCH, len(rows.x) - start)
     while count + LANES <= most:
-        t = _offset_in(load(rows.x, start + count), splat(cell), cells)
+        t = offset_in(load(rows.x, start + count), splat(cell), cells)
         w = load(rows.w, start + count) if len(rows.w) else splat(1.0)
         wy = w * (load(rows.y, start + count) - level)
         if not every(magnitude(t) + 0.0 * wy <= 0.5):  # 0·wy is NaN unless wy is finite
@@ -156,19 +157,27 @@ def _add_scattered(
     for i in range(start, stop, LANES):
         x, y = load_part(rows.x, i, stop, math.nan), load_part(rows.y, i, stop, 0.0)
         w = load_part(rows.w, i, stop, 0.0) if len(rows.w) else splat(1.0)
-        cell = _cell_of(x, cells)
+        cell = cell_of(x, cells)
         cell = where(0.0 * y < w, where(cell < cells.size - 1, cell, 0.0), 0.0)
         skipped += where(cell < 1, 1.0, 0.0)
         store_indices(numbers, i - start, cell)
-        store(ts, i - start, _offset_in(x, cell, cells))
+        store(ts, i - start, offset_in(x, cell, cells))
         store(ws, i - start, w)
-    for i in range(stop - start):
-        number, y = item(numbers, i), item(rows.y, start + i)
-        level = _open(number, y, sums, levels)
-        t, w = item(ts, i), item(ws, i)
-        terms = quartet(t, w, w * (y - level))
-        accumulate(sums, number * CELL_SIZE, terms)
-        accumulate(sums, number * CELL_SIZE + LANES, terms * ((t * t) * (t * t)))
+    i = 0
+    while i < stop - start:
+        number = item(numbers, i)
+        level = _open(number, item(rows.y, start + i), sums, levels)
+        low, high = load(sums, number * CELL_SIZE), load(sums, number * CELL_SIZE + LANES)
+        while True:  # neighbours in one cell are added in registers
+            t, w = item(ts, i), item(ws, i)
+            terms = quartet(t, w, w * (item(rows.y, start + i) - level))
+            low += terms
+            high += terms * ((t * t) * (t * t))
+            i += 1
+            if i == stop - start or item(numbers, i) != number:
+                break
+        store(sums, number * CELL_SIZE, low)
+        store(sums, number * CELL_SIZE + LANES, high)
     return float(total(skipped) - (start - stop) % LANES)
 
 
@@ -205,89 +214,18 @@ def _merge(part_sums: Floats, part_levels: Floats, sums: OutFloats, levels: OutF
 
 def sum_cells(rows: Rows, cells: Cells) -> CellSums:
     """The first pass. Rows may hold anything: those that cannot be used are counted."""
-
-    def sum_part(part: Rows) -> CellSums:
-        sums, levels = np.empty(cells.size * CELL_SIZE), np.empty(cells.size)
-        return CellSums(sums, levels, _sum_rows(part, cells, sums, levels))
-
     n = len(rows.x)
     if n <= STREAM_ROWS:
-        return sum_part(rows)
+        sums, levels = np.empty(cells.size * CELL_SIZE), np.empty(cells.size)
+        return CellSums(sums, levels, _sum_rows(rows, cells, sums, levels))
+
+    def sum_part(span: slice) -> CellSums:
+        padded, levels = np.empty(cells.size * CELL_SIZE + LANES), np.empty(cells.size)
+        sums = padded[-padded.ctypes.data // 8 % LANES :]  # on a cache line: a tenth faster
+        return CellSums(sums, levels, _sum_rows(rows.part(span), cells, sums, levels))
+
     size = min(max(STREAM_ROWS, n // 32, 4 * cells.size), _MOST_PART_ROWS)
-    first, *others = parts = run(sum_part, [rows.part(span) for span in spans(n, size)])
+    first, *others = parts = run(sum_part, spans(n, size))
     for part in others:
         _merge(part.sums, part.levels, first.sums, first.levels)
     return first._replace(skipped=sum(part.skipped for part in parts))
-
-
-def solve_cells(binned: CellSums, cells: Cells, target: Target) -> OutFloats:
-    """The coefficients of each cell's polynomial in t, or NaN."""
-    pieces = np.empty(cells.size * LANES)
-
-    def solve_tile(panels: slice) -> None:
-        count = panels.stop - panels.start
-        transform(
-            binned.sums, binned.levels, panels.start, count, cells.per_x * CELL, target, pieces
-        )
-
-    run(solve_tile, spans(cells.size // PANEL_CELLS, TILE))
-    ends = _WINDOW_CELLS + 1 if binned.skipped else 1  # a skipped row may lie just outside
-    pieces[: ends * LANES] = pieces[-ends * LANES :] = math.nan
-    return pieces
-
-
-@compiled
-def _evaluate(points: Floats, cells: Cells, pieces: Floats, values: OutFloats) -> bool:
-    at = scratch(LANES, np.int64)
-    complete, n = True, len(points)
-    for i in range(0, n, LANES):
-        x = load_part(points, i, n, item(points, i))
-        cell = _cell_of(x, cells)
-        t = _offset_in(x, cell, cells)
-        store_indices(at, 0, cell * LANES)
-        if every(magnitude(cell - lane(cell, 0)) <= 0.0):
-            value = splat(item(pieces, at[0] + LANES - 1))
-            for k in range(2, LANES + 1):
-                value = value * t + item(pieces, at[0] + LANES - k)
-        else:
-            c = load_columns(pieces, (at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7]))
-            value = ((c[7] * t + c[6]) * t + c[5]) * t + c[4]
-            value = (((value * t + c[3]) * t + c[2]) * t + c[1]) * t + c[0]
-        store_part(values, i, n, value)
-        complete &= every(value <= value)
-    return complete
-
-
-def evaluate(points: Floats, cells: Cells, pieces: Floats, values: OutFloats) -> bool:
-    """The second pass. Returns whether every point got a value."""
-
-    def evaluate_span(span: slice) -> bool:
-        return _evaluate(points[span], cells, pieces, values[span])
-
-    return all(run(evaluate_span, spans(len(points), max(STREAM_ROWS, len(points) // 64))))
-
-
-@compiled
-def _exchange_marks(x: Floats, cells: Cells, marked: Flags, chosen: Flags, to_cells: bool) -> None:
-    """Mark the cells of the chosen x, or else choose the x in marked cells."""
-    numbers = scratch(LANES, np.int64)
-    for i in range(0, len(x), LANES):
-        store_indices(numbers, 0, _cell_of(load_part(x, i, len(x), 0.0), cells))
-        for k in range(min(LANES, len(x) - i)):
-            if not to_cells:
-                chosen[i + k] = item(marked, item(numbers, k))
-            elif item(chosen, i + k):
-                marked[item(numbers, k)] = True
-
-
-def rows_near(x: Floats, points: Floats, chosen: Flags, cells: Cells) -> Flags:
-    """Which x may be in the window of a chosen point."""
-    marked, near = np.zeros(cells.size, np.bool_), np.empty(len(x), np.bool_)
-    run(
-        lambda s: _exchange_marks(points[s], cells, marked, chosen[s], True),
-        spans(len(points), STREAM_ROWS),
-    )
-    before = np.pad(marked, (_WINDOW_CELLS + 1, _WINDOW_CELLS)).cumsum()
-    reached = before[2 * _WINDOW_CELLS + 1 :] > before[: cells.size]
-    run(lambda s: _exchange_marks(x[s], cells, reached, near[s], False), spans(len(x), STREAM_ROWS))
-    return near

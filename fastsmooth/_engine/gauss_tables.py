@@ -32,7 +32,7 @@ def chebyshev_angles(count: int) -> Floats:
 
 
 _CELL_NODES = np.cos(chebyshev_angles(LANES)) / 2  # in cell widths
-_ANGLES = chebyshev_angles(NODES)
+_ANGLES = chebyshev_angles(NODES)[np.r_[:LANES, NODES - 1 : LANES - 1 : -1]]  # left, then mirrored
 PANEL_NODES = np.cos(_ANGLES) * PANEL_CELLS * CELL / 2
 
 
@@ -53,19 +53,33 @@ def _power_coefficients(values: Table) -> Table:
 
 
 def _spread() -> Table:
-    """[cell of the group, k, grid point]: what Σ w t^k gives to the grid point."""
+    """[sum, even or odd, grid point left of the centre]: what a sum of a folded group gives to it.
+
+    The sums are the outer cells' Σ w t^k, one plus or minus the mirror of the other, and then the
+    middle cell's for even or for odd k.
+    """
     grid = (np.arange(2 * REACH) - REACH + 0.5) * SPACING
     factor = np.exp(-((_cell_points(GROUP_CELLS) - grid[:, None, None]) ** 2))
-    return np.ascontiguousarray(_power_coefficients(factor).transpose(1, 2, 0))
+    left, middle, right = _power_coefficients(factor)[:REACH].transpose(1, 2, 0)
+    right = right * (-1.0) ** np.arange(LANES)[:, None]
+    even, odd = (
+        np.vstack([(left + right) / 2, middle[0::2]]),
+        np.vstack([(left - right) / 2, middle[1::2]]),
+    )
+    return np.ascontiguousarray(np.stack([even, odd], axis=1))
 
 
 def _read() -> Table:
-    """[j, grid point, node]: what the grid point gives to Σ w K u^j at the node."""
-    r = (np.arange(PANEL_TAPS)[:, None] - (PANEL_TAPS - 1) / 2) * SPACING - PANEL_NODES
+    """[j, i, 0 or 1, left node]: what Σ w K u^j gets from the sum, or the difference, of the grid
+    point i from the panel's left end and the one i from its right. The mirrored node needs the same.
+    """
+    r = (np.arange(PANEL_TAPS)[:, None] - REACH) * SPACING - PANEL_NODES[:LANES]
     terms = [np.sqrt(2 / np.pi) * SPACING * np.exp(-(r**2))]
     for j in range(6):
         terms.append(2 * r * terms[j] - j * terms[j - 1])
-    return np.array(terms)
+    left, right = np.array(terms)[:, : REACH + 1], np.array(terms)[:, : REACH - 1 : -1]
+    left[:, REACH] = right[:, REACH] = left[:, REACH] / 2  # the middle point is in its sum twice
+    return np.stack([left + right, left - right], axis=2) / 2
 
 
 def _pieces_and_roughness() -> tuple[Table, Table]:

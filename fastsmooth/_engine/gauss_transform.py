@@ -36,6 +36,7 @@ from fastsmooth._engine.simd import (
     lane_numbers,
     load,
     magnitude,
+    reverse,
     scratch,
     smaller,
     splat,
@@ -70,7 +71,12 @@ _GRID_SIZE = 4 * _LENGTH
 
 _GROUP_SIZE = GROUP_CELLS * CELL_SIZE
 _SYSTEMS_SIZE = 2 * SYSTEM_SIZE  # a system for each half of the nodes
-_CENTRED_SIZE = PANEL_TAPS + LANES
+_MIRROR = (-1.0) ** np.arange(LANES)  # t → −t in a quartet
+# Where a folded group holds its even and its odd sums of w, in the order of SPREAD.
+_EVEN = np.array([0, 1, 2, 3, 8, 9, 10, 11, 16, 18, 24, 26])
+_ODD = np.array([32, 33, 34, 35, 40, 41, 42, 43, 17, 19, 25, 27])
+_FOLD = REACH + LANES
+_FOLDED_SIZE = 4 * _FOLD
 
 # The doubt below which a first-order bound on the error is a bound.
 _FIRST_ORDER = 1e-5
@@ -79,30 +85,38 @@ _HUGE = 1e300
 
 
 @inlined
-def _spread_group(group: Floats, level: float, grid: OutFloats, g: int) -> None:
-    for half in range(0, 2 * REACH, 2 * LANES):
-        s0 = s1 = t0 = t1 = splat(0.0)
-        for term in range(GROUP_CELLS * LANES):
-            at = term_at(term)
-            s, t = item(group, at), item(group, at + TERMS)
-            tap = term * 2 * REACH + half
-            share0, share1 = load(SPREAD, tap), load(SPREAD, tap + LANES)
-            s0 += s * share0
-            s1 += s * share1
-            t0 += t * share0
-            t1 += t * share1
-        z0, z1 = g + half, g + half + LANES
-        accumulate(grid, _S + z0, s0)
-        accumulate(grid, _S + z1, s1)
-        accumulate(grid, _T + z0, t0 + (level - load(grid, _LEVEL + z0)) * s0)
-        accumulate(grid, _T + z1, t1 + (level - load(grid, _LEVEL + z1)) * s1)
+def _add_to_grid(grid: OutFloats, z: int, level: float, s: Vector, t: Vector) -> None:
+    accumulate(grid, _S + z, s)
+    accumulate(grid, _T + z, t + (level - load(grid, _LEVEL + z)) * s)
+
+
+@inlined
+def _spread_group(group: OutFloats, level: float, grid: OutFloats, g: int) -> None:
+    """Split into parts that are even and odd about the group's centre, which halves the work."""
+    for at in range(0, CELL_SIZE, LANES):
+        left, right = load(group, at), load(group, 2 * CELL_SIZE + at) * load(_MIRROR, 0)
+        store(group, at, left + right)
+        store(group, 2 * CELL_SIZE + at, left - right)
+    for z in range(0, REACH, LANES):
+        s_even = s_odd = t_even = t_odd = splat(0.0)
+        for k in range(len(_EVEN)):
+            even, odd = load(SPREAD, 2 * k * REACH + z), load(SPREAD, (2 * k + 1) * REACH + z)
+            s_even += item(group, item(_EVEN, k)) * even
+            s_odd += item(group, item(_ODD, k)) * odd
+            t_even += item(group, item(_EVEN, k) + TERMS) * even
+            t_odd += item(group, item(_ODD, k) + TERMS) * odd
+        _add_to_grid(grid, g + z, level, s_even + s_odd, t_even + t_odd)
+        _add_to_grid(
+            grid, g + 2 * REACH - LANES - z, level, reverse(s_even - s_odd), reverse(t_even - t_odd)
+        )
 
 
 @inlined
 def _spread(sums: Floats, levels: Floats, first_cell: int, groups: int, grid: OutFloats) -> None:
     group = scratch(_GROUP_SIZE, np.float64)
-    for z in range(0, _GRID_SIZE, LANES):
-        store(grid, z, 0.0)
+    for part in range(0, _GRID_SIZE, _LENGTH):
+        for z in range(0, groups + 2 * REACH + LANES, LANES):
+            store(grid, part + z, 0.0)
     levelled = 0
     for g in range(groups):
         level = math.nan
@@ -130,25 +144,31 @@ def _spread(sums: Floats, levels: Floats, first_cell: int, groups: int, grid: Ou
 @inlined
 def _read(grid: Floats, first: int, degree: int, level: float, systems: OutFloats) -> None:
     """Σ w K u^j and Σ w K u^j (y − level) at the nodes of the panel whose taps start at `first`."""
-    centred = scratch(_CENTRED_SIZE, np.float64)
-    for i in range(0, PANEL_TAPS, LANES):
-        shift = (load(grid, _LEVEL + first + i) - level) * load(grid, _S + first + i)
-        store(centred, i, load(grid, _T + first + i) + shift)
+    folded = scratch(_FOLDED_SIZE, np.float64)
+    for i in range(0, REACH + 1, LANES):
+        left, right = first + i, first + PANEL_TAPS - LANES - i
+        s_left, s_right = load(grid, _S + left), load(grid, _S + right)
+        t_left = load(grid, _T + left) + (load(grid, _LEVEL + left) - level) * s_left
+        t_right = load(grid, _T + right) + (load(grid, _LEVEL + right) - level) * s_right
+        store(folded, i, s_left + reverse(s_right))
+        store(folded, i + _FOLD, s_left - reverse(s_right))
+        store(folded, i + 2 * _FOLD, t_left + reverse(t_right))
+        store(folded, i + 3 * _FOLD, t_left - reverse(t_right))
     for j in range(2 * degree + 1):
-        s0 = s1 = t0 = t1 = splat(0.0)
-        for i in range(PANEL_TAPS):
-            s, t = item(grid, _S + first + i), item(centred, i)
-            tap = (j * PANEL_TAPS + i) * NODES
-            share0, share1 = load(READ, tap), load(READ, tap + LANES)
-            s0 += s * share0
-            s1 += s * share1
-            t0 += t * share0
-            t1 += t * share1
-        store(systems, GRAM + j * LANES, s0)
-        store(systems, SYSTEM_SIZE + GRAM + j * LANES, s1)
+        s_even = s_odd = t_even = t_odd = splat(0.0)
+        for i in range(REACH + 1):
+            tap = (j * (REACH + 1) + i) * NODES
+            even, odd = load(READ, tap), load(READ, tap + LANES)
+            s_even += item(folded, i) * even
+            s_odd += item(folded, i + _FOLD) * odd
+            t_even += item(folded, i + 2 * _FOLD) * even
+            t_odd += item(folded, i + 3 * _FOLD) * odd
+        mirror = 1 - 2 * (j % 2)
+        store(systems, GRAM + j * LANES, s_even + s_odd)
+        store(systems, SYSTEM_SIZE + GRAM + j * LANES, mirror * (s_even - s_odd))
         if j <= degree:
-            store(systems, RESPONSE + j * LANES, t0)
-            store(systems, SYSTEM_SIZE + RESPONSE + j * LANES, t1)
+            store(systems, RESPONSE + j * LANES, t_even + t_odd)
+            store(systems, SYSTEM_SIZE + RESPONSE + j * LANES, mirror * (t_even - t_odd))
 
 
 @inlined
@@ -186,11 +206,17 @@ def _is_smooth(poles: Floats) -> bool:
 
 @inlined
 def _set_pieces(values: Floats, level: float, pieces: OutFloats, first_cell: int) -> None:
-    for cell in range(PANEL_CELLS):
-        piece = splat(0.0)
+    constant = where(lane_numbers() < 1, level, 0.0)
+    for cell in range(0, PANEL_CELLS, 3):  # three at a time, so that their sums overlap
+        piece0 = piece1 = piece2 = splat(0.0)
         for node in range(NODES):
-            piece += item(values, node) * load(PIECES, (node * PANEL_CELLS + cell) * LANES)
-        store(pieces, (first_cell + cell) * LANES, piece + where(lane_numbers() < 1, level, 0.0))
+            at = (node * PANEL_CELLS + cell) * LANES
+            piece0 += item(values, node) * load(PIECES, at)
+            piece1 += item(values, node) * load(PIECES, at + LANES)
+            piece2 += item(values, node) * load(PIECES, at + 2 * LANES)
+        store(pieces, (first_cell + cell) * LANES, piece0 + constant)
+        store(pieces, (first_cell + cell + 1) * LANES, piece1 + constant)
+        store(pieces, (first_cell + cell + 2) * LANES, piece2 + constant)
 
 
 @inlined
@@ -201,13 +227,13 @@ def _solve_panel(
     systems = scratch(_SYSTEMS_SIZE, np.float64)
     values, poles = scratch(NODES, np.float64), scratch(NODES, np.float64)
     level = item(grid, _LEVEL + g + REACH)
-    _read(grid, g, target.degree, level, systems)
     for a in range(target.degree + 1):
         noise = _noise(grid, g - HALO, a)
         store(systems, NOISE + a * LANES, noise)
         store(systems, SYSTEM_SIZE + NOISE + a * LANES, noise)
     for half in range(2):
         set_power_probe(systems[half * SYSTEM_SIZE :], splat(0.0), per_x, target.deriv)
+    _read(grid, g, target.degree, level, systems)
     solve(systems, 2, POWERS, target.degree, target.leverage)
     for half in range(2):
         system = systems[half * SYSTEM_SIZE :]
@@ -233,18 +259,23 @@ def transform(
     sums: Floats,
     levels: Floats,
     first: int,
-    count: int,
+    ends: int,
     per_x: float,
     target: Target,
     pieces: OutFloats,
 ) -> None:
-    """Set the polynomials of `count` ≤ TILE panels from `first` on; NaN where they are in doubt."""
+    """Set the polynomials of up to TILE panels from `first` on.
+
+    They are NaN where they are in doubt, and in at least `ends` cells at each end of all the cells.
+    """
+    count = min(TILE, len(levels) // PANEL_CELLS - first)
     grid = scratch(_GRID_SIZE, np.float64)
     first_cell = first * PANEL_CELLS - HALO * GROUP_CELLS
     _spread(sums, levels, first_cell, count * PANEL_GROUPS + 2 * HALO, grid)
     for panel in range(count):
         g, cell = HALO + panel * PANEL_GROUPS, (first + panel) * PANEL_CELLS
         near_rows = total(load(grid, _WEIGHT + g - (LANES - PANEL_GROUPS) // 2)) > 0
-        if not (near_rows and _solve_panel(grid, g, per_x, target, pieces, cell)):
+        inside = ends <= cell <= len(levels) - PANEL_CELLS - ends
+        if not (inside and near_rows and _solve_panel(grid, g, per_x, target, pieces, cell)):
             for k in range(PANEL_CELLS):
                 store(pieces, (cell + k) * LANES, math.nan)

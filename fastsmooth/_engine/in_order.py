@@ -11,7 +11,7 @@ from fastsmooth._engine.compiled import Flags, Floats, Order, OutFloats
 from fastsmooth._engine.cover import DIRECT_ROWS
 from fastsmooth._engine.problem import UNWEIGHTED, Rows, Target, Window, read_only
 from fastsmooth._engine.sites import merge_ties
-from fastsmooth._engine.sort import sort_rows
+from fastsmooth._engine.sort import Deal, sort_rows, undeal
 from fastsmooth._engine.survey import Survey, survey
 from fastsmooth._engine.sweep import sweep
 from fastsmooth._engine.threads import run, spans
@@ -25,17 +25,18 @@ _IN_PLACE = np.empty(0, np.uint32)
 
 
 class Points(NamedTuple):
-    """Sorted points, and each one's place in the output; empty if that is its own place."""
+    """Sorted points, and their way back, as in `Sorted`. An empty order leaves them in place."""
 
     x: Floats
-    order: Order
+    order: Order = _IN_PLACE
+    deal: Deal | None = None
 
 
 def order_points(x: Floats, keep: Flags | None) -> Points:
     if keep is None and survey(x).sorted:
-        return Points(x, _IN_PLACE)
+        return Points(x)
     ordered = sort_rows(Rows(x, UNWEIGHTED, UNWEIGHTED), keep)
-    return Points(ordered.x, ordered.order)
+    return Points(ordered.x, ordered.order, ordered.deal)
 
 
 def order_rows(
@@ -45,9 +46,9 @@ def order_rows(
 
     `found` is the survey of x.
     """
-    x, y, w, order = *rows, _IN_PLACE
+    x, y, w, order, deal = *rows, _IN_PLACE, None
     if keep is not None or not found.sorted:
-        x, y, w, order = sort_rows(rows, keep)
+        x, y, w, order, deal = sort_rows(rows, keep)
         found = survey(x)
     copied = order is not _IN_PLACE
     y, w = (
@@ -55,7 +56,7 @@ def order_rows(
         for column, scale in ((y, y_scale), (w, w_scale))
     )
     sites = Rows(*map(read_only, (x, y, w))) if found.increasing else merge_ties(x, y, w, copied)
-    return sites, Points(x, order)
+    return sites, Points(x, order, deal)
 
 
 def _tasks(x: Floats, points: Floats, radius: float) -> list[slice]:
@@ -75,10 +76,7 @@ def _tasks(x: Floats, points: Floats, radius: float) -> list[slice]:
     ]
 
 
-def estimate_in_order(
-    sites: Rows, points: Points, window: Window, target: Target, out: OutFloats
-) -> None:
-    """Write the value at each point to its place in `out`."""
+def _estimate(sites: Rows, points: Points, window: Window, target: Target, out: OutFloats) -> None:
     doubted = np.zeros(len(points.x), np.bool_)
 
     in_place = not len(points.order)
@@ -99,3 +97,15 @@ def estimate_in_order(
             out[chosen if in_place else points.order[chosen]] = values
 
     run(settle_span, spans(len(points.x), _CAREFUL_POINTS))
+
+
+def estimate_in_order(
+    sites: Rows, points: Points, window: Window, target: Target, out: OutFloats
+) -> None:
+    """Write the value at each point to its original place in `out`."""
+    if points.deal is None:
+        _estimate(sites, points, window, target, out)
+    else:
+        dealt = np.empty(len(points.x))
+        _estimate(sites, points, window, target, dealt)
+        undeal(dealt, points.deal, out)

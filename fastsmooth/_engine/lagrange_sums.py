@@ -202,6 +202,7 @@ def _summed(sums: Expansion, entry: int, weights: Floats) -> float:
 def set_lane(sums: Expansion, point: float, deriv: int, system: OutFloats, k: int) -> None:
     """Set lane k of the system for a point. Its noise is the sum of the sizes of G_aa's terms."""
     weights, gaussian = scratch(_WEIGHTS_SIZE, np.float64), sums.window.gaussian
+    sizes = scratch(_WEIGHTS_SIZE, np.float64)
     store(weights, 0, 1.0)
     if sums.octets:
         s = (point - sums.point) / sums.window.h
@@ -209,10 +210,12 @@ def set_lane(sums: Expansion, point: float, deriv: int, system: OutFloats, k: in
         for at in range(0, sums.octets * LANES, LANES):
             store(weights, at, terms * load(INVERSE_FACTORIALS, at) if gaussian else terms)
             terms *= (s * s * s * s) * (s * s * s * s)
+    for at in range(0, _WEIGHTS_SIZE, LANES):
+        store(sizes, at, magnitude(load(weights, at)))
     probe = _probe(sums, point, deriv)
     for a in range(sums.degree + 1):
         put(system, PROBE + a * LANES + k, lane(probe, a))
         put(system, RESPONSE + a * LANES + k, _summed(sums, RESPONSE + a * LANES, weights))
-        put(system, NOISE + a * LANES + k, _summed(sums, NOISE + a * LANES, weights))
+        put(system, NOISE + a * LANES + k, _summed(sums, NOISE + a * LANES, sizes))
         for b in range(a, sums.degree + 1):
             put(system, gram(a, b) + k, _summed(sums, gram(a, b), weights))

@@ -63,6 +63,9 @@ class _Emitter:
                 cgutils.do_boundscheck(self.context, self.builder, end, array.nitems)
         return self.gep(array.data, [index], inbounds=True)
 
+    def items(self, array: Any, start: Any, count: int) -> list[Any]:
+        return [self.load(self.address(array, self.add(start, _INT64(k)), 1)) for k in range(count)]
+
     def vector_address(self, array: Any, index: Any, count: int = LANES) -> Any:
         return self.bitcast(self.address(array, index, count), _DOUBLES.as_pointer())
 
@@ -202,9 +205,9 @@ def put(e: Any, array: Any, index: Any, value: Any) -> None:
 
 @_operation(types.none, _array, _int)
 def prefetch(e: Any, array: Any, index: Any) -> None:
-    """Start fetching array[index] for writing. The index may be out of range."""
+    """Start fetching array[index]. The index may be out of range."""
     address = e.bitcast(e.gep(array.data, [index]), cgutils.voidptr_t)
-    e.llvm("llvm.prefetch.p0", ir.VoidType(), address, _INT32(1), _INT32(3), _INT32(1))
+    e.llvm("llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(3), _INT32(1))
 
 
 @intrinsic(prefer_literal=True)
@@ -328,8 +331,7 @@ def halves(e: Any, a: Any, b: Any) -> Any:
 def count_below(e: Any, array: Any, start: Any, limits: Any) -> Any:
     """How many of array[start : start + 16] are below each limit."""
     count = e.bitcast(_DOUBLES([2.0**52] * LANES), _INT64S)
-    for k in range(2 * LANES):
-        value = e.broadcast(e.load(e.address(array, e.add(start, _INT64(k)), 1)))
+    for value in map(e.broadcast, e.items(array, start, 2 * LANES)):
         count = e.sub(count, e.sext(e.fcmp_ordered("<", value, limits), _INT64S))
     return e.fsub(e.bitcast(count, _DOUBLES), _DOUBLES([2.0**52] * LANES))
 
@@ -375,25 +377,47 @@ def four_powers(e: Any, t: Any) -> Any:
     return e.shuffle(terms, terms, [0, 1, 2, 3] * 2)
 
 
-@_operation(types.UniTuple(_vector, LANES), _array, types.UniTuple(_int, LANES))
-def load_columns(e: Any, array: Any, starts: Any) -> Any:
-    """The columns of the 8 × 8 matrix whose row i is array[starts[i] : starts[i] + 8]."""
-    pair = ir.VectorType(_DOUBLE, 2).as_pointer()
+@_operation(_vector, _vector)
+def reverse(e: Any, vector: Any) -> Any:
+    return e.shuffle(vector, vector, _NUMBERS[::-1])
 
+
+# Eight vectors at once: the columns of an 8 × 8 matrix whose rows lie in an array.
+
+_columns = types.UniTuple(_vector, LANES)
+
+
+def _transpose(e: Any, array: Any, rows: list[Any]) -> Any:
     def join(parts: list[Any]) -> Any:
         if len(parts) == 1:
             return parts[0]
         low, high = join(parts[: len(parts) // 2]), join(parts[len(parts) // 2 :])
         return e.shuffle(low, high, list(range(2 * len(parts))))
 
-    rows, columns = cgutils.unpack_tuple(e.builder, starts), []
+    columns, pair = [], ir.VectorType(_DOUBLE, 2).as_pointer()
     for k in range(0, LANES, 2):  # loading pairs leaves only the cheapest shuffle to do
-        pairs = [
-            e.load(e.bitcast(e.address(array, e.add(row, _INT64(k)), 2), pair), align=8)
-            for row in rows
-        ]
+        starts = [e.address(array, e.add(row, _INT64(k)), 2) for row in rows]
+        pairs = [e.load(e.bitcast(start, pair), align=8) for start in starts]
         even_rows, odd_rows = join(pairs[0::2]), join(pairs[1::2])
         for column in 0, 1:
             lanes = [i - i % 2 + column + i % 2 * LANES for i in _NUMBERS]
             columns.append(e.shuffle(even_rows, odd_rows, lanes))
     return cgutils.pack_array(e.builder, columns)
+
+
+@_operation(_columns, _array, _int)
+def load_columns(e: Any, array: Any, start: Any) -> Any:
+    """The rows follow one another from `start`."""
+    return _transpose(e, array, [e.add(start, _INT64(i * LANES)) for i in _NUMBERS])
+
+
+@_operation(_columns, _array, _array, _int)
+def load_indexed_columns(e: Any, array: Any, starts: Any, first: Any) -> Any:
+    """Row i starts at starts[first + i]."""
+    return _transpose(e, array, e.items(starts, first, LANES))
+
+
+@_operation(_columns, _array, _int)
+def load_broadcast(e: Any, array: Any, start: Any) -> Any:
+    """Every row is the one at `start`."""
+    return cgutils.pack_array(e.builder, [*map(e.broadcast, e.items(array, start, LANES))])

@@ -45,7 +45,6 @@ from fastsmooth._engine.simd import (
     load_indices,
     load_part,
     magnitude,
-    prefetch,
     put,
     scratch,
     splat,
@@ -216,8 +215,7 @@ def _set_polynomial_series(
 def _transpose(sums: Floats, at: int, plan: Plan, s_powers: OutFloats, t_powers: OutFloats) -> None:
     """From the quartets of eight points to a vector for each term."""
     for j in range(plan.quartets):
-        i = at + j * SLAB
-        terms = load_columns(sums, (i, i + 8, i + 16, i + 24, i + 32, i + 40, i + 48, i + 56))
+        terms = load_columns(sums, at + j * SLAB)
         for k in range(TERMS):
             store(s_powers, (j * TERMS + k + plan.counted) * LANES, terms[k])
             store(t_powers, (j * TERMS + k) * LANES, terms[TERMS + k])
@@ -357,8 +355,6 @@ def _sweep(
     for block in range(0, m, BLOCK):
         size, shift = min(BLOCK, m - block), 1 - block  # point q is column q + shift of the edges
         set_edges(rows.x, points[block : block + size], window, edges, 1)
-        for k in range(block, block + size if len(order) else 0):
-            prefetch(out, item(order, k))
         while q < block + size:
             opens = q == cell_stop
             if opens:
