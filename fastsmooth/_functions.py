@@ -1,27 +1,129 @@
 """Arrays in, array out."""
 
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
 from fastsmooth._engine.problem import Target
-from fastsmooth._inputs import Data, as_bandwidth, as_kernel, as_order, as_points
+from fastsmooth._inputs import Data, as_bandwidth, as_kernel, as_order
 from fastsmooth._local_polynomial import estimate, leverages
+from fastsmooth.kernels import Kernel
 
 
-def locpoly(x, y, h, *, degree=1, deriv=0, at=None, kernel="gaussian", weights=None):
+def locpoly(
+    x: ArrayLike,
+    y: ArrayLike,
+    h: float,
+    *,
+    degree: int = 1,
+    deriv: int = 0,
+    at: ArrayLike | None = None,
+    kernel: str | Kernel = "gaussian",
+    weights: ArrayLike | None = None,
+) -> Any:
+    """Local polynomial regression, or a derivative of it.
+
+    At each point, fit a polynomial in x by least squares with weights w·K((x − point)/h). A window
+    with too few distinct x for the degree is fitted at the degree that it supports.
+
+    Parameters
+    ----------
+    x, y
+        One number for each row, in any order. A row with a missing value takes no part.
+    h
+        The bandwidth, in the units of x: the Gaussian's standard deviation, the boxcar's full
+        width, and the half width of the other kernels.
+    degree
+        0, 1, 2 or 3.
+    deriv
+        Which derivative to estimate, from 0 (the curve itself) to `degree`.
+    at
+        The points, or one point. The default is x.
+    kernel
+        "gaussian", "epanechnikov", "boxcar", "triangular", "biweight", "triweight" or "tricube".
+    weights
+        A precision for each row, proportional to 1/variance. A row of weight 0 takes no part.
+
+    Returns
+    -------
+    ndarray or float
+        One float64 for each point, in the order given; a float if `at` is one number. It is NaN
+        where the point is missing, the window is empty, or the window cannot support `deriv`.
+
+    Examples
+    --------
+    >>> import numpy as np, fastsmooth as fs
+    >>> x = np.linspace(0, 2, 101)
+    >>> fs.locpoly(x, x**2, 0.1, degree=2, deriv=1, at=[0.5, 1.5, 9.0]).round(6)
+    array([ 1.,  3., nan])
+    """
     degree = as_order(degree, "degree", 3)
     target = Target(degree, as_order(deriv, "deriv", degree), False)
     h, kernel, data = as_bandwidth(h), as_kernel(kernel), Data(x, y, weights)
-    points, scalar = (data.rows.x, False) if at is None else as_points(at)
+    points, shape = data.points(at)
     values = estimate(data, points, h, kernel, target)
-    return values.item() if scalar else values
+    return values.reshape(shape) if shape else values.item()
 
 
-def loclin(x, y, h, *, at=None, kernel="gaussian", weights=None):
+def loclin(
+    x: ArrayLike,
+    y: ArrayLike,
+    h: float,
+    *,
+    at: ArrayLike | None = None,
+    kernel: str | Kernel = "gaussian",
+    weights: ArrayLike | None = None,
+) -> Any:
+    """Local linear regression: `locpoly` at degree 1, with the same arguments and result.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.loclin([3, 1, 2, 4], [7, 3, None, 9], 1.0).round(6)
+    array([7., 3., 5., 9.])
+    """
     return locpoly(x, y, h, degree=1, at=at, kernel=kernel, weights=weights)
 
 
-def nadaraya_watson(x, y, h, *, at=None, kernel="gaussian", weights=None):
+def nadaraya_watson(
+    x: ArrayLike,
+    y: ArrayLike,
+    h: float,
+    *,
+    at: ArrayLike | None = None,
+    kernel: str | Kernel = "gaussian",
+    weights: ArrayLike | None = None,
+) -> Any:
+    """The kernel-weighted mean of y: `locpoly` at degree 0, with the same arguments and result.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.nadaraya_watson([1, 2, 3, 4], [0, 3, 0, 6], 2.0, kernel="boxcar").round(6)
+    array([1.5, 1. , 3. , 3. ])
+    """
     return locpoly(x, y, h, degree=0, at=at, kernel=kernel, weights=weights)
 
 
-def leverage(x, h, *, degree=1, kernel="gaussian", weights=None):
-    degree = as_order(degree, "degree", 3)
-    return leverages(Data(x, x, weights), as_bandwidth(h), as_kernel(kernel), degree)
+def leverage(
+    x: ArrayLike,
+    h: float,
+    *,
+    degree: int = 1,
+    kernel: str | Kernel = "gaussian",
+    weights: ArrayLike | None = None,
+) -> NDArray[np.float64]:
+    """The share S_ii that each row's own y has in its fitted value.
+
+    The arguments are those of `locpoly`. The sum is the fit's effective degrees of freedom. A row
+    of weight 0 has leverage 0, and a row whose x is missing has NaN.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.leverage([1, 2, 3, 9], 2.0, degree=0, kernel="boxcar").round(3)
+    array([0.5  , 0.333, 0.5  , 1.   ])
+    """
+    degree, h, kernel = as_order(degree, "degree", 3), as_bandwidth(h), as_kernel(kernel)
+    return leverages(Data(x, x, weights), h, kernel, degree)  # any y with no new holes will do

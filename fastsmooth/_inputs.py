@@ -1,7 +1,6 @@
 """The input boundary: whatever callers hold goes in; float64 or a clear error comes out."""
 
 import math
-import numbers
 import operator
 import reprlib
 from typing import Any, NamedTuple
@@ -9,68 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastsmooth._arrays import as_floats, as_real_array, integer_origin
 from fastsmooth._engine.compiled import Flags, Floats
-from fastsmooth._engine.problem import UNWEIGHTED, Rows, read_only
-from fastsmooth._engine.sort import MOST_ROWS
+from fastsmooth._engine.problem import UNWEIGHTED, Rows
 from fastsmooth._engine.survey import Survey, survey
 from fastsmooth.kernels import KERNELS, Kernel
 
 _SMALLEST_H, _LARGEST_H = 1e-300, 1e300  # so that 1/h and the window's width are finite
 _WIDEST_WEIGHTS = 1e100  # the greatest ratio of positive weights; sums underflow beyond it
 
-_NOT_REAL = {
-    "c": "complex numbers; smooth the real and imaginary parts separately",
-    "M": "dates; convert them to numbers, such as days since the first",
-    "m": "durations; convert them to numbers, such as seconds",
-    **dict.fromkeys("SUT", "text; convert it to numbers first"),
-}
 
-
-def _as_floats(values: Any, name: str) -> Floats:
-    """Any array of real numbers as aligned, contiguous float64, with NaN for what is missing."""
-    if type(values) is not np.ndarray or values.dtype != np.float64:
-        values = _convert(values, name)
-    if not (values.flags.c_contiguous and values.flags.aligned):
-        values = values.copy()
-    return read_only(values)
-
-
-def _convert(values: Any, name: str) -> Floats:
-    try:
-        array = np.asanyarray(values)
-    except ValueError:
-        raise ValueError(
-            f"{name} must be an array of numbers, got rows of unequal length"
-        ) from None
-    if array.size > MOST_ROWS:
-        raise ValueError(f"{name} may hold at most {MOST_ROWS:,} values, got {array.size:,}")
-    if array.dtype.kind not in "biufO":
-        got = _NOT_REAL.get(array.dtype.kind, f"dtype {array.dtype}")
-        raise TypeError(f"{name} must hold real numbers, got {got}")
-    if hasattr(array, "filled"):  # masked; what lies under the mask is never looked at
-        array = np.where(np.ma.getmaskarray(array), np.nan, np.ma.getdata(array))
-    if array.dtype.kind == "O":
-        for kind in set(map(type, array.flat)):
-            if kind is not type(None) and not _is_real(kind):
-                raise TypeError(
-                    f"{name} must hold real numbers, got a value of type {kind.__name__}"
-                )
-    try:
-        with np.errstate(over="raise"):
-            return np.asarray(array, dtype=np.float64)
-    except (OverflowError, FloatingPointError):
-        raise ValueError(f"{name} must fit in float64, got a value beyond 1.8e308") from None
-
-
-def _is_real(kind: type) -> bool:
-    """Decimal, NumPy's bool and its masked constant are real too, but are not registered so."""
-    if issubclass(kind, numbers.Complex):
-        return issubclass(kind, numbers.Real) and not issubclass(kind, np.timedelta64)
-    return issubclass(kind, (numbers.Number, np.bool_))
-
-
-def _as_column(values: ArrayLike, name: str, rows: int | None = None) -> Floats:
-    array = _as_floats(values, name)
+def _as_column(array: Floats, name: str, rows: int | None = None) -> Floats:
     if array.ndim != 1:
         if array.shape[1:] != (1,):
             raise ValueError(f"{name} must have shape (n,) or (n, 1), got shape {array.shape}")
@@ -82,12 +30,17 @@ def _as_column(values: ArrayLike, name: str, rows: int | None = None) -> Floats:
     return array
 
 
+def _floats(values: Any, name: str, origin: float = 0.0) -> Floats:
+    return as_floats(as_real_array(values, name), name, origin)
+
+
 def _finite_survey(values: Floats, name: str) -> Survey:
     found = survey(values)
     if found.low == -math.inf or found.high == math.inf:
         row = int(np.isinf(values).argmax())
         raise ValueError(
-            f"{name} must be finite, got {values[row]} at position {row}; use NaN for a missing value"
+            f"{name} must be finite, got {values[row]} at position {row}; "
+            "use NaN for a missing value"
         )
     return found
 
@@ -103,18 +56,36 @@ class Checked(NamedTuple):
 class Data:
     """x, y and weights as float64 columns of one length. They may be views of the caller's arrays.
 
+    Huge integers in x are measured from an origin among them, and so are the points.
+
     The values of x and y are examined by `check`, as late as possible: a pass over them would
     cost a third of the Gaussian method, which notices any irregular row by itself.
     """
 
     def __init__(self, x: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> None:
-        column = _as_column(x, "x")
-        if not len(column):
+        given = as_real_array(x, "x")
+        floats = as_floats(given, "x")
+        self._origin = integer_origin(given, floats)
+        column = _as_column(as_floats(given, "x", self._origin) if self._origin else floats, "x")
+        n = len(column)
+        if not n:
             raise ValueError("x must have at least one row, got none")
-        w = UNWEIGHTED if weights is None else _as_column(weights, "weights", len(column))
-        self.rows = Rows(column, column if y is x else _as_column(y, "y", len(column)), w)
+        response = floats if y is x else _floats(y, "y")
+        w = UNWEIGHTED if weights is None else _as_column(_floats(weights, "weights"), "weights", n)
+        self.rows = Rows(column, _as_column(response, "y", n), w)
+        self._y_columns = response.shape[1:]
         self.heaviest, self._weight_holes = (1.0, False) if weights is None else _check_weights(w)
         self._checked: Checked | None = None
+
+    def points(self, at: ArrayLike | None) -> tuple[Floats, tuple[int, ...]]:
+        """Where to estimate, with NaN for a missing point, and the shape that the result has."""
+        if at is None:
+            return self.rows.x, self.rows.x.shape + self._y_columns
+        given = _floats(at, "at", self._origin)
+        points = _as_column(given if given.ndim else given.reshape(1), "at")
+        if len(points):
+            _finite_survey(points, "at")
+        return points, given.shape[:1] + self._y_columns
 
     def check(self) -> Checked:
         """Refuse infinite values and data with no usable row."""
@@ -127,7 +98,8 @@ class Data:
                 usable = (x == x) & (y == y) & (w > 0 if len(w) else True)
                 if not usable.any():
                     raise ValueError(
-                        f"x, y and weights must leave a row to fit, but each of the {len(x)} rows has a missing value or weight 0"
+                        f"x, y and weights must leave a row to fit, but each of the {len(x)} rows "
+                        "has a missing value or weight 0"
                     )
             self._checked = Checked(usable, found_x, max(-found_y.low, found_y.high))
         return self._checked
@@ -148,20 +120,11 @@ def _check_weights(w: Floats) -> tuple[float, bool]:
     return found.high, found.has_nan or found.low == 0
 
 
-def as_points(at: ArrayLike) -> tuple[Floats, bool]:
-    """The points, with NaN for missing ones, and whether `at` was a single number."""
-    array = _as_floats(at, "at")
-    points = _as_column(array.reshape(1) if array.ndim == 0 else array, "at")
-    if len(points):
-        _finite_survey(points, "at")
-    return points, array.ndim == 0
-
-
 def as_bandwidth(h: Any) -> float:
     if type(h) is not float:
         if h is None or isinstance(h, (bool, np.bool_)):
             raise TypeError(f"h must be a positive number, got {h}")
-        array = _as_floats(h, "h")
+        array = _floats(h, "h")
         if array.size != 1:
             raise ValueError(f"h must be a single number, got shape {array.shape}")
         h = array.item()

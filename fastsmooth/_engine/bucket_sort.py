@@ -10,7 +10,7 @@ import numpy as np
 
 from fastsmooth._engine.compiled import Floats, Order, OutFloats, compiled, inlined
 from fastsmooth._engine.simd import item, put
-from fastsmooth._engine.survey import survey_span
+from fastsmooth._engine.survey import survey, survey_span
 
 _MOVES_PER_ROW = 4  # insertion sort gives up beyond this
 _MOST_ROWS = 1 << 19  # a longer bucket is mostly ties, and not worth the work space
@@ -101,7 +101,10 @@ def sort_buckets(x: OutFloats, y: OutFloats, w: OutFloats, order: Order, bounds:
     keys, work = np.empty(room), np.empty(2 * room, np.uint32)
     for start, stop in pairwise(bounds):
         columns, were = (x[start:stop], y[start:stop], w[start:stop]), order[start:stop]
-        if stop > start and not (stop - start <= room and _sort_even(*columns, were, keys, work)):
+        if stop > start and (stop - start > room or not _sort_even(*columns, were, keys, work)):
+            if survey(columns[0]).sorted:
+                were[:] = np.arange(start, stop, dtype=np.uint32)
+                continue
             were[:] = columns[0].argsort()
             for column in filter(len, columns):
                 column[:] = column[were]

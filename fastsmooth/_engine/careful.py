@@ -1,9 +1,9 @@
 """The method of last resort: exact in any window, however nearly singular.
 
 A group starts at one point, whose window is summed in a basis picked for it (see `cover`). That
-answer needs no guard. The sums are series in the distance from a point nearby, so the following points
-only add and drop the rows that their edges pass. When the guard finds that the basis or the series
-no longer suits a point, a new group starts there.
+answer needs no guard. The sums are series in x, so the following points only add and drop the rows
+that their edges pass. When the guard finds that the basis or the series no longer suits a point, a
+new group starts there.
 """
 
 import math
@@ -15,6 +15,7 @@ from fastsmooth._engine.cover import Cover, cover_window, new_cover
 from fastsmooth._engine.expansions import tables_about_edge
 from fastsmooth._engine.lagrange_sums import (
     MOST_OCTETS,
+    QUEUE,
     SPACE_SIZE,
     Expansion,
     begin,
@@ -24,7 +25,6 @@ from fastsmooth._engine.lagrange_sums import (
 )
 from fastsmooth._engine.problem import EPS, Rows, Target, Window
 from fastsmooth._engine.simd import (
-    LANES,
     item,
     lane_numbers,
     load,
@@ -47,6 +47,7 @@ from fastsmooth._engine.solver import (
     solve,
 )
 from fastsmooth._engine.tree import PLACES, PROXIES, half_width, node_at
+from fastsmooth._engine.vector_type import LANES
 from fastsmooth._engine.windows import BLOCK, first_from, new_edges, set_edges, supported_degree
 
 _GAUSSIAN_SPAN = 0.35  # the greatest |s|: 24 terms of exp(u·s) are then exact out to u = 8
@@ -74,7 +75,12 @@ def _add_cover(
 ) -> int:
     """Returns the number of rows and proxies that were added."""
     work, waiting = count, 0
-    for i in range(count):
+    for i in range(count + 1):
+        if i == count or waiting + PROXIES > QUEUE:
+            flush(sums, waiting)
+            waiting = 0
+        if i == count:
+            break
         start, size = item(cover.starts, i), item(cover.sizes, i)
         if size == 1:
             waiting = _queue_row(sites, start, 1.0, 0.0, level, sums, waiting)
@@ -88,12 +94,13 @@ def _add_cover(
             w, wy = item(tree, at + k), item(tree, at + PROXIES + k)
             waiting = queue(sums, waiting, x, item(PLACES, k) * width, side, w, wy + w * shift)
         work += PROXIES
-    flush(sums, waiting)
     return work
 
 
 @inlined
-def _move_edges(sites: Rows, edges: IndexTable, column: int, level: float, sums: Expansion) -> None:
+def _move_edges(
+    sites: Rows, edges: IndexTable, column: int, passed: int, level: float, sums: Expansion
+) -> None:
     """Add and drop the rows that the edges pass on their way to this column."""
     pieces, waiting = len(edges) - 1, 0
     for end in range(2 * pieces):  # each piece's right end, then its left
@@ -101,14 +108,18 @@ def _move_edges(sites: Rows, edges: IndexTable, column: int, level: float, sums:
         edge, side = piece + 1 - left, (pieces - 1) * (2.0 * piece - 1)
         for i in range(edges[edge, column - 1], edges[edge, column]):
             waiting = _queue_row(sites, i, 1.0 - 2 * left, side, level, sums, waiting)
-    flush(sums, waiting)
+            passed -= 1
+            if waiting == QUEUE or not passed:
+                flush(sums, waiting)
+                waiting = 0
 
 
 @inlined
 def _rows_passed(edges: IndexTable, column: int) -> int:
     count = 0
     for edge in range(len(edges)):
-        count += edges[edge, column] - edges[edge, column - 1]
+        ends = 2 if 0 < edge < len(edges) - 1 else 1  # the kink ends one piece and starts another
+        count += ends * (edges[edge, column] - edges[edge, column - 1])
     return count
 
 
@@ -137,7 +148,7 @@ def _follow(
                 degree = supported_degree(sites.x, edges[0, q + 1], edges[-1, q + 1], target.degree)
                 if passed > work or changes > _MOST_CHANGES or degree != sums.degree:
                     break
-                _move_edges(sites, edges, q + 1, level, sums)
+                _move_edges(sites, edges, q + 1, passed, level, sums)
             set_lane(sums, item(points, q), target.deriv, system, q - batch)
             q += 1
         for at in range(NOISE, NOISE + (sums.degree + 1) * LANES, LANES):

@@ -14,7 +14,6 @@ from fastsmooth._engine.compiled import Floats, Indices, OutFloats, helper, inli
 from fastsmooth._engine.expansions import exp
 from fastsmooth._engine.problem import Rows, Window
 from fastsmooth._engine.simd import (
-    LANES,
     greatest,
     item,
     lane_numbers,
@@ -29,6 +28,7 @@ from fastsmooth._engine.simd import (
     where,
 )
 from fastsmooth._engine.tree import LEAF, half_width, node_at
+from fastsmooth._engine.vector_type import LANES
 
 DIRECT_ROWS = 4 * LEAF  # a window this short is covered with its rows
 
@@ -62,7 +62,7 @@ def _set_item(cover: Cover, i: int, start: int, size: int) -> None:
 
 @helper
 def _append(cover: Cover, count: int, start: int, stop: int, largest: int) -> int:
-    """Cover start:stop with items of at most `largest` rows. Returns the count, even past capacity."""
+    """Cover start:stop with items of at most `largest` rows. Counts on past the capacity."""
     while start < stop:
         size, doubled = 1, LEAF
         while start & (doubled - 1) == 0 and doubled <= min(stop - start, largest):

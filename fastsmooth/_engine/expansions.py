@@ -6,7 +6,8 @@ import math
 import numpy as np
 
 from fastsmooth._engine.compiled import Floats, inlined
-from fastsmooth._engine.simd import Vector, nearest, splat, two_to
+from fastsmooth._engine.simd import nearest, splat, two_to
+from fastsmooth._engine.vector_type import Vector
 
 MOST_TERMS = 32
 INVERSE_FACTORIALS = np.array([1 / math.factorial(k) for k in range(MOST_TERMS + 1)])
@@ -18,10 +19,10 @@ TABLE_SIZE = TABLE_WIDTH * TABLE_WIDTH
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # k · high is exact
 
 
-def _shift_table(coefficients: Floats) -> Floats:
-    """A with P(a + b) = Σ A[j, k] a^j b^k, for the polynomial P with these coefficients."""
+def _shift_table(polynomial: "np.polynomial.Polynomial") -> Floats:
+    """A with P(a + b) = Σ A[j, k] a^j b^k, for the polynomial P."""
     table = np.zeros((TABLE_WIDTH, TABLE_WIDTH))
-    for n, coefficient in enumerate(coefficients):
+    for n, coefficient in enumerate(polynomial.coef):
         for k in range(n + 1):
             table[n - k, k] = coefficient * math.comb(n, k)
     return table
@@ -33,14 +34,14 @@ def tables_about_centre(inner: int, outer: int) -> Floats:
     u = np.polynomial.Polynomial([0, 1])
     mirror = (-1.0) ** np.arange(TABLE_WIDTH)[:, None]
     halves = [(1 - (side * u) ** inner) ** outer for side in (-1, 1)]
-    return np.ravel([mirror * _shift_table(half.coef) for half in halves])
+    return np.ravel([mirror * _shift_table(half) for half in halves])
 
 
 @functools.cache
 def tables_about_edge(inner: int, outer: int) -> Floats:
-    """The same, as Σ A[j, k] v^j s^k with v = 1 − |t|: small weights keep their relative accuracy."""
+    """The same, as Σ A[j, k] v^j s^k with v = 1 − |t|: so small weights stay accurate."""
     v = np.polynomial.Polynomial([0, 1])
-    table = _shift_table(((1 - (1 - v) ** inner) ** outer).coef)
+    table = _shift_table((1 - (1 - v) ** inner) ** outer)
     return np.ravel([table * (-1.0) ** np.arange(TABLE_WIDTH), table])
 
 

@@ -22,8 +22,6 @@ from fastsmooth._engine.power_sums import (
 )
 from fastsmooth._engine.problem import EPS, Rows
 from fastsmooth._engine.simd import (
-    LANES,
-    Vector,
     accumulate,
     every,
     fused,
@@ -44,11 +42,13 @@ from fastsmooth._engine.simd import (
 )
 from fastsmooth._engine.survey import survey_span
 from fastsmooth._engine.threads import STREAM_ROWS, run, spans
+from fastsmooth._engine.vector_type import LANES, Vector
 
 _SAMPLE = 512  # rows that are looked at to place the cells
 _BLOCK = 64  # rows whose cells are found together
 WINDOW_CELLS = math.ceil(8.1 / CELL) + 1  # cells that a window can reach on one side
 _MARGIN = WINDOW_CELLS + 3 * PANEL_CELLS  # beyond the sample, so that the ends can be given up
+_FREE_CELLS = 1 << 14  # 3 MB, which any number of rows may use
 _MOST_CELLS = 1 << 18  # 36 MB of sums for each part of the rows
 _MOST_PART_ROWS = 1 << 20  # in one running sum; the transform's noise allows for their rounding
 
@@ -62,7 +62,7 @@ class Cells(NamedTuple):
 
 
 class CellSums(NamedTuple):
-    """Two quartets for each cell, with y taken from the cell's level. An empty cell's level is NaN."""
+    """Two quartets for each cell, with y taken from its level. An empty cell's level is NaN."""
 
     sums: OutFloats
     levels: OutFloats
@@ -82,13 +82,13 @@ def _bulk(sample: Floats, width: float) -> tuple[float, float]:
 def place_cells(x: Floats, h: float) -> Cells | None:
     """Cells over the bulk of x, or None where sorting is the better method."""
     n = len(x)
-    # A cell costs about as much time as sorting and sweeping a row, and the memory of 25.
-    affordable = min(n, 1 << 14) * 2 if n < 1 << 18 else min(n // 8, _MOST_CELLS)
-    if affordable <= 2 * _MARGIN or not 1e-90 < h < 1e90:
+    # A cell takes a third of the time of sorting and sweeping a row, and the memory of 25.
+    affordable = max(min(3 * n, _FREE_CELLS), min(n // 8, _MOST_CELLS))
+    if not 1e-90 < h < 1e90:
         return None
     sample = x if n <= 4 * _SAMPLE else x[:: n // _SAMPLE].copy()
     low, high, _, _, _ = survey_span(sample)
-    widest = (affordable - 2 * _MARGIN) * CELL * h
+    widest = affordable * CELL * h
     if not 0 <= high - low <= widest:
         low, high = _bulk(sample, widest)
     if not 4 * EPS * max(-low, high) < 1e-4 * h:

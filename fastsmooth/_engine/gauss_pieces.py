@@ -3,8 +3,6 @@
 Points where that would not be exact are left as NaN, for the sorted methods.
 """
 
-import math
-
 import numpy as np
 
 from fastsmooth._engine.compiled import Flags, Floats, OutFloats, compiled
@@ -13,7 +11,6 @@ from fastsmooth._engine.gauss_tables import CELL, PANEL_CELLS
 from fastsmooth._engine.gauss_transform import TILE, transform
 from fastsmooth._engine.problem import Target
 from fastsmooth._engine.simd import (
-    LANES,
     every,
     item,
     larger,
@@ -29,6 +26,7 @@ from fastsmooth._engine.simd import (
     store_part,
 )
 from fastsmooth._engine.threads import STREAM_ROWS, run, spans
+from fastsmooth._engine.vector_type import LANES
 
 _BLOCK = 64  # points whose cells are found together
 

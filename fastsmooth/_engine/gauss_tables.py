@@ -11,7 +11,7 @@ So rows are spread onto a grid with the first factor, and read back with the sec
 import numpy as np
 
 from fastsmooth._engine.compiled import Floats, Table
-from fastsmooth._engine.simd import LANES
+from fastsmooth._engine.vector_type import LANES
 
 CELL = 0.12  # narrow enough that degree 7 matches a Gaussian to 1e-14 across it
 CELL_SIZE = 2 * LANES  # two quartets of sums
@@ -71,7 +71,7 @@ def _spread() -> Table:
 
 def _read() -> Table:
     """[j, i, 0 or 1, left node]: what Σ w K u^j gets from the sum, or the difference, of the grid
-    point i from the panel's left end and the one i from its right. The mirrored node needs the same.
+    point i from the panel's left end and the one i from its right. It serves the mirrored node too.
     """
     r = (np.arange(PANEL_TAPS)[:, None] - REACH) * SPACING - PANEL_NODES[:LANES]
     terms = [np.sqrt(2 / np.pi) * SPACING * np.exp(-(r**2))]
@@ -79,7 +79,7 @@ def _read() -> Table:
         terms.append(2 * r * terms[j] - j * terms[j - 1])
     left, right = np.array(terms)[:, : REACH + 1], np.array(terms)[:, : REACH - 1 : -1]
     left[:, REACH] = right[:, REACH] = left[:, REACH] / 2  # the middle point is in its sum twice
-    return np.stack([left + right, left - right], axis=2) / 2
+    return np.stack([(left + right) / 2, (left - right) / 2], axis=2)
 
 
 def _pieces_and_roughness() -> tuple[Table, Table]:

@@ -25,11 +25,9 @@ from fastsmooth._engine.gauss_tables import (
     ROUGHNESS,
     SPREAD,
 )
-from fastsmooth._engine.power_sums import TERMS, raise_y, term_at
+from fastsmooth._engine.power_sums import TERMS, raise_y
 from fastsmooth._engine.problem import Target
 from fastsmooth._engine.simd import (
-    LANES,
-    Vector,
     accumulate,
     every,
     item,
@@ -59,6 +57,7 @@ from fastsmooth._engine.solver import (
     set_power_probe,
     solve,
 )
+from fastsmooth._engine.vector_type import LANES, Vector
 
 # Panels in one call: many more than the halo, and few enough for the grid to stay in cache.
 TILE = 256

@@ -14,8 +14,6 @@ from fastsmooth._engine.compiled import Floats, OutFloats, helper, inlined
 from fastsmooth._engine.expansions import INVERSE_FACTORIALS, TABLE_SIZE, TABLE_WIDTH, exp
 from fastsmooth._engine.problem import Window
 from fastsmooth._engine.simd import (
-    LANES,
-    Vector,
     accumulate,
     item,
     lane,
@@ -31,6 +29,7 @@ from fastsmooth._engine.simd import (
     where,
 )
 from fastsmooth._engine.solver import BASIS, NOISE, PROBE, RESPONSE, SUMS_SIZE, gram
+from fastsmooth._engine.vector_type import LANES, Vector
 
 MOST_OCTETS = 3
 _WEIGHTS_SIZE = MOST_OCTETS * LANES
@@ -38,9 +37,9 @@ _VALUES_SIZE = BASIS * LANES
 
 # The work space. L_a is the product over b ≠ a of (X − zero_b)·slope_ba. Rows wait in a queue, at
 # X = base + offset and on side ±1 of the kernel, until there are enough to add in vectors.
-_QUEUE = 64
+QUEUE = 80
 _ZEROS, _SLOPES, _BASE = 0, LANES, (1 + BASIS) * LANES
-_OFFSET, _SIDE, _W, _WY, _SERIES = (_BASE + k * (_QUEUE + LANES) for k in range(1, 6))
+_OFFSET, _SIDE, _W, _WY, _SERIES = (_BASE + k * QUEUE for k in range(1, 6))
 SPACE_SIZE = _SERIES + MOST_OCTETS * SUMS_SIZE
 
 
@@ -157,10 +156,7 @@ def flush(sums: Expansion, count: int) -> None:
 def queue(
     sums: Expansion, count: int, base: float, offset: float, side: float, w: float, wy: float
 ) -> int:
-    """Put a row or a proxy in the queue, which holds `count`. A negative w drops it. Returns the new count."""
-    if count == _QUEUE:
-        flush(sums, count)
-        count = 0
+    """Queue a row or a proxy after `count` others, and count it. A negative w drops it."""
     put(sums.space, _BASE + count, base)
     put(sums.space, _OFFSET + count, offset)
     put(sums.space, _SIDE + count, side)

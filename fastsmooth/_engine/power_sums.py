@@ -5,18 +5,8 @@ the second.
 """
 
 from fastsmooth._engine.compiled import OutFloats, helper, inlined
-from fastsmooth._engine.simd import (
-    LANES,
-    Vector,
-    four_powers,
-    halves,
-    item,
-    load,
-    put,
-    splat,
-    store,
-    total,
-)
+from fastsmooth._engine.simd import four_powers, halves, item, load, put, splat, store, total
+from fastsmooth._engine.vector_type import LANES, Vector
 
 TERMS = LANES // 2  # of each kind in a quartet
 

@@ -9,7 +9,6 @@ from fastsmooth._engine.expansions import MOST_TERMS, exp
 from fastsmooth._engine.power_sums import STAGE_SIZE, STRETCH, WY, T, W, add_power_sums, quartet
 from fastsmooth._engine.problem import Rows
 from fastsmooth._engine.simd import (
-    LANES,
     accumulate,
     item,
     lane_numbers,
@@ -20,6 +19,7 @@ from fastsmooth._engine.simd import (
     store,
     where,
 )
+from fastsmooth._engine.vector_type import LANES
 from fastsmooth._engine.windows import BLOCK
 
 SLAB = BLOCK * LANES  # one quartet for each point of a block
@@ -74,7 +74,7 @@ def _stage_rows(rows: Rows, start: int, stop: int, frame: Frame, stage: OutFloat
 
 @helper
 def _scan(stage: OutFloats, count: int, more: bool, prefixes: OutFloats) -> None:
-    """Set quartet i of `prefixes` to the sums over the first i rows. `more` stages the next quartet."""
+    """Set quartet i of `prefixes` to the sums over the first i rows. `more` stages the next."""
     running = splat(0.0)
     store(prefixes, 0, running)
     for i in range(0, count, 2):  # in pairs, which halves the chain of additions

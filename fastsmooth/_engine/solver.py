@@ -13,7 +13,8 @@ X − x, the estimate is (S_2 T_0 − S_1 T_1)/(S_0 S_2 − S_1²), the local li
 
 from fastsmooth._engine.compiled import Floats, OutFloats, helper, inlined
 from fastsmooth._engine.problem import Target
-from fastsmooth._engine.simd import LANES, Vector, larger, load, magnitude, root, splat, store
+from fastsmooth._engine.simd import larger, load, magnitude, root, splat, store
+from fastsmooth._engine.vector_type import LANES, Vector
 
 BASIS = 4  # functions at most, for degree 3
 

@@ -22,7 +22,6 @@ from fastsmooth._engine.compiled import (
 )
 from fastsmooth._engine.problem import Rows
 from fastsmooth._engine.simd import (
-    LANES,
     item,
     larger,
     load_part,
@@ -34,6 +33,7 @@ from fastsmooth._engine.simd import (
     store_indices,
 )
 from fastsmooth._engine.threads import STREAM_ROWS, run, spans
+from fastsmooth._engine.vector_type import LANES
 from fastsmooth._engine.windows import first_from
 
 MOST_ROWS = 2**32 - 1  # row numbers are 32 bits wide, to move and hold less
@@ -86,6 +86,8 @@ def _choose_splitters(x: Floats, keep: Flags, buckets: int) -> _Splitters:
     ) % len(x)
     sample = np.sort(np.append(x[picks[keep[picks]] if len(keep) else picks], sys.float_info.max))
     values = sample[np.arange(1, buckets + 1) * (len(sample) - 1) // buckets]
+    repeated = np.flatnonzero(values[:-1] == values[1:])  # a frequent x gets a bucket to itself
+    values[repeated] = np.nextafter(values[repeated], -sys.float_info.max)
     low, last_slot = values.item(0), _SLOTS_PER_BUCKET * buckets
     per_x = min(last_slot / (values.item(-2) - low or 1), 1e300)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -106,7 +108,7 @@ def _classify(
             slot = nearest((load_part(x, i, stop, 0.0) - splitters.low) * splitters.per_x)
             store_indices(slots, i - start, smaller(larger(slot, 0.0), len(splitters.hints) - 1))
         for i in range(start, stop):
-            bucket = np.int64(item(splitters.hints, item(slots, i - start)))
+            bucket = item(splitters.hints, item(slots, i - start))
             if len(keep) and not item(keep, i):
                 bucket = _LEFT_OUT
             elif item(values, bucket) < item(x, i):

@@ -4,18 +4,9 @@ import math
 from typing import NamedTuple
 
 from fastsmooth._engine.compiled import Floats, compiled
-from fastsmooth._engine.simd import (
-    LANES,
-    greatest,
-    item,
-    larger,
-    load_part,
-    smaller,
-    splat,
-    total,
-    where,
-)
+from fastsmooth._engine.simd import greatest, item, larger, load_part, smaller, splat, total, where
 from fastsmooth._engine.threads import STREAM_ROWS, run, spans
+from fastsmooth._engine.vector_type import LANES
 
 
 class Survey(NamedTuple):

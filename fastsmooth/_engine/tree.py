@@ -13,8 +13,9 @@ import numpy as np
 from fastsmooth._engine.compiled import Floats, OutFloats, compiled, inlined
 from fastsmooth._engine.gauss_tables import chebyshev_angles
 from fastsmooth._engine.problem import Rows
-from fastsmooth._engine.simd import LANES, accumulate, item, load, store, total
+from fastsmooth._engine.simd import accumulate, item, load, store, total
 from fastsmooth._engine.threads import STREAM_ROWS, run, spans
+from fastsmooth._engine.vector_type import LANES
 
 LEAF = 64  # rows, which makes the tree as large as one column
 PROXIES = 2 * LANES
@@ -73,11 +74,13 @@ def _build_nodes(sites: Rows, size: int, first: int, stop: int, tree: OutFloats)
 
 
 def build_tree(sites: Rows) -> Floats:
-    n = len(sites.x)
+    n, size = len(sites.x), LEAF
     tree = np.empty(2 * (n // LEAF) * NODE_SIZE)
-    size = LEAF
+
+    def build_span(nodes: slice) -> None:
+        _build_nodes(sites, size, nodes.start, nodes.stop, tree)
+
     while size <= n:
-        nodes = spans(n // size, STREAM_ROWS // LEAF)
-        run(lambda span, size=size: _build_nodes(sites, size, span.start, span.stop, tree), nodes)
+        run(build_span, spans(n // size, STREAM_ROWS // LEAF))
         size *= 2
     return tree

@@ -5,8 +5,6 @@ import numpy as np
 from fastsmooth._engine.compiled import Floats, IndexTable, helper, inlined
 from fastsmooth._engine.problem import EPS, Window
 from fastsmooth._engine.simd import (
-    LANES,
-    Vector,
     count_below,
     item,
     load,
@@ -19,8 +17,9 @@ from fastsmooth._engine.simd import (
     store_indices,
     where,
 )
+from fastsmooth._engine.vector_type import LANES, Vector
 
-# Sites compared with eight points in one step. Twice the usual advance, so one step nearly always does.
+# Sites compared with eight points in a step: twice the usual advance, so one nearly always does.
 _STEP = 2 * LANES
 BLOCK = 128  # points handled together: their sums and their rows' prefixes stay in cache
 _THRESHOLDS_SIZE = 3 * BLOCK

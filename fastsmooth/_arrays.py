@@ -1,0 +1,89 @@
+"""Whatever container of numbers a caller holds, as float64 with NaN for what is missing."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from fastsmooth._engine.compiled import Floats
+from fastsmooth._engine.problem import read_only
+from fastsmooth._engine.sort import MOST_ROWS
+
+_HUGE_INTEGER = 2.0**49  # from here on, neighbouring integers are within rounding of each other
+
+_NOT_REAL = {
+    "c": "complex numbers; smooth the real and imaginary parts separately",
+    "M": "dates; convert them to numbers, such as days since the first",
+    "m": "durations; convert them to numbers, such as seconds",
+    **dict.fromkeys("SUT", "text; convert it to numbers first"),
+}
+
+
+def _is_real(kind: type) -> bool:
+    """Decimal and NumPy's bool are real too, but are not registered so."""
+    if issubclass(kind, numbers.Complex):
+        return issubclass(kind, numbers.Real) and not issubclass(kind, np.timedelta64)
+    return issubclass(kind, (numbers.Number, np.bool_))
+
+
+def as_real_array(values: Any, name: str) -> Any:
+    """An array of real numbers in their own dtype, perhaps masked or holding None."""
+    try:
+        array = np.asanyarray(values)
+    except ValueError:
+        raise ValueError(
+            f"{name} must be an array of numbers, got rows of unequal length"
+        ) from None
+    if array.size > MOST_ROWS:
+        raise ValueError(f"{name} may hold at most {MOST_ROWS:,} values, got {array.size:,}")
+    if array.dtype.kind == "O":
+        for kind in set(map(type, np.ma.compressed(array))) - {type(None)}:
+            if not _is_real(kind):
+                raise TypeError(
+                    f"{name} must hold real numbers in an array or a list, got a {kind.__name__}"
+                )
+    elif array.dtype.kind not in "biuf":
+        got = _NOT_REAL.get(array.dtype.kind, f"dtype {array.dtype}")
+        raise TypeError(f"{name} must hold real numbers, got {got}")
+    return array
+
+
+def _less_origin(array: Any, origin: float) -> Any:
+    """array − origin, with integers subtracted before they are rounded."""
+    if array.dtype.kind in "iu" and array.dtype.itemsize == 8:
+        low = array % 2**32
+        return ((array - low) - origin) + low
+    if array.dtype.kind == "O":
+
+        def less(value: Any) -> Any:
+            if isinstance(value, numbers.Integral):
+                return int(value) - int(origin)
+            return None if value is None else float(value) - origin
+
+        return np.frompyfunc(less, 1, 1)(array)
+    return array - np.float64(origin)
+
+
+def as_floats(array: Any, name: str, origin: float = 0.0) -> Floats:
+    """A real array less `origin`, as read-only, aligned, contiguous float64."""
+    if origin or type(array) is not np.ndarray or array.dtype != np.float64:
+        masked, array = np.ma.getmask(array), np.asarray(array)
+        try:
+            with np.errstate(over="raise"):
+                array = np.where(masked, 0, array) if masked.any() else array
+                array = np.asarray(_less_origin(array, origin) if origin else array, np.float64)
+        except (OverflowError, FloatingPointError):
+            raise ValueError(f"{name} must fit in float64, got a value beyond 1.8e308") from None
+        array = np.where(masked, np.nan, array) if masked.any() else array
+    flags = array.flags
+    return read_only(array if flags.c_contiguous and flags.aligned else array.copy())
+
+
+def integer_origin(array: Any, rounded: Floats) -> float:
+    """A typical value of integers that are too large for float64 to tell apart; otherwise 0."""
+    if array.dtype.kind not in "iuO":
+        return 0.0
+    sample = rounded.ravel()[:: rounded.size // 1000 + 1]
+    sample = np.sort(sample[np.isfinite(sample)])
+    middle = sample.item(len(sample) // 2) if len(sample) else 0.0
+    return middle if abs(middle) > _HUGE_INTEGER else 0.0

@@ -1,0 +1,229 @@
+"""From the power sums of a block of points to their values.
+
+With t = X − anchor and s = x − anchor in units of h, the kernel is a series Σ c_k(s) t^k, so every
+local sum is a combination of the window's power sums. The series is exact for a polynomial kernel.
+For the Gaussian it is that of exp(t·s).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._engine.compiled import (
+    Floats,
+    IndexTable,
+    OutFloats,
+    helper,
+    inlined,
+)
+from fastsmooth._engine.expansions import (
+    INVERSE_FACTORIALS,
+    MOST_TERMS,
+    TABLE_SIZE,
+    TABLE_WIDTH,
+    exp,
+)
+from fastsmooth._engine.power_sums import TERMS, term_at
+from fastsmooth._engine.problem import EPS, Target
+from fastsmooth._engine.running_sums import SLAB, TOTALS_SIZE, Frame
+from fastsmooth._engine.simd import (
+    every,
+    item,
+    larger,
+    load,
+    load_columns,
+    load_indices,
+    load_part,
+    magnitude,
+    scratch,
+    splat,
+    store,
+    where,
+)
+from fastsmooth._engine.solver import (
+    BASIS,
+    DOUBT,
+    DOUBT_LIMIT,
+    GRAM,
+    NOISE,
+    POWERS,
+    RESPONSE,
+    SYSTEM_SIZE,
+    VALUE,
+    adds_level,
+    set_power_probe,
+    solve,
+)
+from fastsmooth._engine.vector_type import LANES, Vector
+from fastsmooth._engine.windows import (
+    BLOCK,
+)
+
+# The relative rounding error of a sum of a few thousand rows. Longer ones add _DRIFT·√rows.
+_ROUNDING, _DRIFT = 6 * EPS, EPS / 32
+
+_SYSTEMS_SIZE = BLOCK // LANES * SYSTEM_SIZE
+_POWERS_SIZE = (MOST_TERMS + 1) * LANES
+
+# Notes on each point of a block: its frame, the greatest |t|, and the σ_a.
+_KEPT = BLOCK + LANES
+_ANCHOR, _CENTRE, _LEVEL, _EXTENT, _SIGMA = (k * _KEPT for k in range(5))
+NOTES_SIZE = _SIGMA + BASIS * _KEPT
+
+
+class Plan(NamedTuple):
+    """How a kernel is swept at some degree."""
+
+    per_x: float
+    cell_width: float
+    gaussian: bool
+    counted: bool  # as in `Frame`
+    series_terms: int
+    quartets: int
+
+
+class Block(NamedTuple):
+    """Up to BLOCK points. Point q has column q + 1 of the edges, and quartet q of each slab."""
+
+    points: Floats
+    edges: IndexTable
+    slabs: OutFloats  # one for each quartet of each piece
+    notes: OutFloats
+    tables: Floats
+    plan: Plan
+    target: Target
+
+
+@inlined
+def _variance(totals: Floats, added: int, a: int, s: float, extent: float, plan: Plan) -> float:
+    """σ_a², up to a factor that comes with each point's series, from all rows added so far."""
+    rounding = _ROUNDING + _DRIFT * math.sqrt(added)
+    if plan.counted and a == 0:
+        return rounding * added
+    if not plan.gaussian:
+        at = term_at(2 * a - plan.counted)
+        return float(rounding * (item(totals, at) + item(totals, TOTALS_SIZE + at)))
+    # The terms of exp(t·s) add up to at most 2 cosh(t·s), and those left out to twice the first.
+    kept, bound, power = plan.series_terms, 0.0, 1.0
+    for k in range(0, kept, 2):
+        bound += item(totals, term_at(2 * a + k)) * power * item(INVERSE_FACTORIALS, k)
+        power *= s * s
+    left_out = item(totals, term_at(2 * a + kept - 2)) * extent * extent * power
+    return float(2 * (rounding * bound + left_out * item(INVERSE_FACTORIALS, kept)))
+
+
+@inlined
+def take_notes(
+    block: Block, start: int, stop: int, frame: Frame, added: Floats, totals: Floats
+) -> None:
+    """Note the frame and the noise of points start:stop. Their cell has `added` these x so far."""
+    notes, per_x, extent = block.notes, frame.per_x, 0.0
+    if len(added):
+        extent = (
+            max(frame.anchor - item(added, 0), item(added, len(added) - 1) - frame.anchor) * per_x
+        )
+    s = max(frame.centre - item(block.points, start), item(block.points, stop - 1) - frame.centre)
+    for q in range(start, stop, LANES):
+        store(notes, _ANCHOR + q, frame.anchor)
+        store(notes, _CENTRE + q, frame.centre)
+        store(notes, _LEVEL + q, frame.level)
+        store(notes, _EXTENT + q, extent)
+    for a in range(block.target.degree + 1):
+        sigma = math.sqrt(_variance(totals, len(added), a, s * per_x, extent, block.plan))
+        for q in range(start, stop, LANES):
+            store(notes, _SIGMA + a * _KEPT + q, sigma)
+
+
+@inlined
+def _set_gaussian_series(s: Vector, offset: Vector, count: int, series: OutFloats) -> Vector:
+    """The c_k, for a point s past the centre and an anchor `offset` past it. Returns c_0."""
+    term = first = exp(s * (offset - 0.5 * s))
+    for k in range(count):
+        store(series, k * LANES, term * item(INVERSE_FACTORIALS, k))
+        term *= s
+    return first
+
+
+@inlined
+def _set_polynomial_series(
+    block: Block, q: int, s: Vector, piece: int, series: OutFloats
+) -> Vector:
+    """The c_k, for points s past the anchor. Returns Σ |c_k| extent^k."""
+    count, extent, bound = block.plan.series_terms, load(block.notes, _EXTENT + q), splat(0.0)
+    for k in range(count - 1, -1, -1):
+        column = piece * TABLE_SIZE + k
+        term = splat(item(block.tables, column + (count - 1 - k) * TABLE_WIDTH))
+        for j in range(count - 2 - k, -1, -1):
+            term = term * s + item(block.tables, column + j * TABLE_WIDTH)
+        store(series, k * LANES, term)
+        bound = bound * extent + magnitude(term)
+    return bound
+
+
+@inlined
+def _add_local_sums(block: Block, q: int, piece: int, series: Floats, system: OutFloats) -> None:
+    """Σ w K t^j and Σ w K y t^j over one piece, each as Σ c_k times the power sum j + k."""
+    s_powers, t_powers = scratch(_POWERS_SIZE, np.float64), scratch(_POWERS_SIZE, np.float64)
+    plan, edges = block.plan, block.edges
+    for j in range(plan.quartets):
+        terms = load_columns(block.slabs, (piece * plan.quartets + j) * SLAB + q * LANES)
+        for k in range(TERMS):
+            store(s_powers, (j * TERMS + k + plan.counted) * LANES, terms[k])
+            store(t_powers, (j * TERMS + k) * LANES, terms[TERMS + k])
+    if plan.counted:
+        left = piece * edges.shape[1] + 1 + q
+        store(s_powers, 0, load_indices(edges, left + edges.shape[1]) - load_indices(edges, left))
+    for a in range(0, (block.target.degree + 1) * LANES, LANES):
+        even, odd = 2 * a, max(2 * a - LANES, 0)
+        sum_even = sum_odd = response = splat(0.0)
+        for k in range(0, plan.series_terms * LANES, LANES):
+            sum_even += load(series, k) * load(s_powers, even + k)
+            sum_odd += load(series, k) * load(s_powers, odd + k)
+            response += load(series, k) * load(t_powers, a + k)
+        if piece:
+            sum_even += load(system, GRAM + even)
+            sum_odd += load(system, GRAM + odd)
+            response += load(system, RESPONSE + a)
+        store(system, GRAM + even, sum_even)
+        store(system, GRAM + odd, sum_odd)
+        store(system, RESPONSE + a, response)
+
+
+@inlined
+def _set_system(block: Block, q: int, system: OutFloats) -> Vector:
+    """For the eight points from q on. Returns the factor that their series put on the σ_a²."""
+    series, notes, plan = scratch(_POWERS_SIZE, np.float64), block.notes, block.plan
+    x, anchor = load_part(block.points, q, len(block.points), 0.0), load(notes, _ANCHOR + q)
+    s, scale = (x - anchor) * plan.per_x, splat(0.0)
+    for piece in range(len(block.edges) - 1):
+        if plan.gaussian:
+            centre = load(notes, _CENTRE + q)
+            past, offset = (x - centre) * plan.per_x, (anchor - centre) * plan.per_x
+            scale = _set_gaussian_series(past, offset, plan.series_terms, series)
+        else:
+            scale = larger(_set_polynomial_series(block, q, s, piece, series), scale)
+        _add_local_sums(block, q, piece, series, system)
+    set_power_probe(system, s, plan.per_x, block.target.deriv)
+    for a in range(BASIS):
+        if a <= block.target.degree:
+            store(system, NOISE + a * LANES, load(notes, _SIGMA + a * _KEPT + q))
+    return scale
+
+
+@helper
+def solve_block(block: Block, values: OutFloats) -> bool:
+    """Set the values, with NaN for those in doubt. Returns whether none is."""
+    systems, scales = scratch(_SYSTEMS_SIZE, np.float64), scratch(BLOCK, np.float64)
+    missing, count = splat(0.0), (len(block.points) + LANES - 1) // LANES
+    for k in range(count):
+        store(scales, k * LANES, _set_system(block, k * LANES, systems[k * SYSTEM_SIZE :]))
+    solve(systems, count, POWERS, block.target.degree, block.target.leverage)
+    for k in range(count):
+        q, value = k * LANES, load(systems, k * SYSTEM_SIZE + VALUE)
+        if adds_level(block.target):
+            value += load(block.notes, _LEVEL + q)
+        trusted = load(systems, k * SYSTEM_SIZE + DOUBT) * load(scales, q) <= DOUBT_LIMIT
+        store(values, q, where(trusted, value, math.nan))
+        missing += 0.0 * load_part(values, q, len(block.points), 0.0)
+    return bool(every(missing <= 0.0))
