@@ -4,7 +4,9 @@ import math
 from decimal import Context, Decimal, localcontext
 
 import numpy as np
+import pytest
 
+import fastsmooth as fs
 from fastsmooth.kernels import KERNELS
 
 EPS = 2.0**-52
@@ -66,3 +68,22 @@ def exact(x, y, w, point, h, kernel, degree):
                 unit * (norms[j] + (j > 0) * 1e-5 * radius * norms[j + 1]),
             )
         return results, float(inverse[0, 0])
+
+
+def assert_exact(
+    x, y, h, *, degree, kernel="gaussian", weights=None, at=None, samples=6, smoother=fs
+):
+    """Check every derivative, and the leverage, at the loneliest points and some random ones."""
+    options = {"degree": degree, "kernel": kernel, "weights": weights}
+    curves = [smoother.locpoly(x, y, h, deriv=j, at=at, **options) for j in range(degree + 1)]
+    leverage = smoother.leverage(x, h, **options) if at is None else None
+    points, w = x if at is None else at, np.ones(len(x)) if weights is None else weights
+    order = np.argsort(points)
+    gaps = np.diff(points[order], prepend=-np.inf, append=np.inf)
+    loneliest = order[np.argsort(-np.maximum(gaps[1:], gaps[:-1]))[: samples // 2]]
+    for i in {*loneliest, *np.random.default_rng(0).integers(len(points), size=samples // 2)}:
+        expected, unit_leverage = exact(x, y, w, points[i], h, kernel, degree)
+        for j, (value, allowed) in enumerate(expected):
+            assert curves[j][i] == pytest.approx(value, rel=0, abs=allowed, nan_ok=True), (i, j)
+        if leverage is not None:
+            assert leverage[i] == pytest.approx(w[i] * unit_leverage, rel=1e-9, abs=0), i

@@ -22,7 +22,7 @@ _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # k · high is
 def _shift_table(polynomial: "np.polynomial.Polynomial") -> Floats:
     """A with P(a + b) = Σ A[j, k] a^j b^k, for the polynomial P."""
     table = np.zeros((TABLE_WIDTH, TABLE_WIDTH))
-    for n, coefficient in enumerate(polynomial.coef):
+    for n, coefficient in enumerate(polynomial.coef.tolist()):
         for k in range(n + 1):
             table[n - k, k] = coefficient * math.comb(n, k)
     return table

@@ -203,7 +203,9 @@ def _sum_rows(rows: Rows, cells: Cells, sums: OutFloats, levels: OutFloats) -> i
 
 
 @compiled
-def _merge(part_sums: Floats, part_levels: Floats, sums: OutFloats, levels: OutFloats) -> None:
+def _merge_cells(
+    part_sums: Floats, part_levels: Floats, sums: OutFloats, levels: OutFloats
+) -> None:
     for cell in range(len(levels)):
         part_level = item(part_levels, cell)
         if not math.isnan(part_level):
@@ -227,5 +229,5 @@ def sum_cells(rows: Rows, cells: Cells) -> CellSums:
     size = min(max(STREAM_ROWS, n // 32, 4 * cells.size), _MOST_PART_ROWS)
     first, *others = parts = run(sum_part, spans(n, size))
     for part in others:
-        _merge(part.sums, part.levels, first.sums, first.levels)
+        _merge_cells(part.sums, part.levels, first.sums, first.levels)
     return first._replace(skipped=sum(part.skipped for part in parts))

@@ -10,7 +10,7 @@ _BLOCK = 1 << 12  # rows in one running sum, so that millions of ties add up acc
 
 
 @compiled
-def _merge(rows: Rows, x: OutFloats, y: OutFloats, w: OutFloats) -> None:
+def _merge_ties(rows: Rows, x: OutFloats, y: OutFloats, w: OutFloats) -> None:
     i, n = 0, len(rows.x)
     for site in range(len(x)):
         position, level = item(rows.x, i), item(rows.y, i)
@@ -34,5 +34,5 @@ def merge_ties(x: OutFloats, y: OutFloats, w: OutFloats, reuse: bool) -> Rows:
     """The sites of sorted rows. With `reuse`, they overwrite y and w."""
     count = 1 + int(np.count_nonzero(x[1:] != x[:-1]))
     sites = [np.empty(count)] + [c[:count] if reuse and len(c) else np.empty(count) for c in (y, w)]
-    _merge(Rows(*map(read_only, (x, y, w))), *sites)
+    _merge_ties(Rows(*map(read_only, (x, y, w))), *sites)
     return Rows(*map(read_only, sites))

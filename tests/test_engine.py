@@ -1,0 +1,88 @@
+"""Parts of the engine whose faults the estimators would show only rarely."""
+
+import importlib
+import pkgutil
+
+import numpy as np
+import pytest
+
+from fastsmooth import _engine
+from fastsmooth._engine import gauss_tables as tables
+from fastsmooth._engine.compiled import _Lazy
+from fastsmooth._engine.problem import UNWEIGHTED, Rows, read_only
+from fastsmooth._engine.sort import sort_rows, undeal
+from fastsmooth._engine.survey import survey
+from fastsmooth._engine.threads import STREAM_ROWS, run
+from tests.designs import DESIGNS
+
+SORTED_DESIGNS = {
+    **DESIGNS,
+    "constant": lambda rng, n: np.zeros(n),
+    "descending": lambda rng, n: -np.arange(float(n)),
+    "whole float range": lambda rng, n: rng.uniform(-1, 1, n) * 1.79e308,
+    "subnormal": lambda rng, n: rng.integers(-999, 999, n) * 5e-324,
+}
+
+
+@pytest.mark.parametrize("design", SORTED_DESIGNS)
+@pytest.mark.parametrize(("n", "share"), [(5000, 1), (700_000, 1), (300_000, 0.3)])
+def test_sort_and_the_way_back(design, n, share):
+    rng = np.random.default_rng(n)
+    x, keep = SORTED_DESIGNS[design](rng, n), rng.random(n) < share
+    rows = Rows(read_only(x), read_only(np.arange(float(n))), UNWEIGHTED)
+    ordered = sort_rows(rows, None if share == 1 else keep)
+    assert np.array_equal(ordered.x, np.sort(x[keep]))
+    assert np.array_equal(x[ordered.y.astype(int)], ordered.x)
+    dealt, back = np.empty(len(ordered.x)), np.full(n, -1.0)
+    dealt[ordered.order] = ordered.y
+    undeal(dealt, ordered.deal, back)
+    assert np.array_equal(back, np.where(keep, rows.y, -1))
+
+
+@pytest.mark.parametrize("place", [0, 7, 8, STREAM_ROWS - 1, STREAM_ROWS, 2 * STREAM_ROWS - 2])
+def test_survey_sees_a_single_flaw_anywhere(place):
+    x = np.arange(2.0 * STREAM_ROWS)
+    assert survey(x) == (0, len(x) - 1, False, True, True)
+    for value, expected in (
+        (place, (False, True, False)),
+        (-1, (False,) * 3),
+        (np.nan, (True, False, False)),
+    ):
+        x[place + 1] = value
+        assert survey(x)[2:] == expected
+
+
+def test_noise_table_bounds_the_transform_for_any_single_row():
+    t = np.linspace(-0.5, 0.5, 15, dtype=np.longdouble)[:, None]
+    moments, mirror = t ** np.arange(8), (-1.0) ** np.arange(8)
+    for cell in range(tables.GROUP_CELLS):
+        left, middle, right = (moments * (cell == k) for k in range(3))
+        even = np.hstack([left + mirror * right, middle[:, 0::2]]) @ tables.SPREAD[:, 0]
+        odd = np.hstack([left - mirror * right, middle[:, 1::2]]) @ tables.SPREAD[:, 1]
+        for group in range(tables.NOISE_TAPS):
+            grid = np.zeros((len(t), 200), np.longdouble)
+            grid[:, group : group + 32] = np.hstack([even + odd, (even - odd)[:, ::-1]])
+            taps = grid[:, tables.HALO : tables.HALO + tables.PANEL_TAPS]
+            first, last = taps[:, :17], taps[:, :15:-1]
+            sums = (first + last) @ tables.READ[:, :, 0] + (first - last) @ tables.READ[:, :, 1]
+            centre = (group - (tables.NOISE_TAPS - 1) / 2) * np.longdouble(tables.SPACING)
+            u = centre + (cell - 1 + t) * tables.CELL - tables.PANEL_NODES[:8]
+            sigma = np.sqrt(tables.NOISE_PER_WEIGHT[:, group])
+            for a, b in np.ndindex(4, 4):
+                error = sums[a + b] - u ** (a + b) * np.exp(-(u**2) / 2) * (abs(u) <= 8)
+                assert np.abs(error).max() <= sigma[a] * sigma[b]
+
+
+def test_each_compiled_function_has_one_signature():
+    names = [
+        module.name for module in pkgutil.iter_modules(_engine.__path__, _engine.__name__ + ".")
+    ]
+    members = [member for name in names for member in vars(importlib.import_module(name)).values()]
+    entries = {member for member in members if isinstance(member, _Lazy) and member._cache}
+    assert len(entries) > 10
+    assert {len(entry.dispatcher.signatures) for entry in entries} == {1}
+
+
+def test_an_error_in_any_task_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        run(lambda task: 1 / task, range(-50, 50))

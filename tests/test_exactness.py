@@ -1,0 +1,80 @@
+"""The promised error bound, against the definitions in 400-digit arithmetic."""
+
+import zlib
+
+import numpy as np
+import pytest
+
+import fastsmooth as fs
+from tests.designs import DESIGNS
+from tests.oracle import assert_exact
+
+
+def hostile_case(name, rng, n, kernel):
+    """Data of the named design, with the bandwidth, y, weights and points drawn to make trouble."""
+    x, radius = DESIGNS[name](rng, n), fs.kernels.KERNELS[kernel].radius
+    spread = rng.choice([np.ptp(x), np.subtract(*np.percentile(x, [90, 10]))]) or 1.0
+    h = spread * 10 ** rng.uniform(-3, 0.5)
+    if rng.random() < 0.25:  # put rows on, or barely inside, other rows' edges
+        h = np.ptp(rng.choice(x, 2)) / radius * (1 + rng.choice([0, 1e-8, 1e-5, 1e-2])) or h
+    noise = rng.normal(size=n)
+    spiky = np.where(rng.random(n) < 2 / n, 1e15, noise)
+    y = rng.choice([noise, 1e9 + noise, np.sin(x / h), 1e6 * (x > np.median(x)) + 0.1, spiky])
+    weights = [None, None, 0.01 + rng.random(n), 10 ** rng.uniform(-15, 15, n)][rng.integers(4)]
+    at = rng.choice(x, n) + radius * h * rng.uniform(-1.1, 1.1, n) if rng.random() < 0.4 else None
+    return (x, y, float(h)), {"kernel": kernel, "weights": weights, "at": at}
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_engine_meets_the_bound(design, kernel, degree):
+    rng = np.random.default_rng(zlib.crc32(f"{design} {kernel} {degree}".encode()))
+    for n in 7, 60, 900:
+        data, options = hostile_case(design, rng, n, kernel)
+        assert_exact(*data, degree=degree, **options)
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_reference_meets_the_bound(design, degree):
+    rng = np.random.default_rng(zlib.crc32(f"{design} {degree}".encode()))
+    for kernel in "gaussian", "boxcar", "tricube":
+        data, options = hostile_case(design, rng, 40, kernel)
+        assert_exact(*data, degree=degree, smoother=fs.reference, **options)
+
+
+@pytest.mark.parametrize("distance", [7.9, 8.0, 8.1])
+def test_gaussian_is_cut_at_8h_beside_a_heavy_cluster(distance, degree):
+    rng = np.random.default_rng(1)
+    x = np.append(rng.uniform(-0.05, 0, 2000), [0, distance, distance + 0.3])
+    weights = np.where(x < 1, 1e9, 1.0)
+    assert_exact(x, rng.normal(size=len(x)), 1.0, degree=degree, weights=weights)
+
+
+def test_edges_that_cut_through_tight_clusters(kernel, degree):
+    rng = np.random.default_rng(2)
+    x = rng.integers(0, 4, 2400) + 1e-6 * rng.random(2400)
+    h = 1 / fs.kernels.KERNELS[kernel].radius
+    assert_exact(x, rng.normal(size=len(x)), h, degree=degree, kernel=kernel)
+
+
+def test_local_linear_is_the_closed_form(kernel):
+    rng = np.random.default_rng(3)
+    x, y, w, h = rng.random(3000), rng.normal(size=3000), rng.uniform(0.5, 2, 3000), 0.03
+    at = np.linspace(0, 1, 101)
+    d = x - at[:, None]
+    wk = w * fs.kernels.KERNELS[kernel](d / h)
+    s1, s2 = (wk * d).sum(axis=1, keepdims=True), (wk * d**2).sum(axis=1, keepdims=True)
+    b = wk * (s2 - d * s1)
+    expected = b @ y / b.sum(axis=1)
+    assert fs.loclin(x, y, h, at=at, kernel=kernel, weights=w) == pytest.approx(expected, abs=1e-10)
+
+
+@pytest.mark.parametrize(("name", "h", "rows"), [("boxcar", 0.04, 5), ("triangular", 0.01, 1)])
+def test_rounding_never_decides_who_is_in_a_window(name, h, rows):
+    leverage = fs.leverage(np.linspace(-10, 10, 2001), h, degree=0, kernel=name)
+    assert leverage[2:-2] == pytest.approx(1 / rows, rel=1e-12)
+
+
+def test_x_within_rounding_count_once(kernel):
+    x, y = [0.3, 0.1 + 0.2], [1.0, 3.0]
+    assert fs.loclin(x, y, 1.0, kernel=kernel) == pytest.approx([2, 2])
+    assert np.isnan(fs.locpoly(x, y, 1.0, deriv=1, kernel=kernel)).all()

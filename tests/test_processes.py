@@ -1,0 +1,175 @@
+"""Threads, forks, workers, interrupts and the compile cache."""
+
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+
+import fastsmooth as fs
+from fastsmooth._engine import threads
+
+PACKAGE = Path(fs.__file__).parent
+X = np.random.default_rng(0).random(400_000)
+PRELUDE = """
+import numpy as np, fastsmooth as fs
+x = np.random.default_rng(0).random(400_000)
+def line_is_kept(kernel="gaussian"):
+    return bool(np.abs(fs.loclin(x, x, 0.01, kernel=kernel) - x).max() < 1e-9)
+"""
+# The smallest use of compiled code, for the tests that must compile from nothing.
+SURVEY = "from fastsmooth._engine.survey import survey; print(survey(x).has_nan)"
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals or /dev/null")
+
+
+def start(script, root=PACKAGE.parent, **env):
+    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(script)]
+    inherited = {name: value for name, value in os.environ.items() if name not in env}
+    env = {**inherited, **{name: str(value) for name, value in env.items() if value}}
+    return subprocess.Popen(command, cwd=root, env=env, stdout=subprocess.PIPE, text=True)
+
+
+def output(process):
+    with process:
+        try:
+            printed = process.communicate(timeout=240)[0]
+        finally:
+            process.kill()
+    assert process.returncode == 0
+    return printed.strip()
+
+
+@pytest.fixture
+def installed(tmp_path):
+    """A folder holding a copy of the package that has never been compiled."""
+    shutil.copytree(PACKAGE, tmp_path / "fastsmooth", ignore=shutil.ignore_patterns("__pycache__"))
+    return tmp_path
+
+
+def test_eight_threads_at_once():
+    def fit(k):
+        return fs.loclin(X, np.sin(k * X), 0.01, kernel=["gaussian", "biweight"][k % 2])
+
+    with ThreadPoolExecutor(8) as pool:
+        assert np.array_equal(list(pool.map(fit, range(16))), list(map(fit, range(16))))
+
+
+def test_threads_limits_the_threads_and_restores_the_limit():
+    before = threads._limit.get()
+    with fs.threads(1):
+        assert set(threads.run(lambda _: threading.get_ident(), range(999))) == {
+            threading.get_ident()
+        }
+    assert threads._limit.get() == before
+
+
+def test_default_follows_numba_num_threads():
+    script = """
+        import threading
+        from fastsmooth._engine.threads import run
+        barrier = threading.Barrier(5, timeout=60)
+        print(len(set(run(lambda _: (barrier.wait(), threading.get_ident())[1], range(20)))))
+    """
+    assert output(start(script, NUMBA_NUM_THREADS=5)) == "5"
+
+
+@posix_only
+def test_fork_after_a_first_call():
+    script = """
+        import multiprocessing
+        assert line_is_kept()
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            print(pool.map(line_is_kept, ["gaussian", "boxcar"]))
+    """
+    assert output(start(script, PYTHONWARNINGS="ignore::DeprecationWarning")) == "[True, True]"
+
+
+def test_joblib_workers():
+    fits = joblib.Parallel(2)(joblib.delayed(fs.loclin)(X, X**2, h) for h in (0.01, 0.02))
+    assert np.array_equal(fits, [fs.loclin(X, X**2, h) for h in (0.01, 0.02)])
+
+
+def test_a_call_while_python_is_exiting():
+    assert (
+        output(
+            start("import atexit; line_is_kept(); atexit.register(lambda: print(line_is_kept()))")
+        )
+        == "True"
+    )
+
+
+@posix_only
+def test_ctrl_c_stops_a_call_and_the_next_one_works():
+    script = """
+        import os, signal
+        from fastsmooth._engine import in_order
+        long, sweep, started = np.arange(4e6), in_order.sweep, []
+        def interrupting(*args):
+            started.append(args)
+            if len(started) == 3:
+                os.kill(os.getpid(), signal.SIGINT)
+            return sweep(*args)
+        assert line_is_kept("tricube")
+        in_order.sweep = interrupting
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            fs.loclin(long, long, 50, kernel="tricube")
+        except KeyboardInterrupt:
+            in_order.sweep = sweep
+            print(line_is_kept("tricube"), sum(len(args[1]) for args in started) < len(long) / 2)
+    """
+    assert output(start(script, NUMBA_NUM_THREADS=2)) == "True True"
+
+
+def test_several_processes_compile_at_once(tmp_path):
+    processes = [start("print(line_is_kept())", NUMBA_CACHE_DIR=tmp_path) for _ in range(3)]
+    assert [output(process) for process in processes] == ["True"] * 3
+    log = output(start("assert line_is_kept()", NUMBA_CACHE_DIR=tmp_path, NUMBA_DEBUG_CACHE=1))
+    assert "data loaded" in log
+    assert "data saved" not in log
+    assert not list(tmp_path.rglob("sweep*")), "the call compiled more than it needed"
+
+
+@posix_only
+def test_no_writable_cache_folder(installed):
+    (installed / "fastsmooth/_engine/__pycache__").touch()  # a file, which stops even root
+    nowhere = {"HOME": os.devnull, "XDG_CACHE_HOME": None, "NUMBA_CACHE_DIR": None}
+    assert output(start(SURVEY, installed, **nowhere)) == "False"
+    assert not list(installed.rglob("*.nbi"))
+
+
+def test_an_upgrade_does_not_run_stale_code(installed):
+    assert output(start(SURVEY, installed, NUMBA_CACHE_DIR=None)) == "False"
+    callee = installed / "fastsmooth/_engine/simd.py"
+    callee.write_text(
+        callee.read_text("utf-8").replace("e.select(mask, chosen, other)", "other"), "utf-8"
+    )
+    assert output(start(SURVEY, installed, NUMBA_CACHE_DIR=None)) == "True"
+
+
+def test_import_loads_no_optional_library():
+    script = "import sys; print({'scipy.linalg', 'scipy.sparse', 'pandas', 'matplotlib'} & set(sys.modules))"
+    assert output(start(script)) == "set()"
+
+
+def test_no_access_is_out_of_bounds(tmp_path):
+    script = """
+        from tests.designs import DESIGNS
+        from tests.test_exactness import hostile_case
+        rng, fits = np.random.default_rng(0), 0
+        for design in DESIGNS:
+            for kernel in fs.kernels.KERNELS:
+                for n in 2, 9, 130, 1025, 9001:
+                    data, options = hostile_case(design, rng, n, kernel)
+                    fits += fs.locpoly(*data, degree=rng.integers(4), **options).size == n
+        print(fits == len(DESIGNS) * 35, line_is_kept())
+    """
+    root = Path(__file__).parents[1]
+    assert output(start(script, root, NUMBA_BOUNDSCHECK=1, NUMBA_CACHE_DIR=tmp_path)) == "True True"
