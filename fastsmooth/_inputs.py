@@ -17,6 +17,16 @@ from fastsmooth.kernels import KERNELS, Kernel
 _SMALLEST_H, _LARGEST_H = 1e-300, 1e300  # so that 1/h and the window's width are finite
 _WIDEST_WEIGHTS = 1e100  # the greatest ratio of positive weights; sums underflow beyond it
 
+# The binary exponents that the greatest weight and the greatest |y| may have for sums of their
+# products to stay in range. Beyond these they are rescaled.
+_WEIGHT_EXPONENTS, _Y_EXPONENTS = (-100, 100), (-300, 800)
+
+
+def _scale_into(size: float, exponents: tuple[int, int]) -> float:
+    """The power of two, nearest 1, that brings the exponent of `size` into the range."""
+    own = math.frexp(size)[1]
+    return math.ldexp(1.0, min(max(own, exponents[0]), exponents[1]) - own)
+
 
 def _as_column(array: Floats, name: str, rows: int | None = None) -> Floats:
     if array.ndim != 1:
@@ -50,7 +60,7 @@ class Checked(NamedTuple):
 
     usable: Flags | None  # the rows that take part; None if all do
     x: Survey
-    y_size: float  # the greatest |y|
+    y_scale: float  # what to multiply y by, if it would overflow or underflow
 
 
 class Data:
@@ -74,7 +84,9 @@ class Data:
         w = UNWEIGHTED if weights is None else _as_column(_floats(weights, "weights"), "weights", n)
         self.rows = Rows(column, _as_column(response, "y", n), w)
         self._y_columns = response.shape[1:]
-        self.heaviest, self._weight_holes = (1.0, False) if weights is None else _check_weights(w)
+        self.weight_scale, self._weight_holes = (
+            (1.0, False) if weights is None else _check_weights(w)
+        )
         self._checked: Checked | None = None
 
     def points(self, at: ArrayLike | None) -> tuple[Floats, tuple[int, ...]]:
@@ -101,12 +113,13 @@ class Data:
                         f"x, y and weights must leave a row to fit, but each of the {len(x)} rows "
                         "has a missing value or weight 0"
                     )
-            self._checked = Checked(usable, found_x, max(-found_y.low, found_y.high))
+            y_scale = _scale_into(max(-found_y.low, found_y.high), _Y_EXPONENTS)
+            self._checked = Checked(usable, found_x, y_scale)
         return self._checked
 
 
 def _check_weights(w: Floats) -> tuple[float, bool]:
-    """The greatest weight, and whether any is missing or 0."""
+    """What to multiply the weights by, and whether any is missing or 0."""
     found = _finite_survey(w, "weights")
     if found.low < 0:
         row = int((w < 0).argmax())
@@ -117,7 +130,7 @@ def _check_weights(w: Floats) -> tuple[float, bool]:
             f"positive weights must be within a factor of {_WIDEST_WEIGHTS:g}, got {lightest:g} "
             f"and {found.high:g}; set the negligible ones to 0"
         )
-    return found.high, found.has_nan or found.low == 0
+    return _scale_into(found.high, _WEIGHT_EXPONENTS), found.has_nan or found.low == 0
 
 
 def as_bandwidth(h: Any) -> float:

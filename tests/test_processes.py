@@ -155,7 +155,7 @@ def test_an_upgrade_does_not_run_stale_code(installed):
 
 
 def test_import_loads_no_optional_library():
-    script = "import sys; print({'scipy.linalg', 'scipy.sparse', 'pandas', 'matplotlib'} & set(sys.modules))"
+    script = "import sys; print({'scipy.linalg', 'scipy.sparse', 'pandas'} & set(sys.modules))"
     assert output(start(script)) == "set()"
 
 

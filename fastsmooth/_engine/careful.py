@@ -26,7 +26,9 @@ from fastsmooth._engine.lagrange_sums import (
 from fastsmooth._engine.problem import EPS, Rows, Target, Window
 from fastsmooth._engine.simd import (
     item,
+    lane,
     lane_numbers,
+    larger,
     load,
     put,
     root,
@@ -47,13 +49,14 @@ from fastsmooth._engine.solver import (
     solve,
 )
 from fastsmooth._engine.tree import PLACES, PROXIES, half_width, node_at
-from fastsmooth._engine.vector_type import LANES
+from fastsmooth._engine.vector_type import LANES, Vector
 from fastsmooth._engine.windows import BLOCK, first_from, new_edges, set_edges, supported_degree
 
 _GAUSSIAN_SPAN = 0.35  # the greatest |s|: 24 terms of exp(u·s) are then exact out to u = 8
 _POLYNOMIAL_SPAN = 0.5  # of the radius, which keeps a group's rows within two radii of its points
 _MOST_CHANGES = 1 << 13  # rows added and dropped in a group, so that their rounding is at most:
 _ROUNDING = 64 * EPS
+_USUAL_GROWTH = 16  # of a σ_a within a group, from the kernel's own change
 
 # A series costs about as much as summing afresh for this many points, and needs rows to share.
 _SERIES_POINTS, _SERIES_ROWS = 4, 12
@@ -123,6 +126,22 @@ def _rows_passed(edges: IndexTable, column: int) -> int:
     return count
 
 
+@inlined
+def _solve_batch(
+    system: OutFloats, degree: int, leverage: bool, starts: bool, first_noise: OutFloats
+) -> Vector:
+    """Returns the doubt. It is raised where rows have come to outweigh the basis's own by far."""
+    growth = splat(1.0)
+    for a in range(degree + 1):
+        noise = root(_ROUNDING * load(system, NOISE + a * LANES))
+        store(system, NOISE + a * LANES, noise)
+        if starts:
+            put(first_noise, a, lane(noise, 0))
+        growth = larger(growth, noise * (1 / (_USUAL_GROWTH * item(first_noise, a))))
+    solve(system, 1, GENERAL, degree, leverage)
+    return load(system, DOUBT) * growth
+
+
 @helper
 def _follow(
     sites: Rows,
@@ -137,7 +156,7 @@ def _follow(
     values: OutFloats,
 ) -> int:
     """Solve the group's first point, and as many after it as pass the guard. Returns the next."""
-    system = scratch(SYSTEM_SIZE, np.float64)
+    system, first_noise = scratch(SYSTEM_SIZE, np.float64), scratch(BASIS, np.float64)
     q, changes, limit = first, 0, math.inf
     while True:
         batch, batch_stop = q, q + min(LANES, q - first + 2)  # so that at most half is wasted
@@ -151,13 +170,11 @@ def _follow(
                 _move_edges(sites, edges, q + 1, passed, level, sums)
             set_lane(sums, item(points, q), target.deriv, system, q - batch)
             q += 1
-        for at in range(NOISE, NOISE + (sums.degree + 1) * LANES, LANES):
-            store(system, at, root(_ROUNDING * load(system, at)))
-        solve(system, 1, GENERAL, sums.degree, target.leverage)
+        doubt = _solve_batch(system, sums.degree, target.leverage, batch == first, first_noise)
         if batch == first:
-            limit = max(DOUBT_LIMIT, 2 * item(system, DOUBT))
+            limit = max(DOUBT_LIMIT, 2 * lane(doubt, 0))
         for k in range(batch, q):
-            if k > first and not item(system, DOUBT + k - batch) <= limit:
+            if k > first and not lane(doubt, k - batch) <= limit:
                 return k
             put(values, k, item(system, VALUE + k - batch) + (level if adds_level(target) else 0.0))
         if q < batch_stop:

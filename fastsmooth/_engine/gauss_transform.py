@@ -26,12 +26,14 @@ from fastsmooth._engine.gauss_tables import (
     SPREAD,
 )
 from fastsmooth._engine.power_sums import TERMS, raise_y
-from fastsmooth._engine.problem import Target
+from fastsmooth._engine.problem import EPS, Target
 from fastsmooth._engine.simd import (
     accumulate,
     every,
+    greatest,
     item,
     lane_numbers,
+    larger,
     load,
     magnitude,
     reverse,
@@ -194,13 +196,13 @@ def _is_close_enough(
 
 
 @inlined
-def _is_smooth(poles: Floats) -> bool:
-    """Whether the cells' polynomials can follow a positive function, given at the nodes."""
+def _is_smooth(values: Floats, floor: Vector) -> bool:
+    """Whether the cells' polynomials follow these values at the nodes, relative to `floor`."""
     error = splat(0.0)
     for node in range(NODES):
-        error += item(poles, node) * load(ROUGHNESS, node * LANES)
-    least = smaller(load(poles, 0), load(poles, LANES))
-    return bool(every(total(magnitude(error)) <= DOUBT_LIMIT * least))
+        error += item(values, node) * load(ROUGHNESS, node * LANES)
+    rounding = 8 * EPS * greatest(larger(load(values, 0), load(values, LANES)))
+    return bool(every(total(magnitude(error)) + rounding <= DOUBT_LIMIT * floor))
 
 
 @inlined
@@ -247,7 +249,13 @@ def _solve_panel(
             inverses += load(system, INVERSE + a * LANES)
         store(values, half * LANES, load(system, VALUE))
         store(poles, half * LANES, inverses)
-    if not (_is_smooth(poles) and abs(total(load(values, 0) + load(values, LANES))) < _HUGE):
+    if not _is_smooth(poles, smaller(load(poles, 0), load(poles, LANES))):
+        return False
+    # Between nodes, leverage can dip steeply at a cluster, but not below 1/Σ w K.
+    dip = smaller(load(systems, INVERSE), load(systems, SYSTEM_SIZE + INVERSE))
+    if target.leverage and not _is_smooth(values, dip):
+        return False
+    if not total(magnitude(load(values, 0)) + magnitude(load(values, LANES))) < _HUGE:
         return False
     _set_pieces(values, level if adds_level(target) else 0.0, pieces, first_cell)
     return True

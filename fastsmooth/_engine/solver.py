@@ -13,7 +13,7 @@ X − x, the estimate is (S_2 T_0 − S_1 T_1)/(S_0 S_2 − S_1²), the local li
 
 from fastsmooth._engine.compiled import Floats, OutFloats, helper, inlined
 from fastsmooth._engine.problem import Target
-from fastsmooth._engine.simd import larger, load, magnitude, root, splat, store
+from fastsmooth._engine.simd import larger, load, magnitude, root, smaller, splat, store
 from fastsmooth._engine.vector_type import LANES, Vector
 
 BASIS = 4  # functions at most, for degree 3
@@ -132,3 +132,20 @@ def error_ratio(system: Floats, target: Target, y_range: float) -> Vector:
     # Σ|ℓ_i| is about √(norm · d_0), less a factor √(unevenness · d_0) where the weight is lopsided.
     y_noise = load(system, NOISE) + larger(beta_noise / y_range, 0.0)
     return c_noise * y_noise * root(unevenness / norm)
+
+
+@inlined
+def lopsidedness(system: Floats, target: Target, reach: Vector, per_x: float) -> Vector:
+    """For a solved system in powers of t, about how far √(Σ w K · Σ ℓ²/(w K)) exceeds Σ|ℓ|.
+
+    The doubt is relative to the first and the promise to the second. They are alike unless light
+    rows have a say beside far heavier ones. `reach` is the |t| out to which rows have weight.
+    """
+    norm = spread = splat(0.0)
+    for a in range(target.degree * LANES, -1, -LANES):
+        inverse, probe = load(system, INVERSE + a), load(system, PROBE + a)
+        norm += probe * inverse * probe
+        spread = spread * reach * reach + inverse
+    for _ in range(target.deriv):  # Σ|ℓ| is at least 1, or about reach^−j for derivative j
+        norm *= (reach / per_x) * (reach / per_x)
+    return root(smaller(norm, spread) / load(system, INVERSE))

@@ -37,6 +37,7 @@ from fastsmooth._engine.simd import (
     load_part,
     magnitude,
     scratch,
+    smaller,
     splat,
     store,
     where,
@@ -52,6 +53,7 @@ from fastsmooth._engine.solver import (
     SYSTEM_SIZE,
     VALUE,
     adds_level,
+    lopsidedness,
     set_power_probe,
     solve,
 )
@@ -62,6 +64,7 @@ from fastsmooth._engine.windows import (
 
 # The relative rounding error of a sum of a few thousand rows. Longer ones add _DRIFT·√rows.
 _ROUNDING, _DRIFT = 6 * EPS, EPS / 32
+_LOPSIDED = 8  # the lopsidedness of an ordinary window at its worst, which _ROUNDING allows for
 
 _SYSTEMS_SIZE = BLOCK // LANES * SYSTEM_SIZE
 _POWERS_SIZE = (MOST_TERMS + 1) * LANES
@@ -149,15 +152,16 @@ def _set_gaussian_series(s: Vector, offset: Vector, count: int, series: OutFloat
 def _set_polynomial_series(
     block: Block, q: int, s: Vector, piece: int, series: OutFloats
 ) -> Vector:
-    """The c_k, for points s past the anchor. Returns Σ |c_k| extent^k."""
-    count, extent, bound = block.plan.series_terms, load(block.notes, _EXTENT + q), splat(0.0)
+    """The c_k, for points s past the anchor. Returns a bound on Σ |K's terms in s and t|."""
+    count, bound = block.plan.series_terms, splat(0.0)
+    reach = load(block.notes, _EXTENT + q) + magnitude(s)
     for k in range(count - 1, -1, -1):
         column = piece * TABLE_SIZE + k
         term = splat(item(block.tables, column + (count - 1 - k) * TABLE_WIDTH))
         for j in range(count - 2 - k, -1, -1):
             term = term * s + item(block.tables, column + j * TABLE_WIDTH)
         store(series, k * LANES, term)
-        bound = bound * extent + magnitude(term)
+        bound = bound * reach + abs(item(block.tables, column))
     return bound
 
 
@@ -220,10 +224,14 @@ def solve_block(block: Block, values: OutFloats) -> bool:
         store(scales, k * LANES, _set_system(block, k * LANES, systems[k * SYSTEM_SIZE :]))
     solve(systems, count, POWERS, block.target.degree, block.target.leverage)
     for k in range(count):
-        q, value = k * LANES, load(systems, k * SYSTEM_SIZE + VALUE)
+        q, system = k * LANES, systems[k * SYSTEM_SIZE :]
+        value, doubt = load(system, VALUE), load(system, DOUBT) * load(scales, q)
+        if not block.plan.counted:
+            reach = smaller(load(block.notes, _EXTENT + q), 1.0)
+            excess = lopsidedness(system, block.target, reach, block.plan.per_x)
+            doubt *= larger(1.0, excess * (1 / _LOPSIDED))
         if adds_level(block.target):
             value += load(block.notes, _LEVEL + q)
-        trusted = load(systems, k * SYSTEM_SIZE + DOUBT) * load(scales, q) <= DOUBT_LIMIT
-        store(values, q, where(trusted, value, math.nan))
+        store(values, q, where(doubt <= DOUBT_LIMIT, value, math.nan))
         missing += 0.0 * load_part(values, q, len(block.points), 0.0)
     return bool(every(missing <= 0.0))
