@@ -78,3 +78,24 @@ def test_x_within_rounding_count_once(kernel):
     x, y = [0.3, 0.1 + 0.2], [1.0, 3.0]
     assert fs.loclin(x, y, 1.0, kernel=kernel) == pytest.approx([2, 2])
     assert np.isnan(fs.locpoly(x, y, 1.0, deriv=1, kernel=kernel)).all()
+
+
+@pytest.mark.parametrize("weight", 10.0 ** np.arange(1, 7))
+def test_leverage_where_it_dips_at_a_heavy_row(weight):
+    for seed in range(30):
+        x = np.random.default_rng(seed).uniform(0, 3, 40)
+        weights = np.where(np.arange(40) == 0, 40 * weight, 1)
+        expected = fs.reference.leverage(x, 0.5, weights=weights)
+        assert fs.leverage(x, 0.5, weights=weights) == pytest.approx(expected, rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize("inside", [1e-3, 1e-4, 1e-5, 3e-6])
+def test_a_window_whose_rows_are_all_at_its_edge(inside):
+    x = 0.1 + inside * np.array([0, 0.3, 0.5])
+    assert_exact(x, np.array([0.0, 1, 3]), 1.0, degree=0, kernel="triweight", at=x[:1] - 1 + inside)
+
+
+@pytest.mark.parametrize("gap", [1e-7, 1e-9, 1e-11])
+def test_light_rows_beside_a_far_heavier_one(gap, kernel):
+    x, y = np.array([-0.2, gap / 7, gap]), np.array([0.3, 1.1, -0.7])
+    assert_exact(x, y, 1.0, degree=1, kernel=kernel, weights=np.array([1, 1, gap**-2]))
