@@ -181,13 +181,18 @@ def start_up():
             yield kernel, f"{n:,}", ms(warm), f"{warm / base:.2f}", ms(cold), f"{cold / base:.1f}"
 
 
+def on_threads(count, x, y, kernel):
+    with fs.threads(count):
+        fs.loclin(x, y, H, kernel=kernel)
+
+
 def thread_scaling():
     counts = [count for count in (1, 2, 4, 8, 16) if count <= (os.cpu_count() or 1)]
     for kernel, n, design in itertools.product(
         ("gaussian", "epanechnikov"), (MILLION, 10 * MILLION), ("sorted", "uniform")
     ):
         x, y = data(design, n)
-        calls = [fs.threads(count)(partial(fs.loclin, x, y, H, kernel=kernel)) for count in counts]
+        calls = [partial(on_threads, count, x, y, kernel) for count in counts]
         times = interleaved(*calls, rounds=9)
         yield (
             kernel,

@@ -50,4 +50,4 @@ def kernsmooth(x, y, h):
 def statsmodels(x, y, h):
     from statsmodels.nonparametric.kernel_regression import KernelReg
 
-    return KernelReg(y, x, "c", reg_type="ll", bw=[h]).fit()[0]
+    return KernelReg(y, x, "c", reg_type="ll", bw=[h], rng=0).fit()[0]

@@ -8,6 +8,7 @@ import numpy as np
 from fastsmooth._engine.compiled import Floats
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.sort import MOST_ROWS
+from fastsmooth._engine.survey import survey
 
 _HUGE_INTEGER = 2.0**49  # from here on, neighbouring integers are within rounding of each other
 
@@ -26,6 +27,11 @@ def _is_real(kind: type) -> bool:
     return issubclass(kind, (numbers.Number, np.bool_))
 
 
+def _is_huge(values: Floats) -> bool:
+    found = survey(values.ravel()) if values.size else None
+    return found is not None and max(-found.low, found.high) > _HUGE_INTEGER
+
+
 def as_real_array(values: Any, name: str) -> Any:
     """An array of real numbers in their own dtype, perhaps masked or holding None."""
     try:
@@ -34,6 +40,8 @@ def as_real_array(values: Any, name: str) -> Any:
         raise ValueError(
             f"{name} must be an array of numbers, got rows of unequal length"
         ) from None
+    if isinstance(values, (list, tuple)) and array.dtype == np.float64 and _is_huge(array):
+        array = np.array(values, dtype=object)  # a NaN among integers has made NumPy round them
     if array.size > MOST_ROWS:
         raise ValueError(f"{name} may hold at most {MOST_ROWS:,} values, got {array.size:,}")
     if array.dtype.kind == "O":
@@ -79,11 +87,19 @@ def as_floats(array: Any, name: str, origin: float = 0.0) -> Floats:
     return read_only(array if flags.c_contiguous and flags.aligned else array.copy())
 
 
-def integer_origin(array: Any, rounded: Floats) -> float:
-    """A typical value of integers that are too large for float64 to tell apart; otherwise 0."""
-    if array.dtype.kind not in "iuO":
+def has_huge_integers(array: Any, rounded: Floats) -> bool:
+    """Whether `rounded`, its plain conversion, may have lost the array's last digits."""
+    return array.dtype.kind in "iuO" and _is_huge(rounded)
+
+
+def integer_origin(array: Any) -> float:
+    """Their median or 0, whichever leaves more of a sample of these numbers exact in float64."""
+    sample = array[:: len(array) // 1000 + 1].tolist()
+    integers = sorted(int(value) for value in sample if isinstance(value, numbers.Integral))
+    if len(integers) < max(len(sample), 1):
         return 0.0
-    sample = rounded.ravel()[:: rounded.size // 1000 + 1]
-    sample = np.sort(sample[np.isfinite(sample)])
-    middle = sample.item(len(sample) // 2) if len(sample) else 0.0
-    return middle if abs(middle) > _HUGE_INTEGER else 0.0
+
+    def rounded(origin: float) -> int:
+        return sum(float(value - int(origin)) != value - int(origin) for value in integers)
+
+    return min(float(integers[len(integers) // 2]), 0.0, key=rounded)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastsmooth._engine.problem import Target
-from fastsmooth._inputs import Data, as_bandwidth, as_kernel, as_order
+from fastsmooth._inputs import Data, as_bandwidth, as_degree, as_deriv, as_kernel
 from fastsmooth._local_polynomial import estimate, leverages
 from fastsmooth.kernels import Kernel
 
@@ -58,8 +58,8 @@ def locpoly(
     >>> fs.locpoly(x, x**2, 0.1, degree=2, deriv=1, at=[0.5, 1.5, 9.0]).round(6)
     array([ 1.,  3., nan])
     """
-    degree = as_order(degree, "degree", 3)
-    target = Target(degree, as_order(deriv, "deriv", degree), False)
+    degree = as_degree(degree)
+    target = Target(degree, as_deriv(deriv, degree), False)
     h, kernel, data = as_bandwidth(h), as_kernel(kernel), Data(x, y, weights)
     points, shape = data.points(at)
     values = estimate(data, points, h, kernel, target)
@@ -125,5 +125,5 @@ def leverage(
     >>> fs.leverage([1, 2, 3, 9], 2.0, degree=0, kernel="boxcar").round(3)
     array([0.5  , 0.333, 0.5  , 1.   ])
     """
-    degree, h, kernel = as_order(degree, "degree", 3), as_bandwidth(h), as_kernel(kernel)
+    degree, h, kernel = as_degree(degree), as_bandwidth(h), as_kernel(kernel)
     return leverages(Data(x, x, weights), h, kernel, degree)  # any y with no new holes will do

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastsmooth._arrays import as_floats, as_real_array, integer_origin
+from fastsmooth._arrays import as_floats, as_real_array, has_huge_integers, integer_origin
 from fastsmooth._engine.compiled import Flags, Floats
 from fastsmooth._engine.problem import UNWEIGHTED, Rows
 from fastsmooth._engine.survey import Survey, survey
@@ -75,14 +75,16 @@ class Data:
     def __init__(self, x: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> None:
         given = as_real_array(x, "x")
         floats = as_floats(given, "x")
-        self._origin = integer_origin(given, floats)
-        column = _as_column(as_floats(given, "x", self._origin) if self._origin else floats, "x")
+        column = _as_column(floats, "x")
         n = len(column)
         if not n:
             raise ValueError("x must have at least one row, got none")
         response = floats if y is x else _floats(y, "y")
         w = UNWEIGHTED if weights is None else _as_column(_floats(weights, "weights"), "weights", n)
-        self.rows = Rows(column, _as_column(response, "y", n), w)
+        self.rows, self._origin = Rows(column, _as_column(response, "y", n), w), 0.0
+        if has_huge_integers(given, floats):
+            self._origin = integer_origin(np.asarray(given).reshape(-1)[self._usable()])
+            self.rows = self.rows._replace(x=as_floats(given, "x", self._origin).reshape(-1))
         self._y_columns = response.shape[1:]
         self.weight_scale, self._weight_holes = (
             (1.0, False) if weights is None else _check_weights(w)
@@ -99,18 +101,22 @@ class Data:
             _finite_survey(points, "at")
         return points, given.shape[:1] + self._y_columns
 
+    def _usable(self) -> Flags:
+        x, y, w = self.rows
+        return np.asarray((x == x) & (y == y) & (w > 0 if len(w) else True))
+
     def check(self) -> Checked:
         """Refuse infinite values and data with no usable row."""
         if self._checked is None:
-            x, y, w = self.rows
+            x, y, _ = self.rows
             found_x = _finite_survey(x, "x")
             found_y = found_x if y is x else _finite_survey(y, "y")
             usable = None
             if found_x.has_nan or found_y.has_nan or self._weight_holes:
-                usable = (x == x) & (y == y) & (w > 0 if len(w) else True)
+                usable = self._usable()
                 if not usable.any():
                     raise ValueError(
-                        f"x, y and weights must leave a row to fit, but each of the {len(x)} rows "
+                        f"the data must leave a row to fit, but each of the {len(x)} rows "
                         "has a missing value or weight 0"
                     )
             y_scale = _scale_into(max(-found_y.low, found_y.high), _Y_EXPONENTS)
@@ -135,9 +141,13 @@ def _check_weights(w: Floats) -> tuple[float, bool]:
 
 def as_bandwidth(h: Any) -> float:
     if type(h) is not float:
+        refusal = TypeError(f"h must be a positive number, got {reprlib.repr(h)}")
         if h is None or isinstance(h, (bool, np.bool_)):
-            raise TypeError(f"h must be a positive number, got {h}")
-        array = _floats(h, "h")
+            raise refusal
+        try:
+            array = _floats(h, "h")
+        except TypeError:
+            raise refusal from None
         if array.size != 1:
             raise ValueError(f"h must be a single number, got shape {array.shape}")
         h = array.item()
@@ -160,13 +170,22 @@ def as_kernel(kernel: Any) -> Kernel:
     )
 
 
-def as_order(value: Any, name: str, most: int) -> int:
-    """A degree or the order of a derivative."""
-    wanted = f"{name} must be a whole number from 0 to {most}"
+def _as_order(value: Any, name: str, most: int, why: str = "") -> int:
     try:
         order = operator.index(value)
     except TypeError:
-        raise TypeError(f"{wanted}, got {reprlib.repr(value)}") from None
-    if not 0 <= order <= most:
-        raise ValueError(f"{wanted}, got {order}")
+        order = None
+    if order is None or not 0 <= order <= most:
+        error = TypeError if order is None else ValueError
+        raise error(
+            f"{name} must be a whole number from 0 to {most}{why}, got {reprlib.repr(value)}"
+        )
     return order
+
+
+def as_degree(degree: Any) -> int:
+    return _as_order(degree, "degree", 3)
+
+
+def as_deriv(deriv: Any, degree: int) -> int:
+    return _as_order(deriv, "deriv", degree, " (the degree; raise that for higher derivatives)")

@@ -12,6 +12,8 @@ from fastsmooth._engine.problem import Target, Window
 from fastsmooth._inputs import Data
 from fastsmooth.kernels import Kernel, gaussian
 
+_ORDINARY_EXPONENT = 64  # of two, for a length in x
+
 
 def _window(h: float, kernel: Kernel) -> Window:
     return Window(h, kernel.radius * h, kernel is gaussian, *(kernel.exponents or (0, 0)))
@@ -33,9 +35,13 @@ def _by_sorting(
     if points is not data.rows.x or keep is not None:
         del ordered  # free its memory first
         ordered = order_points(points, wanted)
-    estimate_in_order(sites, ordered, window, target, out)
-    if y_scale != 1:
-        np.divide(out, y_scale, out=out, where=True if wanted is None else wanted)
+    # In extreme units of x, a derivative's intermediate steps would leave the range of floats.
+    unit = math.frexp(min(window.h, checked.x.high - checked.x.low) or 1.0)[1]
+    unit = unit if abs(unit) > _ORDINARY_EXPONENT else 0
+    estimate_in_order(sites, ordered, window, target._replace(unit=math.ldexp(1, unit)), out)
+    if exponent := -round(math.log2(y_scale)) - unit * target.deriv:
+        with np.errstate(over="ignore"):
+            np.ldexp(out, exponent, out=out, where=True if wanted is None else wanted)
 
 
 def _by_cells(
@@ -65,7 +71,9 @@ def _by_cells(
 
 def estimate(data: Data, points: Floats, h: float, kernel: Kernel, target: Target) -> OutFloats:
     """The target's value at each point; NaN where the point is missing or its window is empty."""
-    if kernel is gaussian and data.weight_scale == 1 and (cells := place_cells(data.rows.x, h)):
+    # The cells take w·y as it comes, and notice overflow but not underflow.
+    in_range = not len(data.rows.w) or data.weight_scale == data.check().y_scale == 1
+    if kernel is gaussian and in_range and (cells := place_cells(data.rows.x, h)):
         out = _by_cells(data, points, h, cells, target)
         if out is not None:
             return out
@@ -83,6 +91,6 @@ def leverages(data: Data, h: float, kernel: Kernel, degree: int) -> OutFloats:
     x, _, w = data.rows
     out = estimate(data, x, h, kernel, Target(degree, 0, True))
     if len(w):
-        out *= w * data.weight_scale
         out[~(w > 0) & (x == x)] = 0
+        np.multiply(out, w * data.weight_scale, out=out, where=w > 0)
     return out

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyfromroots
 from numpy.typing import ArrayLike, NDArray
 
-from fastsmooth._inputs import Data, as_bandwidth, as_kernel, as_order
+from fastsmooth._inputs import Data, as_bandwidth, as_degree, as_deriv, as_kernel
 from fastsmooth.kernels import Kernel
 
 __all__ = ["leverage", "loclin", "locpoly", "nadaraya_watson"]
@@ -62,17 +62,17 @@ def _smoother_row(
     would do in exact arithmetic. Lagrange polynomials on heavy, well-spread x also do in float64.
     """
     w = w / w.max() * _kernel_weights(x, point, h, kernel)
-    nodes, score = [], np.sqrt(w)
+    nodes, score, unit = [], np.sqrt(w), np.ptp(x) or np.float64(h)
     for _ in range(degree + 1):
         nodes.append(x[score.argmax()])
-        score = score / score.max() * (np.abs(x - nodes[-1]) / h)
+        score = score / score.max() * (np.abs(x - nodes[-1]) / unit)
     basis, at_point = np.ones((degree + 1, len(x))), np.ones(degree + 1)
     for a, node in enumerate(nodes):
         others = np.delete(nodes, a)
         for other in others:
             basis[a] *= (x - other) / (node - other)
-        taylor = polyfromroots((others - point) / h) / np.prod((node - others) / h)
-        at_point[a] = taylor[deriv] * math.factorial(deriv) / np.float64(h) ** deriv
+        taylor = polyfromroots((others - point) / unit) / np.prod((node - others) / unit)
+        at_point[a] = taylor[deriv] * math.factorial(deriv) / unit**deriv
     norms = np.sqrt(basis**2 @ w)
     basis, at_point = basis / norms[:, None], at_point / norms
     row: _Floats = np.linalg.solve((basis * w) @ basis.T, at_point) @ (basis * w)
@@ -98,8 +98,8 @@ def locpoly(
     weights: ArrayLike | None = None,
 ) -> Any:
     """Σ ℓ_i y_i at each point. See `fastsmooth.locpoly`."""
-    degree = as_order(degree, "degree", 3)
-    deriv, h, kernel = as_order(deriv, "deriv", degree), as_bandwidth(h), as_kernel(kernel)
+    degree = as_degree(degree)
+    deriv, h, kernel = as_deriv(deriv, degree), as_bandwidth(h), as_kernel(kernel)
     data = Data(x, y, weights)
     _, xs, ys, ws = _usable_rows(data)
     points, shape = data.points(at)
@@ -149,7 +149,7 @@ def leverage(
     weights: ArrayLike | None = None,
 ) -> _Floats:
     """ℓ_i(x_i) for each row. See `fastsmooth.leverage`."""
-    degree, h, kernel = as_order(degree, "degree", 3), as_bandwidth(h), as_kernel(kernel)
+    degree, h, kernel = as_degree(degree), as_bandwidth(h), as_kernel(kernel)
     data = Data(x, x, weights)
     usable, xs, _, ws = _usable_rows(data)
     values = np.where(np.isnan(data.rows.x), np.nan, 0.0)

@@ -88,6 +88,22 @@ def test_derivatives_above_the_supported_degree_are_nan(kernel):
 def test_a_vast_bandwidth_gives_the_global_polynomial(h, degree):
     expected = np.polynomial.Polynomial.fit(X, NOISE, degree)(X)
     assert fs.locpoly(X, NOISE, h, degree=degree) == pytest.approx(expected, rel=0, abs=1e-9)
+    naive = fs.reference.locpoly(X, NOISE, h, degree=degree, at=X[:5])
+    assert naive == pytest.approx(expected[:5], rel=0, abs=1e-9)
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+@pytest.mark.parametrize("h", [0.002, 0.2])
+def test_derivatives_in_extreme_units(sign, h, kernel):
+    x_unit, options = 2.0 ** (400 * sign), {"degree": 3, "deriv": 3, "kernel": kernel}
+    scaled = fs.locpoly(X * x_unit, NOISE * 2.0 ** (900 * sign), h * x_unit, **options)
+    expected = fs.locpoly(X, NOISE, h, **options) * 2.0 ** (-300 * sign)
+    assert scaled == pytest.approx(expected, rel=1e-7, abs=0, nan_ok=True)
+
+
+def test_tiny_y_with_tiny_weights(kernel):
+    fitted = fs.loclin(X, NOISE * 1e-300, 0.05, weights=np.full(len(X), 1e-29), kernel=kernel)
+    assert fitted * 1e300 == pytest.approx(fs.loclin(X, NOISE, 0.05, kernel=kernel), abs=1e-9)
 
 
 def test_a_vanishing_bandwidth_gives_y(kernel):

@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import threading
 
 import numpy as np
 import pytest
@@ -83,6 +84,11 @@ def test_each_compiled_function_has_one_signature():
     assert {len(entry.dispatcher.signatures) for entry in entries} == {1}
 
 
-def test_an_error_in_any_task_reaches_the_caller():
+@pytest.mark.parametrize("long", [False, True])
+def test_an_error_in_any_task_reaches_the_caller(long):
     with pytest.raises(ZeroDivisionError):
-        run(lambda task: 1 / task, range(-50, 50))
+        run(lambda task: 1 / task, range(-50, 50), long)
+
+
+def test_long_tasks_leave_the_caller_free():
+    assert threading.get_ident() not in run(lambda _: threading.get_ident(), range(99), long=True)

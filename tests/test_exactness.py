@@ -80,13 +80,11 @@ def test_x_within_rounding_count_once(kernel):
     assert np.isnan(fs.locpoly(x, y, 1.0, deriv=1, kernel=kernel)).all()
 
 
-@pytest.mark.parametrize("weight", 10.0 ** np.arange(1, 7))
-def test_leverage_where_it_dips_at_a_heavy_row(weight):
-    for seed in range(30):
-        x = np.random.default_rng(seed).uniform(0, 3, 40)
-        weights = np.where(np.arange(40) == 0, 40 * weight, 1)
-        expected = fs.reference.leverage(x, 0.5, weights=weights)
-        assert fs.leverage(x, 0.5, weights=weights) == pytest.approx(expected, rel=1e-9, abs=0)
+@pytest.mark.parametrize("h", [0.3, 0.6])
+def test_leverage_where_it_dips_steeply_between_nodes(h):
+    for seed in range(12):
+        x = np.random.default_rng(seed).lognormal(sigma=2, size=300)
+        assert fs.leverage(x, h) == pytest.approx(fs.reference.leverage(x, h), rel=1e-9, abs=0)
 
 
 @pytest.mark.parametrize("inside", [1e-3, 1e-4, 1e-5, 3e-6])

@@ -73,6 +73,27 @@ def test_huge_integers_keep_their_last_digits(dtype, origin, kernel):
     assert fs.loclin(x, Y, 3, at=x[5], kernel=kernel) == pytest.approx(expected[5], abs=1e-9)
 
 
+NANOSECONDS = [1_700_000_000_000_000_000 + i for i in (1, 2, 3, 4, 5)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "others", "other_y"),
+    [
+        ([1, 2, 3, 4, 5], [17 * 10**17] * 9, 0),
+        ([1.0, 2.0, 3.0, 4.0, 5.0], [None, *np.arange(1, 9) * 1e20], 0),
+        ([1, 2, 3, 4, 5], [-(2**63) + 1] * 9, np.nan),
+        (NANOSECONDS, [0] * 9, np.nan),
+        (NANOSECONDS, [0], 0),
+        (NANOSECONDS, [np.nan], 0),
+    ],
+)
+def test_distant_rows_cost_integers_no_digits(rows, others, other_y):
+    expected = fs.loclin([1, 2, 3, 4, 5], Y[:5], 1)
+    x, y = rows + others, [*Y[:5], *[other_y] * len(others)]
+    assert fs.loclin(x, y, 1)[:5] == pytest.approx(expected, abs=1e-9)
+    assert fs.loclin(x, y, 1, at=[*rows, np.nan])[:5] == pytest.approx(expected, abs=1e-9)
+
+
 @pytest.mark.parametrize("order", [np.argsort(X), np.arange(100)], ids=["sorted", "shuffled"])
 def test_inputs_are_never_changed(order, kernel):
     arrays = [X[order] // 2, Y[order] * 1e300, W[order] * 1e-200]
@@ -157,13 +178,13 @@ MISTAKES = [
     ],
     ({"h": 1e-310}, ValueError, "h must be between 1e-300 and 1e\\+300"),
     ({"h": None}, TypeError, "h must be a positive number, got None"),
-    ({"h": "1"}, TypeError, "h must hold real numbers, got text"),
+    ({"h": "1"}, TypeError, "h must be a positive number, got '1'"),
     ({"h": [1, 2]}, ValueError, "h must be a single number"),
     ({"kernel": "normal"}, ValueError, "kernel must be one of 'gaussian', .* got 'normal'"),
     ({"kernel": ["gaussian"]}, TypeError, "kernel must be one of"),
     ({"degree": 4}, ValueError, "degree must be a whole number from 0 to 3, got 4"),
     ({"degree": 1.5}, TypeError, "degree must be a whole number"),
-    ({"deriv": 2}, ValueError, "deriv must be a whole number from 0 to 1, got 2"),
+    ({"deriv": 2}, ValueError, "deriv must be a whole number from 0 to 1 .the degree.*, got 2"),
 ]
 
 
@@ -185,5 +206,5 @@ def test_one_infinity_among_many_rows_is_found(order, column, row, kernel):
 
 @pytest.mark.parametrize(("n", "error"), [(0, ValueError), (1.5, TypeError), (None, TypeError)])
 def test_a_bad_thread_count(n, error):
-    with pytest.raises(error, match="n must be"), fs.threads(n):
-        pass
+    with pytest.raises(error, match="n must be"):
+        fs.threads(n)

@@ -168,7 +168,7 @@ def _follow(
                 if passed > work or changes > _MOST_CHANGES or degree != sums.degree:
                     break
                 _move_edges(sites, edges, q + 1, passed, level, sums)
-            set_lane(sums, item(points, q), target.deriv, system, q - batch)
+            set_lane(sums, item(points, q), target, system, q - batch)
             q += 1
         doubt = _solve_batch(system, sums.degree, target.leverage, batch == first, first_noise)
         if batch == first:

@@ -233,7 +233,7 @@ def _solve_panel(
         store(systems, NOISE + a * LANES, noise)
         store(systems, SYSTEM_SIZE + NOISE + a * LANES, noise)
     for half in range(2):
-        set_power_probe(systems[half * SYSTEM_SIZE :], splat(0.0), per_x, target.deriv)
+        set_power_probe(systems[half * SYSTEM_SIZE :], splat(0.0), per_x, target)
     _read(grid, g, target.degree, level, systems)
     solve(systems, 2, POWERS, target.degree, target.leverage)
     for half in range(2):

@@ -14,7 +14,7 @@ from fastsmooth._engine.sites import merge_ties
 from fastsmooth._engine.sort import Deal, sort_rows, undeal
 from fastsmooth._engine.survey import Survey, survey
 from fastsmooth._engine.sweep import sweep
-from fastsmooth._engine.threads import run, spans
+from fastsmooth._engine.threads import LONG_ROWS, run, spans
 from fastsmooth._engine.tree import NO_TREE, build_tree
 
 _TASK_POINTS = 1 << 15  # about half a millisecond of sweeping
@@ -85,7 +85,8 @@ def _estimate(sites: Rows, points: Points, window: Window, target: Target, out: 
         to = out[span] if in_place else out
         return sweep(sites, points.x[span], points.order[span], window, target, to, doubted[span])
 
-    longest = max(run(sweep_span, _tasks(sites.x, points.x, window.radius)))
+    tasks = _tasks(sites.x, points.x, window.radius)
+    longest = max(run(sweep_span, tasks, long=max(len(sites.x), len(points.x)) > LONG_ROWS))
     if not longest:
         return
     tree = build_tree(sites) if longest > DIRECT_ROWS else NO_TREE

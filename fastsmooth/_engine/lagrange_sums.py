@@ -12,7 +12,7 @@ import numpy as np
 
 from fastsmooth._engine.compiled import Floats, OutFloats, helper, inlined
 from fastsmooth._engine.expansions import INVERSE_FACTORIALS, TABLE_SIZE, TABLE_WIDTH, exp
-from fastsmooth._engine.problem import Window
+from fastsmooth._engine.problem import Target, Window
 from fastsmooth._engine.simd import (
     accumulate,
     item,
@@ -166,7 +166,7 @@ def queue(
 
 
 @inlined
-def _probe(sums: Expansion, point: float, deriv: int) -> Vector:
+def _probe(sums: Expansion, point: float, target: Target) -> Vector:
     """Lane a is L_a, or a derivative of it, by the product rule."""
     d0, d1, d2, d3 = splat(1.0), splat(0.0), splat(0.0), splat(0.0)
     for b in range(sums.degree + 1):
@@ -174,13 +174,14 @@ def _probe(sums: Expansion, point: float, deriv: int) -> Vector:
         f = where(
             magnitude(lane_numbers() - b) < 0.5, 1.0, (point - item(sums.space, _ZEROS + b)) * slope
         )
+        slope *= target.unit
         d0, d1, d2, d3 = (
             d0 * f,
             d1 * f + d0 * slope,
             d2 * f + 2 * d1 * slope,
             d3 * f + 3 * d2 * slope,
         )
-    return (d0, d1, d2, d3)[deriv]
+    return (d0, d1, d2, d3)[target.deriv]
 
 
 @inlined
@@ -195,7 +196,7 @@ def _summed(sums: Expansion, entry: int, weights: Floats) -> float:
 
 
 @inlined
-def set_lane(sums: Expansion, point: float, deriv: int, system: OutFloats, k: int) -> None:
+def set_lane(sums: Expansion, point: float, target: Target, system: OutFloats, k: int) -> None:
     """Set lane k of the system for a point. Its noise is the sum of the sizes of G_aa's terms."""
     weights, gaussian = scratch(_WEIGHTS_SIZE, np.float64), sums.window.gaussian
     sizes = scratch(_WEIGHTS_SIZE, np.float64)
@@ -208,7 +209,7 @@ def set_lane(sums: Expansion, point: float, deriv: int, system: OutFloats, k: in
             terms *= (s * s * s * s) * (s * s * s * s)
     for at in range(0, _WEIGHTS_SIZE, LANES):
         store(sizes, at, magnitude(load(weights, at)))
-    probe = _probe(sums, point, deriv)
+    probe = _probe(sums, point, target)
     for a in range(sums.degree + 1):
         put(system, PROBE + a * LANES + k, lane(probe, a))
         put(system, RESPONSE + a * LANES + k, _summed(sums, RESPONSE + a * LANES, weights))

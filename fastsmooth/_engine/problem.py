@@ -46,8 +46,12 @@ class Window(NamedTuple):
 
 
 class Target(NamedTuple):
-    """Derivative `deriv` of the local polynomial, or else the leverage of a unit weight."""
+    """Derivative `deriv` of the local polynomial, or else the leverage of a unit weight.
+
+    The derivative is with respect to x/unit.
+    """
 
     degree: int
     deriv: int
     leverage: bool
+    unit: float = 1.0

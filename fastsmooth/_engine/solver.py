@@ -56,11 +56,12 @@ def adds_level(target: Target) -> bool:
 
 
 @inlined
-def set_power_probe(system: OutFloats, t: Vector, per_x: float, deriv: int) -> None:
+def set_power_probe(system: OutFloats, t: Vector, per_x: float, target: Target) -> None:
     """The probe of the basis t^a at the point t, where `per_x` is dt/dx."""
     e0, e1, e2, e3 = splat(1.0), t, t * t, t * t * t
-    for _ in range(deriv):  # (t^a)' = a t^(a − 1)
-        e0, e1, e2, e3 = splat(0.0), per_x * e0, 2 * per_x * e1, 3 * per_x * e2
+    rate = per_x * target.unit
+    for _ in range(target.deriv):  # (t^a)' = a t^(a − 1)
+        e0, e1, e2, e3 = splat(0.0), rate * e0, 2 * rate * e1, 3 * rate * e2
     store(system, PROBE, e0)
     store(system, PROBE + LANES, e1)
     store(system, PROBE + 2 * LANES, e2)
@@ -146,6 +147,7 @@ def lopsidedness(system: Floats, target: Target, reach: Vector, per_x: float) ->
         inverse, probe = load(system, INVERSE + a), load(system, PROBE + a)
         norm += probe * inverse * probe
         spread = spread * reach * reach + inverse
-    for _ in range(target.deriv):  # Σ|ℓ| is at least 1, or about reach^−j for derivative j
-        norm *= (reach / per_x) * (reach / per_x)
+    length = reach * (1 / (per_x * target.unit))
+    for _ in range(target.deriv):  # Σ|ℓ| is at least 1, or about length^−j for derivative j
+        norm *= length * length
     return root(smaller(norm, spread) / load(system, INVERSE))

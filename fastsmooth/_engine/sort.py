@@ -32,7 +32,7 @@ from fastsmooth._engine.simd import (
     smaller,
     store_indices,
 )
-from fastsmooth._engine.threads import STREAM_ROWS, run, spans
+from fastsmooth._engine.threads import LONG_ROWS, STREAM_ROWS, run, spans
 from fastsmooth._engine.vector_type import LANES
 from fastsmooth._engine.windows import first_from
 
@@ -197,6 +197,6 @@ def sort_rows(rows: Rows, keep: Flags | None) -> Sorted:
     def sort_batch(batch: slice) -> None:
         sort_buckets(x, y, w, order, bounds[batch.start : batch.stop + 1])
 
-    run(deal_part, range(len(deal.parts)))
+    run(deal_part, range(len(deal.parts)), long=size > LONG_ROWS)
     run(sort_batch, spans(count, 4))
     return Sorted(x, y, w, order, deal)

@@ -208,7 +208,7 @@ def _set_system(block: Block, q: int, system: OutFloats) -> Vector:
         else:
             scale = larger(_set_polynomial_series(block, q, s, piece, series), scale)
         _add_local_sums(block, q, piece, series, system)
-    set_power_probe(system, s, plan.per_x, block.target.deriv)
+    set_power_probe(system, s, plan.per_x, block.target)
     for a in range(BASIS):
         if a <= block.target.degree:
             store(system, NOISE + a * LANES, load(notes, _SIGMA + a * _KEPT + q))

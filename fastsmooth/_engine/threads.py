@@ -10,7 +10,7 @@ import operator
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -18,6 +18,8 @@ import numba
 
 # Rows in a task that takes a nanosecond or so per row: enough to repay waking a thread.
 STREAM_ROWS = 1 << 17
+# Rows from which a single task of the sort or the sweep can take a good part of a second.
+LONG_ROWS = 1 << 24
 
 _CORES: int = numba.config.NUMBA_NUM_THREADS
 _limit: ContextVar[int] = ContextVar("fastsmooth_threads", default=_CORES)
@@ -27,7 +29,15 @@ Result = TypeVar("Result")
 
 
 @contextlib.contextmanager
-def threads(n: int) -> Iterator[None]:
+def _limited(count: int) -> Iterator[None]:
+    token = _limit.set(count)
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+def threads(n: int) -> contextlib.AbstractContextManager[None]:
     """Use at most `n` threads for the calls that this thread makes inside the block.
 
     The default, and the most that is ever used, is ``NUMBA_NUM_THREADS`` if that is set, and
@@ -44,11 +54,7 @@ def threads(n: int) -> Iterator[None]:
         raise TypeError(f"n must be a whole number of threads, got {n!r}") from None
     if count < 1:
         raise ValueError(f"n must be at least 1 thread, got {n!r}")
-    token = _limit.set(min(count, _CORES))
-    try:
-        yield
-    finally:
-        _limit.reset(token)
+    return _limited(min(count, _CORES))
 
 
 @functools.cache
@@ -66,9 +72,14 @@ def spans(count: int, most: int) -> list[slice]:
     return [slice(count * i // parts, count * (i + 1) // parts) for i in range(parts)]
 
 
-def run(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
-    """[function(task) for task in tasks], shared between this thread and the pool."""
-    helpers = min(_limit.get(), len(tasks)) - 1
+def run(
+    function: Callable[[Task], Result], tasks: Sequence[Task], long: bool = False
+) -> list[Result]:
+    """[function(task) for task in tasks], shared between this thread and the pool.
+
+    `long` tasks are all left to the pool, so that this thread can answer Ctrl-C at once.
+    """
+    helpers = min(_limit.get(), len(tasks)) - (not long)
     if helpers <= 0:
         return [function(task) for task in tasks]
     waiting = deque(enumerate(tasks))
@@ -87,6 +98,8 @@ def run(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Resul
         with contextlib.suppress(RuntimeError):  # the pool refuses work once Python is exiting
             for _ in range(helpers):
                 futures.append(_pool().submit(work))
+        if long:
+            wait(futures)
         work()
     finally:
         waiting.clear()  # after Ctrl-C, helpers stop at the end of their task
