@@ -111,7 +111,7 @@ def _sweep(
     doubted: Flags,
 ) -> int:
     slabs, totals = scratch(_SLABS_SIZE, np.float64), scratch(_BOTH_TOTALS, np.float64)
-    notes, values = scratch(NOTES_SIZE, np.float64), scratch(BLOCK, np.float64)
+    notes, spare = scratch(NOTES_SIZE, np.float64), scratch(BLOCK, np.float64)
     frame = Frame(0.0, 0.0, 0.0, 0.0, False, False, 0)
     longest = cell_stop = first_row = 0
     for first in range(0, len(points), BLOCK):
@@ -134,12 +134,13 @@ def _sweep(
                 slide(rows, frame, left, right, lefts, rights, totals[piece * TOTALS_SIZE :], slab)
             take_notes(block, q, stop, frame, rows.x[first_row : edges[-1, stop]], totals)
             q = stop
+        values = spare if len(order) else out[first : first + size]
         fewest_rows = edges[-1, 1] - edges[0, size]
         if not solve_block(block, values) or fewest_rows <= MOST_TIED * target.degree:
             marks = doubted[first : first + size]
             longest = max(longest, _mark_doubts(rows.x, edges, target.degree, values, marks))
-        for k in range(size):
-            put(out, item(order, first + k) if len(order) else first + k, item(values, k))
+        for k in range(size if len(order) else 0):
+            put(out, item(order, first + k), item(values, k))
         for edge in range(len(edges)):
             edges[edge, 0] = edges[edge, size]
     return longest

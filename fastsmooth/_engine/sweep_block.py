@@ -40,6 +40,7 @@ from fastsmooth._engine.simd import (
     smaller,
     splat,
     store,
+    store_part,
     where,
 )
 from fastsmooth._engine.solver import (
@@ -66,7 +67,8 @@ from fastsmooth._engine.windows import (
 _ROUNDING, _DRIFT = 6 * EPS, EPS / 32
 _LOPSIDED = 8  # the lopsidedness of an ordinary window at its worst, which _ROUNDING allows for
 
-_SYSTEMS_SIZE = BLOCK // LANES * SYSTEM_SIZE
+_BATCH = 32  # points solved together: enough for divisions to overlap, and few enough for the cache
+_SYSTEMS_SIZE = _BATCH // LANES * SYSTEM_SIZE
 _POWERS_SIZE = (MOST_TERMS + 1) * LANES
 
 # Notes on each point of a block: its frame, the greatest |t|, and the σ_a.
@@ -215,23 +217,32 @@ def _set_system(block: Block, q: int, system: OutFloats) -> Vector:
     return scale
 
 
+@inlined
+def _trusted_value(block: Block, q: int, system: Floats, scale: Vector) -> Vector:
+    value, doubt = load(system, VALUE), load(system, DOUBT) * scale
+    if not block.plan.counted:
+        reach = smaller(load(block.notes, _EXTENT + q), 1.0)
+        excess = lopsidedness(system, block.target, reach, block.plan.per_x)
+        doubt *= larger(1.0, excess * (1 / _LOPSIDED))
+    if adds_level(block.target):
+        value += load(block.notes, _LEVEL + q)
+    return where(doubt <= DOUBT_LIMIT, value, math.nan)
+
+
 @helper
 def solve_block(block: Block, values: OutFloats) -> bool:
     """Set the values, with NaN for those in doubt. Returns whether none is."""
-    systems, scales = scratch(_SYSTEMS_SIZE, np.float64), scratch(BLOCK, np.float64)
-    missing, count = splat(0.0), (len(block.points) + LANES - 1) // LANES
-    for k in range(count):
-        store(scales, k * LANES, _set_system(block, k * LANES, systems[k * SYSTEM_SIZE :]))
-    solve(systems, count, POWERS, block.target.degree, block.target.leverage)
-    for k in range(count):
-        q, system = k * LANES, systems[k * SYSTEM_SIZE :]
-        value, doubt = load(system, VALUE), load(system, DOUBT) * load(scales, q)
-        if not block.plan.counted:
-            reach = smaller(load(block.notes, _EXTENT + q), 1.0)
-            excess = lopsidedness(system, block.target, reach, block.plan.per_x)
-            doubt *= larger(1.0, excess * (1 / _LOPSIDED))
-        if adds_level(block.target):
-            value += load(block.notes, _LEVEL + q)
-        store(values, q, where(doubt <= DOUBT_LIMIT, value, math.nan))
-        missing += 0.0 * load_part(values, q, len(block.points), 0.0)
+    systems, scales = scratch(_SYSTEMS_SIZE, np.float64), scratch(_BATCH, np.float64)
+    missing, size = splat(0.0), len(block.points)
+    for first in range(0, size, _BATCH):
+        count = (min(_BATCH, size - first) + LANES - 1) // LANES
+        for k in range(count):
+            scale = _set_system(block, first + k * LANES, systems[k * SYSTEM_SIZE :])
+            store(scales, k * LANES, scale)
+        solve(systems, count, POWERS, block.target.degree, block.target.leverage)
+        for k in range(count):
+            q, system = first + k * LANES, systems[k * SYSTEM_SIZE :]
+            value = _trusted_value(block, q, system, load(scales, k * LANES))
+            store_part(values, q, size, value)
+            missing += 0.0 * load_part(values, q, size, 0.0)
     return bool(every(missing <= 0.0))
