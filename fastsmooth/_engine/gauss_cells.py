@@ -32,6 +32,7 @@ from fastsmooth._engine.simd import (
     load_part,
     magnitude,
     nearest,
+    prefetch,
     scratch,
     smaller,
     splat,
@@ -132,6 +133,8 @@ def _add_run(rows: Rows, start: int, cells: Cells, sums: OutFloats, levels: OutF
         return 0
     count, most = 0, min(STRETCH, len(rows.x) - start)
     while count + LANES <= most:
+        prefetch(rows.x, start + count + STRETCH)  # to arrive while this stretch is being summed
+        prefetch(rows.y, start + count + STRETCH)
         t = offset_in(load(rows.x, start + count), splat(cell), cells)
         w = load(rows.w, start + count) if len(rows.w) else splat(1.0)
         wy = w * (load(rows.y, start + count) - level)
@@ -155,6 +158,8 @@ def _add_scattered(
     ts, ws = scratch(_BLOCK, np.float64), scratch(_BLOCK, np.float64)
     skipped = splat(0.0)
     for i in range(start, stop, LANES):
+        prefetch(rows.x, i + STRETCH)
+        prefetch(rows.y, i + STRETCH)
         x, y = load_part(rows.x, i, stop, math.nan), load_part(rows.y, i, stop, 0.0)
         w = load_part(rows.w, i, stop, 0.0) if len(rows.w) else splat(1.0)
         cell = cell_of(x, cells)

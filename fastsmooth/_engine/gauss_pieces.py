@@ -18,6 +18,7 @@ from fastsmooth._engine.simd import (
     load_broadcast,
     load_indexed_columns,
     load_part,
+    prefetch,
     scratch,
     smaller,
     splat,
@@ -50,6 +51,8 @@ def _evaluate(points: Floats, cells: Cells, pieces: Floats, values: OutFloats) -
         stop, first = min(start + _BLOCK, len(points)), item(points, start)
         low = high = cell_of(splat(first), cells)
         for i in range(start, stop, LANES):
+            prefetch(points, i + 4 * _BLOCK)
+            prefetch(values, i + 4 * _BLOCK)
             x = load_part(points, i, stop, first)
             cell = cell_of(x, cells)
             low, high = smaller(cell, low), larger(cell, high)

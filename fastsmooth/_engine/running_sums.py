@@ -14,6 +14,7 @@ from fastsmooth._engine.simd import (
     lane_numbers,
     load,
     load_part,
+    prefetch,
     scratch,
     splat,
     store,
@@ -50,6 +51,8 @@ class Frame(NamedTuple):
 @helper
 def _stage_rows(rows: Rows, start: int, stop: int, frame: Frame, stage: OutFloats) -> None:
     for i in range(start, stop, LANES):
+        prefetch(rows.x, i + STRETCH)
+        prefetch(rows.y, i + STRETCH)
         x = load_part(rows.x, i, stop, frame.anchor)
         t, y = (
             (x - frame.anchor) * frame.per_x,
