@@ -126,13 +126,15 @@ def _sweep(
                 first_row, cell = edges[0, q + 1], points[first + q : cell_stop]
                 frame = _open_cell(rows, cell, first_row, window.radius, plan, totals)
             stop = min(cell_stop - first, size)
-            for piece in range(len(edges) - 1):
+            added = rows.x[first_row : edges[-1, stop]]
+            hopeless = len(added) <= target.degree and first + stop == cell_stop
+            for piece in range(0 if hopeless else len(edges) - 1):
                 lefts, rights = edges[piece, q + 1 : stop + 1], edges[piece + 1, q + 1 : stop + 1]
                 left = edges[piece, q + opens]
                 right = left if opens else edges[piece + 1, q]
                 slab = slabs[piece * plan.quartets * SLAB + q * LANES :]
                 slide(rows, frame, left, right, lefts, rights, totals[piece * TOTALS_SIZE :], slab)
-            take_notes(block, q, stop, frame, rows.x[first_row : edges[-1, stop]], totals)
+            take_notes(block, q, stop, frame, added, totals)
             q = stop
         values = spare if len(order) else out[first : first + size]
         fewest_rows = edges[-1, 1] - edges[0, size]

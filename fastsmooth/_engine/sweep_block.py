@@ -135,7 +135,9 @@ def take_notes(
         store(notes, _LEVEL + q, frame.level)
         store(notes, _EXTENT + q, extent)
     for a in range(block.target.degree + 1):
-        sigma = math.sqrt(_variance(totals, len(added), a, s * per_x, extent, block.plan))
+        sigma = math.nan  # too few rows for the degree: the sums may not even have been formed
+        if len(added) > block.target.degree:
+            sigma = math.sqrt(_variance(totals, len(added), a, s * per_x, extent, block.plan))
         for q in range(start, stop, LANES):
             store(notes, _SIGMA + a * _KEPT + q, sigma)
 
