@@ -1,6 +1,6 @@
 """Measure fastsmooth against its peers and its targets, and print the tables as Markdown.
 
-python benchmarks/compare.py               everything, in about ten minutes
+python benchmarks/compare.py               everything, in about twelve minutes
 python benchmarks/compare.py main memory   only these sections
 """
 
