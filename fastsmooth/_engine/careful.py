@@ -23,7 +23,7 @@ from fastsmooth._engine.lagrange_sums import (
     queue,
     set_lane,
 )
-from fastsmooth._engine.problem import EPS, Rows, Target, Window
+from fastsmooth._engine.problem import EPS, Rows, Target, Window, weight_of
 from fastsmooth._engine.simd import (
     item,
     lane,
@@ -67,7 +67,7 @@ def _queue_row(
     sites: Rows, i: int, sign: float, side: float, level: float, sums: Expansion, waiting: int
 ) -> int:
     """Add or drop row i on side −1 or 1 of the kernel, or with side 0 on the side where it lies."""
-    x, w = item(sites.x, i), sign * (item(sites.w, i) if len(sites.w) else 1.0)
+    x, w = item(sites.x, i), sign * weight_of(sites, i)
     side = side if side else math.copysign(1.0, x - sums.point)
     return queue(sums, waiting, x, 0.0, side, w, w * (item(sites.y, i) - level))
 
@@ -89,10 +89,8 @@ def _add_cover(
             waiting = _queue_row(sites, start, 1.0, 0.0, level, sums, waiting)
             continue
         x, at, shift = item(sites.x, start), node_at(start, size), item(sites.y, start) - level
-        width, side = (
-            2 * half_width(sites.x, start, size),
-            math.copysign(1.0, item(cover.places, i) - sums.point),
-        )
+        width = 2 * half_width(sites.x, start, size)
+        side = math.copysign(1.0, item(cover.places, i) - sums.point)
         for k in range(PROXIES):
             w, wy = item(tree, at + k), item(tree, at + PROXIES + k)
             waiting = queue(sums, waiting, x, item(PLACES, k) * width, side, w, wy + w * shift)
@@ -217,15 +215,11 @@ def _solve_from(
 ) -> int:
     """Solve from point q on. Returns where it stopped: early, if the cover is too small."""
     space, picks = scratch(SPACE_SIZE, np.float64), scratch(BASIS, np.int64)
-    for block in range(0, len(points) if q == 0 else 0, BLOCK):
+    for block in range(0, len(points), BLOCK):
         set_edges(sites.x, points[block : block + BLOCK], window, edges, block + 1)
     while q < len(points):
-        point, start, kink, stop = (
-            item(points, q),
-            edges[0, q + 1],
-            edges[1, q + 1],
-            edges[-1, q + 1],
-        )
+        point = item(points, q)
+        start, kink, stop = edges[0, q + 1], edges[1, q + 1], edges[-1, q + 1]
         degree = supported_degree(sites.x, start, stop, target.degree)
         if degree < target.deriv:
             put(values, q, math.nan)

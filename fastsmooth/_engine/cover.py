@@ -12,7 +12,7 @@ import numpy as np
 
 from fastsmooth._engine.compiled import Floats, Indices, OutFloats, helper, inlined
 from fastsmooth._engine.expansions import exp
-from fastsmooth._engine.problem import Rows, Window
+from fastsmooth._engine.problem import Rows, Window, weight_of
 from fastsmooth._engine.simd import (
     greatest,
     item,
@@ -100,7 +100,7 @@ def _place(
         if item(cover.masses, i) < 0:
             start, size = item(cover.starts, i), item(cover.sizes, i)
             if size == 1:
-                mass = item(sites.w, start) if len(sites.w) else 1.0
+                mass = weight_of(sites, start)
             elif _kernel_is_even(sites.x, start, size, point, window):
                 mass = total(
                     load(tree, node_at(start, size)) + load(tree, node_at(start, size) + LANES)
@@ -119,10 +119,8 @@ def _weigh(point: float, window: Window, cover: Cover, count: int) -> None:
     for i in range(0, count, LANES):
         inside = lane_numbers() < count - i
         place = where(inside, load(cover.places, i), point)
-        u, weight = (
-            magnitude(place - point) * (1 / window.h),
-            where(inside, load(cover.masses, i), 0.0),
-        )
+        u = magnitude(place - point) * (1 / window.h)
+        weight = where(inside, load(cover.masses, i), 0.0)
         if window.gaussian:
             weight *= exp(-0.5 * u * u)
         for _ in range(window.outer):
@@ -144,10 +142,8 @@ def _pick(cover: Cover, count: int, degree: int, picks: Indices) -> None:
                 score *= scale
                 score *= magnitude(load(cover.places, i) - last)
                 store(cover.scores, i, score)
-            bests, highests = (
-                where(highests < score, lane_numbers() + i, bests),
-                larger(score, highests),
-            )
+            bests = where(highests < score, lane_numbers() + i, bests)
+            highests = larger(score, highests)
         highest = greatest(highests)
         best = int(greatest(where(highests < highest, 0.0, bests)))
         put(picks, a, min(best, count - 1))

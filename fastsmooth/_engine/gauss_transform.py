@@ -134,9 +134,8 @@ def _spread(sums: Floats, levels: Floats, first_cell: int, groups: int, grid: Ou
             store(group, k * CELL_SIZE + LANES, high)
         if not math.isnan(level):
             levelled = max(levelled, g)
-            while (
-                levelled < g + 2 * REACH
-            ):  # a point takes the level of the first group to reach it
+            # A point takes the level of the first group to reach it.
+            while levelled < g + 2 * REACH:
                 grid[_LEVEL + levelled] = level
                 levelled += 1
             _spread_group(group, level, grid, g)

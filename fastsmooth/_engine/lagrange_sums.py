@@ -111,11 +111,8 @@ def _add_series(sums: Expansion, i: int, values: Floats, k: int, u: float, shape
     space, window, own = sums.space, sums.window, scratch(_VALUES_SIZE, np.float64)
     for a in range(0, BASIS * LANES, LANES):
         store(own, a, item(values, a + k))
-    w, wy, table = (
-        splat(item(space, _W + i)),
-        splat(item(space, _WY + i)),
-        (item(space, _SIDE + i) > 0) * TABLE_SIZE,
-    )
+    w, wy = splat(item(space, _W + i)), splat(item(space, _WY + i))
+    table = (item(space, _SIDE + i) > 0) * TABLE_SIZE
     kappa = shape * powers(u)
     for octet in range(sums.octets):
         if not window.gaussian:

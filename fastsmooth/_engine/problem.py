@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Floats
+from fastsmooth._engine.compiled import Floats, inlined
+from fastsmooth._engine.simd import item
 
 EPS = 2.0**-52
 
@@ -28,6 +29,11 @@ class Rows(NamedTuple):
 
     def part(self, span: slice) -> "Rows":
         return Rows(self.x[span], self.y[span], self.w[span])
+
+
+@inlined
+def weight_of(rows: Rows, i: int) -> float:
+    return float(item(rows.w, i)) if len(rows.w) else 1.0
 
 
 class Window(NamedTuple):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastsmooth._engine.compiled import OutFloats, compiled
-from fastsmooth._engine.problem import Rows, read_only
+from fastsmooth._engine.problem import Rows, read_only, weight_of
 from fastsmooth._engine.simd import item, put
 
 _BLOCK = 1 << 12  # rows in one running sum, so that millions of ties add up accurately
@@ -19,7 +19,7 @@ def _merge_ties(rows: Rows, x: OutFloats, y: OutFloats, w: OutFloats) -> None:
             block_weight = block_moment = 0.0
             stop = min(i + _BLOCK, n)
             while i < stop and item(rows.x, i) == position:
-                row_weight = item(rows.w, i) if len(rows.w) else 1.0
+                row_weight = weight_of(rows, i)
                 block_weight += row_weight
                 block_moment += row_weight * (item(rows.y, i) - level)
                 i += 1

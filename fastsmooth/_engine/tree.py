@@ -12,7 +12,7 @@ import numpy as np
 
 from fastsmooth._engine.compiled import Floats, OutFloats, compiled, inlined
 from fastsmooth._engine.gauss_tables import chebyshev_angles
-from fastsmooth._engine.problem import Rows
+from fastsmooth._engine.problem import Rows, weight_of
 from fastsmooth._engine.simd import accumulate, item, load, store, total
 from fastsmooth._engine.threads import STREAM_ROWS, run, spans
 from fastsmooth._engine.vector_type import LANES
@@ -60,7 +60,7 @@ def _build_nodes(sites: Rows, size: int, first: int, stop: int, tree: OutFloats)
             store(tree, at + k, 0.0)
         if size == LEAF:
             for i in range(start, start + size):
-                w = item(sites.w, i) if len(sites.w) else 1.0
+                w = weight_of(sites, i)
                 _share_out(
                     (item(x, i) / 2 - origin) * per_half, w, w * (item(y, i) - level), tree, at
                 )
