@@ -2,7 +2,32 @@
 
 from fastsmooth import kernels, reference
 from fastsmooth._engine.threads import threads
-from fastsmooth._functions import leverage, loclin, locpoly, nadaraya_watson
+from fastsmooth._fit import Fit
+from fastsmooth._functions import (
+    gcv,
+    leverage,
+    loclin,
+    locpoly,
+    loocv,
+    nadaraya_watson,
+    select_bandwidth,
+)
+from fastsmooth._local_polynomial import LocalPolynomial
+from fastsmooth._selection import Selection
 
-__version__ = "0.1.0"
-__all__ = ["kernels", "leverage", "loclin", "locpoly", "nadaraya_watson", "reference", "threads"]
+__version__ = "0.2.0"
+__all__ = [
+    "Fit",
+    "LocalPolynomial",
+    "Selection",
+    "gcv",
+    "kernels",
+    "leverage",
+    "loclin",
+    "locpoly",
+    "loocv",
+    "nadaraya_watson",
+    "reference",
+    "select_bandwidth",
+    "threads",
+]

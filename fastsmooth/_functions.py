@@ -1,20 +1,20 @@
 """Arrays in, array out."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastsmooth._engine.problem import Target
-from fastsmooth._inputs import Data, as_bandwidth, as_degree, as_deriv, as_kernel
-from fastsmooth._local_polynomial import estimate, leverages
+from fastsmooth._inputs import Data, as_bandwidth
+from fastsmooth._local_polynomial import LocalPolynomial
+from fastsmooth._selection import Selection, select
 from fastsmooth.kernels import Kernel
 
 
 def locpoly(
     x: ArrayLike,
     y: ArrayLike,
-    h: float,
+    h: float | None = None,
     *,
     degree: int = 1,
     deriv: int = 0,
@@ -33,7 +33,8 @@ def locpoly(
         One number for each row, in any order. A row with a missing value takes no part.
     h
         The bandwidth, in the units of x: the Gaussian's standard deviation, the boxcar's full
-        width, and the half width of the other kernels.
+        width, and the half width of the other kernels. With None it is chosen from the data, and
+        the kernel widens where x is sparse; `LocalPolynomial().fit(x, y).smoother` shows how.
     degree
         0, 1, 2 or 3.
     deriv
@@ -58,18 +59,13 @@ def locpoly(
     >>> fs.locpoly(x, x**2, 0.1, degree=2, deriv=1, at=[0.5, 1.5, 9.0]).round(6)
     array([ 1.,  3., nan])
     """
-    degree = as_degree(degree)
-    target = Target(degree, as_deriv(deriv, degree), False)
-    h, kernel, data = as_bandwidth(h), as_kernel(kernel), Data(x, y, weights)
-    points, shape = data.points(at)
-    values = estimate(data, points, h, kernel, target)
-    return values.reshape(shape) if shape else values.item()
+    return LocalPolynomial(h, degree, kernel)._fit(Data(x, y, weights)).predict(at, deriv)
 
 
 def loclin(
     x: ArrayLike,
     y: ArrayLike,
-    h: float,
+    h: float | None = None,
     *,
     at: ArrayLike | None = None,
     kernel: str | Kernel = "gaussian",
@@ -89,7 +85,7 @@ def loclin(
 def nadaraya_watson(
     x: ArrayLike,
     y: ArrayLike,
-    h: float,
+    h: float | None = None,
     *,
     at: ArrayLike | None = None,
     kernel: str | Kernel = "gaussian",
@@ -125,5 +121,81 @@ def leverage(
     >>> fs.leverage([1, 2, 3, 9], 2.0, degree=0, kernel="boxcar").round(3)
     array([0.5  , 0.333, 0.5  , 1.   ])
     """
-    degree, h, kernel = as_degree(degree), as_bandwidth(h), as_kernel(kernel)
-    return leverages(Data(x, x, weights), h, kernel, degree)  # any y with no new holes will do
+    smoother = LocalPolynomial(as_bandwidth(h), degree, kernel)
+    return smoother._leverage(Data(x, x, weights))  # any y with no new holes will do
+
+
+def loocv(
+    x: ArrayLike,
+    y: ArrayLike,
+    h: float,
+    *,
+    degree: int = 1,
+    kernel: str | Kernel = "gaussian",
+    weights: ArrayLike | None = None,
+) -> float:
+    """The weighted mean squared error of predicting each row from all the others, from one fit.
+
+    The arguments are those of `locpoly`. A row with no other in its window is predicted by the
+    nearest rows.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> round(fs.loocv([1, 2, 3, 4], [0, 3, 0, 6], 2.0, degree=0, kernel="boxcar"), 6)
+    18.5625
+    """
+    return LocalPolynomial(as_bandwidth(h), degree, kernel)._totals(Data(x, y, weights)).loocv
+
+
+def gcv(
+    x: ArrayLike,
+    y: ArrayLike,
+    h: float,
+    *,
+    degree: int = 1,
+    kernel: str | Kernel = "gaussian",
+    weights: ArrayLike | None = None,
+) -> float:
+    """Generalised cross-validation, mse/(1 − ν/n)². The arguments are those of `locpoly`."""
+    return LocalPolynomial(as_bandwidth(h), degree, kernel)._totals(Data(x, y, weights)).gcv
+
+
+class SelectedBandwidth(Selection, float):
+    """A `Selection` that is also the float `best`, so that it goes wherever a bandwidth does."""
+
+    def __new__(cls, best: float, *others: Any) -> Self:
+        return float.__new__(cls, best)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SelectedBandwidth, tuple(vars(self).values())
+
+    __repr__ = float.__repr__
+
+
+def select_bandwidth(
+    x: ArrayLike,
+    y: ArrayLike,
+    grid: ArrayLike | None = None,
+    *,
+    criterion: str = "auto",
+    degree: int = 1,
+    kernel: str | Kernel = "gaussian",
+    weights: ArrayLike | None = None,
+) -> SelectedBandwidth:
+    """The bandwidth with the least score, in `grid` or else over the whole range that x allows.
+
+    See `LocalPolynomial.select` and `locpoly` for the arguments. The result is a float that also
+    has the attributes of a `Selection`.
+
+    Examples
+    --------
+    >>> import numpy as np, fastsmooth as fs
+    >>> x = np.linspace(0, 1, 200)
+    >>> y = np.sin(9 * x) + np.random.default_rng(0).normal(0, 0.3, 200)
+    >>> h = fs.select_bandwidth(x, y, [0.01, 0.03, 0.1], criterion="loocv")
+    >>> h, h.scores.round(3)
+    (0.03, array([0.092, 0.087, 0.133]))
+    """
+    chosen = select(LocalPolynomial(None, degree, kernel), Data(x, y, weights), grid, criterion)
+    return SelectedBandwidth(*vars(chosen).values())

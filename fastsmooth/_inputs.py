@@ -1,5 +1,6 @@
 """The input boundary: whatever callers hold goes in; float64 or a clear error comes out."""
 
+import copy
 import math
 import operator
 import reprlib
@@ -10,16 +11,19 @@ from numpy.typing import ArrayLike
 
 from fastsmooth._arrays import as_floats, as_real_array, has_huge_integers, integer_origin
 from fastsmooth._engine.compiled import Flags, Floats
-from fastsmooth._engine.problem import UNWEIGHTED, Rows
+from fastsmooth._engine.ordering import Points, order_rows
+from fastsmooth._engine.problem import ABSENT, Rows, read_only
+from fastsmooth._engine.sites import Sites
+from fastsmooth._engine.sort import MOST_ROWS
 from fastsmooth._engine.survey import Survey, survey
 from fastsmooth.kernels import KERNELS, Kernel
 
-_SMALLEST_H, _LARGEST_H = 1e-300, 1e300  # so that 1/h and the window's width are finite
+SMALLEST_H, LARGEST_H = 1e-300, 1e300  # so that 1/h and the window's width are finite
 _WIDEST_WEIGHTS = 1e100  # the greatest ratio of positive weights; sums underflow beyond it
 
-# The binary exponents that the greatest weight and the greatest |y| may have for sums of their
-# products to stay in range. Beyond these they are rescaled.
-_WEIGHT_EXPONENTS, _Y_EXPONENTS = (-100, 100), (-300, 800)
+# The binary exponents that the greatest weight and the greatest |y| may have for sums of
+# w·y² to stay in range. Beyond these they are rescaled.
+_WEIGHT_EXPONENTS, _Y_EXPONENTS = (-100, 100), (-300, 400)
 
 
 def _scale_into(size: float, exponents: tuple[int, int]) -> float:
@@ -60,6 +64,7 @@ class Checked(NamedTuple):
 
     usable: Flags | None  # the rows that take part; None if all do
     x: Survey
+    y: Survey
     y_scale: float  # what to multiply y by, if it would overflow or underflow
 
 
@@ -80,7 +85,7 @@ class Data:
         if not n:
             raise ValueError("x must have at least one row, got none")
         response = floats if y is x else _floats(y, "y")
-        w = UNWEIGHTED if weights is None else _as_column(_floats(weights, "weights"), "weights", n)
+        w = ABSENT if weights is None else _as_column(_floats(weights, "weights"), "weights", n)
         self.rows, self._origin = Rows(column, _as_column(response, "y", n), w), 0.0
         if has_huge_integers(given, floats):
             self._origin = integer_origin(np.asarray(given).reshape(-1)[self._usable()])
@@ -90,6 +95,22 @@ class Data:
             (1.0, False) if weights is None else _check_weights(w)
         )
         self._checked: Checked | None = None
+        self._keeps_order = False
+        self._in_order: tuple[Sites, Points] | None = None
+
+    def copy(self) -> "Data":
+        """Checked data that shares no memory with the caller's, and that keeps its order."""
+        self.check()
+        own = copy.copy(self)
+        own.rows = Rows(*(read_only(column.copy()) for column in self.rows))
+        own.keep_order()
+        return own
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_in_order": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, rows=Rows(*map(read_only, state["rows"])))
 
     def points(self, at: ArrayLike | None) -> tuple[Floats, tuple[int, ...]]:
         """Where to estimate, with NaN for a missing point, and the shape that the result has."""
@@ -120,8 +141,43 @@ class Data:
                         "has a missing value or weight 0"
                     )
             y_scale = _scale_into(max(-found_y.low, found_y.high), _Y_EXPONENTS)
-            self._checked = Checked(usable, found_x, y_scale)
+            self._checked = Checked(usable, found_x, found_y, y_scale)
         return self._checked
+
+    @property
+    def count(self) -> int:
+        """The number of rows that take part."""
+        usable = self.check().usable
+        return len(self.rows.x) if usable is None else int(np.count_nonzero(usable))
+
+    def usable_among(self, chosen: Flags) -> Flags:
+        usable = self.check().usable
+        return chosen if usable is None else chosen & usable
+
+    @property
+    def needs_no_scaling(self) -> bool:
+        """Whether w·y may be summed as it comes, by a method that notices overflow only."""
+        return not len(self.rows.w) or self.weight_scale == self.check().y_scale == 1
+
+    def keep_order(self) -> None:
+        """From now on, sort all the rows if any need it, and only once."""
+        self._keeps_order = True
+
+    @property
+    def is_sorted(self) -> bool:
+        return self._in_order is not None
+
+    def in_order(self, near: Flags | None = None, members: bool = True) -> tuple[Sites, Points]:
+        """The sites of the usable rows, or of at least those `near`, and their x as points."""
+        if self._in_order is not None:
+            return self._in_order
+        checked, kept = self.check(), self._keeps_order
+        keep = checked.usable if kept or near is None else near
+        scales = checked.y_scale, self.weight_scale
+        ordered = order_rows(self.rows, checked.x, keep, *scales, members or kept)
+        if kept:
+            self._in_order = ordered
+        return ordered
 
 
 def _check_weights(w: Floats) -> tuple[float, bool]:
@@ -139,25 +195,49 @@ def _check_weights(w: Floats) -> tuple[float, bool]:
     return _scale_into(found.high, _WEIGHT_EXPONENTS), found.has_nan or found.low == 0
 
 
-def as_bandwidth(h: Any) -> float:
-    if type(h) is not float:
-        refusal = TypeError(f"h must be a positive number, got {reprlib.repr(h)}")
-        if h is None or isinstance(h, (bool, np.bool_)):
-            raise refusal
-        try:
-            array = _floats(h, "h")
-        except TypeError:
-            raise refusal from None
-        if array.size != 1:
-            raise ValueError(f"h must be a single number, got shape {array.shape}")
-        h = array.item()
-    if not 0 < h < math.inf:
-        raise ValueError(f"h must be a positive, finite number, got {h}")
-    if not _SMALLEST_H <= h <= _LARGEST_H:
+def _as_number(value: Any, name: str, kind: str) -> float:
+    if isinstance(value, float):
+        return float(value)
+    refusal = TypeError(f"{name} must be a {kind} number, got {reprlib.repr(value)}")
+    if value is None or isinstance(value, (bool, np.bool_)):
+        raise refusal
+    try:
+        array = _floats(value, name)
+    except TypeError:
+        raise refusal from None
+    if array.size != 1:
+        raise ValueError(f"{name} must be a single number, got shape {array.shape}")
+    return float(array.item())
+
+
+def as_positive(value: Any, name: str) -> float:
+    number = _as_number(value, name, "positive")
+    if not 0 < number < math.inf:
+        raise ValueError(f"{name} must be a positive, finite number, got {number}")
+    return number
+
+
+def as_bandwidth(h: Any, name: str = "h") -> float:
+    number = as_positive(h, name)
+    if not SMALLEST_H <= number <= LARGEST_H:
         raise ValueError(
-            f"h must be between {_SMALLEST_H:g} and {_LARGEST_H:g}, got {h}; rescale x"
+            f"{name} must be between {SMALLEST_H:g} and {LARGEST_H:g}, got {number}; rescale x"
         )
-    return float(h)
+    return number
+
+
+def as_variance(sigma2: Any) -> float:
+    number = _as_number(sigma2, "sigma2", "non-negative")
+    if number < 0:
+        raise ValueError(f"sigma2 must be 0 or more, got {number}")
+    return number
+
+
+def as_grid(grid: Any) -> list[float]:
+    array = _floats(grid, "grid")
+    if array.ndim == 0 or array.size == 0:
+        raise ValueError(f"grid must list one or more candidates, got {reprlib.repr(grid)}")
+    return list(_as_column(array, "grid").tolist())
 
 
 def as_kernel(kernel: Any) -> Kernel:
@@ -189,3 +269,7 @@ def as_degree(degree: Any) -> int:
 
 def as_deriv(deriv: Any, degree: int) -> int:
     return _as_order(deriv, "deriv", degree, " (the degree; raise that for higher derivatives)")
+
+
+def as_count(count: Any, name: str) -> int:
+    return _as_order(count, name, MOST_ROWS)

@@ -20,16 +20,20 @@ from numpy.typing import ArrayLike, NDArray
 from fastsmooth._inputs import Data, as_bandwidth, as_degree, as_deriv, as_kernel
 from fastsmooth.kernels import Kernel
 
-__all__ = ["leverage", "loclin", "locpoly", "nadaraya_watson"]
+__all__ = ["gcv", "leverage", "loclin", "locpoly", "loocv", "nadaraya_watson"]
 
 _Floats = NDArray[np.float64]
 _ROUNDING = 4 * 2.0**-52
 
 
+def _slack(point: float, radius: float) -> float:
+    return min(_ROUNDING * abs(point) + 1e-9 * radius, radius / 8)
+
+
 def _in_window(x: _Floats, point: float, h: float, kernel: Kernel) -> NDArray[np.bool_]:
     """An x within the slack of the edge is on it, and counts if the kernel is positive there."""
     radius = kernel.radius * h
-    slack = min(_ROUNDING * abs(point) + 1e-9 * radius, radius / 8)
+    slack = _slack(point, radius)
     if kernel(kernel.radius) > 0:
         return np.abs(x - point) <= radius + slack
     return np.abs(x - point) < radius - slack
@@ -79,6 +83,25 @@ def _smoother_row(
     return row
 
 
+def _estimate(
+    x: _Floats,
+    y: _Floats,
+    w: _Floats,
+    point: float,
+    h: float,
+    kernel: Kernel,
+    degree: int,
+    deriv: int,
+) -> float:
+    inside = _in_window(x, point, h, kernel)
+    supported = _count_distinct(x[inside], degree + 1) - 1
+    if supported < deriv:
+        return math.nan
+    row = _smoother_row(x[inside], w[inside], point, h, kernel, supported, deriv)
+    level = y[inside][np.abs(row).argmax()]  # Σ ℓ_i is 1, or 0 for a derivative
+    return float(row @ (y[inside] - level) + (level if deriv == 0 else 0))
+
+
 def _usable_rows(data: Data) -> tuple[NDArray[np.bool_], _Floats, _Floats, _Floats]:
     x, y, w = data.rows
     usable = data.check().usable
@@ -103,14 +126,7 @@ def locpoly(
     data = Data(x, y, weights)
     _, xs, ys, ws = _usable_rows(data)
     points, shape = data.points(at)
-    values = np.full(len(points), np.nan)
-    for i, point in enumerate(points):
-        inside = _in_window(xs, point, h, kernel)
-        supported = _count_distinct(xs[inside], degree + 1) - 1
-        if supported >= deriv:
-            row = _smoother_row(xs[inside], ws[inside], point, h, kernel, supported, deriv)
-            level = ys[inside][np.abs(row).argmax()]  # Σ ℓ_i is 1, or 0 for a derivative
-            values[i] = row @ (ys[inside] - level) + (level if deriv == 0 else 0)
+    values = np.array([_estimate(xs, ys, ws, point, h, kernel, degree, deriv) for point in points])
     return values.reshape(shape) if shape else values.item()
 
 
@@ -159,3 +175,47 @@ def leverage(
         row = _smoother_row(xs[inside], ws[inside], xs[i], h, kernel, supported, 0)
         values[place] = row[np.count_nonzero(inside[:i])]
     return values
+
+
+def loocv(
+    x: ArrayLike,
+    y: ArrayLike,
+    h: float,
+    *,
+    degree: int = 1,
+    kernel: str | Kernel = "gaussian",
+    weights: ArrayLike | None = None,
+) -> float:
+    """Σ w e² / Σ w, by really fitting without each row. See `fastsmooth.loocv`."""
+    degree, h, kernel = as_degree(degree), as_bandwidth(h), as_kernel(kernel)
+    _, xs, ys, ws = _usable_rows(Data(x, y, weights))
+    errors = np.full(len(xs), np.nan)
+    for i in range(len(xs) if len(xs) > 1 else 0):
+        other_x, other_y, other_w = (np.delete(column, i) for column in (xs, ys, ws))
+        predicted = _estimate(other_x, other_y, other_w, xs[i], h, kernel, degree, 0)
+        if math.isnan(predicted):
+            distance = np.abs(other_x - xs[i])
+            nearest = distance <= distance.min() + _slack(xs[i], distance.min())
+            predicted = np.average(other_y[nearest], weights=other_w[nearest])
+        errors[i] = ys[i] - predicted
+    return float(np.average(errors**2, weights=ws))
+
+
+def gcv(
+    x: ArrayLike,
+    y: ArrayLike,
+    h: float,
+    *,
+    degree: int = 1,
+    kernel: str | Kernel = "gaussian",
+    weights: ArrayLike | None = None,
+) -> float:
+    """mse / (1 − ν/n)², which cancels as ν nears n. See `fastsmooth.gcv`."""
+    _, xs, ys, ws = _usable_rows(Data(x, y, weights))
+    fitted = locpoly(xs, ys, h, degree=degree, kernel=kernel, weights=ws)
+    share = leverage(xs, h, degree=degree, kernel=kernel, weights=ws).mean()
+    return (
+        float(np.average((ys - fitted) ** 2, weights=ws) / (1 - share) ** 2)
+        if share < 1
+        else math.inf
+    )

@@ -38,36 +38,113 @@ def _inverse(matrix):
     return work[:, size:]
 
 
+def _decimals(values):
+    return np.array([*map(Decimal, values.tolist())])
+
+
+def _slack(point, radius):
+    return min(4 * EPS * abs(point) + 1e-9 * radius, radius / 8)
+
+
+def _hat(x, w, point, h, kernel, degree):
+    """The window, and ℓ over it for each derivative that it supports, and the unit leverage."""
+    radius, distance = kernel.radius * h, np.abs(x - point)
+    if kernel.name in ("gaussian", "boxcar"):
+        inside = distance <= radius + _slack(point, radius)
+    else:
+        inside = distance < radius - _slack(point, radius)
+    if not inside.any():
+        return inside, [], math.nan
+    offsets = _decimals(x[inside]) - Decimal(point)
+    weights = _decimals(w[inside]) * [_kernel_weight(kernel, d / Decimal(h)) for d in offsets]
+    size = _distinct(x[inside], degree + 1)
+    design = np.array(
+        [[d**j / math.factorial(j) if j else 1 for d in offsets] for j in range(size)]
+    )
+    inverse = _inverse((design * weights) @ design.T)
+    return inside, inverse @ (design * weights), float(inverse[0, 0])
+
+
+def _unit(x, y, point, radius):
+    """The error allowed for each unit of Σ|ℓ|."""
+    near = y[np.abs(x - point) <= 2 * radius]
+    return 1e-9 * np.ptp(near) + 1e-13 * np.abs(near).max() if len(near) else 0.0
+
+
 def exact(x, y, w, point, h, kernel, degree):
     """(value, allowed error) for derivatives 0 to `degree`, and the leverage of a unit weight."""
-    kernel = KERNELS[kernel]
-    radius = kernel.radius * h
-    slack = min(4 * EPS * abs(point) + 1e-9 * radius, radius / 8)
-    distance = np.abs(x - point)
-    closed = kernel.name in ("gaussian", "boxcar")
-    inside = distance <= radius + slack if closed else distance < radius - slack
-    results = [(math.nan, 0.0)] * (degree + 1)
-    if not inside.any():
-        return results, math.nan
-    near = y[distance <= 2 * radius]
-    unit = 1e-9 * np.ptp(near) + 1e-13 * np.abs(near).max()
-    size = _distinct(x[inside], degree + 1)
+    radius, results = KERNELS[kernel].radius * h, [(math.nan, 0.0)] * (degree + 1)
     with localcontext(_PRECISE):
-        xs, ys, ws = (np.array([*map(Decimal, column[inside])]) for column in (x, y, w))
-        offsets = xs - Decimal(point)
-        weights = ws * np.array([_kernel_weight(kernel, d / Decimal(h)) for d in offsets])
-        design = np.array(
-            [[d**j / math.factorial(j) if j else 1 for d in offsets] for j in range(size)]
-        )
-        inverse = _inverse((design * weights) @ design.T)
-        hat = inverse @ (design * weights)
+        inside, hat, unit_leverage = _hat(x, w, point, h, KERNELS[kernel], degree)
         norms = [float(abs(row).sum()) for row in hat] + [0.0]
-        for j in range(size):
-            results[j] = (
-                float(hat[j] @ ys),
-                unit * (norms[j] + (j > 0) * 1e-5 * radius * norms[j + 1]),
-            )
-        return results, float(inverse[0, 0])
+        for j, row in enumerate(hat):
+            norm = norms[j] + (j > 0) * 1e-5 * radius * norms[j + 1]
+            results[j] = float(row @ _decimals(y[inside])), norm * _unit(x, y, point, radius)
+    return results, unit_leverage
+
+
+def widened(x, points, h, kernel, neighbors):
+    """The bandwidth at each point under `min_neighbors`."""
+    if not neighbors:
+        return np.full(len(points), h)
+    distinct = [x.min()]
+    for value in np.unique(x):
+        if value - distinct[-1] > 4 * EPS * max(-distinct[-1], value):
+            distinct.append(value)
+    distances = np.sort(np.abs(points[:, None] - distinct))[:, min(neighbors, len(distinct)) - 1]
+    return np.maximum(h, distances * (0.5 / math.sqrt(KERNELS[kernel].mu2)))
+
+
+def _exact_row(x, y, w, i, h, kernel, degree):
+    """Row i of S; its residual and its error when left out, each with the error allowed."""
+    ys, row, unit = _decimals(y), np.zeros(len(x), object), _unit(x, y, x[i], kernel.radius * h)
+    inside, hat, _ = _hat(x, w, x[i], h, kernel, degree)
+    row[inside] = hat[0]
+    others = np.arange(len(x)) != i
+    inside, without, _ = _hat(x[others], w[others], x[i], h, kernel, degree)
+    if not inside.any():
+        distance = np.abs(x[others] - x[i])
+        inside = distance <= distance.min() + _slack(x[i], distance.min())
+        without = [_decimals(w[others][inside]) / _decimals(w[others][inside]).sum()]
+        unit = 1e-13 * np.abs(y[others][inside]).max() + unit
+    error, norm = ys[i] - without[0] @ ys[others][inside], float(abs(without[0]).sum())
+    return row, (ys[i] - row @ ys, unit * float(abs(row).sum())), (error, 10 * unit * (1 + norm))
+
+
+def assert_scores_exact(x, y, h, *, degree, kernel="gaussian", weights=None, neighbors=0):
+    """Check every part of a fit. Scores may be off by 1e-7, and by what their residuals may be."""
+    fit = fs.LocalPolynomial(h, degree, kernel, neighbors).fit(x, y, weights=weights)
+    n, w = len(x), np.ones(len(x)) if weights is None else weights
+    bandwidths, ws = widened(x, x, h, kernel, neighbors), _decimals(w)
+    with localcontext(_PRECISE):
+        rows = [_exact_row(x, y, w, i, bandwidths[i], KERNELS[kernel], degree) for i in range(n)]
+        matrix = np.array([row[0] for row in rows])
+        rest = np.eye(n, dtype=int) - matrix
+        spare, residual_df = float(rest.trace()), float(ws @ (rest * rest) @ (1 / ws))
+    matrix = matrix.astype(float)
+    (r, r_allowed), (e, e_allowed) = (np.array([row[k] for row in rows], float).T for k in (1, 2))
+
+    def mean_square(values, allowed, scale=1.0):
+        value, slack = (
+            scale * np.average(v, weights=w)
+            for v in (values**2, allowed * (2 * abs(values) + allowed))
+        )
+        return pytest.approx(value, rel=0, abs=1e-7 * value + slack)
+
+    assert np.all(np.abs(fit.residuals - r) <= r_allowed + EPS * abs(r))
+    assert np.all(np.abs(fit.loo_residuals - e) <= e_allowed + 1e-8 * abs(e))
+    assert fit.leverage == pytest.approx(matrix.diagonal(), rel=1e-9, abs=0)
+    assert np.all(np.abs(fit.matrix().toarray() - matrix).sum(1) <= 1e-9 * np.abs(matrix).sum(1))
+    assert fit.df == pytest.approx(matrix.trace(), rel=1e-7)
+    assert fit.mse == mean_square(r, r_allowed)
+    assert fit.loocv == mean_square(e, e_allowed)
+    if abs(spare) < 1e-200:
+        assert (fit.gcv, fit.aicc, math.isnan(fit.sigma2)) == (math.inf, math.inf, True)
+    elif spare > 1e-100:
+        # Where S is nearly I, a residual is held to a share 1 − S of its error when left out.
+        r_allowed = np.minimum(r_allowed, abs(rest.diagonal().astype(float)) * e_allowed)
+        assert fit.gcv == mean_square(r, r_allowed, (n / spare) ** 2)
+        assert fit.sigma2 == mean_square(r, r_allowed, w.sum() / residual_df)
 
 
 def assert_exact(

@@ -10,7 +10,7 @@ import pytest
 from fastsmooth import _engine
 from fastsmooth._engine import gauss_tables as tables
 from fastsmooth._engine.compiled import _Lazy
-from fastsmooth._engine.problem import UNWEIGHTED, Rows, read_only
+from fastsmooth._engine.problem import ABSENT, Rows, read_only
 from fastsmooth._engine.sort import sort_rows, undeal
 from fastsmooth._engine.survey import survey
 from fastsmooth._engine.threads import STREAM_ROWS, run
@@ -30,7 +30,7 @@ SORTED_DESIGNS = {
 def test_sort_and_the_way_back(design, n, share):
     rng = np.random.default_rng(n)
     x, keep = SORTED_DESIGNS[design](rng, n), rng.random(n) < share
-    rows = Rows(read_only(x), read_only(np.arange(float(n))), UNWEIGHTED)
+    rows = Rows(read_only(x), read_only(np.arange(float(n))), ABSENT)
     ordered = sort_rows(rows, None if share == 1 else keep)
     assert np.array_equal(ordered.x, np.sort(x[keep]))
     assert np.array_equal(x[ordered.y.astype(int)], ordered.x)

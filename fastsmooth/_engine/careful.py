@@ -3,27 +3,47 @@
 A group starts at one point, whose window is summed in a basis picked for it (see `cover`). That
 answer needs no guard. The sums are series in x, so the following points only add and drop the rows
 that their edges pass. When the guard finds that the basis or the series no longer suits a point, a
-new group starts there.
+new group starts there. A point with a bandwidth of its own shares a group only with its ties.
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Floats, IndexTable, OutFloats, compiled, helper, inlined
-from fastsmooth._engine.cover import Cover, cover_window, new_cover
+from fastsmooth._engine.compiled import (
+    Floats,
+    IndexTable,
+    Indices,
+    OutFloats,
+    compiled,
+    helper,
+    inlined,
+)
+from fastsmooth._engine.cover import Cover, Reach, cover_window, with_covers
 from fastsmooth._engine.expansions import tables_about_edge
 from fastsmooth._engine.lagrange_sums import (
-    MOST_OCTETS,
     QUEUE,
     SPACE_SIZE,
     Expansion,
     begin,
     flush,
+    in_channel,
+    octets_for,
     queue,
     set_lane,
 )
-from fastsmooth._engine.problem import EPS, Rows, Target, Window, weight_of
+from fastsmooth._engine.problem import (
+    ABSENT,
+    EPS,
+    VARIANCE,
+    Rows,
+    Target,
+    Window,
+    channels,
+    weight_of,
+    with_bandwidth,
+)
 from fastsmooth._engine.simd import (
     item,
     lane,
@@ -46,11 +66,18 @@ from fastsmooth._engine.solver import (
     SYSTEM_SIZE,
     VALUE,
     adds_level,
+    set_variance,
     solve,
 )
 from fastsmooth._engine.tree import PLACES, PROXIES, half_width, node_at
 from fastsmooth._engine.vector_type import LANES, Vector
-from fastsmooth._engine.windows import BLOCK, first_from, new_edges, set_edges, supported_degree
+from fastsmooth._engine.windows import (
+    BLOCK,
+    NO_ROW,
+    first_from,
+    set_edges,
+    supported_degree,
+)
 
 _GAUSSIAN_SPAN = 0.35  # the greatest |s|: 24 terms of exp(u·s) are then exact out to u = 8
 _POLYNOMIAL_SPAN = 0.5  # of the radius, which keeps a group's rows within two radii of its points
@@ -60,6 +87,9 @@ _USUAL_GROWTH = 16  # of a σ_a within a group, from the kernel's own change
 
 # A series costs about as much as summing afresh for this many points, and needs rows to share.
 _SERIES_POINTS, _SERIES_ROWS = 4, 12
+
+_AS_SUPPORTED = np.empty(0, np.int64)
+_SYSTEMS_SIZE = 2 * SYSTEM_SIZE  # one for each channel
 
 
 @inlined
@@ -124,20 +154,46 @@ def _rows_passed(edges: IndexTable, column: int) -> int:
     return count
 
 
+@helper
+def sum_window(
+    sites: Rows, tree: Floats, point: float, reach: Reach, sums: Expansion, sets: int, cover: Cover
+) -> tuple[int, float]:
+    """Pick the basis and form `sets` channels of sums. Returns the work done, and the level of y.
+
+    The work is 0 if the cover is too small.
+    """
+    picks, zeros = scratch(BASIS, np.int64), splat(0.0)
+    count = cover_window(sites, tree, point, reach, sums.window, sums.degree, cover, picks)
+    if count > len(cover.starts):
+        return 0, 0.0
+    for a in range(sums.degree + 1):
+        zeros = where(lane_numbers() < a, zeros, item(cover.places, item(picks, a)))
+    work, level = 0, item(sites.y, item(cover.starts, item(picks, 0)))
+    for channel in range(sets):
+        twin = in_channel(sums, channel)
+        begin(twin, zeros)
+        work = _add_cover(sites, tree, cover, count, level, twin)
+    return work, level
+
+
 @inlined
 def _solve_batch(
-    system: OutFloats, degree: int, leverage: bool, starts: bool, first_noise: OutFloats
+    systems: OutFloats, degree: int, target: Target, starts: bool, first_noise: OutFloats
 ) -> Vector:
     """Returns the doubt. It is raised where rows have come to outweigh the basis's own by far."""
     growth = splat(1.0)
     for a in range(degree + 1):
-        noise = root(_ROUNDING * load(system, NOISE + a * LANES))
-        store(system, NOISE + a * LANES, noise)
+        for at in range(NOISE + a * LANES, channels(target) * SYSTEM_SIZE, SYSTEM_SIZE):
+            store(systems, at, root(_ROUNDING * load(systems, at)))
+        noise = load(systems, NOISE + a * LANES)
         if starts:
             put(first_noise, a, lane(noise, 0))
         growth = larger(growth, noise * (1 / (_USUAL_GROWTH * item(first_noise, a))))
-    solve(system, 1, GENERAL, degree, leverage)
-    return load(system, DOUBT) * growth
+    solve(systems, 1, GENERAL, degree)
+    doubt = load(systems, DOUBT)
+    if target.last == VARIANCE:
+        doubt += set_variance(systems, systems[SYSTEM_SIZE:], GENERAL, degree, 1.0)
+    return doubt * growth
 
 
 @helper
@@ -154,7 +210,7 @@ def _follow(
     values: OutFloats,
 ) -> int:
     """Solve the group's first point, and as many after it as pass the guard. Returns the next."""
-    system, first_noise = scratch(SYSTEM_SIZE, np.float64), scratch(BASIS, np.float64)
+    systems, first_noise = scratch(_SYSTEMS_SIZE, np.float64), scratch(BASIS, np.float64)
     q, changes, limit = first, 0, math.inf
     while True:
         batch, batch_stop = q, q + min(LANES, q - first + 2)  # so that at most half is wasted
@@ -162,34 +218,40 @@ def _follow(
             passed = _rows_passed(edges, q + 1) if q > first else 0
             if passed:
                 changes += passed
-                degree = supported_degree(sites.x, edges[0, q + 1], edges[-1, q + 1], target.degree)
+                start, stop = edges[0, q + 1], edges[-1, q + 1]
+                degree = supported_degree(sites.x, start, stop, NO_ROW, target.degree)
                 if passed > work or changes > _MOST_CHANGES or degree != sums.degree:
                     break
-                _move_edges(sites, edges, q + 1, passed, level, sums)
-            set_lane(sums, item(points, q), target, system, q - batch)
+            for channel in range(channels(target)):
+                twin = in_channel(sums, channel)
+                if passed:
+                    _move_edges(sites, edges, q + 1, passed, level, twin)
+                set_lane(twin, item(points, q), target, systems[channel * SYSTEM_SIZE :], q - batch)
             q += 1
-        doubt = _solve_batch(system, sums.degree, target.leverage, batch == first, first_noise)
+        doubt = _solve_batch(systems, sums.degree, target, batch == first, first_noise)
         if batch == first:
             limit = max(DOUBT_LIMIT, 2 * lane(doubt, 0))
         for k in range(batch, q):
             if k > first and not lane(doubt, k - batch) <= limit:
                 return k
-            put(values, k, item(system, VALUE + k - batch) + (level if adds_level(target) else 0.0))
+            for output in range(target.first, target.last + 1):
+                value = item(systems, VALUE + output * LANES + k - batch)
+                value += level if adds_level(target, output) else 0.0
+                put(values, (output - target.first) * len(points) + k, value)
         if q < batch_stop:
             return q
 
 
 @inlined
-def _plan_series(points: Floats, q: int, rows: int, window: Window) -> tuple[float, float, int]:
+def _plan_series(
+    points: Floats, q: int, rows: int, window: Window, target: Target
+) -> tuple[float, float, int]:
     """For a group that starts at point q: the series' origin, how far past it, and its octets."""
     point, ahead = item(points, q), q + _SERIES_POINTS - 1
+    span = _GAUSSIAN_SPAN * window.h if window.gaussian else _POLYNOMIAL_SPAN * window.radius
+    span, origin = span / channels(target), point  # the series of K² needs half the span
     if window.gaussian:  # it has no edge to keep close to, so the series may serve both sides
-        span, octets = _GAUSSIAN_SPAN * window.h, MOST_OCTETS
-        middle = max(first_from(points, q, len(points), point + span) - 1, q)
-        origin = item(points, middle)
-    else:
-        span, octets = _POLYNOMIAL_SPAN * window.radius, window.inner * window.outer // LANES + 1
-        origin = point
+        origin = item(points, max(first_from(points, q, len(points), point + span) - 1, q))
     if (
         rows < _SERIES_ROWS
         or ahead >= len(points)
@@ -197,7 +259,7 @@ def _plan_series(points: Floats, q: int, rows: int, window: Window) -> tuple[flo
         or item(points, ahead) == point
     ):
         return point, 0.0, 0
-    return origin, span, octets
+    return origin, span, octets_for(window)
 
 
 @compiled
@@ -205,49 +267,67 @@ def _solve_from(
     sites: Rows,
     tree: Floats,
     points: Floats,
+    bandwidths: Floats,
+    degrees: Indices,
     edges: IndexTable,
-    q: int,
     window: Window,
     tables: Floats,
     target: Target,
-    cover: Cover,
     values: OutFloats,
+    q: int,
+    cover: Cover,
 ) -> int:
     """Solve from point q on. Returns where it stopped: early, if the cover is too small."""
-    space, picks = scratch(SPACE_SIZE, np.float64), scratch(BASIS, np.int64)
-    for block in range(0, len(points), BLOCK):
+    space, singly = scratch(SPACE_SIZE, np.float64), len(bandwidths) > 0
+    for block in range(0, 0 if singly else len(points), BLOCK):
         set_edges(sites.x, points[block : block + BLOCK], window, edges, block + 1)
     while q < len(points):
-        point = item(points, q)
-        start, kink, stop = edges[0, q + 1], edges[1, q + 1], edges[-1, q + 1]
-        degree = supported_degree(sites.x, start, stop, target.degree)
+        point, start, kink, stop = (
+            item(points, q),
+            edges[0, q + 1],
+            edges[1, q + 1],
+            edges[-1, q + 1],
+        )
+        if len(degrees):
+            reach, degree = Reach(start, kink, kink + 1, stop), item(degrees, q)
+        else:
+            reach = Reach(start, kink, kink, stop)
+            degree = supported_degree(sites.x, start, stop, NO_ROW, target.degree)
         if degree < target.deriv:
-            put(values, q, math.nan)
+            for at in range(q, len(values), len(points)):
+                put(values, at, math.nan)
             q += 1
             continue
-        count = cover_window(sites, tree, point, start, kink, stop, window, degree, cover, picks)
-        if count > len(cover.starts):
+        if singly:
+            own, origin, span, octets = with_bandwidth(window, item(bandwidths, q)), point, 0.0, 0
+        else:
+            own = window
+            origin, span, octets = _plan_series(points, q, stop - start, window, target)
+        sums = Expansion(origin, degree, octets, own, tables, space)
+        work, level = sum_window(sites, tree, point, reach, sums, channels(target), cover)
+        if not work:
             break
-        origin, span, octets = _plan_series(points, q, stop - start, window)
-        sums, zeros = Expansion(origin, degree, octets, window, tables, space), splat(0.0)
-        for a in range(degree + 1):
-            zeros = where(lane_numbers() < a, zeros, item(cover.places, item(picks, a)))
-        begin(sums, zeros)
-        level = item(sites.y, item(cover.starts, item(picks, 0)))
-        work = _add_cover(sites, tree, cover, count, level, sums)
         q = _follow(sites, points, edges, q, span, work, level, sums, target, values)
     return q
 
 
 def solve_carefully(
-    sites: Rows, tree: Floats, points: Floats, window: Window, target: Target
+    sites: Rows,
+    tree: Floats,
+    points: Floats,
+    edges: IndexTable,
+    window: Window,
+    target: Target,
+    bandwidths: Floats = ABSENT,
+    degrees: Indices = _AS_SUPPORTED,
 ) -> OutFloats:
-    """The values at sorted points. The tree may be empty if no window is over DIRECT_ROWS."""
-    tables, edges = tables_about_edge(window.inner, window.outer), new_edges(window, len(points))
-    values, done, capacity = np.empty(len(points)), 0, 1 << 10
-    while done < len(points):
-        done = _solve_from(
-            sites, tree, points, edges, done, window, tables, target, new_cover(capacity), values
-        )
-        capacity *= 8
+    """The outputs at sorted points. The tree may be empty if no window is over DIRECT_ROWS.
+
+    `edges` is from `new_edges`, or from `own_edges` for points with their own `bandwidths`. Such
+    points may have `degrees`: each is then a site, and is fitted without it at that degree.
+    """
+    values = np.empty(target.outputs * len(points))
+    tables = tables_about_edge(window.inner, window.outer)
+    problem = sites, tree, points, bandwidths, degrees, edges, window, tables, target, values
+    with_covers(partial(_solve_from, *problem), len(points))
     return values

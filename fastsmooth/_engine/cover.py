@@ -6,6 +6,7 @@ however the rows cluster. A node is kept whole only if the kernel and every L_a 
 it that it may be treated as a single item.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -27,10 +28,8 @@ from fastsmooth._engine.simd import (
     total,
     where,
 )
-from fastsmooth._engine.tree import LEAF, half_width, node_at
+from fastsmooth._engine.tree import DIRECT_ROWS, LEAF, half_width, node_at
 from fastsmooth._engine.vector_type import LANES
-
-DIRECT_ROWS = 4 * LEAF  # a window this short is covered with its rows
 
 # A node's weight times the square of the change in L_a across it, over the weight of pick a. For a
 # pick, the bound keeps the basis independent; for the rest, it bounds the proxies' rounding.
@@ -48,9 +47,22 @@ class Cover(NamedTuple):
     scores: OutFloats
 
 
-def new_cover(capacity: int) -> Cover:
-    starts, sizes = np.empty((2, capacity), np.int64)
-    return Cover(starts, sizes, *np.empty((4, capacity)))
+class Reach(NamedTuple):
+    """A window's rows: start:kink and resume:stop. No node may lie across a kernel's kink."""
+
+    start: int
+    kink: int
+    resume: int
+    stop: int
+
+
+def with_covers(work_from: Callable[[int, Cover], int], points: int) -> None:
+    """Call `work_from(point, cover)`, and again with a larger cover wherever it stops early."""
+    done, capacity = 0, 1 << 10
+    while done < points:
+        indices, floats = np.empty((2, capacity), np.int64), np.empty((4, capacity))
+        done = work_from(done, Cover(indices[0], indices[1], *floats))
+        capacity *= 8
 
 
 @inlined
@@ -178,20 +190,19 @@ def cover_window(
     sites: Rows,
     tree: Floats,
     point: float,
-    start: int,
-    kink: int,
-    stop: int,
+    reach: Reach,
     window: Window,
     degree: int,
     cover: Cover,
     picks: Indices,
 ) -> int:
-    """Cover the rows start:stop, with no node across `kink`, and set the picked items.
+    """Cover the rows in reach, and set the picked items.
 
     Returns the number of items. If that is more than the cover holds, nothing else is valid.
     """
+    start, kink, resume, stop = reach
     largest = (stop - start) // (degree + 1) if stop - start > DIRECT_ROWS else 1
-    count = _append(cover, _append(cover, 0, start, kink, largest), kink, stop, largest)
+    count = _append(cover, _append(cover, 0, start, kink, largest), resume, stop, largest)
     settled = 0
     while settled < count:
         settled = count = _place(sites, tree, point, window, cover, count)

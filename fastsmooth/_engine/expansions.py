@@ -12,9 +12,10 @@ from fastsmooth._engine.vector_type import Vector
 MOST_TERMS = 32
 INVERSE_FACTORIALS = np.array([1 / math.factorial(k) for k in range(MOST_TERMS + 1)])
 
-# A shift table is square, and wide enough for the ten coefficients of the tricube.
-TABLE_WIDTH = 16
+# A shift table is square, and wide enough for the 19 coefficients of the tricube's square.
+TABLE_WIDTH = 24
 TABLE_SIZE = TABLE_WIDTH * TABLE_WIDTH
+SQUARED_TABLES = 2 * TABLE_SIZE  # where the two tables for K² follow the two for K
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # k · high is exact
 
@@ -33,7 +34,7 @@ def tables_about_centre(inner: int, outer: int) -> Floats:
     """For u < 0 and then for u > 0: the kernel at u = t − s is Σ A[j, k] s^j t^k."""
     u = np.polynomial.Polynomial([0, 1])
     mirror = (-1.0) ** np.arange(TABLE_WIDTH)[:, None]
-    halves = [(1 - (side * u) ** inner) ** outer for side in (-1, 1)]
+    halves = [(1 - (side * u) ** inner) ** (n * outer) for n in (1, 2) for side in (-1, 1)]
     return np.ravel([mirror * _shift_table(half) for half in halves])
 
 
@@ -41,8 +42,8 @@ def tables_about_centre(inner: int, outer: int) -> Floats:
 def tables_about_edge(inner: int, outer: int) -> Floats:
     """The same, as Σ A[j, k] v^j s^k with v = 1 − |t|: so small weights stay accurate."""
     v = np.polynomial.Polynomial([0, 1])
-    table = _shift_table((1 - (1 - v) ** inner) ** outer)
-    return np.ravel([table * (-1.0) ** np.arange(TABLE_WIDTH), table])
+    tables = [_shift_table((1 - (1 - v) ** inner) ** (n * outer)) for n in (1, 2)]
+    return np.ravel([(table * (-1.0) ** np.arange(TABLE_WIDTH), table) for table in tables])
 
 
 @inlined

@@ -46,6 +46,7 @@ from fastsmooth._engine.threads import STREAM_ROWS, run, spans
 from fastsmooth._engine.vector_type import LANES, Vector
 
 _SAMPLE = 512  # rows that are looked at to place the cells
+_WELL_INSIDE = 0.5 - 1e-9  # the |t| up to which `cell_of` is sure to round to the same cell
 _BLOCK = 64  # rows whose cells are found together
 WINDOW_CELLS = math.ceil(8.1 / CELL) + 1  # cells that a window can reach on one side
 _MARGIN = WINDOW_CELLS + 3 * PANEL_CELLS  # beyond the sample, so that the ends can be given up
@@ -80,31 +81,34 @@ def _bulk(sample: Floats, width: float) -> tuple[float, float]:
     return sample.item(start), sample.item(start + held[start] - 1)
 
 
+def cells_over(low: float, high: float, h: float, overhang: float = 0) -> Cells | None:
+    """Cells from low to high, and a share more on each side. None if x is too coarse beside h."""
+    if not (1e-90 < h < 1e90 and 4 * EPS * max(-low, high) < 1e-4 * h):
+        return None  # sums could leave the range of floats, or the rules on rounding would apply
+    per_x = 1 / (CELL * h)
+    inner = (high - low) * per_x
+    margin = _MARGIN + inner * overhang
+    panels = math.ceil((inner + 2 * margin) / PANEL_CELLS)
+    return Cells(per_x, float(round(low * per_x - margin)), panels * PANEL_CELLS)
+
+
 def place_cells(x: Floats, h: float) -> Cells | None:
     """Cells over the bulk of x, or None where sorting is the better method."""
     n = len(x)
     # A cell takes a third of the time of sorting and sweeping a row, and the memory of 25.
     affordable = max(min(3 * n, _FREE_CELLS), min(n // 8, _MOST_CELLS))
-    if not 1e-90 < h < 1e90:
-        return None
     sample = x if n <= 4 * _SAMPLE else x[:: n // _SAMPLE].copy()
     low, high, _, _, _ = survey_span(sample)
-    widest = affordable * CELL * h
+    widest = affordable * CELL * min(h, 1e100)
     if not 0 <= high - low <= widest:
         low, high = _bulk(sample, widest)
-    if not 4 * EPS * max(-low, high) < 1e-4 * h:
-        return None  # there is no bulk, or the rules on rounding of x would come into play
-    per_x = 1 / (CELL * h)
-    inner = (high - low) * per_x
-    margin = _MARGIN + (sample is not x) * inner * 8 / _SAMPLE
-    panels = math.ceil((inner + 2 * margin) / PANEL_CELLS)
-    return Cells(per_x, float(round(low * per_x - margin)), panels * PANEL_CELLS)
+    return cells_over(low, high, h, 0 if sample is x else 8 / _SAMPLE)
 
 
 @inlined
 def cell_of(x: Vector, cells: Cells) -> Vector:
     """The cell's number; 0 for NaN."""
-    return smaller(larger(nearest(x * cells.per_x - cells.first), 0.0), cells.size - 1)
+    return smaller(larger(nearest(fused(x, cells.per_x, -cells.first)), 0.0), cells.size - 1)
 
 
 @inlined
@@ -114,7 +118,7 @@ def offset_in(x: Vector, cell: Vector, cells: Cells) -> Vector:
 
 
 @inlined
-def _open(cell: int, y: float, sums: OutFloats, levels: OutFloats) -> float:
+def open_cell(cell: int, y: float, sums: OutFloats, levels: OutFloats) -> float:
     """The cell's level. That is y if the cell was empty."""
     if math.isnan(item(levels, cell)):
         levels[cell] = y
@@ -138,7 +142,7 @@ def _add_run(rows: Rows, start: int, cells: Cells, sums: OutFloats, levels: OutF
         t = offset_in(load(rows.x, start + count), splat(cell), cells)
         w = load(rows.w, start + count) if len(rows.w) else splat(1.0)
         wy = w * (load(rows.y, start + count) - level)
-        if not every(magnitude(t) + 0.0 * wy <= 0.5):  # 0·wy is NaN unless wy is finite
+        if not every(magnitude(t) + 0.0 * wy <= _WELL_INSIDE):  # 0·wy is NaN unless wy is finite
             break
         store(stage, T + count, t)
         store(stage, W + count, w)
@@ -171,7 +175,7 @@ def _add_scattered(
     i = 0
     while i < stop - start:
         number = item(numbers, i)
-        level = _open(number, item(rows.y, start + i), sums, levels)
+        level = open_cell(number, item(rows.y, start + i), sums, levels)
         low, high = load(sums, number * CELL_SIZE), load(sums, number * CELL_SIZE + LANES)
         while True:  # neighbours in one cell are added in registers
             t, w = item(ts, i), item(ws, i)
@@ -214,9 +218,14 @@ def _merge_cells(
     for cell in range(len(levels)):
         part_level = item(part_levels, cell)
         if not math.isnan(part_level):
-            shift = part_level - _open(cell, part_level, sums, levels)
+            shift = part_level - open_cell(cell, part_level, sums, levels)
             for at in range(cell * CELL_SIZE, (cell + 1) * CELL_SIZE, LANES):
                 accumulate(sums, at, raise_y(load(part_sums, at), shift))
+
+
+def parts_of(rows: int, cells: Cells) -> list[slice]:
+    """Spans of the rows that are each worth their own copy of the cells."""
+    return spans(rows, min(max(STREAM_ROWS, rows // 32, 4 * cells.size), _MOST_PART_ROWS))
 
 
 def sum_cells(rows: Rows, cells: Cells) -> CellSums:
@@ -231,8 +240,7 @@ def sum_cells(rows: Rows, cells: Cells) -> CellSums:
         sums = padded[-padded.ctypes.data // 8 % LANES :]  # on a cache line: a tenth faster
         return CellSums(sums, levels, _sum_rows(rows.part(span), cells, sums, levels))
 
-    size = min(max(STREAM_ROWS, n // 32, 4 * cells.size), _MOST_PART_ROWS)
-    first, *others = parts = run(sum_part, spans(n, size))
+    first, *others = parts = run(sum_part, parts_of(n, cells))
     for part in others:
         _merge_cells(part.sums, part.levels, first.sums, first.levels)
     return first._replace(skipped=sum(part.skipped for part in parts))

@@ -5,11 +5,11 @@ Points where that would not be exact are left as NaN, for the sorted methods.
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Flags, Floats, OutFloats, compiled
+from fastsmooth._engine.compiled import Flags, Floats, OutFloats, compiled, inlined
 from fastsmooth._engine.gauss_cells import WINDOW_CELLS, Cells, CellSums, cell_of, offset_in
-from fastsmooth._engine.gauss_tables import CELL, PANEL_CELLS
-from fastsmooth._engine.gauss_transform import TILE, transform
-from fastsmooth._engine.problem import Target
+from fastsmooth._engine.gauss_tables import CELL, PANEL_CELLS, squared_table
+from fastsmooth._engine.gauss_transform import TILE, Problem, transform
+from fastsmooth._engine.problem import ABSENT, VARIANCE, Target
 from fastsmooth._engine.simd import (
     every,
     item,
@@ -26,62 +26,126 @@ from fastsmooth._engine.simd import (
     store_indices,
     store_part,
 )
+from fastsmooth._engine.tally import (
+    LANES_SIZE,
+    TALLY_SIZE,
+    Groups,
+    add_lanes,
+    clear_lanes,
+    tally_span,
+)
 from fastsmooth._engine.threads import STREAM_ROWS, run, spans
-from fastsmooth._engine.vector_type import LANES
+from fastsmooth._engine.vector_type import LANES, Columns, Vector
 
 _BLOCK = 64  # points whose cells are found together
+_VALUES_SIZE = 3 * _BLOCK
 
 
-def solve_cells(binned: CellSums, cells: Cells, target: Target) -> OutFloats:
-    """The coefficients of each cell's polynomial in t, or NaN."""
-    pieces = np.empty(cells.size * LANES)
+def solve_cells(binned: CellSums, per_x: float, target: Target) -> OutFloats:
+    """The coefficients of each cell's polynomial in t for each output, or NaN."""
+    size = len(binned.levels)
+    pieces = np.empty(size * target.outputs * LANES)
     ends = WINDOW_CELLS + 1 if binned.skipped else 1  # a skipped row may lie just outside
-
-    def solve_tile(first: int) -> None:
-        transform(binned.sums, binned.levels, first, ends, cells.per_x * CELL, target, pieces)
-
-    run(solve_tile, range(0, cells.size // PANEL_CELLS, TILE))
+    squared = squared_table() if target.last == VARIANCE else ABSENT
+    problem = Problem(binned.sums, binned.levels, per_x * CELL, target, squared)
+    run(lambda first: transform(problem, first, ends, pieces), range(0, size // PANEL_CELLS, TILE))
     return pieces
+
+
+@inlined
+def piece_at(c: Columns, t: Vector) -> Vector:
+    tt = t * t
+    value = (c[7] * t + c[6]) * tt + (c[5] * t + c[4])
+    return value * (tt * tt) + ((c[3] * t + c[2]) * tt + (c[1] * t + c[0]))
+
+
+@inlined
+def _evaluate_block(
+    points: Floats, cells: Cells, pieces: Floats, outputs: int, values: OutFloats
+) -> Vector:
+    """For up to a block of points. Returns 0, or NaN in some lane if any value is NaN."""
+    at, ts, missing = scratch(_BLOCK, np.int64), scratch(_BLOCK, np.float64), splat(0.0)
+    size, first = len(points), item(points, 0)
+    low = high = cell_of(splat(first), cells)
+    for i in range(0, size, LANES):
+        prefetch(points, i + 4 * _BLOCK)
+        x = load_part(points, i, size, first)
+        cell = cell_of(x, cells)
+        low, high = smaller(cell, low), larger(cell, high)
+        store_indices(at, i, cell * (outputs * LANES))
+        store(ts, i, offset_in(x, cell, cells))
+    shared = every(high <= low)
+    for output in range(outputs):
+        own_pieces, own_values = pieces[output * LANES :], values[output * size :]
+        for i in range(0, size, LANES):
+            if shared:
+                c = load_broadcast(own_pieces, item(at, 0))
+            else:
+                c = load_indexed_columns(own_pieces, at, i)
+            value = piece_at(c, load(ts, i))
+            store_part(own_values, i, size, value)
+            missing += 0.0 * value
+    return missing
 
 
 @compiled
 def _evaluate(points: Floats, cells: Cells, pieces: Floats, values: OutFloats) -> bool:
-    at, ts, missing = scratch(_BLOCK, np.int64), scratch(_BLOCK, np.float64), splat(0.0)
+    missing = splat(0.0)
     for start in range(0, len(points), _BLOCK):
-        stop, first = min(start + _BLOCK, len(points)), item(points, start)
-        low = high = cell_of(splat(first), cells)
-        for i in range(start, stop, LANES):
-            prefetch(points, i + 4 * _BLOCK)
+        for i in range(start, start + _BLOCK, LANES):
             prefetch(values, i + 4 * _BLOCK)
-            x = load_part(points, i, stop, first)
-            cell = cell_of(x, cells)
-            low, high = smaller(cell, low), larger(cell, high)
-            store_indices(at, i - start, cell * LANES)
-            store(ts, i - start, offset_in(x, cell, cells))
-        shared = every(high <= low)
-        for i in range(0, stop - start, LANES):
-            if shared:
-                c = load_broadcast(pieces, item(at, 0))
-            else:
-                c = load_indexed_columns(pieces, at, i)
-            t = load(ts, i)
-            tt = t * t
-            value = (c[7] * t + c[6]) * tt + (c[5] * t + c[4])
-            value = value * (tt * tt) + ((c[3] * t + c[2]) * tt + (c[1] * t + c[0]))
-            store_part(values, start + i, stop, value)
-            missing += 0.0 * value
+        missing += _evaluate_block(points[start : start + _BLOCK], cells, pieces, 1, values[start:])
     return bool(every(missing <= 0.0))
 
 
+def _long_spans(count: int) -> list[slice]:
+    return spans(count, max(STREAM_ROWS, count // 64))
+
+
 def evaluate(points: Floats, cells: Cells, pieces: Floats, values: OutFloats) -> bool:
-    """The second pass. Returns whether every point got a value."""
-
-    def evaluate_span(span: slice) -> bool:
-        return _evaluate(points[span], cells, pieces, values[span])
-
+    """The second pass, for one output. Returns whether every point got a value."""
     if len(points) <= STREAM_ROWS:
         return _evaluate(points, cells, pieces, values)
-    return all(run(evaluate_span, spans(len(points), max(STREAM_ROWS, len(points) // 64))))
+    return all(
+        run(lambda s: _evaluate(points[s], cells, pieces, values[s]), _long_spans(len(points)))
+    )
+
+
+@compiled
+def _tally_pieces(
+    groups: Groups, h: float, cells: Cells, pieces: Floats, tally: OutFloats, apart: Flags
+) -> bool:
+    values, lanes = scratch(_VALUES_SIZE, np.float64), scratch(LANES_SIZE, np.float64)
+    outputs, whole = len(pieces) // (cells.size * LANES), True
+    clear_lanes(lanes)
+    for start in range(0, len(apart), _BLOCK):
+        x = groups.rows.x[start : start + _BLOCK]
+        for i in range(start, start + _BLOCK, LANES):
+            prefetch(groups.rows.y, i + 4 * _BLOCK)
+        _evaluate_block(x, cells, pieces, outputs, values)
+        whole &= tally_span(
+            groups, start, start + len(x), h, values[: outputs * len(x)], lanes, apart
+        )
+    add_lanes(lanes, tally)
+    return whole
+
+
+def tally_pieces(
+    groups: Groups, h: float, cells: Cells, pieces: Floats
+) -> tuple[OutFloats, Flags | None]:
+    """The second pass for scores. Returns the tally, and the groups that it lacks if there are any."""
+    apart = np.zeros(len(groups.rows.x), np.bool_)
+    if len(apart) <= STREAM_ROWS:
+        tally = np.zeros(TALLY_SIZE)
+        return tally, None if _tally_pieces(groups, h, cells, pieces, tally, apart) else apart
+    parts = _long_spans(len(apart))
+    tallies = np.zeros((len(parts), TALLY_SIZE))
+
+    def tally_part(k: int) -> bool:
+        return _tally_pieces(groups.part(parts[k]), h, cells, pieces, tallies[k], apart[parts[k]])
+
+    whole = all(run(tally_part, range(len(parts))))
+    return tallies.sum(axis=0), None if whole else apart
 
 
 @compiled
@@ -97,13 +161,19 @@ def _exchange_marks(x: Floats, cells: Cells, marked: Flags, chosen: Flags, to_ce
                 marked[item(numbers, k)] = True
 
 
-def rows_near(x: Floats, points: Floats, chosen: Flags, cells: Cells) -> Flags:
-    """Which x may be in the window of a chosen point."""
+def rows_near(
+    x: Floats, points: Floats, chosen: Flags, cells: Cells, occupied: Flags | None = None
+) -> Flags:
+    """Which x may be in the window of a chosen point, or of the `occupied` cells next to it."""
     marked, near = np.zeros(cells.size, np.bool_), np.empty(len(x), np.bool_)
     run(
         lambda s: _exchange_marks(points[s], cells, marked, chosen[s], True),
         spans(len(points), STREAM_ROWS),
     )
+    if occupied is not None:
+        ranked = (occupied | marked).nonzero()[0]
+        beside = marked[ranked]
+        marked[ranked[:-1][beside[1:]]] = marked[ranked[1:][beside[:-1]]] = True
     before = np.pad(marked, (WINDOW_CELLS + 1, WINDOW_CELLS)).cumsum()
     reached = before[2 * WINDOW_CELLS + 1 :] > before[: cells.size]
     run(lambda s: _exchange_marks(x[s], cells, reached, near[s], False), spans(len(x), STREAM_ROWS))

@@ -8,6 +8,8 @@ and the trapezoidal rule on a grid of spacing δ gives the integral to 2 exp(−
 So rows are spread onto a grid with the first factor, and read back with the second.
 """
 
+import functools
+
 import numpy as np
 
 from fastsmooth._engine.compiled import Floats, Table
@@ -24,6 +26,9 @@ NODES = 2 * LANES
 PANEL_TAPS = 2 * REACH + PANEL_GROUPS - 1  # grid points that a panel reads
 HALO = 2 * REACH + 3  # groups on each side that can reach a panel, up to whole vectors
 NOISE_TAPS = 2 * HALO + PANEL_GROUPS
+SQUARED_REACH = 48  # cells on each side of a panel; K² is 4e-15 beyond them
+SQUARED_TAPS = 2 * SQUARED_REACH + PANEL_CELLS
+SQUARED_NOISE = 10.0  # times σ_a bounds the error of the sums under K², as the tests confirm
 
 
 def chebyshev_angles(count: int) -> Floats:
@@ -31,14 +36,14 @@ def chebyshev_angles(count: int) -> Floats:
     return np.pi * (np.arange(count)[::-1] + 0.5) / count
 
 
-_CELL_NODES = np.cos(chebyshev_angles(LANES)) / 2  # in cell widths
+CELL_NODES = np.cos(chebyshev_angles(LANES)) / 2  # in cell widths
 _ANGLES = chebyshev_angles(NODES)[np.r_[:LANES, NODES - 1 : LANES - 1 : -1]]  # left, then mirrored
 PANEL_NODES = np.cos(_ANGLES) * PANEL_CELLS * CELL / 2
 
 
 def _cell_points(cells: int) -> Table:
     """The nodes of a row of cells, from its centre."""
-    return (np.arange(cells)[:, None] - (cells - 1) / 2 + _CELL_NODES) * CELL
+    return (np.arange(cells)[:, None] - (cells - 1) / 2 + CELL_NODES) * CELL
 
 
 def _power_coefficients(values: Table) -> Table:
@@ -46,9 +51,9 @@ def _power_coefficients(values: Table) -> Table:
     # By divided differences (Björck–Pereyra), whose errors do not show in the polynomial's values.
     c = values.copy()
     for k in range(1, LANES):
-        c[..., k:] = (c[..., k:] - c[..., k - 1 : -1]) / (_CELL_NODES[k:] - _CELL_NODES[:-k])
+        c[..., k:] = (c[..., k:] - c[..., k - 1 : -1]) / (CELL_NODES[k:] - CELL_NODES[:-k])
     for k in reversed(range(LANES - 1)):
-        c[..., k:-1] -= _CELL_NODES[k] * c[..., k + 1 :]
+        c[..., k:-1] -= CELL_NODES[k] * c[..., k + 1 :]
     return c
 
 
@@ -80,6 +85,16 @@ def _read() -> Table:
     left, right = np.array(terms)[:, : REACH + 1], np.array(terms)[:, : REACH - 1 : -1]
     left[:, REACH] = right[:, REACH] = left[:, REACH] / 2  # the middle point is in its sum twice
     return np.stack([(left + right) / 2, (left - right) / 2], axis=2)
+
+
+@functools.cache
+def squared_table() -> Floats:
+    """[j, cell, k, node]: what Σ w K² u^j gets from a cell's Σ w t^k. K² is too narrow for the grid."""
+    u = _cell_points(SQUARED_TAPS) - PANEL_NODES[:, None, None]
+    terms = u ** np.arange(7)[:, None, None, None] * np.exp(-(u**2))
+    table = _power_coefficients(terms).transpose(0, 2, 3, 1).ravel()
+    table.setflags(write=False)
+    return table
 
 
 def _pieces_and_roughness() -> tuple[Table, Table]:
@@ -115,5 +130,18 @@ def _noise() -> Table:
     return np.asarray(uncut + core + truncated)
 
 
+def _proxy_tables() -> tuple[Table, Table]:
+    """[source, node]: a cell's proxies from its power sums, and from the proxies of its two halves."""
+    lagrange = _power_coefficients(np.eye(LANES))
+    others = ~np.eye(LANES, dtype=np.bool_)
+    halves = np.append(CELL_NODES - 0.5, CELL_NODES + 0.5)[:, None, None] / 2
+    gaps = np.where(others, CELL_NODES[:, None] - CELL_NODES, 1)
+    return lagrange.T.copy(), np.where(others, (halves - CELL_NODES) / gaps, 1).prod(axis=2)
+
+
+FROM_POWERS, FROM_HALVES = _proxy_tables()
+TOP_COEFFICIENT = (
+    np.cos((LANES - 1) * chebyshev_angles(LANES)) * 2 / LANES
+)  # of T_7, from the nodes
 SPREAD, READ, NOISE_PER_WEIGHT = _spread(), _read(), _noise()
 PIECES, ROUGHNESS = _pieces_and_roughness()

@@ -5,6 +5,7 @@ accuracy, and a huge y is felt only near its own x.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,9 +25,12 @@ from fastsmooth._engine.gauss_tables import (
     READ,
     ROUGHNESS,
     SPREAD,
+    SQUARED_NOISE,
+    SQUARED_REACH,
+    SQUARED_TAPS,
 )
-from fastsmooth._engine.power_sums import TERMS, raise_y
-from fastsmooth._engine.problem import EPS, Target
+from fastsmooth._engine.power_sums import TERMS, raise_y, term_at
+from fastsmooth._engine.problem import EPS, FIT, VARIANCE, Target
 from fastsmooth._engine.simd import (
     accumulate,
     every,
@@ -57,6 +61,7 @@ from fastsmooth._engine.solver import (
     adds_level,
     error_ratio,
     set_power_probe,
+    set_variance,
     solve,
 )
 from fastsmooth._engine.vector_type import LANES, Vector
@@ -71,7 +76,8 @@ _WEIGHT, _S, _T, _LEVEL = 0, _LENGTH, 2 * _LENGTH, 3 * _LENGTH
 _GRID_SIZE = 4 * _LENGTH
 
 _GROUP_SIZE = GROUP_CELLS * CELL_SIZE
-_SYSTEMS_SIZE = 2 * SYSTEM_SIZE  # a system for each half of the nodes
+_SQUARED_SYSTEMS = 2 * SYSTEM_SIZE  # a system for each half of the nodes, then their sums under K²
+_SYSTEMS_SIZE = 2 * _SQUARED_SYSTEMS
 _MIRROR = (-1.0) ** np.arange(LANES)  # t → −t in a quartet
 # Where a folded group holds its even and its odd sums of w, in the order of SPREAD.
 _EVEN = np.array([0, 1, 2, 3, 8, 9, 10, 11, 16, 18, 24, 26])
@@ -83,6 +89,16 @@ _FOLDED_SIZE = 4 * _FOLD
 _FIRST_ORDER = 1e-5
 # Values above this could overflow on their way into a polynomial.
 _HUGE = 1e300
+
+
+class Problem(NamedTuple):
+    """The cells' sums and levels, and what is wanted. A variance needs the `squared_table`."""
+
+    sums: OutFloats
+    levels: OutFloats
+    per_x: float
+    target: Target
+    squared: Floats
 
 
 @inlined
@@ -171,6 +187,23 @@ def _read(grid: Floats, first: int, degree: int, level: float, systems: OutFloat
             store(systems, SYSTEM_SIZE + RESPONSE + j * LANES, mirror * (t_even - t_odd))
 
 
+@helper
+def _read_squared(problem: Problem, first_cell: int, systems: OutFloats) -> None:
+    """Σ w K² u^j at the nodes of the panel that starts at this cell, straight from the cells."""
+    start, table = first_cell - SQUARED_REACH, problem.squared
+    for j in range(2 * problem.target.degree + 1):
+        left = right = splat(0.0)
+        for cell in range(max(start, 0), min(start + SQUARED_TAPS, len(problem.levels))):
+            if not math.isnan(item(problem.levels, cell)):
+                for k in range(LANES):
+                    tap = ((j * SQUARED_TAPS + cell - start) * LANES + k) * NODES
+                    power_sum = item(problem.sums, cell * CELL_SIZE + term_at(k))
+                    left += power_sum * load(table, tap)
+                    right += power_sum * load(table, tap + LANES)
+        store(systems, GRAM + j * LANES, left)
+        store(systems, SYSTEM_SIZE + GRAM + j * LANES, right)
+
+
 @inlined
 def _noise(grid: Floats, first_group: int, a: int) -> float:
     variance = splat(0.0)
@@ -205,7 +238,7 @@ def _is_smooth(values: Floats, floor: Vector) -> bool:
 
 
 @inlined
-def _set_pieces(values: Floats, level: float, pieces: OutFloats, first_cell: int) -> None:
+def _set_pieces(values: Floats, level: float, pieces: OutFloats, stride: int) -> None:
     constant = where(lane_numbers() < 1, level, 0.0)
     for cell in range(0, PANEL_CELLS, 3):  # three at a time, so that their sums overlap
         piece0 = piece1 = piece2 = splat(0.0)
@@ -214,74 +247,90 @@ def _set_pieces(values: Floats, level: float, pieces: OutFloats, first_cell: int
             piece0 += item(values, node) * load(PIECES, at)
             piece1 += item(values, node) * load(PIECES, at + LANES)
             piece2 += item(values, node) * load(PIECES, at + 2 * LANES)
-        store(pieces, (first_cell + cell) * LANES, piece0 + constant)
-        store(pieces, (first_cell + cell + 1) * LANES, piece1 + constant)
-        store(pieces, (first_cell + cell + 2) * LANES, piece2 + constant)
+        store(pieces, cell * stride, piece0 + constant)
+        store(pieces, (cell + 1) * stride, piece1 + constant)
+        store(pieces, (cell + 2) * stride, piece2 + constant)
 
 
 @inlined
-def _solve_panel(
-    grid: Floats, g: int, per_x: float, target: Target, pieces: OutFloats, first_cell: int
+def _solve_nodes(
+    grid: Floats, g: int, cell: int, level: float, problem: Problem, systems: OutFloats
 ) -> bool:
-    """Set the polynomials of the panel that starts at group g, if they can be trusted."""
-    systems = scratch(_SYSTEMS_SIZE, np.float64)
-    values, poles = scratch(NODES, np.float64), scratch(NODES, np.float64)
-    level = item(grid, _LEVEL + g + REACH)
+    """Solve at the nodes of the panel that starts at this group and cell. Returns whether exactly."""
+    target, squares = problem.target, systems[_SQUARED_SYSTEMS:]
     for a in range(target.degree + 1):
         noise = _noise(grid, g - HALO, a)
-        store(systems, NOISE + a * LANES, noise)
-        store(systems, SYSTEM_SIZE + NOISE + a * LANES, noise)
+        for at in range(NOISE + a * LANES, _SQUARED_SYSTEMS, SYSTEM_SIZE):
+            store(systems, at, noise)
+            store(squares, at, SQUARED_NOISE * noise)
     for half in range(2):
-        set_power_probe(systems[half * SYSTEM_SIZE :], splat(0.0), per_x, target)
+        set_power_probe(systems[half * SYSTEM_SIZE :], splat(0.0), problem.per_x, target)
     _read(grid, g, target.degree, level, systems)
-    solve(systems, 2, POWERS, target.degree, target.leverage)
-    for half in range(2):
-        system = systems[half * SYSTEM_SIZE :]
-        doubt = load(system, DOUBT)
+    solve(systems, 2, POWERS, target.degree)
+    if target.last == VARIANCE:
+        _read_squared(problem, cell, squares)
+    for at in range(0, _SQUARED_SYSTEMS, SYSTEM_SIZE):
+        system, doubt = systems[at:], load(systems, at + DOUBT)
         if not (
             every(doubt <= DOUBT_LIMIT) or _is_close_enough(system, doubt, grid, g, level, target)
         ):
             return False
-        # The answer is analytic in x except where a pivot vanishes, so Σ 1/d_a shows its poles.
-        inverses = splat(0.0)
-        for a in range(target.degree + 1):
-            inverses += load(system, INVERSE + a * LANES)
-        store(values, half * LANES, load(system, VALUE))
-        store(poles, half * LANES, inverses)
-    if not _is_smooth(poles, smaller(load(poles, 0), load(poles, LANES))):
-        return False
-    # Between nodes, leverage can dip steeply at a cluster, but not below 1/Σ w K.
-    dip = smaller(load(systems, INVERSE), load(systems, SYSTEM_SIZE + INVERSE))
-    if target.leverage and not _is_smooth(values, dip):
-        return False
-    if not total(magnitude(load(values, 0)) + magnitude(load(values, LANES))) < _HUGE:
-        return False
-    _set_pieces(values, level if adds_level(target) else 0.0, pieces, first_cell)
+        if target.last == VARIANCE and not every(
+            set_variance(system, squares[at:], POWERS, target.degree, 1.0) <= DOUBT_LIMIT
+        ):
+            return False
     return True
 
 
+@inlined
+def _solve_panel(grid: Floats, g: int, cell: int, problem: Problem, pieces: OutFloats) -> bool:
+    """Set the polynomials of the panel that starts at this group and cell, if they can be trusted."""
+    systems, values = scratch(_SYSTEMS_SIZE, np.float64), scratch(NODES, np.float64)
+    level, target = item(grid, _LEVEL + g + REACH), problem.target
+    if not _solve_nodes(grid, g, cell, level, problem, systems):
+        return False
+    for half in range(2):
+        # The answer is analytic in x except where a pivot vanishes, so Σ 1/d_a shows its poles.
+        inverses = splat(0.0)
+        for a in range(target.degree + 1):
+            inverses += load(systems, half * SYSTEM_SIZE + INVERSE + a * LANES)
+        store(values, half * LANES, inverses)
+    if not _is_smooth(values, smaller(load(values, 0), load(values, LANES))):
+        return False
+    # Between nodes, leverage and variance can dip steeply at a cluster, but hardly below 1/Σ w K.
+    dip = smaller(load(systems, INVERSE), load(systems, SYSTEM_SIZE + INVERSE))
+    for output in range(target.first, target.last + 1):
+        for half in range(2):
+            store(values, half * LANES, load(systems, half * SYSTEM_SIZE + VALUE + output * LANES))
+        if output != FIT and not _is_smooth(values, dip):
+            return False
+        if not total(magnitude(load(values, 0)) + magnitude(load(values, LANES))) < _HUGE:
+            return False
+        own, stride = pieces[(output - target.first) * LANES :], piece_stride(target)
+        _set_pieces(values, level if adds_level(target, output) else 0.0, own, stride)
+    return True
+
+
+@inlined
+def piece_stride(target: Target) -> int:
+    """Each cell has a polynomial for each output."""
+    return (target.last - target.first + 1) * LANES
+
+
 @compiled
-def transform(
-    sums: Floats,
-    levels: Floats,
-    first: int,
-    ends: int,
-    per_x: float,
-    target: Target,
-    pieces: OutFloats,
-) -> None:
+def transform(problem: Problem, first: int, ends: int, pieces: OutFloats) -> None:
     """Set the polynomials of up to TILE panels from `first` on.
 
     They are NaN where they are in doubt, and in at least `ends` cells at each end of all the cells.
     """
-    count = min(TILE, len(levels) // PANEL_CELLS - first)
-    grid = scratch(_GRID_SIZE, np.float64)
+    cells, stride = len(problem.levels), piece_stride(problem.target)
+    count, grid = min(TILE, cells // PANEL_CELLS - first), scratch(_GRID_SIZE, np.float64)
     first_cell = first * PANEL_CELLS - HALO * GROUP_CELLS
-    _spread(sums, levels, first_cell, count * PANEL_GROUPS + 2 * HALO, grid)
+    _spread(problem.sums, problem.levels, first_cell, count * PANEL_GROUPS + 2 * HALO, grid)
     for panel in range(count):
         g, cell = HALO + panel * PANEL_GROUPS, (first + panel) * PANEL_CELLS
         near_rows = total(load(grid, _WEIGHT + g - (LANES - PANEL_GROUPS) // 2)) > 0
-        inside = ends <= cell <= len(levels) - PANEL_CELLS - ends
-        if not (inside and near_rows and _solve_panel(grid, g, per_x, target, pieces, cell)):
-            for k in range(PANEL_CELLS):
-                store(pieces, (cell + k) * LANES, math.nan)
+        inside, own = ends <= cell <= cells - PANEL_CELLS - ends, pieces[cell * stride :]
+        if not (inside and near_rows and _solve_panel(grid, g, cell, problem, own)):
+            for at in range(0, PANEL_CELLS * stride, LANES):
+                store(own, at, math.nan)

@@ -1,62 +1,26 @@
-"""The sorted route: order the rows and points, sweep, and settle what the sweep doubted."""
+"""The sorted route: sweep, settle what the sweep doubted, and return or tally the results."""
 
 import math
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from fastsmooth._engine.careful import solve_carefully
-from fastsmooth._engine.compiled import Flags, Floats, Order, OutFloats
-from fastsmooth._engine.cover import DIRECT_ROWS
-from fastsmooth._engine.problem import UNWEIGHTED, Rows, Target, Window, read_only
-from fastsmooth._engine.sites import merge_ties
-from fastsmooth._engine.sort import Deal, sort_rows, undeal
-from fastsmooth._engine.survey import Survey, survey
+from fastsmooth._engine.compiled import Floats, OutFloats
+from fastsmooth._engine.left_out import leave_out, may_hold_degree
+from fastsmooth._engine.ordering import Points
+from fastsmooth._engine.problem import ABSENT, LEVERAGE, Target, Window
+from fastsmooth._engine.sites import Sites
+from fastsmooth._engine.sort import undeal
 from fastsmooth._engine.sweep import sweep
+from fastsmooth._engine.tally import TALLY_SIZE, Groups, tally_groups
 from fastsmooth._engine.threads import LONG_ROWS, run, spans
-from fastsmooth._engine.tree import NO_TREE, build_tree
+from fastsmooth._engine.windows import new_edges, own_edges
 
 _TASK_POINTS = 1 << 15  # about half a millisecond of sweeping
 _TASKS_PER_WINDOW = 8  # at most, as each task sums its first window from nothing
 _PLENTY_OF_TASKS = 32  # while there are this many, a task grows to four windows
 _CAREFUL_POINTS = 1 << 13  # few enough to answer Ctrl-C at the careful method's slowest
-_IN_PLACE = np.empty(0, np.uint32)
-
-
-class Points(NamedTuple):
-    """Sorted points, and their way back, as in `Sorted`. An empty order leaves them in place."""
-
-    x: Floats
-    order: Order = _IN_PLACE
-    deal: Deal | None = None
-
-
-def order_points(x: Floats, keep: Flags | None) -> Points:
-    if keep is None and survey(x).sorted:
-        return Points(x)
-    ordered = sort_rows(Rows(x, UNWEIGHTED, UNWEIGHTED), keep)
-    return Points(ordered.x, ordered.order, ordered.deal)
-
-
-def order_rows(
-    rows: Rows, found: Survey, keep: Flags | None, y_scale: float, w_scale: float
-) -> tuple[Rows, Points]:
-    """The sites of the kept rows, with y and w scaled, and those rows' x as points.
-
-    `found` is the survey of x.
-    """
-    x, y, w, order, deal = *rows, _IN_PLACE, None
-    if keep is not None or not found.sorted:
-        x, y, w, order, deal = sort_rows(rows, keep)
-        found = survey(x)
-    copied = order is not _IN_PLACE
-    y, w = (
-        column if scale == 1 else np.multiply(column, scale, out=column if copied else None)
-        for column, scale in ((y, y_scale), (w, w_scale))
-    )
-    sites = Rows(*map(read_only, (x, y, w))) if found.increasing else merge_ties(x, y, w, copied)
-    return sites, Points(x, order, deal)
 
 
 def _tasks(x: Floats, points: Floats, radius: float) -> list[slice]:
@@ -76,37 +40,100 @@ def _tasks(x: Floats, points: Floats, radius: float) -> list[slice]:
     ]
 
 
-def _estimate(sites: Rows, points: Points, window: Window, target: Target, out: OutFloats) -> None:
-    doubted = np.zeros(len(points.x), np.bool_)
+def _is_long(sites: Sites, points: Floats) -> bool:
+    return max(len(sites.rows.x), len(points)) > LONG_ROWS
 
-    in_place = not len(points.order)
+
+def _solve(
+    sites: Sites, points: Points, tasks: list[slice], window: Window, target: Target, out: OutFloats
+) -> None:
+    """Several outputs need points in place, and one task."""
+    doubted, in_place = np.zeros(len(points.x), np.bool_), not len(points.order)
 
     def sweep_span(span: slice) -> int:
-        to = out[span] if in_place else out
-        return sweep(sites, points.x[span], points.order[span], window, target, to, doubted[span])
+        x, order, to = points.x[span], points.order[span], out[span.start if in_place else 0 :]
+        return sweep(sites.rows, x, order, window, target, to, doubted[span])
 
-    tasks = _tasks(sites.x, points.x, window.radius)
-    longest = max(run(sweep_span, tasks, long=max(len(sites.x), len(points.x)) > LONG_ROWS))
+    longest = max(run(sweep_span, tasks, long=_is_long(sites, points.x)))
     if not longest:
         return
-    tree = build_tree(sites) if longest > DIRECT_ROWS else NO_TREE
+    tree, table = sites.tree_for(longest), out.reshape(target.outputs, -1)
 
     def settle_span(span: slice) -> None:
-        chosen = span.start + np.flatnonzero(doubted[span])
+        chosen = span.start + doubted[span].nonzero()[0]
         if len(chosen):
-            values = solve_carefully(sites, tree, points.x[chosen], window, target)
-            out[chosen if in_place else points.order[chosen]] = values
+            edges = new_edges(window, len(chosen))
+            values = solve_carefully(sites.rows, tree, points.x[chosen], edges, window, target)
+            table[:, chosen if in_place else points.order[chosen]] = values.reshape(len(table), -1)
 
     run(settle_span, spans(len(points.x), _CAREFUL_POINTS))
 
 
 def estimate_in_order(
-    sites: Rows, points: Points, window: Window, target: Target, out: OutFloats
+    sites: Sites, points: Points, window: Window, target: Target, out: OutFloats
 ) -> None:
-    """Write the value at each point to its original place in `out`."""
-    if points.deal is None:
-        _estimate(sites, points, window, target, out)
-    else:
-        dealt = np.empty(len(points.x))
-        _estimate(sites, points, window, target, dealt)
+    """Write the one output at each point to its original place in `out`."""
+    dealt = out if points.deal is None else np.empty(len(points.x))
+    _solve(sites, points, _tasks(sites.rows.x, points.x, window.radius), window, target, dealt)
+    if points.deal is not None:
         undeal(dealt, points.deal, out)
+
+
+def estimate_singly(
+    sites: Sites, points: Floats, bandwidths: Floats, window: Window, target: Target
+) -> OutFloats:
+    """The outputs at sorted points that each have their own bandwidth."""
+    table = np.empty((target.outputs, len(points)))
+
+    def solve_span(span: slice) -> None:
+        x, own = points[span], bandwidths[span]
+        edges, longest = own_edges(sites.rows.x, x, own, window)
+        values = solve_carefully(sites.rows, sites.tree_for(longest), x, edges, window, target, own)
+        table[:, span] = values.reshape(len(table), -1)
+
+    run(solve_span, spans(len(points), _CAREFUL_POINTS))
+    return table.reshape(-1)
+
+
+def errors_left_out(
+    sites: Sites, points: Floats, floors: Floats, window: Window, target: Target
+) -> OutFloats:
+    """`leave_out` for any number of sites, with no tally."""
+
+    def errors_in(span: slice) -> OutFloats:
+        return leave_out(sites, points[span], floors[span], window, target, np.zeros(TALLY_SIZE))
+
+    return np.concatenate(run(errors_in, spans(len(points), _CAREFUL_POINTS)))
+
+
+def _tally_task(sites: Sites, groups: Groups, window: Window, target: Target) -> OutFloats:
+    """For groups that all have the window's own bandwidth, or all have their floors."""
+    x, tally = groups.rows.x, np.zeros(TALLY_SIZE)
+    if len(groups.floors):
+        values = estimate_singly(sites, x, groups.floors, window, target)
+    else:
+        values = np.empty(target.outputs * len(x))
+        _solve(sites, Points(x), [slice(0, len(x))], window, target, values)
+    if sites.has_near_ties:
+        values.reshape(-1, len(x))[LEVERAGE, may_hold_degree(sites, x, window)] = math.inf
+    apart = np.zeros(len(x), np.bool_)
+    if not tally_groups(groups, values, tally, apart):
+        floors = groups.floors[apart] if len(groups.floors) else ABSENT
+        leave_out(sites, x[apart], floors, window, target, tally)
+    return tally
+
+
+def tally_in_order(sites: Sites, groups: Groups, window: Window, target: Target) -> OutFloats:
+    """The tally of sorted groups, which are all or some of the sites' rows."""
+    parts = []
+    if len(groups.floors):
+        is_widened = groups.floors > window.h
+        widened, groups = groups.part(is_widened.nonzero()[0]), groups._replace(floors=ABSENT)
+        parts = [widened.part(span) for span in spans(len(widened.floors), _CAREFUL_POINTS)]
+        if parts:
+            groups = groups.part((~is_widened).nonzero()[0])
+    if len(x := groups.rows.x):
+        tasks = _tasks(sites.rows.x, x, window.radius)
+        parts += map(groups.part, tasks) if len(tasks) > 1 else [groups]
+    tallies = run(lambda part: _tally_task(sites, part, window, target), parts, _is_long(sites, x))
+    return sum(tallies[1:], tallies[0])

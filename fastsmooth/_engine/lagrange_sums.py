@@ -11,8 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._engine.compiled import Floats, OutFloats, helper, inlined
-from fastsmooth._engine.expansions import INVERSE_FACTORIALS, TABLE_SIZE, TABLE_WIDTH, exp
-from fastsmooth._engine.problem import Target, Window
+from fastsmooth._engine.expansions import (
+    INVERSE_FACTORIALS,
+    SQUARED_TABLES,
+    TABLE_SIZE,
+    TABLE_WIDTH,
+    exp,
+)
+from fastsmooth._engine.problem import Target, Window, compiled_squared
 from fastsmooth._engine.simd import (
     accumulate,
     item,
@@ -31,8 +37,8 @@ from fastsmooth._engine.simd import (
 from fastsmooth._engine.solver import BASIS, NOISE, PROBE, RESPONSE, SUMS_SIZE, gram
 from fastsmooth._engine.vector_type import LANES, Vector
 
-MOST_OCTETS = 3
-_WEIGHTS_SIZE = MOST_OCTETS * LANES
+_MOST_OCTETS = 3
+_WEIGHTS_SIZE = _MOST_OCTETS * LANES
 _VALUES_SIZE = BASIS * LANES
 
 # The work space. L_a is the product over b ≠ a of (X − zero_b)·slope_ba. Rows wait in a queue, at
@@ -40,7 +46,8 @@ _VALUES_SIZE = BASIS * LANES
 QUEUE = 80
 _ZEROS, _SLOPES, _BASE = 0, LANES, (1 + BASIS) * LANES
 _OFFSET, _SIDE, _W, _WY, _SERIES = (_BASE + k * QUEUE for k in range(1, 6))
-SPACE_SIZE = _SERIES + MOST_OCTETS * SUMS_SIZE
+_SQUARED_SPACE = _SERIES + _MOST_OCTETS * SUMS_SIZE
+SPACE_SIZE = 2 * _SQUARED_SPACE
 
 
 class Expansion(NamedTuple):
@@ -50,6 +57,23 @@ class Expansion(NamedTuple):
     window: Window
     tables: Floats
     space: OutFloats
+
+
+@inlined
+def octets_for(window: Window) -> int:
+    """How many hold the kernel's series."""
+    return _MOST_OCTETS if window.gaussian else window.inner * window.outer // LANES + 1
+
+
+@inlined
+def in_channel(sums: Expansion, channel: int) -> Expansion:
+    """The sums themselves for channel 0, and their twin under K² for channel 1."""
+    if not channel:
+        return sums
+    own = compiled_squared(sums.window)
+    octets = octets_for(own) if sums.octets else 0
+    tables, space = sums.tables[SQUARED_TABLES:], sums.space[_SQUARED_SPACE:]
+    return Expansion(sums.point, sums.degree, octets, own, tables, space)
 
 
 @inlined
@@ -123,30 +147,52 @@ def _add_series(sums: Expansion, i: int, values: Floats, k: int, u: float, shape
         kappa *= (u * u * u * u) * (u * u * u * u)
 
 
+@inlined
+def _shape(sums: Expansion, base: Vector, offset: Vector, side: Vector) -> tuple[Vector, Vector]:
+    """u, and exp(−u²/2) or 1 − |u|."""
+    u = ((base - sums.point) + offset) * (1 / sums.window.h)
+    if sums.window.gaussian:
+        return u, exp(-0.5 * u * u)
+    return u, _distance_to_edge(base, offset, side, sums.point, sums.window.radius)
+
+
+@inlined
+def _kernel(sums: Expansion, shape: Vector) -> Vector:
+    if sums.window.gaussian:
+        return shape
+    kernel = splat(0.0)
+    for j in range(sums.window.inner * sums.window.outer, -1, -1):
+        kernel = kernel * shape + item(sums.tables, j * TABLE_WIDTH)
+    return kernel
+
+
+@inlined
+def equivalent_kernel(sums: Expansion, x: Vector, c: Floats) -> Vector:
+    """K Σ c_a L_a at x, with c from the first lane of each of its vectors."""
+    values, polynomial = scratch(_VALUES_SIZE, np.float64), splat(0.0)
+    _set_basis_values(sums, x, splat(0.0), values)
+    for a in range(0, (sums.degree + 1) * LANES, LANES):
+        polynomial += item(c, a) * load(values, a)
+    _, shape = _shape(sums, x, splat(0.0), where(x < sums.point, -1.0, 1.0))
+    return _kernel(sums, shape) * polynomial
+
+
 @helper
 def flush(sums: Expansion, count: int) -> None:
     """Add the rows that wait in the queue."""
-    space, window, values = sums.space, sums.window, scratch(_VALUES_SIZE, np.float64)
+    space, values = sums.space, scratch(_VALUES_SIZE, np.float64)
     for i in range(0, count, LANES):
         queued = lane_numbers() < count - i
         base = where(queued, load(space, _BASE + i), item(space, _ZEROS))
         offset = where(queued, load(space, _OFFSET + i), 0.0)
         _set_basis_values(sums, base, offset, values)
-        u = ((base - sums.point) + offset) * (1 / window.h)
-        if window.gaussian:
-            shape = exp(-0.5 * u * u)
-        else:
-            side = where(queued, load(space, _SIDE + i), 0.0)
-            shape = _distance_to_edge(base, offset, side, sums.point, window.radius)
+        u, shape = _shape(sums, base, offset, where(queued, load(space, _SIDE + i), 0.0))
         if sums.octets:
             for k in range(min(LANES, count - i)):
                 _add_series(sums, i + k, values, k, lane(u, k), lane(shape, k))
             continue
-        kernel = shape if window.gaussian else splat(0.0)
-        for j in range(-1 if window.gaussian else window.inner * window.outer, -1, -1):
-            kernel = kernel * shape + item(sums.tables, j * TABLE_WIDTH)
         w, wy = where(queued, load(space, _W + i), 0.0), where(queued, load(space, _WY + i), 0.0)
-        _add_terms(space, _SERIES, sums.degree, values, w, wy, kernel)
+        _add_terms(space, _SERIES, sums.degree, values, w, wy, _kernel(sums, shape))
 
 
 @inlined
@@ -184,7 +230,7 @@ def _probe(sums: Expansion, point: float, target: Target) -> Vector:
 @inlined
 def _summed(sums: Expansion, entry: int, weights: Floats) -> float:
     terms = load(sums.space, _SERIES + entry) * load(weights, 0)
-    for octet in range(1, MOST_OCTETS):
+    for octet in range(1, _MOST_OCTETS):
         if octet < sums.octets:
             terms += load(sums.space, _SERIES + octet * SUMS_SIZE + entry) * load(
                 weights, octet * LANES

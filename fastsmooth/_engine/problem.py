@@ -1,5 +1,6 @@
 """What the engine is asked: which rows, which window, which output."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ def read_only(array: Floats) -> Floats:
     return view
 
 
-UNWEIGHTED = read_only(np.empty(0))
+ABSENT = read_only(np.empty(0))  # stands for an optional column
 
 
 class Rows(NamedTuple):
@@ -51,13 +52,42 @@ class Window(NamedTuple):
         return 1 + self.inner % 2
 
 
-class Target(NamedTuple):
-    """Derivative `deriv` of the local polynomial, or else the leverage of a unit weight.
+@inlined
+def with_bandwidth(window: Window, h: float) -> Window:
+    return Window(h, window.radius / window.h * h, window.gaussian, window.inner, window.outer)
 
-    The derivative is with respect to x/unit.
+
+def squared(window: Window) -> Window:
+    """K², which is a kernel of the same family."""
+    h = window.h * math.sqrt(0.5) if window.gaussian else window.h
+    return Window(h, window.radius, window.gaussian, window.inner, 2 * window.outer)
+
+
+compiled_squared = inlined(squared)
+
+
+# What can be had at a point: Σ ℓ_i y_i, the leverage of a unit weight there, and Σ ℓ_i²/w_i.
+FIT, LEVERAGE, VARIANCE = range(3)
+
+
+class Target(NamedTuple):
+    """The outputs `first` to `last`, for derivative `deriv` with respect to x/unit.
+
+    Results hold one output for all the points, and then the next.
     """
 
     degree: int
-    deriv: int
-    leverage: bool
+    deriv: int = 0
+    first: int = FIT
+    last: int = FIT
     unit: float = 1.0
+
+    @property
+    def outputs(self) -> int:
+        return self.last - self.first + 1
+
+
+@inlined
+def channels(target: Target) -> int:
+    """How many sets of local sums are needed: those under K, and for a variance those under K²."""
+    return 2 if target.last == VARIANCE else 1

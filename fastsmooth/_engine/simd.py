@@ -13,6 +13,7 @@ from numba.extending import intrinsic
 
 from fastsmooth._engine.vector_type import (
     ARRAY,
+    COLUMNS,
     DOUBLE,
     DOUBLES,
     ELEMENT,
@@ -269,8 +270,6 @@ def reverse(e: Any, vector: Any) -> Any:
 
 # Eight vectors at once: the columns of an 8 × 8 matrix whose rows lie in an array.
 
-_columns = types.UniTuple(VECTOR, LANES)
-
 
 def _transpose(e: Any, array: Any, rows: list[Any]) -> Any:
     def join(parts: list[Any]) -> Any:
@@ -290,19 +289,19 @@ def _transpose(e: Any, array: Any, rows: list[Any]) -> Any:
     return cgutils.pack_array(e.builder, columns)
 
 
-@operation(_columns, ARRAY, INT)
+@operation(COLUMNS, ARRAY, INT)
 def load_columns(e: Any, array: Any, start: Any) -> Any:
     """The rows follow one another from `start`."""
     return _transpose(e, array, [e.add(start, INT64(i * LANES)) for i in NUMBERS])
 
 
-@operation(_columns, ARRAY, ARRAY, INT)
+@operation(COLUMNS, ARRAY, ARRAY, INT)
 def load_indexed_columns(e: Any, array: Any, starts: Any, first: Any) -> Any:
     """Row i starts at starts[first + i]."""
     return _transpose(e, array, e.items(starts, first, LANES))
 
 
-@operation(_columns, ARRAY, INT)
+@operation(COLUMNS, ARRAY, INT)
 def load_broadcast(e: Any, array: Any, start: Any) -> Any:
     """Every row is the one at `start`."""
     return cgutils.pack_array(e.builder, [*map(e.broadcast, e.items(array, start, LANES))])

@@ -1,19 +1,56 @@
 """Rows that share an x become one site, with their total weight and their weighted mean of y."""
 
+import functools
+from dataclasses import dataclass
+
 import numpy as np
 
-from fastsmooth._engine.compiled import OutFloats, compiled
-from fastsmooth._engine.problem import Rows, read_only, weight_of
+from fastsmooth._engine.compiled import Floats, Indices, OutFloats, compiled
+from fastsmooth._engine.problem import ABSENT, Rows, read_only, weight_of
 from fastsmooth._engine.simd import item, put
+from fastsmooth._engine.spacing import distinct_values
+from fastsmooth._engine.tree import DIRECT_ROWS, NO_TREE, build_tree
 
 _BLOCK = 1 << 12  # rows in one running sum, so that millions of ties add up accurately
 
 
+@dataclass
+class Sites:
+    """The sites in order of x, with what is worth keeping about them for any bandwidth."""
+
+    rows: Rows
+    members: Rows  # the sorted rows that were merged, unless their memory was reused
+    scatter: Floats  # if any were merged and kept: each site's Σ w (y − mean)²
+
+    @functools.cached_property
+    def distinct(self) -> Floats:
+        """The sites' x, less those within rounding of the last one kept."""
+        return distinct_values(self.rows.x)
+
+    @property
+    def has_near_ties(self) -> bool:
+        return len(self.distinct) < len(self.rows.x)
+
+    @functools.cached_property
+    def starts(self) -> Indices:
+        """Where each site's members start, and then where the last one's stop."""
+        x = self.members.x
+        return np.concatenate([[0], np.flatnonzero(x[1:] != x[:-1]) + 1, [len(x)]])
+
+    @functools.cached_property
+    def _tree(self) -> Floats:
+        return build_tree(self.rows)
+
+    def tree_for(self, longest: int) -> Floats:
+        """The tree, if windows of that many sites need it."""
+        return self._tree if longest > DIRECT_ROWS else NO_TREE
+
+
 @compiled
-def _merge_ties(rows: Rows, x: OutFloats, y: OutFloats, w: OutFloats) -> None:
+def _merge_ties(rows: Rows, x: OutFloats, y: OutFloats, w: OutFloats, scatter: OutFloats) -> None:
     i, n = 0, len(rows.x)
     for site in range(len(x)):
-        position, level = item(rows.x, i), item(rows.y, i)
+        first, position, level = i, item(rows.x, i), item(rows.y, i)
         weight = moment = 0.0
         while i < n and item(rows.x, i) == position:
             block_weight = block_moment = 0.0
@@ -25,14 +62,21 @@ def _merge_ties(rows: Rows, x: OutFloats, y: OutFloats, w: OutFloats) -> None:
                 i += 1
             weight += block_weight
             moment += block_moment
+        mean, squares = level + moment / weight, 0.0
         put(x, site, position)
-        put(y, site, level + moment / weight)
+        put(y, site, mean)
         put(w, site, weight)
+        if len(scatter):
+            for k in range(first, i):
+                squares += weight_of(rows, k) * (item(rows.y, k) - mean) ** 2
+            put(scatter, site, squares)
 
 
-def merge_ties(x: OutFloats, y: OutFloats, w: OutFloats, reuse: bool) -> Rows:
-    """The sites of sorted rows. With `reuse`, they overwrite y and w."""
-    count = 1 + int(np.count_nonzero(x[1:] != x[:-1]))
-    sites = [np.empty(count)] + [c[:count] if reuse and len(c) else np.empty(count) for c in (y, w)]
-    _merge_ties(Rows(*map(read_only, (x, y, w))), *sites)
-    return Rows(*map(read_only, sites))
+def merge_ties(x: OutFloats, y: OutFloats, w: OutFloats, keep: bool, reuse: bool) -> Sites:
+    """The sites of sorted rows. They `keep` those as members, or else may `reuse` y and w."""
+    count, members = 1 + int(np.count_nonzero(x[1:] != x[:-1])), Rows(*map(read_only, (x, y, w)))
+    reused = [c[:count] if reuse and not keep and len(c) else np.empty(count) for c in (y, w)]
+    columns, scatter = [np.empty(count), *reused], np.empty(count if keep else 0)
+    _merge_ties(members, columns[0], columns[1], columns[2], scatter)
+    rows = Rows(*map(read_only, columns))
+    return Sites(rows, members if keep else Rows(ABSENT, ABSENT, ABSENT), read_only(scatter))

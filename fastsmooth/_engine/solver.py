@@ -7,13 +7,16 @@ For any basis φ_0 … φ_p of the polynomials, a system holds a vector for each
     PROBE     e_a = φ_a, or a derivative of it, at the point
     NOISE     σ_a, such that G_ab is off by at most σ_a σ_b
 
-The estimate is eᵀG⁻¹T, and the leverage of a unit weight is eᵀG⁻¹e. At degree 1 in powers of
-X − x, the estimate is (S_2 T_0 − S_1 T_1)/(S_0 S_2 − S_1²), the local linear closed form.
+With c = G⁻¹e, the fit is c·T, the leverage of a unit weight is c·e, and the variance is cᵀG₂c,
+where G₂ has K² in place of K. At degree 1 in powers of X − x, the fit is
+(S_2 T_0 − S_1 T_1)/(S_0 S_2 − S_1²), the local linear closed form.
 """
 
+import numpy as np
+
 from fastsmooth._engine.compiled import Floats, OutFloats, helper, inlined
-from fastsmooth._engine.problem import Target
-from fastsmooth._engine.simd import larger, load, magnitude, root, smaller, splat, store
+from fastsmooth._engine.problem import FIT, LEVERAGE, VARIANCE, Target
+from fastsmooth._engine.simd import larger, load, magnitude, root, scratch, smaller, splat, store
 from fastsmooth._engine.vector_type import LANES, Vector
 
 BASIS = 4  # functions at most, for degree 3
@@ -26,12 +29,16 @@ GENERAL, POWERS = BASIS, 1
 SUMS_SIZE = GRAM + BASIS * BASIS * LANES  # of the parts above
 
 _FACTOR = SUMS_SIZE
-VALUE = _FACTOR + BASIS * BASIS * LANES
-DOUBT = VALUE + LANES
+VALUE = _FACTOR + BASIS * BASIS * LANES  # a vector for each output
+_LEVERAGE, _VARIANCE = VALUE + LEVERAGE * LANES, VALUE + VARIANCE * LANES
+DOUBT = _VARIANCE + LANES
 SYSTEM_SIZE = DOUBT + LANES
 
 # The largest bound on the relative error that is accepted; the promise is 1e-9.
 DOUBT_LIMIT = 2.5e-10
+_VARIANCE_LENIENCE = 100  # variances serve scores, whose promise is 1e-7
+
+COEFFICIENTS_SIZE = BASIS * LANES
 
 # Added to the noise, so that sums near underflow are never trusted.
 _NOISE_FLOOR = 1e-130
@@ -50,9 +57,9 @@ def _factor(a: int, b: int) -> int:
 
 
 @inlined
-def adds_level(target: Target) -> bool:
-    """Whether a constant that was taken off y has to be added back to the value."""
-    return target.deriv == 0 and not target.leverage
+def adds_level(target: Target, output: int) -> bool:
+    """Whether a constant that was taken off y has to be added back to this output."""
+    return target.deriv == 0 and output == FIT
 
 
 @inlined
@@ -69,8 +76,8 @@ def set_power_probe(system: OutFloats, t: Vector, per_x: float, target: Target) 
 
 
 @inlined
-def _orthogonalise(systems: OutFloats, count: int, stride: int, b: int, leverage: bool) -> None:
-    """Row b of G = L D Lᵀ, and its term of the value and of the doubt."""
+def _orthogonalise(systems: OutFloats, count: int, stride: int, b: int) -> None:
+    """Row b of G = L D Lᵀ, and its term of the fit, the leverage and the doubt."""
     for at in range(0, count * SYSTEM_SIZE, SYSTEM_SIZE):
         own = at + b * LANES
         pivot = load(systems, own + GRAM + b * stride * LANES)
@@ -94,23 +101,60 @@ def _orthogonalise(systems: OutFloats, count: int, stride: int, b: int, leverage
             store(systems, own + PROBE, probe)
             store(systems, own + RESPONSE, response)
         store(systems, own + NOISE, noise)
-        value, doubt = probe * (probe if leverage else response) * inverse, noise * noise * inverse
-        store(systems, at + VALUE, value + load(systems, at + VALUE) if b else value)
+        share, doubt = probe * inverse, noise * noise * inverse
+        fit, leverage = share * response, share * probe
+        store(systems, at + VALUE, fit + load(systems, at + VALUE) if b else fit)
+        store(systems, at + _LEVERAGE, leverage + load(systems, at + _LEVERAGE) if b else leverage)
         store(systems, at + DOUBT, doubt + load(systems, at + DOUBT) if b else doubt)
 
 
 @helper
-def solve(systems: OutFloats, count: int, stride: int, degree: int, leverage: bool) -> None:
-    """Set each system's VALUE, and its DOUBT: a bound on the value's relative error.
+def solve(systems: OutFloats, count: int, stride: int, degree: int) -> None:
+    """Set each system's fit and leverage, and its DOUBT: a bound on their relative error.
 
     A system is rewritten, but for G, in an orthogonal basis with squared norms d_a. The doubt is
     Σ σ_a²/d_a there. It is infinite or NaN where a pivot is not positive.
     """
     # A row at a time, so that its loops unroll and the systems' divisions overlap.
-    _orthogonalise(systems, count, stride, 0, leverage)
-    _orthogonalise(systems, count * (degree >= 1), stride, 1, leverage)
-    _orthogonalise(systems, count * (degree >= 2), stride, 2, leverage)
-    _orthogonalise(systems, count * (degree >= 3), stride, 3, leverage)
+    _orthogonalise(systems, count, stride, 0)
+    _orthogonalise(systems, count * (degree >= 1), stride, 1)
+    _orthogonalise(systems, count * (degree >= 2), stride, 2)
+    _orthogonalise(systems, count * (degree >= 3), stride, 3)
+
+
+@inlined
+def set_coefficients(system: Floats, degree: int, c: OutFloats) -> None:
+    """c = G⁻¹e for a solved system, so that ℓ_i = w_i K_i Σ c_a φ_a(X_i)."""
+    for a in range(degree, -1, -1):
+        term = load(system, PROBE + a * LANES) * load(system, INVERSE + a * LANES)
+        for b in range(a + 1, degree + 1):
+            term -= load(system, _factor(b, a)) * load(c, b * LANES)
+        store(c, a * LANES, term)
+
+
+@helper
+def set_variance(
+    system: OutFloats, squares: Floats, stride: int, degree: int, stretch: float
+) -> Vector:
+    """Set a solved system's variance from the sums under K². Returns the doubt that they add.
+
+    Basis function a of `squares` is stretch^a times the system's own.
+    """
+    c = scratch(COEFFICIENTS_SIZE, np.float64)
+    set_coefficients(system, degree, c)
+    variance = noise = splat(0.0)
+    shrink = 1.0
+    for b in range(degree + 1):
+        own = load(c, b * LANES) * shrink
+        store(c, b * LANES, own)
+        row = own * load(squares, GRAM + (b * stride + b) * LANES)
+        for a in range(b):
+            row += 2 * load(c, a * LANES) * load(squares, GRAM + (a * stride + b) * LANES)
+        variance += own * row
+        noise += magnitude(own) * load(squares, NOISE + b * LANES)
+        shrink /= stretch
+    store(system, _VARIANCE, variance)
+    return noise * noise / (_VARIANCE_LENIENCE * larger(variance, 0.0))
 
 
 @inlined
@@ -128,11 +172,13 @@ def error_ratio(system: Floats, target: Target, y_range: float) -> Vector:
         beta_noise += noise * magnitude(load(system, RESPONSE + a))
         norm += probe * inverse * probe
         unevenness += inverse
-    if target.leverage:
-        return c_noise * c_noise / norm
+    leverage_ratio = c_noise * c_noise / norm
+    if target.first != FIT:
+        return leverage_ratio
     # Σ|ℓ_i| is about √(norm · d_0), less a factor √(unevenness · d_0) where the weight is lopsided.
     y_noise = load(system, NOISE) + larger(beta_noise / y_range, 0.0)
-    return c_noise * y_noise * root(unevenness / norm)
+    fit_ratio = c_noise * y_noise * root(unevenness / norm)
+    return fit_ratio if target.last == FIT else larger(leverage_ratio, fit_ratio)
 
 
 @inlined

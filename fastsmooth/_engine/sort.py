@@ -38,7 +38,7 @@ from fastsmooth._engine.windows import first_from
 
 MOST_ROWS = 2**32 - 1  # row numbers are 32 bits wide, to move and hold less
 
-_FEW_ROWS = 1 << 12  # up to here NumPy's sort is as fast, and needs no compiling
+FEW_ROWS = 1 << 12  # up to here NumPy's sort is as fast, and needs no compiling
 _BUCKET_ROWS = 1 << 13  # aimed at: a bucket and its work space fill a 512 kB cache
 _MOST_BUCKETS = 1 << 10  # the lines being dealt to must stay in cache too
 _LEFT_OUT = _MOST_BUCKETS  # the bucket of the rows that are not kept
@@ -79,11 +79,18 @@ class _Splitters(NamedTuple):
     hints: Shorts
 
 
+def spread_picks(n: int, count: int) -> Indices:
+    """A sample of range(n). Steps of the golden ratio do not fall in with any period in the data."""
+    return (np.arange(count) * (n * 0.6180339887498949)).astype(np.int64) % n
+
+
+def concatenated_ranges(starts: Indices, stops: Indices) -> Indices:
+    lengths = stops - starts
+    return np.arange(lengths.sum()) + np.repeat(stops - lengths.cumsum(), lengths)
+
+
 def _choose_splitters(x: Floats, keep: Flags, buckets: int) -> _Splitters:
-    # Steps of the golden ratio do not fall in with any period in the data.
-    picks = (np.arange(_OVERSAMPLING * buckets) * (len(x) * 0.6180339887498949)).astype(
-        np.intp
-    ) % len(x)
+    picks = spread_picks(len(x), _OVERSAMPLING * buckets)
     sample = np.sort(np.append(x[picks[keep[picks]] if len(keep) else picks], sys.float_info.max))
     values = sample[np.arange(1, buckets + 1) * (len(sample) - 1) // buckets]
     repeated = np.flatnonzero(values[:-1] == values[1:])  # a frequent x gets a bucket to itself
@@ -184,7 +191,7 @@ def _plan_deal(x: Floats, keep: Flags, count: int) -> tuple[Deal, list[int]]:
 def sort_rows(rows: Rows, keep: Flags | None) -> Sorted:
     """Sorted copies of the rows, or of the kept ones. No x among those may be NaN."""
     size = len(rows.x) if keep is None else int(np.count_nonzero(keep))
-    if size <= _FEW_ROWS:
+    if size <= FEW_ROWS:
         return _sort_few(rows, keep)
     count = min(size // _BUCKET_ROWS + 2, _MOST_BUCKETS)
     deal, bounds = _plan_deal(rows.x, _EVERY_ROW if keep is None else keep, count)

@@ -18,12 +18,9 @@ from fastsmooth._engine.compiled import (
     compiled,
     inlined,
 )
-from fastsmooth._engine.expansions import (
-    MOST_TERMS,
-    tables_about_centre,
-)
+from fastsmooth._engine.expansions import tables_about_centre
 from fastsmooth._engine.power_sums import TERMS
-from fastsmooth._engine.problem import Rows, Target, Window
+from fastsmooth._engine.problem import VARIANCE, Rows, Target, Window, channels, squared
 from fastsmooth._engine.running_sums import DROPPED, SLAB, TOTALS_SIZE, Frame, slide
 from fastsmooth._engine.simd import (
     item,
@@ -31,20 +28,28 @@ from fastsmooth._engine.simd import (
     scratch,
     store,
 )
-from fastsmooth._engine.sweep_block import NOTES_SIZE, Block, Plan, solve_block, take_notes
+from fastsmooth._engine.sweep_block import (
+    NOTES_SIZE,
+    SLABS_SIZE,
+    Block,
+    Plan,
+    in_channel,
+    solve_block,
+    take_notes,
+)
 from fastsmooth._engine.vector_type import LANES
 from fastsmooth._engine.windows import (
     BLOCK,
     MOST_TIED,
+    NO_ROW,
     first_from,
     new_edges,
     set_edges,
     supported_degree,
 )
 
-# A kernel has one piece of up to MOST_TERMS terms, or two pieces of half as many.
-_SLABS_SIZE = MOST_TERMS // TERMS * SLAB
-_BOTH_TOTALS = 2 * TOTALS_SIZE
+_BOTH_TOTALS = 2 * TOTALS_SIZE  # of a kernel's two pieces
+_ALL_TOTALS = 2 * _BOTH_TOTALS  # and of its square's
 
 
 def _plan(window: Window, degree: int, weighted: bool) -> Plan:
@@ -62,25 +67,35 @@ def _plan(window: Window, degree: int, weighted: bool) -> Plan:
 
 
 @inlined
-def _open_cell(
-    rows: Rows, points: Floats, start: int, radius: float, plan: Plan, totals: OutFloats
-) -> Frame:
-    """Empty the totals, and choose the frame for points whose windows begin at row `start`.
+def _open_cell(rows: Rows, points: Floats, start: int, radius: float) -> tuple[float, float, float]:
+    """The anchor, centre and level for points whose windows begin at row `start`.
 
     The anchor is the row nearest the median point, among those within two radii of every point.
     If most of the weight is in a tight cluster, the powers are then taken from inside it.
     """
-    for k in range(0, _BOTH_TOTALS, DROPPED):
-        for j in range(plan.quartets):
-            store(totals, k + j * LANES, 0.0)
     x, first, median = rows.x, item(points, 0), item(points, len(points) // 2)
     row = first_from(x, min(start, len(x) - 1), len(x) - 1, median)
     too_far = item(x, row) - first > 2 * radius
     if row > start and (too_far or median - item(x, row - 1) < item(x, row) - median):
         row -= 1
-    anchor, level = item(x, row), item(rows.y, row)
-    centre = first + (item(points, len(points) - 1) - first) / 2
-    return Frame(anchor, centre, level, plan.per_x, plan.gaussian, plan.counted, plan.quartets)
+    return item(x, row), first + (item(points, len(points) - 1) - first) / 2, item(rows.y, row)
+
+
+@inlined
+def _slide_pieces(
+    rows: Rows, block: Block, q: int, stop: int, opens: bool, frame: Frame, totals: OutFloats
+) -> None:
+    """Set the power sums of points q:stop, which share a cell. The first may open it."""
+    edges = block.edges
+    for k in range(0, _BOTH_TOTALS if opens else 0, DROPPED):
+        for j in range(frame.quartets):
+            store(totals, k + j * LANES, 0.0)
+    for piece in range(len(edges) - 1):
+        lefts, rights = edges[piece, q + 1 : stop + 1], edges[piece + 1, q + 1 : stop + 1]
+        left = edges[piece, q + opens]
+        right = left if opens else edges[piece + 1, q]
+        slab = block.slabs[piece * frame.quartets * SLAB + q * LANES :]
+        slide(rows, frame, left, right, lefts, rights, totals[piece * TOTALS_SIZE :], slab)
 
 
 @inlined
@@ -90,7 +105,8 @@ def _mark_doubts(x: Floats, edges: IndexTable, degree: int, values: Floats, doub
     for q in range(len(doubted)):
         start, stop = edges[0, q + 1], edges[-1, q + 1]
         few = (
-            stop - start <= MOST_TIED * degree and supported_degree(x, start, stop, degree) < degree
+            stop - start <= MOST_TIED * degree
+            and supported_degree(x, start, stop, NO_ROW, degree) < degree
         )
         if start < stop and (few or not math.isfinite(item(values, q))):
             doubted[q], longest = True, max(longest, stop - start)
@@ -105,40 +121,42 @@ def _sweep(
     edges: IndexTable,
     window: Window,
     plan: Plan,
+    squared_plan: Plan,
     tables: Floats,
     target: Target,
     out: OutFloats,
     doubted: Flags,
 ) -> int:
-    slabs, totals = scratch(_SLABS_SIZE, np.float64), scratch(_BOTH_TOTALS, np.float64)
+    slabs, totals = scratch(SLABS_SIZE, np.float64), scratch(_ALL_TOTALS, np.float64)
     notes, spare = scratch(NOTES_SIZE, np.float64), scratch(BLOCK, np.float64)
-    frame = Frame(0.0, 0.0, 0.0, 0.0, False, False, 0)
+    anchor = centre = level = 0.0
     longest = cell_stop = first_row = 0
     for first in range(0, len(points), BLOCK):
-        block = Block(points[first : first + BLOCK], edges, slabs, notes, tables, plan, target)
-        set_edges(rows.x, block.points, window, edges, 1)
-        q, size = 0, len(block.points)
+        some = points[first : first + BLOCK]
+        block = Block(some, edges, slabs, notes, tables, plan, squared_plan, target)
+        set_edges(rows.x, some, window, edges, 1)
+        q, size = 0, len(some)
         while q < size:
             opens = first + q == cell_stop
             if opens:
-                cell_end = item(block.points, q) + plan.cell_width
+                cell_end = item(some, q) + squared_plan.cell_width
                 cell_stop = first_from(points, first + q + 1, len(points), cell_end)
                 first_row, cell = edges[0, q + 1], points[first + q : cell_stop]
-                frame = _open_cell(rows, cell, first_row, window.radius, plan, totals)
+                anchor, centre, level = _open_cell(rows, cell, first_row, window.radius)
             stop = min(cell_stop - first, size)
             added = rows.x[first_row : edges[-1, stop]]
             hopeless = len(added) <= target.degree and first + stop == cell_stop
-            for piece in range(0 if hopeless else len(edges) - 1):
-                lefts, rights = edges[piece, q + 1 : stop + 1], edges[piece + 1, q + 1 : stop + 1]
-                left = edges[piece, q + opens]
-                right = left if opens else edges[piece + 1, q]
-                slab = slabs[piece * plan.quartets * SLAB + q * LANES :]
-                slide(rows, frame, left, right, lefts, rights, totals[piece * TOTALS_SIZE :], slab)
-            take_notes(block, q, stop, frame, added, totals)
+            for channel in range(channels(target)):
+                twin, own_totals = in_channel(block, channel), totals[channel * _BOTH_TOTALS :]
+                per_x, _, gaussian, counted, _, quartets = twin.plan
+                frame = Frame(anchor, centre, level, per_x, gaussian, counted, quartets)
+                if not hopeless:
+                    _slide_pieces(rows, twin, q, stop, opens, frame, own_totals)
+                take_notes(twin, q, stop, frame, added, own_totals)
             q = stop
-        values = spare if len(order) else out[first : first + size]
+        values = spare if len(order) else out[first:]
         fewest_rows = edges[-1, 1] - edges[0, size]
-        if not solve_block(block, values) or fewest_rows <= MOST_TIED * target.degree:
+        if not solve_block(block, values, len(points)) or fewest_rows <= MOST_TIED * target.degree:
             marks = doubted[first : first + size]
             longest = max(longest, _mark_doubts(rows.x, edges, target.degree, values, marks))
         for k in range(size if len(order) else 0):
@@ -157,10 +175,14 @@ def sweep(
     out: OutFloats,
     doubted: Flags,
 ) -> int:
-    """Set out[order], or out itself if `order` is empty, to the values at sorted points.
+    """Set `out` to the outputs at sorted points, or out[order] to the only one if there is an order.
 
     Marks the points whose values are not to be trusted, and returns the most rows in their windows.
     """
-    plan, edges = _plan(window, target.degree, len(sites.w) > 0), new_edges(window, BLOCK)
-    tables = tables_about_centre(window.inner, window.outer)
-    return _sweep(sites, points, order, edges, window, plan, tables, target, out, doubted)
+    plan = squared_plan = _plan(window, target.degree, len(sites.w) > 0)
+    if target.last == VARIANCE:  # its cells are the narrower, and serve both
+        squared_plan = _plan(squared(window), target.degree, len(sites.w) > 0)
+    edges, tables = new_edges(window, BLOCK), tables_about_centre(window.inner, window.outer)
+    return _sweep(
+        sites, points, order, edges, window, plan, squared_plan, tables, target, out, doubted
+    )

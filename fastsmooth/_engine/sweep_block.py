@@ -20,12 +20,13 @@ from fastsmooth._engine.compiled import (
 from fastsmooth._engine.expansions import (
     INVERSE_FACTORIALS,
     MOST_TERMS,
+    SQUARED_TABLES,
     TABLE_SIZE,
     TABLE_WIDTH,
     exp,
 )
 from fastsmooth._engine.power_sums import TERMS, term_at
-from fastsmooth._engine.problem import EPS, Target
+from fastsmooth._engine.problem import EPS, VARIANCE, Target, channels
 from fastsmooth._engine.running_sums import SLAB, TOTALS_SIZE, Frame
 from fastsmooth._engine.simd import (
     every,
@@ -56,6 +57,7 @@ from fastsmooth._engine.solver import (
     adds_level,
     lopsidedness,
     set_power_probe,
+    set_variance,
     solve,
 )
 from fastsmooth._engine.vector_type import LANES, Vector
@@ -68,13 +70,19 @@ _ROUNDING, _DRIFT = 6 * EPS, EPS / 32
 _LOPSIDED = 8  # the lopsidedness of an ordinary window at its worst, which _ROUNDING allows for
 
 _BATCH = 32  # points solved together: enough for divisions to overlap, and few enough for the cache
-_SYSTEMS_SIZE = _BATCH // LANES * SYSTEM_SIZE
+_SQUARED_SYSTEMS = _BATCH // LANES * SYSTEM_SIZE
+_SYSTEMS_SIZE, _SCALES_SIZE = 2 * _SQUARED_SYSTEMS, 2 * _BATCH
 _POWERS_SIZE = (MOST_TERMS + 1) * LANES
 
 # Notes on each point of a block: its frame, the greatest |t|, and the σ_a.
 _KEPT = BLOCK + LANES
 _ANCHOR, _CENTRE, _LEVEL, _EXTENT, _SIGMA = (k * _KEPT for k in range(5))
-NOTES_SIZE = _SIGMA + BASIS * _KEPT
+_SQUARED_NOTES = _SIGMA + BASIS * _KEPT
+NOTES_SIZE = 2 * _SQUARED_NOTES
+
+# K has one piece of up to MOST_TERMS terms, or two of half as many. K² may have two of as many.
+_SQUARED_SLABS = MOST_TERMS // TERMS * SLAB
+SLABS_SIZE = 3 * _SQUARED_SLABS
 
 
 class Plan(NamedTuple):
@@ -97,7 +105,23 @@ class Block(NamedTuple):
     notes: OutFloats
     tables: Floats
     plan: Plan
+    squared_plan: Plan
     target: Target
+
+
+@inlined
+def in_channel(block: Block, channel: int) -> Block:
+    """The block itself for channel 0, and its twin for the sums under K² for channel 1."""
+    return Block(
+        block.points,
+        block.edges,
+        block.slabs[channel * _SQUARED_SLABS :],
+        block.notes[channel * _SQUARED_NOTES :],
+        block.tables[channel * SQUARED_TABLES :],
+        block.squared_plan if channel else block.plan,
+        block.squared_plan,
+        block.target,
+    )
 
 
 @inlined
@@ -220,31 +244,42 @@ def _set_system(block: Block, q: int, system: OutFloats) -> Vector:
 
 
 @inlined
-def _trusted_value(block: Block, q: int, system: Floats, scale: Vector) -> Vector:
-    value, doubt = load(system, VALUE), load(system, DOUBT) * scale
-    if not block.plan.counted:
+def _doubt(block: Block, q: int, system: OutFloats, scales: Floats) -> Vector:
+    """For a solved system, whose twin under K² lies _SQUARED_SYSTEMS on. Sets its variance."""
+    doubt, plan, target = load(system, DOUBT) * load(scales, 0), block.plan, block.target
+    if not plan.counted:
         reach = smaller(load(block.notes, _EXTENT + q), 1.0)
-        excess = lopsidedness(system, block.target, reach, block.plan.per_x)
+        excess = lopsidedness(system, target, reach, plan.per_x)
         doubt *= larger(1.0, excess * (1 / _LOPSIDED))
-    if adds_level(block.target):
-        value += load(block.notes, _LEVEL + q)
-    return where(doubt <= DOUBT_LIMIT, value, math.nan)
+    if target.last == VARIANCE:
+        squares, stretch = system[_SQUARED_SYSTEMS:], block.squared_plan.per_x / plan.per_x
+        doubt += set_variance(system, squares, POWERS, target.degree, stretch) * load(
+            scales, _BATCH
+        )
+    return doubt
 
 
 @helper
-def solve_block(block: Block, values: OutFloats) -> bool:
-    """Set the values, with NaN for those in doubt. Returns whether none is."""
-    systems, scales = scratch(_SYSTEMS_SIZE, np.float64), scratch(_BATCH, np.float64)
-    missing, size = splat(0.0), len(block.points)
+def solve_block(block: Block, values: OutFloats, stride: int) -> bool:
+    """Set the outputs, `stride` apart, with NaN for those in doubt. Returns whether none is."""
+    systems, scales = scratch(_SYSTEMS_SIZE, np.float64), scratch(_SCALES_SIZE, np.float64)
+    missing, size, target = splat(0.0), len(block.points), block.target
     for first in range(0, size, _BATCH):
         count = (min(_BATCH, size - first) + LANES - 1) // LANES
-        for k in range(count):
-            scale = _set_system(block, first + k * LANES, systems[k * SYSTEM_SIZE :])
-            store(scales, k * LANES, scale)
-        solve(systems, count, POWERS, block.target.degree, block.target.leverage)
+        for channel in range(channels(target)):
+            twin = in_channel(block, channel)
+            for k in range(count):
+                system = systems[channel * _SQUARED_SYSTEMS + k * SYSTEM_SIZE :]
+                scale = _set_system(twin, first + k * LANES, system)
+                store(scales, channel * _BATCH + k * LANES, scale)
+        solve(systems, count, POWERS, target.degree)
         for k in range(count):
             q, system = first + k * LANES, systems[k * SYSTEM_SIZE :]
-            value = _trusted_value(block, q, system, load(scales, k * LANES))
-            store_part(values, q, size, value)
+            trusted = _doubt(block, q, system, scales[k * LANES :]) <= DOUBT_LIMIT
+            for output in range(target.first, target.last + 1):
+                value, at = load(system, VALUE + output * LANES), (output - target.first) * stride
+                if adds_level(target, output):
+                    value += load(block.notes, _LEVEL + q)
+                store_part(values, at + q, at + size, where(trusted, value, math.nan))
             missing += 0.0 * load_part(values, q, size, 0.0)
     return bool(every(missing <= 0.0))

@@ -86,12 +86,13 @@ def run(
     results: dict[int, Result] = {}
 
     def work() -> None:
-        while True:
-            try:
-                index, task = waiting.popleft()
-            except IndexError:
-                return
-            results[index] = function(task)
+        with _limited(0):  # a task does its own runs by itself
+            while True:
+                try:
+                    index, task = waiting.popleft()
+                except IndexError:
+                    return
+                results[index] = function(task)
 
     futures = []
     try:

@@ -20,6 +20,7 @@ from fastsmooth._engine.vector_type import LANES
 LEAF = 64  # rows, which makes the tree as large as one column
 PROXIES = 2 * LANES
 NODE_SIZE = 2 * PROXIES  # their w, then their w·y
+DIRECT_ROWS = 4 * LEAF  # a window this short is covered with its rows, and needs no tree
 NO_TREE = np.empty(0)
 
 PLACES = (1 + np.cos(chebyshev_angles(PROXIES))) / 2  # from 0 to 1 across the node

@@ -29,6 +29,8 @@ VECTOR, MASK = _VectorType("vector"), _VectorType("mask")
 # An operation's ELEMENT has the type of its first operand's elements.
 ARRAY, ELEMENT, INT = types.Array, object(), types.int64
 Vector = Annotated[Any, VECTOR]
+COLUMNS = types.UniTuple(VECTOR, LANES)
+Columns = Annotated[Any, COLUMNS]
 
 
 @register_model(_VectorType)

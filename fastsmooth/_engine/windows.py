@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Floats, IndexTable, helper, inlined
-from fastsmooth._engine.problem import EPS, Window
+from fastsmooth._engine.compiled import Floats, IndexTable, compiled, helper, inlined
+from fastsmooth._engine.problem import EPS, Window, with_bandwidth
 from fastsmooth._engine.simd import (
     count_below,
     item,
+    lane,
     load,
     load_part,
     magnitude,
@@ -24,6 +25,7 @@ _STEP = 2 * LANES
 BLOCK = 128  # points handled together: their sums and their rows' prefixes stay in cache
 _THRESHOLDS_SIZE = 3 * BLOCK
 
+NO_ROW = -1
 MOST_TIED = 9  # distinct floats within 4·eps·|x| of the least of them
 
 
@@ -42,11 +44,16 @@ def first_from(x: Floats, start: int, stop: int, value: float) -> int:
 
 
 @inlined
+def slack(points: Vector, radius: float) -> Vector:
+    """How near a distance must be to the radius to count as equal to it."""
+    return smaller(4 * EPS * magnitude(points) + 1e-9 * radius, radius / 8)
+
+
+@inlined
 def _threshold(points: Vector, side: float, window: Window) -> Vector:
     """The least x that is past the window's left edge (side −1), centre (0) or right edge (1)."""
-    slack = smaller(4 * EPS * magnitude(points) + 1e-9 * window.radius, window.radius / 8)
     outwards = 1.0 if window.gaussian or window.outer == 0 else -1.0  # is the edge in the window?
-    offset = side * window.radius + side * outwards * slack
+    offset = side * window.radius + side * outwards * slack(points, window.radius)
     threshold = points + offset
     # The rule is on x − point, which is exact where the sum above is not. If the sum falls short
     # of it, or lands on an x that is not past the edge, take the next float.
@@ -87,20 +94,53 @@ def set_edges(x: Floats, points: Floats, window: Window, edges: IndexTable, colu
             store_indices(edges, to, count)
 
 
+@compiled
+def _set_own_edges(
+    x: Floats, points: Floats, bandwidths: Floats, window: Window, edges: IndexTable
+) -> int:
+    longest = centre = 0
+    for q in range(len(points)):
+        point, own = splat(item(points, q)), with_bandwidth(window, item(bandwidths, q))
+        left, right = lane(_threshold(point, -1.0, own), 0), lane(_threshold(point, 1.0, own), 0)
+        centre = first_from(x, centre, len(x), item(points, q))
+        back = _STEP
+        while back < centre and item(x, centre - back) >= left:
+            back *= 2
+        edges[0, q + 1] = first_from(x, max(centre - back, 0), centre, left)
+        edges[1, q + 1], edges[2, q + 1] = centre, first_from(x, centre, len(x), right)
+        longest = max(longest, edges[2, q + 1] - edges[0, q + 1])
+    return longest
+
+
+def own_edges(
+    x: Floats, points: Floats, bandwidths: Floats, window: Window
+) -> tuple[IndexTable, int]:
+    """As `set_edges` from column 1, in two pieces, for sorted points with a bandwidth each.
+
+    Also returns the most rows in a window.
+    """
+    edges = np.empty((3, 1 + len(points)), np.int64)
+    return edges, _set_own_edges(x, points, bandwidths, window, edges)
+
+
 def new_edges(window: Window, points: int) -> IndexTable:
     """A table for `set_edges`, from column 1 on."""
     return np.zeros((window.pieces + 1, 1 + points + LANES), np.int64)
 
 
+@inlined
+def is_distinct(lower: float, upper: float) -> bool:
+    """Values within 4·eps·|x| count once."""
+    return upper - lower > 4 * EPS * max(-lower, upper)
+
+
 @helper
-def supported_degree(x: Floats, start: int, stop: int, degree: int) -> int:
-    """One less than the number of distinct x, up to `degree`. Those within 4·eps·|x| count once."""
-    if start >= stop:
-        return -1
-    supported, counted = 0, item(x, start)
-    for i in range(start + 1, stop):
+def supported_degree(x: Floats, start: int, stop: int, left_out: int, degree: int) -> int:
+    """One less than the number of distinct x, up to `degree`, without row `left_out`."""
+    supported, counted = -1, 0.0
+    for i in range(start, stop):
         if supported == degree:
             break
-        if item(x, i) - counted > 4 * EPS * max(-counted, item(x, i)):
+        if i != left_out and (supported < 0 or is_distinct(counted, item(x, i))):
             supported, counted = supported + 1, item(x, i)
     return supported

@@ -1,0 +1,70 @@
+"""What a search needs to know about the data before it tries any smoother."""
+
+import math
+
+import numpy as np
+
+from fastsmooth._engine.sort import spread_picks
+from fastsmooth._engine.spacing import kth_distances, squared_bends
+from fastsmooth._engine.survey import survey
+from fastsmooth._inputs import Data
+
+_SAMPLED_GAPS = 1 << 14  # their median is within about 1% of that of all the gaps
+
+
+class Spacing:
+    """How the distinct x are spread. With only one, its own size stands in for every length."""
+
+    def __init__(self, data: Data) -> None:
+        self._x = x = data.in_order()[0].distinct
+        self.count = m = len(x)
+        picks = np.arange(m - 1) if m <= _SAMPLED_GAPS else spread_picks(m - 1, _SAMPLED_GAPS)
+        self._half_gaps = x[picks + 1] / 2 - x[picks] / 2  # which cannot overflow
+        size = abs(x.item(0)) or 1.0
+        self.median_gap = 2 * float(np.median(self._half_gaps)) if m > 1 else size
+        self.range = x.item(-1) - x.item(0) or size
+        self.spread = x.item(3 * m // 4) - x.item(m // 4) or size
+
+    def is_even(self, k: int) -> bool:
+        """Whether x is a lattice, jittered or with holes, on which no x is far from k others."""
+        usual = np.abs(self._half_gaps - self.median_gap / 2) <= self.median_gap / 8
+        if np.count_nonzero(usual) < 0.75 * len(usual):
+            return False
+        return bool(kth_distances(self._x, self._x, k).max() <= 3 * k * self.median_gap)
+
+
+def repeated_rows(data: Data) -> int:
+    """How many rows are copies that add no information.
+
+    Those are all but one of the rows at an x where y never differs. If the other rows all occur a
+    multiple of c times, the whole data set was repeated, and one in c of them counts.
+    """
+    sites = data.in_order()[0]
+    x, y, _ = sites.members
+    if len(sites.rows.x) == len(x):
+        return 0
+    starts = sites.starts[:-1]
+    sizes = np.diff(sites.starts)
+    mixed = np.minimum.reduceat(y, starts) < np.maximum.reduceat(y, starts)
+    copies = int(np.gcd.reduce(sizes[mixed]))
+    for start, size in zip(starts[mixed], sizes[mixed], strict=True):
+        if copies == 1:
+            break
+        counts = np.unique(y[start : start + size], return_counts=True)[1]
+        copies = math.gcd(copies, int(np.gcd.reduce(counts)))
+    return len(x) - int(np.count_nonzero(~mixed)) - int(sizes[mixed].sum()) // max(copies, 1)
+
+
+def noise_squares(data: Data) -> float:
+    """An estimate of Σ w (y − its expected value)² that needs no smoothing, in scaled units."""
+    sites = data.in_order()[0]
+    m = len(sites.rows.x)
+    return float(sites.scatter.sum()) + squared_bends(sites.rows) * m / max(m - 2, 1)
+
+
+def rounding_error(data: Data) -> float:
+    """The size of residual below which a fit is perfect but for rounding, in scaled units."""
+    checked = data.check()
+    found = checked.y if checked.usable is None else survey(data.rows.y[checked.usable])
+    low, high = found.low * checked.y_scale, found.high * checked.y_scale
+    return 1e-15 * max(-low, high) + 1e-12 * (high - low)

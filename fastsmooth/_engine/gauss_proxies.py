@@ -1,0 +1,277 @@
+"""Scores at many Gaussian bandwidths from one look at the rows.
+
+Eight proxies, at a cell's Chebyshev nodes, share out its rows' w, w·y and w·y² so that sums of any
+polynomial of degree 7 are unchanged. For a bandwidth whose own cells are no narrower, the proxies
+are binned, solved for and scored in place of the rows. Neighbouring cells merge for wider ones.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._engine.compiled import Flags, Floats, Indices, OutFloats, compiled, inlined
+from fastsmooth._engine.gauss_cells import (
+    Cells,
+    CellSums,
+    cell_of,
+    offset_in,
+    open_cell,
+    parts_of,
+    sum_cells,
+)
+from fastsmooth._engine.gauss_pieces import piece_at, solve_cells
+from fastsmooth._engine.gauss_tables import (
+    CELL,
+    CELL_NODES,
+    CELL_SIZE,
+    FROM_HALVES,
+    FROM_POWERS,
+    PANEL_CELLS,
+    TOP_COEFFICIENT,
+)
+from fastsmooth._engine.power_sums import quartet, term_at
+from fastsmooth._engine.problem import EPS, LEVERAGE, VARIANCE, Rows, Target
+from fastsmooth._engine.simd import (
+    accumulate,
+    every,
+    fused,
+    greatest,
+    item,
+    lane,
+    load,
+    load_broadcast,
+    load_part,
+    magnitude,
+    powers,
+    prefetch,
+    put,
+    scratch,
+    splat,
+    store,
+    store_indices,
+    total,
+    where,
+)
+from fastsmooth._engine.tally import (
+    HIGH_LEVERAGE,
+    LANES_SIZE,
+    TALLY_SIZE,
+    add_lanes,
+    add_to_lanes,
+    clear_lanes,
+)
+from fastsmooth._engine.threads import run
+from fastsmooth._engine.vector_type import LANES, Vector
+
+_W, _WY, _WYY, _SIZE = (k * LANES for k in range(4))  # a cell's proxies, with y from its level
+_BLOCK = 64  # rows whose cells are found together
+_PAD = PANEL_CELLS + 1  # empty cells at each end of a bandwidth's own, which are never solved
+_ROUNDING = 1e-13  # of the terms of a cell's squared residuals, which cancel
+_LIMIT = 2.5e-8  # on the relative error of a cell's squared residuals; the promise is 1e-7
+
+
+class Proxies(NamedTuple):
+    """Cell c spans `merged` of the first `cells`, from c·merged on. If empty, its level is NaN."""
+
+    shares: OutFloats
+    levels: OutFloats
+    cells: Cells
+    merged: int
+    weighted: bool
+
+    @property
+    def least_h(self) -> float:
+        return self.merged / (self.cells.per_x * CELL)
+
+
+@compiled
+def _sum_squares(rows: Rows, cells: Cells, levels: Floats, squares: OutFloats) -> None:
+    """Σ w (y − level)² t^k in each cell, but for the first."""
+    numbers, ts = scratch(_BLOCK, np.int64), scratch(_BLOCK, np.float64)
+    for start in range(0, len(rows.x), _BLOCK):
+        stop = min(start + _BLOCK, len(rows.x))
+        for i in range(start, stop, LANES):
+            prefetch(rows.x, i + 4 * _BLOCK)
+            prefetch(rows.y, i + 4 * _BLOCK)
+            x, y = load_part(rows.x, i, stop, 0.0), load_part(rows.y, i, stop, 0.0)
+            w = load_part(rows.w, i, stop, 0.0) if len(rows.w) else splat(1.0)
+            cell = where(0.0 * y < w, cell_of(x, cells), 0.0)
+            store_indices(numbers, i - start, cell)
+            store(ts, i - start, offset_in(x, cell, cells))
+        for i in range(start, stop):
+            number = item(numbers, i - start)
+            square = (item(rows.y, i) - item(levels, number)) ** 2
+            square *= item(rows.w, i) if len(rows.w) else 1.0
+            accumulate(squares, number * LANES, square * powers(item(ts, i - start)))
+
+
+@compiled
+def _from_powers(sums: Floats, squares: Floats, levels: Floats, shares: OutFloats) -> None:
+    for cell in range(len(levels)):
+        if not math.isnan(item(levels, cell)):
+            w = wy = wyy = splat(0.0)
+            for k in range(LANES):
+                share, at = load(FROM_POWERS, k * LANES), cell * CELL_SIZE + term_at(k)
+                w += item(sums, at) * share
+                wy += item(sums, at + LANES // 2) * share
+                wyy += item(squares, cell * LANES + k) * share
+            store(shares, cell * _SIZE + _W, w)
+            store(shares, cell * _SIZE + _WY, wy)
+            store(shares, cell * _SIZE + _WYY, wyy)
+
+
+def condense(rows: Rows, cells: Cells) -> Proxies:
+    """The proxies of the usable rows, which must all lie within the cells."""
+    sums, levels, _ = sum_cells(rows, cells)
+
+    def sum_part(span: slice) -> OutFloats:
+        squares = np.zeros(cells.size * LANES)
+        _sum_squares(rows.part(span), cells, levels, squares)
+        return squares
+
+    squares, *others = run(sum_part, parts_of(len(rows.x), cells))
+    for other in others:
+        squares[LANES:] += other[LANES:]
+    shares = np.empty(cells.size * _SIZE)
+    _from_powers(sums, squares, levels, shares)
+    return Proxies(shares, levels, cells, 1, len(rows.w) > 0)
+
+
+@compiled
+def _merge_pairs(halves: Proxies, shares: OutFloats, levels: OutFloats) -> None:
+    for cell in range(len(levels)):
+        level, w = math.nan, splat(0.0)
+        wy = wyy = w
+        for half in range(2 * cell, min(2 * cell + 2, len(halves.levels))):
+            if math.isnan(item(halves.levels, half)):
+                continue
+            level = item(halves.levels, half) if math.isnan(level) else level
+            shift, own = item(halves.levels, half) - level, halves.shares[half * _SIZE :]
+            for k in range(LANES):
+                share = load(FROM_HALVES, (half % 2 * LANES + k) * LANES)
+                raised = item(own, _WY + k) + shift * item(own, _W + k)
+                w += item(own, _W + k) * share
+                wy += raised * share
+                wyy += (item(own, _WYY + k) + shift * (item(own, _WY + k) + raised)) * share
+        put(levels, cell, level)
+        if not math.isnan(level):
+            store(shares, cell * _SIZE + _W, w)
+            store(shares, cell * _SIZE + _WY, wy)
+            store(shares, cell * _SIZE + _WYY, wyy)
+
+
+def merge_pairs(proxies: Proxies) -> Proxies:
+    """The proxies of cells twice as wide."""
+    size = (len(proxies.levels) + 1) // 2
+    shares, levels = np.empty(size * _SIZE), np.empty(size)
+    _merge_pairs(proxies, shares, levels)
+    return proxies._replace(shares=shares, levels=levels, merged=2 * proxies.merged)
+
+
+@inlined
+def _places(cell: int, ratio: float) -> tuple[int, Vector]:
+    """Among cells 1/ratio times as wide: the one where this starts, and each proxy's t in that."""
+    wide = int(cell * ratio + 0.5)
+    return wide + _PAD, fused(cell + 0.5, ratio, -wide) + ratio * load(CELL_NODES, 0)
+
+
+@compiled
+def _bin_proxies(proxies: Proxies, ratio: float, sums: OutFloats, levels: OutFloats) -> None:
+    ts = scratch(LANES, np.float64)
+    for cell in range(len(proxies.levels)):
+        level, own = item(proxies.levels, cell), proxies.shares[cell * _SIZE :]
+        if math.isnan(level):
+            continue
+        first, places = _places(cell, ratio)
+        store(ts, 0, places)
+        split = int(total(where(places <= 0.5, 1.0, 0.0)))
+        for step in range(split == 0, 1 + (split < LANES)):
+            shift, low = level - open_cell(first + step, level, sums, levels), splat(0.0)
+            high = low
+            for k in range(split * step, LANES if step else split):
+                t, w = item(ts, k) - step, item(own, _W + k)
+                terms = quartet(t, w, item(own, _WY + k) + shift * w)
+                low += terms
+                high += terms * ((t * t) * (t * t))
+            accumulate(sums, (first + step) * CELL_SIZE, low)
+            accumulate(sums, (first + step) * CELL_SIZE + LANES, high)
+
+
+@inlined
+def _output(pieces: Floats, at: int, stride: int, t: Vector) -> Vector:
+    """From the piece at `at`, or from the next cell's where t is past its end."""
+    here = piece_at(load_broadcast(pieces, at), t)
+    return where(t <= 0.5, here, piece_at(load_broadcast(pieces, at + stride), t - 1))
+
+
+@inlined
+def _square_error(own: Floats, level: float, fit: Vector, inflation: Vector) -> float:
+    """How far a cell's Σ w r²·inflation may be off, judged by the top term that its nodes show."""
+    weight, spread = total(load(own, _W)), total(load(own, _WYY))
+    size = inflation * (weight * fit * fit + spread)
+    top = abs(total(load(TOP_COEFFICIENT, 0) * size))
+    of_level = 8 * EPS * abs(level) * weight * greatest(magnitude(fit * inflation))  # is allowed
+    return float(max(top - of_level, 0.0) + _ROUNDING * greatest(size))
+
+
+@compiled
+def _tally_proxies(
+    proxies: Proxies, ratio: float, pieces: Floats, outputs: int, tally: OutFloats, apart: Flags
+) -> None:
+    lanes, stride = scratch(LANES_SIZE, np.float64), outputs * LANES
+    clear_lanes(lanes)
+    for cell in range(len(proxies.levels)):
+        level, own = item(proxies.levels, cell), proxies.shares[cell * _SIZE :]
+        if math.isnan(level):
+            continue
+        first, t = _places(cell, ratio)
+        fit, variance = _output(pieces, first * stride, stride, t) - level, splat(0.0)
+        unit = _output(pieces, first * stride + LEVERAGE * LANES, stride, t)
+        if outputs > VARIANCE:
+            variance = _output(pieces, first * stride + VARIANCE * LANES, stride, t)
+        w, leverage = load(own, _W), splat(0.0) if proxies.weighted else unit
+        square = load(own, _WYY) - fit * (2 * load(own, _WY) - fit * w)
+        inflation = 1 / ((1 - leverage) * (1 - leverage))
+        error = _square_error(own, level, fit, inflation)
+        if every(leverage <= HIGH_LEVERAGE) and error <= _LIMIT * total(square):
+            add_to_lanes(lanes, w, square, inflation, unit, variance)
+        else:
+            apart[cell] = True
+    add_lanes(lanes, tally)
+
+
+def tally_proxies(proxies: Proxies, h: float, target: Target) -> tuple[OutFloats, Flags]:
+    """The tally at a bandwidth of at least `least_h`, and the cells whose rows it lacks.
+
+    With weights, leverage varies from row to row, and PRESS is not right.
+    """
+    ratio = proxies.least_h / h
+    size = math.ceil((len(proxies.levels) * ratio + 2 * _PAD + 2) / PANEL_CELLS) * PANEL_CELLS
+    sums, levels = np.empty(size * CELL_SIZE), np.full(size, math.nan)
+    _bin_proxies(proxies, ratio, sums, levels)
+    pieces = solve_cells(CellSums(sums, levels, 0), 1 / (CELL * h), target)
+    tally, apart = np.zeros(TALLY_SIZE), np.zeros(len(proxies.levels), np.bool_)
+    _tally_proxies(proxies, ratio, pieces, target.outputs, tally, apart)
+    return tally, apart
+
+
+@compiled
+def _find_starts(x: Floats, cells: Cells, numbers: Indices) -> None:
+    """Replace each cell's number by the place of the first x that is in it or past it."""
+    for k in range(len(numbers)):
+        low, high = 0, len(x)
+        while low < high:
+            middle = (low + high) // 2
+            if lane(cell_of(splat(item(x, middle)), cells), 0) < item(numbers, k):
+                low = middle + 1
+            else:
+                high = middle
+        put(numbers, k, low)
+
+
+def runs_in(x: Floats, proxies: Proxies, chosen: Flags) -> tuple[Indices, Indices]:
+    """The starts and stops of the runs of sorted x that lie in the chosen cells."""
+    bounds = np.flatnonzero(np.diff(chosen, prepend=False, append=False)) * proxies.merged
+    _find_starts(x, proxies.cells, bounds)
+    return bounds[0::2], bounds[1::2]

@@ -1,0 +1,60 @@
+"""Putting rows and points in order of x, and results back in the caller's order."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._engine.compiled import Flags, Floats, Indices, Order
+from fastsmooth._engine.problem import ABSENT, Rows, read_only
+from fastsmooth._engine.sites import Sites, merge_ties
+from fastsmooth._engine.sort import Deal, sort_rows, undeal
+from fastsmooth._engine.survey import Survey, survey
+
+IN_PLACE = np.empty(0, np.uint32)
+
+
+class Points(NamedTuple):
+    """Sorted points, and their way back, as in `Sorted`. An empty order leaves them in place."""
+
+    x: Floats
+    order: Order = IN_PLACE
+    deal: Deal | None = None
+
+    def places(self, given: int) -> Indices:
+        """Where each point was, among the `given` points that it was kept from."""
+        if self.deal is None:
+            return self.order.astype(np.int64) if len(self.order) else np.arange(len(self.x))
+        dealt_to = np.full(given, -1.0)
+        undeal(np.arange(float(len(self.x))), self.deal, dealt_to)
+        came_from = np.empty(len(self.x) + 1, np.int64)  # the last takes those not kept
+        came_from[dealt_to.astype(np.int64)] = np.arange(given)
+        return came_from[self.order]
+
+
+def order_points(x: Floats, keep: Flags | None) -> Points:
+    if keep is None and survey(x).sorted:
+        return Points(x)
+    ordered = sort_rows(Rows(x, ABSENT, ABSENT), keep)
+    return Points(ordered.x, ordered.order, ordered.deal)
+
+
+def order_rows(
+    rows: Rows, found: Survey, keep: Flags | None, y_scale: float, w_scale: float, members: bool
+) -> tuple[Sites, Points]:
+    """The sites of the kept rows, with y and w scaled, and those rows' x as points.
+
+    `found` is the survey of x. Scores need the sites' `members`, which take memory.
+    """
+    x, y, w, order, deal = *rows, IN_PLACE, None
+    if keep is not None or not found.sorted:
+        x, y, w, order, deal = sort_rows(rows, keep)
+        found = survey(x)
+    copied = order is not IN_PLACE
+    y, w = (
+        column if scale == 1 else np.multiply(column, scale, out=column if copied else None)
+        for column, scale in ((y, y_scale), (w, w_scale))
+    )
+    if found.increasing:
+        rows = Rows(*map(read_only, (x, y, w)))
+        return Sites(rows, rows, ABSENT), Points(x, order, deal)
+    return merge_ties(x, y, w, members, copied), Points(x, order, deal)

@@ -1,0 +1,100 @@
+"""The weights ℓ_i(x) themselves, from the careful method's basis."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._engine.careful import sum_window
+from fastsmooth._engine.compiled import Floats, IndexTable, Indices, OutFloats, compiled
+from fastsmooth._engine.cover import Cover, Reach, with_covers
+from fastsmooth._engine.expansions import tables_about_edge
+from fastsmooth._engine.lagrange_sums import SPACE_SIZE, Expansion, equivalent_kernel, set_lane
+from fastsmooth._engine.problem import Rows, Target, Window, with_bandwidth
+from fastsmooth._engine.simd import item, load_part, scratch, store_part
+from fastsmooth._engine.sites import Sites
+from fastsmooth._engine.solver import (
+    COEFFICIENTS_SIZE,
+    GENERAL,
+    SYSTEM_SIZE,
+    set_coefficients,
+    solve,
+)
+from fastsmooth._engine.threads import run, spans
+from fastsmooth._engine.vector_type import LANES
+from fastsmooth._engine.windows import NO_ROW, supported_degree
+
+_TASK_POINTS = 1 << 10
+
+
+class Layout(NamedTuple):
+    """Point q has `counts[q]` entries from `places[q]` on, for the members from `firsts[q]` on."""
+
+    firsts: Indices
+    counts: Indices
+    places: Indices
+
+
+@compiled
+def _set_entries_from(
+    sites: Rows,
+    members: Rows,
+    tree: Floats,
+    points: Floats,
+    bandwidths: Floats,
+    edges: IndexTable,
+    window: Window,
+    tables: Floats,
+    target: Target,
+    layout: Layout,
+    entries: OutFloats,
+    first_point: int,
+    cover: Cover,
+) -> int:
+    space, system = scratch(SPACE_SIZE, np.float64), scratch(SYSTEM_SIZE, np.float64)
+    c = scratch(COEFFICIENTS_SIZE, np.float64)
+    for q in range(first_point, len(points)):
+        point, first, count = item(points, q), item(layout.firsts, q), item(layout.counts, q)
+        if not count:
+            continue
+        reach = Reach(edges[0, q], edges[1, q], edges[1, q], edges[2, q])
+        degree = supported_degree(sites.x, reach.start, reach.stop, NO_ROW, target.degree)
+        own = with_bandwidth(window, item(bandwidths, q))
+        sums = Expansion(point, degree, 0, own, tables, space)
+        if not sum_window(sites, tree, point, reach, sums, 1, cover)[0]:
+            return q
+        set_lane(sums, point, target, system, 0)
+        solve(system, 1, GENERAL, degree)
+        set_coefficients(system, degree, c)
+        row = entries[item(layout.places, q) :]
+        for i in range(0, count, LANES):
+            weight = equivalent_kernel(
+                sums, load_part(members.x, first + i, first + count, point), c
+            )
+            if len(members.w):
+                weight *= load_part(members.w, first + i, first + count, 0.0)
+            store_part(row, i, count, weight)
+    return len(points)
+
+
+def set_entries(
+    sites: Sites,
+    points: Floats,
+    bandwidths: Floats,
+    edges: IndexTable,
+    window: Window,
+    target: Target,
+    layout: Layout,
+    entries: OutFloats,
+) -> None:
+    """Set ℓ_i at each point, whose window is the matching column of `edges`."""
+    tree = sites.tree_for(int((edges[2] - edges[0]).max(initial=0)))
+    tables = tables_about_edge(window.inner, window.outer)
+
+    def set_span(span: slice) -> None:
+        where = points[span], bandwidths[span], edges[:, span].copy()
+        part = Layout(*(column[span] for column in layout))
+        problem = sites.rows, sites.members, tree, *where, window, tables, target, part, entries
+        with_covers(partial(_set_entries_from, *problem), span.stop - span.start)
+
+    run(set_span, spans(len(points), _TASK_POINTS))

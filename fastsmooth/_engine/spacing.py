@@ -1,0 +1,112 @@
+"""How sorted sites are spaced, and what the nearest of them say."""
+
+import math
+
+import numpy as np
+
+from fastsmooth._engine.compiled import Floats, OutFloats, compiled, helper
+from fastsmooth._engine.problem import Rows, read_only, weight_of
+from fastsmooth._engine.simd import item, lane, load_part, magnitude, put, splat, total, where
+from fastsmooth._engine.threads import STREAM_ROWS, run, spans
+from fastsmooth._engine.vector_type import LANES
+from fastsmooth._engine.windows import first_from, is_distinct, slack
+
+
+@compiled
+def _keep_distinct(x: Floats, kept: OutFloats) -> int:
+    """Count the distinct values, and write them if there is room."""
+    count, counted = 0, 0.0
+    for i in range(len(x)):
+        if i == 0 or is_distinct(counted, item(x, i)):
+            counted = item(x, i)
+            if count < len(kept):
+                put(kept, count, counted)
+            count += 1
+    return count
+
+
+def distinct_values(x: Floats) -> Floats:
+    """Going upwards, a value is kept if it is more than rounding above the last one that was."""
+    count = _keep_distinct(x, np.empty(0))
+    if count == len(x):
+        return x
+    kept = np.empty(count)
+    _keep_distinct(x, kept)
+    return read_only(kept)
+
+
+@compiled
+def _set_distances(x: Floats, points: Floats, k: int, most: float, distances: OutFloats) -> None:
+    """The k nearest are x[first : first + k], and `first` only moves up."""
+    first = max(first_from(x, 0, len(x), item(points, 0)) - k, 0)
+    for q in range(len(points)):
+        point = item(points, q)
+        while first + k < len(x) and item(x, first + k) - point < point - item(x, first):
+            first += 1
+        put(distances, q, min(max(point - item(x, first), item(x, first + k - 1) - point), most))
+
+
+def kth_distances(x: Floats, points: Floats, k: int, most: float = math.inf) -> OutFloats:
+    """From each sorted point to its k-th nearest x (the farthest, if there are fewer), up to `most`."""
+    distances, k = np.empty(len(points)), min(k, len(x))
+    run(
+        lambda s: _set_distances(x, points[s], k, most, distances[s]),
+        spans(len(points), STREAM_ROWS),
+    )
+    return distances
+
+
+@helper
+def nearest_mean(sites: Rows, point: float, below: int, above: int) -> float:
+    """The mean y of the sites nearest the point, among those up to `below` and from `above` on."""
+    x, n = sites.x, len(sites.x)
+    left = point - item(x, below) if below >= 0 else math.inf
+    right = item(x, above) - point if above < n else math.inf
+    if below < 0 and above == n:
+        return math.nan
+    reach = min(left, right) + lane(slack(splat(point), min(left, right)), 0)
+    level = item(sites.y, above if below < 0 or right < left else below)
+    weight = moment = 0.0
+    for step in -1, 1:
+        i = below if step < 0 else above
+        while 0 <= i < n and abs(item(x, i) - point) <= reach:
+            weight += weight_of(sites, i)
+            moment += weight_of(sites, i) * (item(sites.y, i) - level)
+            i += step
+    return float(level + moment / weight)
+
+
+@compiled
+def set_nearest_means(sites: Rows, points: Floats, means: OutFloats) -> None:
+    for q in range(len(points)):
+        above = first_from(sites.x, 0, len(sites.x), item(points, q))
+        put(means, q, nearest_mean(sites, item(points, q), above - 1, above))
+
+
+@compiled
+def squared_bends(sites: Rows) -> float:
+    """Σ (y − the line through its two neighbours)², each scaled to have mean σ² for smooth data.
+
+    This is the noise estimate of Gasser, Sroka and Jennen-Steinmetz, with weights.
+    """
+    x, y, w = sites
+    n, squares = len(x), splat(0.0)
+    for i in range(0, n - 2, LANES):
+        x0, x1, x2 = (
+            load_part(x, i, n, 0.0),
+            load_part(x, i + 1, n, 0.0),
+            load_part(x, i + 2, n, math.nan),
+        )
+        y0, y1, y2 = (
+            load_part(y, i, n, 0.0),
+            load_part(y, i + 1, n, 0.0),
+            load_part(y, i + 2, n, 0.0),
+        )
+        a = (x2 - x1) / (x2 - x0)
+        b = 1 - a
+        bend, variance = a * (y1 - y0) + b * (y1 - y2), 1 + a * a + b * b
+        if len(w):
+            variance = a * a / load_part(w, i, n, 1.0) + b * b / load_part(w, i + 2, n, 1.0)
+            variance += 1 / load_part(w, i + 1, n, 1.0)
+        squares += where(magnitude(a) <= 1.0, bend * bend / variance, 0.0)
+    return float(total(squares))

@@ -1,0 +1,137 @@
+"""A linear smoother applied to data."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastsmooth._engine.problem import read_only
+from fastsmooth._engine.tally import HIGH_LEVERAGE
+from fastsmooth._inputs import Data, as_variance
+from fastsmooth._scores import Totals
+
+if TYPE_CHECKING:
+    from fastsmooth._smoother import Smoother
+
+
+class Fit:
+    """What a smoother's `fit` returns. Each part is computed when it is first used.
+
+    Its arrays are read-only, with a value for each row in the order given. It holds its own copy of
+    the data. A pickle of it is for the same version of fastsmooth only.
+
+    Examples
+    --------
+    >>> import numpy as np, fastsmooth as fs
+    >>> x = np.linspace(0, 1, 101)
+    >>> fit = fs.LocalPolynomial(0.1).fit(x, x**2)
+    >>> fit
+    Fit(LocalPolynomial(h=0.1, degree=1, kernel='gaussian', min_neighbors=None), n=101)
+    >>> round(fit.df, 2), round(fit.predict(0.5, deriv=1), 6)
+    (5.44, 1.0)
+    """
+
+    def __init__(self, smoother: "Smoother", data: Data) -> None:
+        self._smoother, self._data = smoother, data
+
+    def __repr__(self) -> str:
+        return f"Fit({self.smoother!r}, n={self.n})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fit, (self._smoother, self._data)
+
+    @property
+    def smoother(self) -> "Smoother":
+        """The smoother, with its parameter filled in."""
+        return self._smoother
+
+    @property
+    def n(self) -> int:
+        """The number of rows that take part."""
+        return self._data.count
+
+    def predict(self, at: ArrayLike | None = None, deriv: int = 0) -> Any:
+        """The curve, or a derivative of it, at these points or else at every row's x."""
+        points, shape = self._data.points(at)
+        values = self._smoother._predict(self._data, points, deriv)
+        return values.reshape(shape) if shape else values.item()
+
+    def refit(self, smoother: "Smoother") -> "Fit":
+        """Another smoother on the same data, which is not checked or sorted again."""
+        from fastsmooth._smoother import Smoother
+
+        if not isinstance(smoother, Smoother):
+            raise TypeError(f"smoother must be one such as LocalPolynomial(h), got {smoother!r}")
+        return smoother._fit(self._data)
+
+    def matrix(self, at: ArrayLike | None = None) -> Any:
+        """The weights ℓ that give the curve at each point, as the rows of a SciPy sparse array.
+
+        It has a column for every row given. Without `at` it is the smoother matrix S. The row of a
+        point where the curve is NaN has no entries.
+        """
+        return self._smoother._matrix(self._data, self._data.points(at)[0])
+
+    @cached_property
+    def fitted(self) -> NDArray[np.float64]:
+        """The curve at each row's x."""
+        return read_only(self.predict())
+
+    @cached_property
+    def residuals(self) -> NDArray[np.float64]:
+        """y less `fitted`."""
+        with np.errstate(over="ignore"):
+            return read_only(self._data.rows.y.reshape(self.fitted.shape) - self.fitted)
+
+    @cached_property
+    def leverage(self) -> NDArray[np.float64]:
+        """S_ii, the share that each row's y has in its own fitted value."""
+        return read_only(self._smoother._leverage(self._data))
+
+    @cached_property
+    def loo_residuals(self) -> NDArray[np.float64]:
+        """y less the fit at its x without that row."""
+        high = self.leverage > HIGH_LEVERAGE  # where the shortcut cancels, or does not hold
+        with np.errstate(over="ignore"):
+            errors = self.residuals.reshape(-1) / np.where(high, 1, 1 - self.leverage)
+            self._smoother._refit_rows(self._data, high, errors)
+        return read_only(errors.reshape(self.fitted.shape))
+
+    @cached_property
+    def _totals(self) -> Totals:
+        return self._smoother._totals(self._data)
+
+    @property
+    def df(self) -> float:
+        """The effective degrees of freedom ν, the trace of S."""
+        return self._totals.df
+
+    @property
+    def mse(self) -> float:
+        """The weighted mean of the squared residuals."""
+        return self._totals.mse
+
+    @property
+    def loocv(self) -> float:
+        """The weighted mean of the squared `loo_residuals`."""
+        return self._totals.loocv
+
+    @property
+    def gcv(self) -> float:
+        """mse/(1 − ν/n)², or infinity if ν = n."""
+        return self._totals.gcv
+
+    @property
+    def aicc(self) -> float:
+        """ln mse + (n + ν)/(n − ν − 2), or infinity if ν + 2 ≥ n."""
+        return self._totals.aicc()
+
+    @cached_property
+    def sigma2(self) -> float:
+        """The variance of a row of weight 1, as the residuals estimate it. NaN if S = I."""
+        return self._smoother._totals(self._data, residual_df=True).sigma2
+
+    def cp(self, sigma2: float) -> float:
+        """Mallows' Cp for this noise variance: mse + 2ν·sigma2/Σw."""
+        return self._totals.cp(as_variance(sigma2))

@@ -1,0 +1,63 @@
+"""Cross-validation that leaves out a whole label at a time."""
+
+import reprlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastsmooth._engine.compiled import Indices
+from fastsmooth._engine.spacing import set_nearest_means
+from fastsmooth._inputs import Data
+from fastsmooth._scores import Totals
+from fastsmooth._trials import Scorer
+
+if TYPE_CHECKING:
+    from fastsmooth._smoother import Smoother
+
+
+def fold_numbers(folds: Any, data: Data) -> Indices:
+    """The number of each usable row's fold, counted from 0, with the rows in order of x."""
+    n = len(data.rows.x)
+    labels = np.ma.asanyarray(folds)
+    if labels.shape not in ((n,), (n, 1)):
+        raise ValueError(
+            f"folds must have a label for each of the {n} rows of x, got {reprlib.repr(folds)}; "
+            "np.arange(n) * k // n makes k blocks"
+        )
+    labels = labels.reshape(-1)[data.in_order()[1].places(n)]
+    try:
+        distinct, numbers = np.unique(labels.data, return_inverse=True)
+        missing = np.ma.is_masked(labels) or any(d is None or d != d for d in distinct.tolist())
+    except TypeError:
+        raise TypeError("folds must hold labels of one kind, with none missing") from None
+    if missing:
+        raise ValueError("folds must have a label for every row that takes part, got a missing one")
+    if len(distinct) < 2:
+        raise ValueError(f"folds must hold at least two labels, got only {distinct.item(0)!r}")
+    return numbers
+
+
+def fold_scorer(smoother: "Smoother", data: Data, numbers: Indices, plain: Scorer) -> Scorer:
+    """As `plain`, with PRESS from real refits. Where those give NaN, the nearest rows predict."""
+    members = data.in_order()[0].members
+
+    def score(values: Sequence[float], residual_df: bool = False) -> list[Totals]:
+        press = np.zeros(len(values))
+        for fold in range(numbers.max() + 1):
+            held = numbers == fold
+            x, y, w = (column[held] if len(column) else 1.0 for column in members)
+            others = Data(*(column[~held] if len(column) else None for column in members))
+            others.keep_order()
+            for k, value in enumerate(values):
+                predicted = smoother._with(value)._predict(others, x, 0)
+                if (empty := np.isnan(predicted)).any():
+                    means = np.empty(np.count_nonzero(empty))
+                    set_nearest_means(others.in_order()[0].rows, x[empty], means)
+                    predicted[empty] = means / others.check().y_scale
+                with np.errstate(over="ignore"):
+                    press[k] += (w * (y - predicted) ** 2).sum()
+        totals = plain(values, residual_df)
+        return [own._replace(press=s) for own, s in zip(totals, press.tolist(), strict=True)]
+
+    return score

@@ -1,0 +1,105 @@
+"""Local polynomial regression."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+from fastsmooth._design import Spacing
+from fastsmooth._engine.compiled import Flags, Floats, OutFloats
+from fastsmooth._engine.problem import Target
+from fastsmooth._inputs import (
+    LARGEST_H,
+    SMALLEST_H,
+    Data,
+    as_bandwidth,
+    as_count,
+    as_degree,
+    as_deriv,
+    as_kernel,
+)
+from fastsmooth._local_polynomial.estimates import Form, estimate, leverages
+from fastsmooth._local_polynomial.rows import matrix, refit_rows
+from fastsmooth._local_polynomial.totals import Scorer
+from fastsmooth._search import Scale
+from fastsmooth._smoother import Smoother
+from fastsmooth.kernels import KERNELS, Kernel
+
+_MOST_NEIGHBORS = 10  # in the automatic fit, and a tenth of the distinct x at most
+_SMOOTHEST = 4  # standard deviations of the kernel, in ranges of x: all but one global polynomial
+
+
+@dataclass(frozen=True)
+class LocalPolynomial(Smoother):
+    """A local polynomial smoother: an immutable description that `fit` and `select` apply to data.
+
+    Parameters
+    ----------
+    h
+        The bandwidth, as in `locpoly`. With None, `fit` chooses it.
+    degree, kernel
+        As in `locpoly`.
+    min_neighbors
+        Widens the kernel where x is sparse, so that its standard deviation at a point is at least
+        half the distance to the `min_neighbors`-th nearest distinct x. None means 0, except that
+        `fit` chooses it together with h.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fit = fs.LocalPolynomial(2.0, degree=0, kernel="boxcar").fit([1, 2, 3, 4], [0, 3, 0, 6])
+    >>> fit.fitted.round(6), round(fit.loocv, 6)
+    (array([1.5, 1. , 3. , 3. ]), 18.5625)
+    """
+
+    h: float | None = None
+    degree: int = 1
+    kernel: str | Kernel = "gaussian"
+    min_neighbors: int | None = None
+
+    _parameter: ClassVar[str] = "h"
+
+    def __post_init__(self) -> None:
+        neighbors = self.min_neighbors
+        vars(self).update(
+            degree=as_degree(self.degree),
+            h=None if self.h is None else as_bandwidth(self.h),
+            kernel=as_kernel(self.kernel).name,
+            min_neighbors=None if neighbors is None else as_count(neighbors, "min_neighbors"),
+        )
+
+    @property
+    def _form(self) -> Form:
+        return Form(self.degree, KERNELS[str(self.kernel)], self.min_neighbors or 0)
+
+    def _as_parameter(self, value: Any, name: str) -> float:
+        return as_bandwidth(value, name)
+
+    def _for_automatic_fit(self, data: Data) -> "LocalPolynomial":
+        if self.min_neighbors is not None:
+            return self
+        spacing = Spacing(data)
+        neighbors = min(max(spacing.count // 10, 1), _MOST_NEIGHBORS)
+        return replace(self, min_neighbors=1 if spacing.is_even(neighbors) else neighbors)
+
+    def _scale(self, data: Data) -> Scale:
+        spacing, per_deviation = Spacing(data), 1 / math.sqrt(self._form.kernel.mu2)
+        typical = spacing.spread * spacing.count**-0.2 / 2
+        deviations = spacing.median_gap / 8, typical, _SMOOTHEST * spacing.range
+        ends = (min(max(per_deviation * s, SMALLEST_H), LARGEST_H) for s in deviations)
+        return Scale(*ends, limits=(SMALLEST_H, LARGEST_H))
+
+    def _scorer(self, data: Data, roughest: float | None = None, press: bool = True) -> Scorer:
+        return Scorer(data, self._form, roughest or math.inf, press)
+
+    def _predict(self, data: Data, points: Floats, deriv: Any) -> OutFloats:
+        target = Target(self.degree, as_deriv(deriv, self.degree))
+        return estimate(data, points, self._value, self._form, target)
+
+    def _leverage(self, data: Data) -> OutFloats:
+        return leverages(data, self._value, self._form)
+
+    def _refit_rows(self, data: Data, chosen: Flags, errors: OutFloats) -> None:
+        refit_rows(data, chosen, self._value, self._form, errors)
+
+    def _matrix(self, data: Data, points: Floats) -> Any:
+        return matrix(data, points, self._value, self._form)

@@ -1,0 +1,150 @@
+"""Values at points: choose the method for each point, and put the answers together."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._engine.compiled import Flags, Floats, OutFloats
+from fastsmooth._engine.gauss_cells import Cells, place_cells, sum_cells
+from fastsmooth._engine.gauss_pieces import evaluate, rows_near, solve_cells
+from fastsmooth._engine.in_order import estimate_in_order, estimate_singly
+from fastsmooth._engine.ordering import order_points
+from fastsmooth._engine.problem import FIT, LEVERAGE, Target, Window, read_only
+from fastsmooth._engine.sites import Sites
+from fastsmooth._engine.spacing import kth_distances
+from fastsmooth._inputs import LARGEST_H, Data
+from fastsmooth.kernels import Kernel, gaussian
+
+_ORDINARY_EXPONENT = 64  # of two, for a length in x
+
+
+class Form(NamedTuple):
+    """A local polynomial but for its bandwidth."""
+
+    degree: int
+    kernel: Kernel
+    neighbors: int
+
+    def window(self, h: float) -> Window:
+        kernel = self.kernel
+        return Window(h, kernel.radius * h, kernel is gaussian, *(kernel.exponents or (0, 0)))
+
+    def floors(self, sites: Sites, points: Floats) -> Floats:
+        """The least bandwidth at each sorted point: its standard deviation is half the distance."""
+        per_distance = 0.5 / math.sqrt(self.kernel.mu2)
+        distances = kth_distances(sites.distinct, points, self.neighbors, LARGEST_H / per_distance)
+        distances *= per_distance
+        return read_only(distances)
+
+
+def _in_units(data: Data, h: float, target: Target) -> tuple[Target, int]:
+    """The target for sorted sites, and the power of two that its values are to be multiplied by."""
+    checked = data.check()
+    # In extreme units of x, a derivative's intermediate steps would leave the range of floats.
+    unit = math.frexp(min(h, checked.x.high - checked.x.low) or 1.0)[1]
+    unit = unit if abs(unit) > _ORDINARY_EXPONENT else 0
+    y_exponent = round(math.log2(checked.y_scale)) if target.first == FIT else 0
+    return target._replace(unit=math.ldexp(1, unit)), -y_exponent - unit * target.deriv
+
+
+def _rescale(out: OutFloats, exponent: int, wanted: Flags | None) -> None:
+    if exponent:
+        with np.errstate(over="ignore"):
+            np.ldexp(out, exponent, out=out, where=True if wanted is None else wanted)
+
+
+def _by_sorting(
+    data: Data,
+    points: Floats,
+    window: Window,
+    target: Target,
+    near: Flags | None,
+    wanted: Flags | None,
+    out: OutFloats,
+) -> None:
+    """Set out[wanted], which needs only the rows `near`. None stands for all."""
+    sites, ordered = data.in_order(near, members=False)
+    if points is not data.rows.x or wanted is not None or len(ordered.x) < len(points):
+        del ordered  # free its memory first
+        ordered = order_points(points, wanted)
+    target, exponent = _in_units(data, window.h, target)
+    estimate_in_order(sites, ordered, window, target, out)
+    _rescale(out, exponent, wanted)
+
+
+def _by_cells(
+    data: Data, points: Floats, window: Window, cells: Cells, target: Target
+) -> OutFloats | None:
+    """The Gaussian with no sort, but for the rows near doubted points. None if those are many."""
+    binned = sum_cells(data.rows, cells)
+    if binned.skipped:
+        data.check()
+    pieces = solve_cells(binned, cells.per_x, target)
+    del binned
+    out = np.empty(len(points))
+    if evaluate(points, cells, pieces, out):
+        return out
+    del pieces
+    doubted = np.isnan(out) & (points == points)
+    if np.count_nonzero(doubted) > len(data.rows.x) / 2:
+        return None
+    if doubted.any():
+        near = (
+            None
+            if data.is_sorted
+            else data.usable_among(rows_near(data.rows.x, points, doubted, cells))
+        )
+        if near is None or near.any():
+            _by_sorting(data, points, window, target, near, doubted, out)
+    return out
+
+
+def _at_one_bandwidth(data: Data, points: Floats, window: Window, target: Target) -> OutFloats:
+    if window.gaussian and data.needs_no_scaling and (cells := place_cells(data.rows.x, window.h)):
+        out = _by_cells(data, points, window, cells, target)
+        if out is not None:
+            return out
+    usable, out, wanted = data.check().usable, np.empty(len(points)), None
+    if (usable is not None or points is not data.rows.x) and np.isnan(points).any():
+        wanted = points == points
+        out.fill(math.nan)
+    if len(points) and (wanted is None or wanted.any()):
+        _by_sorting(data, points, window, target, None, wanted, out)
+    return out
+
+
+def _widen(
+    data: Data, points: Floats, h: float, form: Form, target: Target, out: OutFloats
+) -> None:
+    """Replace the values at the points whose floor is above h."""
+    sites, ordered = data.in_order()
+    if points is not data.rows.x or len(ordered.x) < len(points):
+        ordered = order_points(points, points == points)
+    floors = form.floors(sites, ordered.x)
+    if (widened := floors > h).any():
+        target, exponent = _in_units(data, h, target)
+        values = estimate_singly(sites, ordered.x[widened], floors[widened], form.window(h), target)
+        _rescale(values, exponent, None)
+        out[ordered.places(len(points))[widened]] = values
+
+
+def estimate(data: Data, points: Floats, h: float, form: Form, target: Target) -> OutFloats:
+    """The target's value at each point; NaN where the point is missing or its window is empty."""
+    if form.neighbors:
+        data.keep_order()
+    out = _at_one_bandwidth(data, points, form.window(h), target)
+    if form.neighbors:
+        _widen(data, points, h, form, target, out)
+    return out
+
+
+def leverages(data: Data, h: float, form: Form) -> OutFloats:
+    """S_ii for each row: 0 if it takes no part, and NaN if its x is missing."""
+    x, y, w = data.rows
+    out = estimate(data, x, h, form, Target(form.degree, 0, LEVERAGE, LEVERAGE))
+    if len(w):
+        np.multiply(out, w * data.weight_scale, out=out, where=w > 0)
+    if (len(w) or y is not x) and (usable := data.check().usable) is not None:
+        out[~usable & (x == x)] = 0
+    return out

@@ -1,0 +1,53 @@
+"""The scores of any linear smoother, from its sums over the rows."""
+
+import math
+from typing import NamedTuple
+
+_ROUNDING = 1e-12  # of ν, relative to n: a pole is not to be missed by that much
+
+
+class Totals(NamedTuple):
+    """Sums over the n rows, with y in units of `y_unit` and weights in units of `w_unit`."""
+
+    n: int
+    weight: float  # Σ w
+    rss: float  # Σ w r²
+    press: float  # Σ w e², for the residuals e of fits without the row
+    df: float  # ν = tr S
+    spare: float  # n − ν, summed so that it is accurate however small
+    residual_df: float  # n − 2ν + Σ_i w_i Σ_j S_ij²/w_j; NaN unless it was asked for
+    y_unit: float = 1.0
+    w_unit: float = 1.0
+
+    @property
+    def mse(self) -> float:
+        return self.rss / self.weight * self.y_unit * self.y_unit
+
+    @property
+    def loocv(self) -> float:
+        return self.press / self.weight * self.y_unit * self.y_unit
+
+    @property
+    def gcv(self) -> float:
+        if not self.spare > 0:
+            return math.inf
+        return self.mse * (self.n / self.spare) * (self.n / self.spare)
+
+    def aicc(self, repeats: int = 0) -> float:
+        """The corrected AIC of Hurvich, Simonoff and Tsai, with `repeats` rows left out of n."""
+        n, room = self.n - repeats, self.spare - repeats - 2
+        if not room > _ROUNDING * n:
+            return math.inf
+        if not self.rss > 0:
+            return -math.inf
+        log_mse = math.log(self.rss) - math.log(self.weight) + 2 * math.log(self.y_unit)
+        return log_mse + (n + self.df) / room
+
+    @property
+    def sigma2(self) -> float:
+        if not self.residual_df > 0:
+            return math.nan
+        return self.rss / self.residual_df * self.y_unit * self.w_unit * self.y_unit
+
+    def cp(self, sigma2: float) -> float:
+        return self.mse + 2 * self.df * (sigma2 / self.w_unit / self.weight)
