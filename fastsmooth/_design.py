@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from fastsmooth._engine.ordering import order_points
 from fastsmooth._engine.sort import spread_picks
-from fastsmooth._engine.spacing import kth_distances, squared_bends
+from fastsmooth._engine.spacing import kth_distances, sum_bends
 from fastsmooth._engine.survey import survey
 from fastsmooth._inputs import Data
 
@@ -39,6 +40,8 @@ def repeated_rows(data: Data) -> int:
     Those are all but one of the rows at an x where y never differs. If the other rows all occur a
     multiple of c times, the whole data set was repeated, and one in c of them counts.
     """
+    if not data.is_sorted and survey(order_points(data.rows.x, data.check().usable).x).increasing:
+        return 0  # found without moving y, in case nothing else needs the sort
     sites = data.in_order()[0]
     x, y, _ = sites.members
     if len(sites.rows.x) == len(x):
@@ -59,7 +62,7 @@ def noise_squares(data: Data) -> float:
     """An estimate of Σ w (y − its expected value)² that needs no smoothing, in scaled units."""
     sites = data.in_order()[0]
     m = len(sites.rows.x)
-    return float(sites.scatter.sum()) + squared_bends(sites.rows) * m / max(m - 2, 1)
+    return float(sites.scatter.sum()) + sum_bends(sites.rows) * m / max(m - 4, 1)
 
 
 def rounding_error(data: Data) -> float:

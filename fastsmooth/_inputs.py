@@ -218,6 +218,8 @@ def as_positive(value: Any, name: str) -> float:
 
 
 def as_bandwidth(h: Any, name: str = "h") -> float:
+    if type(h) is float and SMALLEST_H <= h <= LARGEST_H:
+        return h
     number = as_positive(h, name)
     if not SMALLEST_H <= number <= LARGEST_H:
         raise ValueError(

@@ -1,23 +1,29 @@
 """Searching a smoothing parameter on a logarithmic scale, for any linear smoother.
 
 Candidates lie on a ladder from the roughest value to the smoothest. A run of untried rungs is halved
-unless a bound shows that it cannot hold the minimum. Brent's method then refines the best rungs.
+unless a bound shows that it cannot hold the minimum. The best rungs are then refined.
 """
 
+import itertools
 import math
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from fastsmooth._design import noise_squares
 from fastsmooth._inputs import Data
+from fastsmooth._scores import Totals
 from fastsmooth._trials import Trials
 
 _PRECISION = 0.005
+_PARABOLAS = 8  # steps of a refinement, after which golden sections make sure that it ends
+_GOLDEN = 0.382
 _MOST_REFINED = 3  # local minima
 _NEGLIGIBLE_DF = 0.01  # a gain no greater than the penalty for this is not looked for
 _FEW_SITES, _MANY_SITES = 10_000, 100_000  # the score is more ragged, and cheaper, with fewer
+# With no bias the risk is ln σ² + cν/n, where c is 0.7 for kernels and 1 for projections.
+_COST_OF_DF = 0.6
+_NOISE_MARGIN = 2.0  # over √sites: with the rung beyond, three standard errors of the estimated σ²
 _DF_TOLERANCE = 1e-7
 _DF_STEPS = 8  # that double in length, from a factor of 4, while looking for the other side
 
@@ -34,8 +40,9 @@ class Scale(NamedTuple):
 class _Ladder:
     def __init__(self, data: Data, trials: Trials, scale: Scale) -> None:
         self._trials, self._sites = trials, len(data.in_order()[0].rows.x)
-        self._noise = noise_squares(data)
+        self._n, self._noise = data.count - trials.repeats, noise_squares(data)
         per_octave = 4 if self._sites <= _FEW_SITES else 2 if self._sites <= _MANY_SITES else 1
+        self._per_octave = per_octave
         octaves = math.log2(scale.smoothest) - math.log2(scale.roughest)
         count = math.ceil(per_octave * octaves - 1e-6) + 1
         self.rungs: list[float] = np.geomspace(scale.roughest, scale.smoothest, count).tolist()
@@ -51,42 +58,54 @@ class _Ladder:
     def risk(self, rung: int) -> float:
         return self._trials.risk(self.rungs[rung])
 
-    def _bound_by_trend(self, rough: int, smooth: int) -> float:
+    def _totals(self, rung: int) -> Totals:
+        return self._trials.totals[self.rungs[rung]]
+
+    def _log_mse(self, rung: int) -> float:
+        return self._trials.log_mean(self._totals(rung).rss, self._totals(rung).weight)
+
+    def _bound(self, rough: int, smooth: int) -> float:
         """Smoothing more raises the mse, and lowers the penalty that the criterion adds to it."""
         if rough < 0:
             return -math.inf
-        trials, ends = self._trials, [k for k in (rough, smooth) if k < len(self.rungs)]
-        totals = [trials.totals[self.rungs[k]] for k in ends]
-        log_mses = [trials.log_mean(end.rss, end.weight) for end in totals]
-        least_df = totals[-1].df if smooth in ends else 0
-        penalties = [self.risk(k) - log_mse for k, log_mse in zip(ends, log_mses, strict=True)]
-        return log_mses[0] + min(
-            2 * (least_df + 1) / (totals[0].n - trials.repeats), *penalties
-        ) * (smooth in ends)
+        if smooth == len(self.rungs):
+            return self._log_mse(rough)
+        penalties = (self.risk(rung) - self._log_mse(rung) for rung in (rough, smooth))
+        return self._log_mse(rough) + min(2 * (self._totals(smooth).df + 1) / self._n, *penalties)
 
-    def _bound_by_noise(self, smooth: int, best: float) -> float:
-        """With no bias, the risk is ln σ² + cν/n, where c is 0.7 for a kernel and more for others."""
-        totals = self._trials.totals[self.rungs[smooth]]
-        noise = self._trials.log_mean(self._noise, totals.weight)
-        margin = 4 / math.sqrt(self._sites)  # about four standard errors of that estimate
-        if noise - margin > best:  # then it is not noise that was measured
-            return -math.inf
-        return noise - margin + 0.6 * totals.df / (totals.n - self._trials.repeats)
+    def _hopeless_df(self, best: float) -> float:
+        """The ν from which variance alone costs more than `best`, given the noise in the data."""
+        if self._sites <= _FEW_SITES:
+            return math.inf
+        noise = self._trials.log_mean(self._noise, self._totals(self.tried[0]).weight)
+        return (
+            (max(best - noise, 0) + _NOISE_MARGIN / math.sqrt(self._sites)) * self._n / _COST_OF_DF
+        )
 
     def is_promising(self, rough: int, smooth: int, best: float) -> bool:
         """Whether the risk may be below `best` between two tried rungs, or one and an end."""
-        n = self._trials.totals[self.rungs[self.tried[0]]].n - self._trials.repeats
-        if self._bound_by_trend(rough, smooth) >= best - 2 * _NEGLIGIBLE_DF / n and best < math.inf:
+        if best - 2 * _NEGLIGIBLE_DF / self._n <= self._bound(rough, smooth):
             return False
         if smooth == len(self.rungs) or self.risk(smooth) == best:
             return True
-        return self._bound_by_noise(smooth, best) < best
+        return self._totals(smooth).df < self._hopeless_df(best)
+
+    def _rung_between(self, rough: int, smooth: int, best: float) -> int:
+        """The middle one, unless ν is on course to be hopeless sooner. Rough rungs are the slowest."""
+        middle = (rough + smooth) // 2
+        if smooth == len(self.rungs):
+            return middle
+        df, growth = self._totals(smooth).df, math.log(2) / self._per_octave  # as if ν ∝ 1/h
+        if (beyond := min((k for k in self.tried if k > smooth), default=None)) is not None:
+            growth = max(math.log(df / self._totals(beyond).df) / (beyond - smooth), 1e-9)
+        steps = math.log(self._hopeless_df(best) / df) / growth
+        return smooth - math.ceil(min(max(steps, 1), smooth - middle))
 
     def next_rungs(self) -> list[int]:
         best = min(map(self.risk, self.tried))
         return [
-            (rough + smooth) // 2
-            for rough, smooth in pairwise([-1, *self.tried, len(self.rungs)])
+            self._rung_between(rough, smooth, best)
+            for rough, smooth in itertools.pairwise([-1, *self.tried, len(self.rungs)])
             if smooth - rough > 1 and self.is_promising(rough, smooth, best)
         ]
 
@@ -104,22 +123,44 @@ class _Ladder:
         return found[:_MOST_REFINED]
 
 
+def _vertex(places: list[float], risks: list[float]) -> float:
+    """Where the parabola through three points is least; NaN if it has no minimum."""
+    (a, b, c), (risk_a, risk_b, risk_c) = places, risks
+    slope, next_slope = (risk_b - risk_a) / (b - a), (risk_c - risk_b) / (c - b)
+    curvature = (next_slope - slope) / (c - a)
+    return (a + b - slope / curvature) / 2 if curvature > 0 else math.nan
+
+
+def _refine(trials: Trials, low: float, high: float) -> None:
+    """Close in on a minimum until there is a worse candidate within _PRECISION on each side.
+
+    Unlike a library's minimiser, this starts from the candidates already tried, which halves its cost.
+    """
+    for attempt in itertools.count():
+        best = trials.best(low, high)
+        risks = {math.log(v / best): trials.risk(v) for v in trials.totals if low <= v <= high}
+        below = max((place for place in risks if place < 0), default=0.0)
+        above = min((place for place in risks if place > 0), default=0.0)
+        wider = max(below, above, key=abs)
+        if abs(wider) <= _PRECISION:
+            return
+        nearest = sorted(risks, key=abs)[:3]
+        step = _vertex(nearest, [risks[place] for place in nearest]) if len(nearest) == 3 else 0.0
+        if attempt >= _PARABOLAS or not below <= step <= above:
+            step = _GOLDEN * wider
+        elif abs(step) < _PRECISION:
+            step = math.copysign(0.9 * _PRECISION, wider)
+        trials.add([best * math.exp(step)])
+
+
 def minimise(data: Data, trials: Trials, scale: Scale) -> None:
     """Try the values that it takes to find the least score."""
-    from scipy.optimize import minimize_scalar
-
     ladder = _Ladder(data, trials, scale)
     ladder.climb(ladder.first)
     while rungs := ladder.next_rungs():
         ladder.climb(rungs)
-
-    def risk(step: float, start: float) -> float:
-        trials.add([value := start * math.exp(step)])
-        return min(trials.risk(value), 1e10)
-
     for low, high in ladder.brackets():
-        bounds, options = (0, math.log(high / low)), {"xatol": _PRECISION}
-        minimize_scalar(risk, bounds=bounds, args=(low,), method="bounded", options=options)
+        _refine(trials, low, high)
 
 
 def match_df(trials: Trials, scale: Scale, df: float) -> None:

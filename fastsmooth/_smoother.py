@@ -84,9 +84,6 @@ class Smoother(ABC):
             return Fit(select(self._for_automatic_fit(data), data).smoother, data)
         return Fit(self, data)
 
-    def _totals(self, data: Data, residual_df: bool = False) -> Totals:
-        return self._scorer(data)([self._value], residual_df)[0]
-
     def _for_automatic_fit(self, data: Data) -> "Smoother":
         """The smoother whose parameter the automatic fit chooses."""
         return self
@@ -100,8 +97,11 @@ class Smoother(ABC):
         """Where to search for the parameter."""
 
     @abstractmethod
-    def _scorer(self, data: Data, roughest: Any = None, press: bool = True) -> Scorer:
-        """For one value of the parameter, or for many that are no rougher than `roughest`."""
+    def _totals(self, data: Data, residual_df: bool = False) -> Totals: ...
+
+    @abstractmethod
+    def _scorer(self, data: Data, roughest: Any, press: bool) -> Scorer:
+        """`_totals` for many values from `roughest` on. PRESS need be right only if asked for."""
 
     @abstractmethod
     def _predict(self, data: Data, points: Floats, deriv: Any) -> OutFloats: ...

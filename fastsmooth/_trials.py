@@ -72,7 +72,8 @@ class Trials:
             self._risks[value] = math.inf if math.isnan(risk) else risk
         return self._risks[value]
 
-    def best(self) -> float:
-        """The smoothest of the candidates with the least score."""
-        least = min(map(self.risk, self.totals))
-        return max(value for value in self.totals if self.risk(value) <= least + _EQUAL)
+    def best(self, low: float = 0.0, high: float = math.inf) -> float:
+        """The smoothest of the candidates in this range that have the least score."""
+        risks = {value: self.risk(value) for value in self.totals if low <= value <= high}
+        least = min(risks.values())
+        return max(value for value, risk in risks.items() if risk <= least + _EQUAL)

@@ -60,8 +60,8 @@ def with_covers(work_from: Callable[[int, Cover], int], points: int) -> None:
     """Call `work_from(point, cover)`, and again with a larger cover wherever it stops early."""
     done, capacity = 0, 1 << 10
     while done < points:
-        indices, floats = np.empty((2, capacity), np.int64), np.empty((4, capacity))
-        done = work_from(done, Cover(indices[0], indices[1], *floats))
+        whole, real = np.empty((2, capacity), np.int64), np.empty((4, capacity))
+        done = work_from(done, Cover(whole[0], whole[1], real[0], real[1], real[2], real[3]))
         capacity *= 8
 
 

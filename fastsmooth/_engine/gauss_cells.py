@@ -50,6 +50,9 @@ _WELL_INSIDE = 0.5 - 1e-9  # the |t| up to which `cell_of` is sure to round to t
 _BLOCK = 64  # rows whose cells are found together
 WINDOW_CELLS = math.ceil(8.1 / CELL) + 1  # cells that a window can reach on one side
 _MARGIN = WINDOW_CELLS + 3 * PANEL_CELLS  # beyond the sample, so that the ends can be given up
+_COARSEST = (
+    3e-3  # rounding of x, in h: near-ties this close leave a window too singular to be trusted
+)
 _FREE_CELLS = 1 << 14  # 3 MB, which any number of rows may use
 _MOST_CELLS = 1 << 18  # 36 MB of sums for each part of the rows
 _MOST_PART_ROWS = 1 << 20  # in one running sum; the transform's noise allows for their rounding
@@ -83,7 +86,7 @@ def _bulk(sample: Floats, width: float) -> tuple[float, float]:
 
 def cells_over(low: float, high: float, h: float, overhang: float = 0) -> Cells | None:
     """Cells from low to high, and a share more on each side. None if x is too coarse beside h."""
-    if not (1e-90 < h < 1e90 and 4 * EPS * max(-low, high) < 1e-4 * h):
+    if not (1e-90 < h < 1e90 and 4 * EPS * max(-low, high) < _COARSEST * h):
         return None  # sums could leave the range of floats, or the rules on rounding would apply
     per_x = 1 / (CELL * h)
     inner = (high - low) * per_x

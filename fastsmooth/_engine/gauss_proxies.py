@@ -235,7 +235,7 @@ def _tally_proxies(
         inflation = 1 / ((1 - leverage) * (1 - leverage))
         error = _square_error(own, level, fit, inflation)
         if every(leverage <= HIGH_LEVERAGE) and error <= _LIMIT * total(square):
-            add_to_lanes(lanes, w, square, inflation, unit, variance)
+            add_to_lanes(lanes, w, square, leverage, unit, variance)
         else:
             apart[cell] = True
     add_lanes(lanes, tally)

@@ -91,7 +91,7 @@ _FIRST_ORDER = 1e-5
 _HUGE = 1e300
 
 
-class Problem(NamedTuple):
+class _Problem(NamedTuple):
     """The cells' sums and levels, and what is wanted. A variance needs the `squared_table`."""
 
     sums: OutFloats
@@ -188,7 +188,7 @@ def _read(grid: Floats, first: int, degree: int, level: float, systems: OutFloat
 
 
 @helper
-def _read_squared(problem: Problem, first_cell: int, systems: OutFloats) -> None:
+def _read_squared(problem: _Problem, first_cell: int, systems: OutFloats) -> None:
     """Σ w K² u^j at the nodes of the panel that starts at this cell, straight from the cells."""
     start, table = first_cell - SQUARED_REACH, problem.squared
     for j in range(2 * problem.target.degree + 1):
@@ -254,7 +254,7 @@ def _set_pieces(values: Floats, level: float, pieces: OutFloats, stride: int) ->
 
 @inlined
 def _solve_nodes(
-    grid: Floats, g: int, cell: int, level: float, problem: Problem, systems: OutFloats
+    grid: Floats, g: int, cell: int, level: float, problem: _Problem, systems: OutFloats
 ) -> bool:
     """Solve at the nodes of the panel that starts at this group and cell. Returns whether exactly."""
     target, squares = problem.target, systems[_SQUARED_SYSTEMS:]
@@ -262,7 +262,8 @@ def _solve_nodes(
         noise = _noise(grid, g - HALO, a)
         for at in range(NOISE + a * LANES, _SQUARED_SYSTEMS, SYSTEM_SIZE):
             store(systems, at, noise)
-            store(squares, at, SQUARED_NOISE * noise)
+            if target.last == VARIANCE:
+                store(squares, at, SQUARED_NOISE * noise)
     for half in range(2):
         set_power_probe(systems[half * SYSTEM_SIZE :], splat(0.0), problem.per_x, target)
     _read(grid, g, target.degree, level, systems)
@@ -283,7 +284,7 @@ def _solve_nodes(
 
 
 @inlined
-def _solve_panel(grid: Floats, g: int, cell: int, problem: Problem, pieces: OutFloats) -> bool:
+def _solve_panel(grid: Floats, g: int, cell: int, problem: _Problem, pieces: OutFloats) -> bool:
     """Set the polynomials of the panel that starts at this group and cell, if they can be trusted."""
     systems, values = scratch(_SYSTEMS_SIZE, np.float64), scratch(NODES, np.float64)
     level, target = item(grid, _LEVEL + g + REACH), problem.target
@@ -318,15 +319,28 @@ def piece_stride(target: Target) -> int:
 
 
 @compiled
-def transform(problem: Problem, first: int, ends: int, pieces: OutFloats) -> None:
+def transform(
+    sums: OutFloats,
+    levels: OutFloats,
+    per_x: float,
+    target: Target,
+    squared: Floats,
+    first: int,
+    ends: int,
+    pieces: OutFloats,
+) -> None:
     """Set the polynomials of up to TILE panels from `first` on.
 
     They are NaN where they are in doubt, and in at least `ends` cells at each end of all the cells.
     """
-    cells, stride = len(problem.levels), piece_stride(problem.target)
+    problem, cells, stride = (
+        _Problem(sums, levels, per_x, target, squared),
+        len(levels),
+        piece_stride(target),
+    )
     count, grid = min(TILE, cells // PANEL_CELLS - first), scratch(_GRID_SIZE, np.float64)
     first_cell = first * PANEL_CELLS - HALO * GROUP_CELLS
-    _spread(problem.sums, problem.levels, first_cell, count * PANEL_GROUPS + 2 * HALO, grid)
+    _spread(sums, levels, first_cell, count * PANEL_GROUPS + 2 * HALO, grid)
     for panel in range(count):
         g, cell = HALO + panel * PANEL_GROUPS, (first + panel) * PANEL_CELLS
         near_rows = total(load(grid, _WEIGHT + g - (LANES - PANEL_GROUPS) // 2)) > 0

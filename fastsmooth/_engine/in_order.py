@@ -57,14 +57,16 @@ def _solve(
     longest = max(run(sweep_span, tasks, long=_is_long(sites, points.x)))
     if not longest:
         return
-    tree, table = sites.tree_for(longest), out.reshape(target.outputs, -1)
+    tree = sites.tree_for(longest)
 
     def settle_span(span: slice) -> None:
-        chosen = span.start + doubted[span].nonzero()[0]
-        if len(chosen):
-            edges = new_edges(window, len(chosen))
-            values = solve_carefully(sites.rows, tree, points.x[chosen], edges, window, target)
-            table[:, chosen if in_place else points.order[chosen]] = values.reshape(len(table), -1)
+        chosen = doubted[span].nonzero()[0]
+        if count := len(chosen):
+            x, edges = points.x[span][chosen], new_edges(window, count)
+            values = solve_carefully(sites.rows, tree, x, edges, window, target)
+            for k in range(target.outputs):
+                to = out[k * len(doubted) + span.start :] if in_place else out
+                to[chosen if in_place else points.order[span][chosen]] = values[k * count :][:count]
 
     run(settle_span, spans(len(points.x), _CAREFUL_POINTS))
 
@@ -106,8 +108,8 @@ def errors_left_out(
     return np.concatenate(run(errors_in, spans(len(points), _CAREFUL_POINTS)))
 
 
-def _tally_task(sites: Sites, groups: Groups, window: Window, target: Target) -> OutFloats:
-    """For groups that all have the window's own bandwidth, or all have their floors."""
+def _tally_alike(sites: Sites, groups: Groups, window: Window, target: Target) -> OutFloats:
+    """For groups that all have the window's own bandwidth, or else all have their floors."""
     x, tally = groups.rows.x, np.zeros(TALLY_SIZE)
     if len(groups.floors):
         values = estimate_singly(sites, x, groups.floors, window, target)
@@ -115,7 +117,8 @@ def _tally_task(sites: Sites, groups: Groups, window: Window, target: Target) ->
         values = np.empty(target.outputs * len(x))
         _solve(sites, Points(x), [slice(0, len(x))], window, target, values)
     if sites.has_near_ties:
-        values.reshape(-1, len(x))[LEVERAGE, may_hold_degree(sites, x, window)] = math.inf
+        doubtful = may_hold_degree(sites, x, window, target.degree)
+        values.reshape(-1, len(x))[LEVERAGE, doubtful] = math.inf
     apart = np.zeros(len(x), np.bool_)
     if not tally_groups(groups, values, tally, apart):
         floors = groups.floors[apart] if len(groups.floors) else ABSENT
@@ -123,17 +126,20 @@ def _tally_task(sites: Sites, groups: Groups, window: Window, target: Target) ->
     return tally
 
 
+def _tally_task(sites: Sites, groups: Groups, window: Window, target: Target) -> OutFloats:
+    if not len(groups.floors):
+        return _tally_alike(sites, groups, window, target)
+    widened, plain = groups.floors > window.h, groups._replace(floors=ABSENT)
+    if not widened.any():
+        return _tally_alike(sites, plain, window, target)
+    parts = groups.part(widened.nonzero()[0]), plain.part((~widened).nonzero()[0])
+    return np.sum([_tally_alike(sites, p, window, target) for p in parts if len(p.rows.x)], axis=0)
+
+
 def tally_in_order(sites: Sites, groups: Groups, window: Window, target: Target) -> OutFloats:
     """The tally of sorted groups, which are all or some of the sites' rows."""
-    parts = []
-    if len(groups.floors):
-        is_widened = groups.floors > window.h
-        widened, groups = groups.part(is_widened.nonzero()[0]), groups._replace(floors=ABSENT)
-        parts = [widened.part(span) for span in spans(len(widened.floors), _CAREFUL_POINTS)]
-        if parts:
-            groups = groups.part((~is_widened).nonzero()[0])
-    if len(x := groups.rows.x):
-        tasks = _tasks(sites.rows.x, x, window.radius)
-        parts += map(groups.part, tasks) if len(tasks) > 1 else [groups]
-    tallies = run(lambda part: _tally_task(sites, part, window, target), parts, _is_long(sites, x))
-    return sum(tallies[1:], tallies[0])
+    tasks, long = _tasks(sites.rows.x, groups.rows.x, window.radius), _is_long(sites, groups.rows.x)
+    if len(tasks) == 1:
+        return run(lambda whole: _tally_task(sites, whole, window, target), [groups], long)[0]
+    tallies = run(lambda span: _tally_task(sites, groups.part(span), window, target), tasks, long)
+    return np.sum(tallies, axis=0)

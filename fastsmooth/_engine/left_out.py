@@ -22,10 +22,9 @@ from fastsmooth._engine.compiled import (
 from fastsmooth._engine.problem import LEVERAGE, VARIANCE, Rows, Target, Window, weight_of
 from fastsmooth._engine.simd import item, put
 from fastsmooth._engine.sites import Sites
-from fastsmooth._engine.solver import BASIS
 from fastsmooth._engine.spacing import kth_distances, nearest_mean
 from fastsmooth._engine.tally import APART, APART_DF, APART_SPARE, PRESS, RSS, WEIGHT
-from fastsmooth._engine.windows import MOST_TIED, NO_ROW, first_from, own_edges, supported_degree
+from fastsmooth._engine.windows import NO_ROW, first_from, own_edges, supported_degree
 
 
 @inlined
@@ -99,14 +98,15 @@ def _set_degrees(
     return differ
 
 
-def may_hold_degree(sites: Sites, points: Floats, window: Window) -> Flags:
-    """Among near-ties, which sites may be needed for their degree even with a low leverage."""
-    x, members = sites.rows.x, sites.members.x
-    most = MOST_TIED * BASIS  # sites in a window whose degree one of them can lower
-    chosen = (kth_distances(x, points, most + 1) > window.radius / 2) | (len(x) <= most)
-    chosen[chosen] = (
-        members.searchsorted(points[chosen], "right") == members.searchsorted(points[chosen]) + 1
-    )
+def may_hold_degree(sites: Sites, points: Floats, window: Window, degree: int) -> Flags:
+    """Among near-ties, which lone rows may be needed for the degree even with a low leverage."""
+    members, enough = sites.members.x, degree + 2
+    chosen = (
+        kth_distances(sites.distinct, points, enough) >= 0.875 * window.radius
+    )  # less any slack
+    chosen |= len(sites.distinct) < enough
+    x = points[chosen]
+    chosen[chosen] = members.searchsorted(x, "right") - members.searchsorted(x) == 1
     return chosen
 
 
@@ -115,7 +115,7 @@ def leave_out(
 ) -> OutFloats:
     """Tally the heaviest row at each of these sorted sites. Returns its y less the fit without it."""
     rows, n = sites.rows, len(points)
-    bandwidths = np.maximum(floors, window.h) if len(floors) else np.full(n, window.h)
+    bandwidths = np.maximum(floors if len(floors) else np.zeros(n), window.h)
     edges, longest = own_edges(rows.x, points, bandwidths, window)
     problem = rows, sites.tree_for(longest), points, edges, window, target, bandwidths
     kept, lowered, errors = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n)

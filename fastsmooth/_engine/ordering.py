@@ -50,11 +50,11 @@ def order_rows(
         x, y, w, order, deal = sort_rows(rows, keep)
         found = survey(x)
     copied = order is not IN_PLACE
-    y, w = (
-        column if scale == 1 else np.multiply(column, scale, out=column if copied else None)
-        for column, scale in ((y, y_scale), (w, w_scale))
-    )
+    if y_scale != 1:
+        y = np.multiply(y, y_scale, out=y if copied else None)
+    if w_scale != 1:
+        w = np.multiply(w, w_scale, out=w if copied else None)
     if found.increasing:
-        rows = Rows(*map(read_only, (x, y, w)))
+        rows = Rows(read_only(x), read_only(y), read_only(w) if len(w) else ABSENT)
         return Sites(rows, rows, ABSENT), Points(x, order, deal)
     return merge_ties(x, y, w, members, copied), Points(x, order, deal)

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Floats, OutFloats, compiled, helper
+from fastsmooth._engine.compiled import Floats, OutFloats, compiled, helper, inlined
 from fastsmooth._engine.problem import Rows, read_only, weight_of
-from fastsmooth._engine.simd import item, lane, load_part, magnitude, put, splat, total, where
+from fastsmooth._engine.simd import item, lane, load_part, put, splat, total, where
 from fastsmooth._engine.threads import STREAM_ROWS, run, spans
-from fastsmooth._engine.vector_type import LANES
+from fastsmooth._engine.vector_type import LANES, Vector
 from fastsmooth._engine.windows import first_from, is_distinct, slack
 
 
@@ -83,30 +83,27 @@ def set_nearest_means(sites: Rows, points: Floats, means: OutFloats) -> None:
         put(means, q, nearest_mean(sites, item(points, q), above - 1, above))
 
 
-@compiled
-def squared_bends(sites: Rows) -> float:
-    """Σ (y − the line through its two neighbours)², each scaled to have mean σ² for smooth data.
+@inlined
+def _bend(sites: Rows, i: int, step: int) -> Vector:
+    """For the sites from i on, y less the line through the sites `step` before and after."""
+    x, y, n = sites.x, sites.y, len(sites.x)
+    before, after = load_part(x, i - step, n, 0.0), load_part(x, i + step, n, math.nan)
+    share, own = (after - load_part(x, i, n, 0.0)) / (after - before), load_part(y, i, n, 0.0)
+    rise, fall = own - load_part(y, i - step, n, 0.0), own - load_part(y, i + step, n, 0.0)
+    return fall + share * (rise - fall)
 
-    This is the noise estimate of Gasser, Sroka and Jennen-Steinmetz, with weights.
+
+@compiled
+def sum_bends(sites: Rows) -> float:
+    """Σ w b₁ b₂ over all but two sites at each end, for the bends b over one step and over two.
+
+    The bends share only the site's own noise, so for a smooth curve this estimates Σ w noise²
+    however unequal or heavy-tailed the noise is.
     """
-    x, y, w = sites
-    n, squares = len(x), splat(0.0)
-    for i in range(0, n - 2, LANES):
-        x0, x1, x2 = (
-            load_part(x, i, n, 0.0),
-            load_part(x, i + 1, n, 0.0),
-            load_part(x, i + 2, n, math.nan),
-        )
-        y0, y1, y2 = (
-            load_part(y, i, n, 0.0),
-            load_part(y, i + 1, n, 0.0),
-            load_part(y, i + 2, n, 0.0),
-        )
-        a = (x2 - x1) / (x2 - x0)
-        b = 1 - a
-        bend, variance = a * (y1 - y0) + b * (y1 - y2), 1 + a * a + b * b
-        if len(w):
-            variance = a * a / load_part(w, i, n, 1.0) + b * b / load_part(w, i + 2, n, 1.0)
-            variance += 1 / load_part(w, i + 1, n, 1.0)
-        squares += where(magnitude(a) <= 1.0, bend * bend / variance, 0.0)
-    return float(total(squares))
+    products = splat(0.0)
+    for i in range(2, len(sites.x) - 2, LANES):
+        product = _bend(sites, i, 1) * _bend(sites, i, 2)
+        if len(sites.w):
+            product *= load_part(sites.w, i, len(sites.x), 0.0)
+        products += where(product <= product, product, 0.0)
+    return float(total(products))

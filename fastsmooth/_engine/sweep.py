@@ -48,14 +48,21 @@ from fastsmooth._engine.windows import (
     supported_degree,
 )
 
+_FARTHEST = 9  # the |t| beyond which a Gaussian has no weight to speak of
 _BOTH_TOTALS = 2 * TOTALS_SIZE  # of a kernel's two pieces
 _ALL_TOTALS = 2 * _BOTH_TOTALS  # and of its square's
 
 
-def _plan(window: Window, degree: int, weighted: bool) -> Plan:
+def _plan(window: Window, degree: int, weighted: bool, span: float) -> Plan:
+    """For points that lie within `span` of each other."""
     if window.gaussian:
         # At |s| ≤ 0.75, 22 terms of the series have converged to 1e-13.
         terms, width = (24 if degree < 2 else 32) - 2 * degree, 1.5 * window.h
+        product = _FARTHEST * min(span, width) / (2 * window.h)  # t·s, which closer points lessen
+        while terms - TERMS >= 2 and product ** (terms - TERMS) < 1e-15 * math.factorial(
+            terms - TERMS
+        ):
+            terms -= TERMS
     else:
         # Cancellation in the series grows like (1 + width)^terms. The cap keeps a cell's rows
         # within two radii of all its points, even with the slack that the boxcar adds.
@@ -179,9 +186,10 @@ def sweep(
 
     Marks the points whose values are not to be trusted, and returns the most rows in their windows.
     """
-    plan = squared_plan = _plan(window, target.degree, len(sites.w) > 0)
+    shape = target.degree, len(sites.w) > 0, points.item(-1) - points.item(0)
+    plan = squared_plan = _plan(window, *shape)
     if target.last == VARIANCE:  # its cells are the narrower, and serve both
-        squared_plan = _plan(squared(window), target.degree, len(sites.w) > 0)
+        squared_plan = _plan(squared(window), *shape)
     edges, tables = new_edges(window, BLOCK), tables_about_centre(window.inner, window.outer)
     return _sweep(
         sites, points, order, edges, window, plan, squared_plan, tables, target, out, doubted

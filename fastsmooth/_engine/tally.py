@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Flags, Floats, Indices, OutFloats, compiled, helper, inlined
+from fastsmooth._engine.compiled import Flags, Floats, Indices, OutFloats, compiled, inlined
 from fastsmooth._engine.problem import ABSENT, LEVERAGE, VARIANCE, Rows, read_only
 from fastsmooth._engine.simd import (
     accumulate,
@@ -26,7 +26,6 @@ from fastsmooth._engine.simd import (
     total,
     where,
 )
-from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.vector_type import LANES, Vector
 
 # Up to here, an error of 2.5e-10 in S and v leaves every score within 1e-7.
@@ -56,11 +55,6 @@ class Groups(NamedTuple):
         return Groups(Rows(x, y, w), scatter, floors)
 
 
-def groups_of(sites: Sites) -> Groups:
-    """Tied rows have one leverage, and so can be scored as one, unless they have weights."""
-    return Groups(sites.members) if len(sites.members.w) else Groups(sites.rows, sites.scatter)
-
-
 @inlined
 def clear_lanes(lanes: OutFloats) -> None:
     for at in range(0, LANES_SIZE, LANES):
@@ -69,12 +63,12 @@ def clear_lanes(lanes: OutFloats) -> None:
 
 @inlined
 def add_to_lanes(
-    lanes: OutFloats, w: Vector, square: Vector, inflation: Vector, unit: Vector, variance: Vector
+    lanes: OutFloats, w: Vector, square: Vector, leverage: Vector, unit: Vector, variance: Vector
 ) -> None:
-    """`square` is w r², `inflation` is 1/(1 − S)², and `unit` is the leverage of a unit weight."""
+    """`square` is w r², and `unit` is the leverage of a unit weight."""
     accumulate(lanes, WEIGHT * LANES, w)
     accumulate(lanes, RSS * LANES, square)
-    accumulate(lanes, PRESS * LANES, square * inflation)
+    accumulate(lanes, PRESS * LANES, square / ((1 - leverage) * (1 - leverage)))
     accumulate(lanes, TRACE * LANES, w * unit)
     accumulate(lanes, VARIANCES * LANES, w * variance)
 
@@ -85,7 +79,7 @@ def add_lanes(lanes: Floats, tally: OutFloats) -> None:
         put(tally, k, item(tally, k) + total(load(lanes, k * LANES)))
 
 
-@helper
+@inlined
 def tally_span(
     groups: Groups, start: int, stop: int, h: float, values: Floats, lanes: OutFloats, apart: Flags
 ) -> bool:
@@ -110,14 +104,15 @@ def tally_span(
         if len(groups.floors):
             leverage = where(load_part(groups.floors, i, stop, 0.0) <= h, leverage, math.inf)
         ordinary = leverage + 0.0 * square <= HIGH_LEVERAGE
-        if not every(ordinary):
+        if every(ordinary):
+            add_to_lanes(lanes, w, square, leverage, unit, variance)
+        else:
             whole, marks = False, where(ordinary, 0.0, 1.0)
             for k in range(min(LANES, stop - i)):
                 apart[i + k] = lane(marks, k) > 0
             w, square = where(ordinary, w, 0.0), where(ordinary, square, 0.0)
             unit, variance = where(ordinary, unit, 0.0), where(ordinary, variance, 0.0)
-            leverage = where(ordinary, leverage, 0.0)
-        add_to_lanes(lanes, w, square, 1 / ((1 - leverage) * (1 - leverage)), unit, variance)
+            add_to_lanes(lanes, w, square, where(ordinary, leverage, 0.0), unit, variance)
     return whole
 
 

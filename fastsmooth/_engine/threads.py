@@ -68,6 +68,8 @@ if hasattr(os, "register_at_fork"):  # a forked child has the pool but not its t
 
 def spans(count: int, most: int) -> list[slice]:
     """Cut range(count) into equal spans of at most `most`."""
+    if 0 < count <= most:
+        return [slice(0, count)]
     parts = -(-count // most)
     return [slice(count * i // parts, count * (i + 1) // parts) for i in range(parts)]
 
@@ -79,6 +81,8 @@ def run(
 
     `long` tasks are all left to the pool, so that this thread can answer Ctrl-C at once.
     """
+    if len(tasks) == 1 and not long:
+        return [function(tasks[0])]
     helpers = min(_limit.get(), len(tasks)) - (not long)
     if helpers <= 0:
         return [function(task) for task in tasks]

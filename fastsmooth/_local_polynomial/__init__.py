@@ -19,7 +19,9 @@ from fastsmooth._inputs import (
 )
 from fastsmooth._local_polynomial.estimates import Form, estimate, leverages
 from fastsmooth._local_polynomial.rows import matrix, refit_rows
-from fastsmooth._local_polynomial.totals import Scorer
+from fastsmooth._local_polynomial.scorer import SharedScorer
+from fastsmooth._local_polynomial.totals import totals
+from fastsmooth._scores import Totals
 from fastsmooth._search import Scale
 from fastsmooth._smoother import Smoother
 from fastsmooth.kernels import KERNELS, Kernel
@@ -28,7 +30,7 @@ _MOST_NEIGHBORS = 10  # in the automatic fit, and a tenth of the distinct x at m
 _SMOOTHEST = 4  # standard deviations of the kernel, in ranges of x: all but one global polynomial
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class LocalPolynomial(Smoother):
     """A local polynomial smoother: an immutable description that `fit` and `select` apply to data.
 
@@ -51,25 +53,32 @@ class LocalPolynomial(Smoother):
     (array([1.5, 1. , 3. , 3. ]), 18.5625)
     """
 
-    h: float | None = None
-    degree: int = 1
-    kernel: str | Kernel = "gaussian"
-    min_neighbors: int | None = None
+    h: float | None
+    degree: int
+    kernel: str
+    min_neighbors: int | None
 
     _parameter: ClassVar[str] = "h"
 
-    def __post_init__(self) -> None:
-        neighbors = self.min_neighbors
+    def __init__(
+        self,
+        h: float | None = None,
+        degree: int = 1,
+        kernel: str | Kernel = "gaussian",
+        min_neighbors: int | None = None,
+    ) -> None:
         vars(self).update(
-            degree=as_degree(self.degree),
-            h=None if self.h is None else as_bandwidth(self.h),
-            kernel=as_kernel(self.kernel).name,
-            min_neighbors=None if neighbors is None else as_count(neighbors, "min_neighbors"),
+            h=None if h is None else as_bandwidth(h),
+            degree=as_degree(degree),
+            kernel=as_kernel(kernel).name,
+            min_neighbors=None
+            if min_neighbors is None
+            else as_count(min_neighbors, "min_neighbors"),
         )
 
     @property
     def _form(self) -> Form:
-        return Form(self.degree, KERNELS[str(self.kernel)], self.min_neighbors or 0)
+        return Form(self.degree, KERNELS[self.kernel], self.min_neighbors or 0)
 
     def _as_parameter(self, value: Any, name: str) -> float:
         return as_bandwidth(value, name)
@@ -88,8 +97,11 @@ class LocalPolynomial(Smoother):
         ends = (min(max(per_deviation * s, SMALLEST_H), LARGEST_H) for s in deviations)
         return Scale(*ends, limits=(SMALLEST_H, LARGEST_H))
 
-    def _scorer(self, data: Data, roughest: float | None = None, press: bool = True) -> Scorer:
-        return Scorer(data, self._form, roughest or math.inf, press)
+    def _totals(self, data: Data, residual_df: bool = False) -> Totals:
+        return totals(data, self._value, self._form, residual_df)
+
+    def _scorer(self, data: Data, roughest: float, press: bool) -> SharedScorer:
+        return SharedScorer(data, self._form, roughest, press)
 
     def _predict(self, data: Data, points: Floats, deriv: Any) -> OutFloats:
         target = Target(self.degree, as_deriv(deriv, self.degree))

@@ -44,6 +44,8 @@ def _in_units(data: Data, h: float, target: Target) -> tuple[Target, int]:
     # In extreme units of x, a derivative's intermediate steps would leave the range of floats.
     unit = math.frexp(min(h, checked.x.high - checked.x.low) or 1.0)[1]
     unit = unit if abs(unit) > _ORDINARY_EXPONENT else 0
+    if not unit and checked.y_scale == 1:
+        return target, 0
     y_exponent = round(math.log2(checked.y_scale)) if target.first == FIT else 0
     return target._replace(unit=math.ldexp(1, unit)), -y_exponent - unit * target.deriv
 

@@ -22,7 +22,9 @@ def refit_rows(data: Data, chosen: Flags, h: float, form: Form, errors: OutFloat
     (sites, ordered), window = data.in_order(), form.window(h)
     if sites.has_near_ties:
         chosen = chosen.copy()
-        chosen[ordered.places(len(chosen))] |= may_hold_degree(sites, ordered.x, window)
+        chosen[ordered.places(len(chosen))] |= may_hold_degree(
+            sites, ordered.x, window, form.degree
+        )
     if len(rows := chosen.nonzero()[0]):
         rows = rows[data.rows.x[rows].argsort()]
         x, target = data.rows.x[rows], Target(form.degree, 0, FIT, LEVERAGE)
