@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from fastsmooth._engine.ordering import order_points
 from fastsmooth._engine.sort import spread_picks
 from fastsmooth._engine.spacing import kth_distances, sum_bends
-from fastsmooth._engine.survey import survey
+from fastsmooth._engine.ties import may_have_ties
 from fastsmooth._inputs import Data
 
 _SAMPLED_GAPS = 1 << 14  # their median is within about 1% of that of all the gaps
@@ -40,8 +39,9 @@ def repeated_rows(data: Data) -> int:
     Those are all but one of the rows at an x where y never differs. If the other rows all occur a
     multiple of c times, the whole data set was repeated, and one in c of them counts.
     """
-    if not data.is_sorted and survey(order_points(data.rows.x, data.check().usable).x).increasing:
-        return 0  # found without moving y, in case nothing else needs the sort
+    checked = data.check()
+    if checked.x.increasing or not (data.is_sorted or may_have_ties(data.rows.x, checked.usable)):
+        return 0
     sites = data.in_order()[0]
     x, y, _ = sites.members
     if len(sites.rows.x) == len(x):
@@ -67,7 +67,5 @@ def noise_squares(data: Data) -> float:
 
 def rounding_error(data: Data) -> float:
     """The size of residual below which a fit is perfect but for rounding, in scaled units."""
-    checked = data.check()
-    found = checked.y if checked.usable is None else survey(data.rows.y[checked.usable])
-    low, high = found.low * checked.y_scale, found.high * checked.y_scale
+    low, high = (end * data.check().y_scale for end in data.y_range())
     return 1e-15 * max(-low, high) + 1e-12 * (high - low)

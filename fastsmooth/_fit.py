@@ -26,8 +26,6 @@ class Fit:
     >>> import numpy as np, fastsmooth as fs
     >>> x = np.linspace(0, 1, 101)
     >>> fit = fs.LocalPolynomial(0.1).fit(x, x**2)
-    >>> fit
-    Fit(LocalPolynomial(h=0.1, degree=1, kernel='gaussian', min_neighbors=None), n=101)
     >>> round(fit.df, 2), round(fit.predict(0.5, deriv=1), 6)
     (5.44, 1.0)
     """

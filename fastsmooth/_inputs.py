@@ -150,6 +150,12 @@ class Data:
         usable = self.check().usable
         return len(self.rows.x) if usable is None else int(np.count_nonzero(usable))
 
+    def y_range(self) -> tuple[float, float]:
+        """The least and greatest y that take part."""
+        usable, _, found, _ = self.check()
+        found = found if usable is None else survey(self.rows.y[usable])
+        return found.low, found.high
+
     def usable_among(self, chosen: Flags) -> Flags:
         usable = self.check().usable
         return chosen if usable is None else chosen & usable

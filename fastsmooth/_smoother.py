@@ -79,14 +79,11 @@ class Smoother(ABC):
 
     def _fit(self, data: Data) -> Fit:
         """As `fit`, on data that may be borrowed."""
-        if self._value is None:
-            data.keep_order()
-            return Fit(select(self._for_automatic_fit(data), data).smoother, data)
-        return Fit(self, data)
+        return Fit(self._automatic(data) if self._value is None else self, data)
 
-    def _for_automatic_fit(self, data: Data) -> "Smoother":
-        """The smoother whose parameter the automatic fit chooses."""
-        return self
+    def _automatic(self, data: Data) -> "Smoother":
+        """This smoother with its parameter chosen for the data."""
+        return select(self, data).smoother
 
     @abstractmethod
     def _as_parameter(self, value: Any, name: str) -> Any:

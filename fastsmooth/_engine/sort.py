@@ -188,22 +188,29 @@ def _plan_deal(x: Floats, keep: Flags, count: int) -> tuple[Deal, list[int]]:
     return Deal(buckets, parts, np.subtract(ends, counts, order="C")), [0, *ends[-1].tolist()]
 
 
-def sort_rows(rows: Rows, keep: Flags | None) -> Sorted:
-    """Sorted copies of the rows, or of the kept ones. No x among those may be NaN."""
+def deal_rows(rows: Rows, keep: Flags | None) -> tuple[list[OutFloats], Deal, list[int]]:
+    """Copies of the kept rows' columns in buckets of increasing x, the deal, and the buckets' bounds."""
     size = len(rows.x) if keep is None else int(np.count_nonzero(keep))
-    if size <= FEW_ROWS:
-        return _sort_few(rows, keep)
     count = min(size // _BUCKET_ROWS + 2, _MOST_BUCKETS)
     deal, bounds = _plan_deal(rows.x, _EVERY_ROW if keep is None else keep, count)
     x, y, w = (np.empty(size if len(column) else 0) for column in rows)
-    order = np.empty(size, np.uint32)
 
     def deal_part(k: int) -> None:
         _deal(rows.part(deal.parts[k]), deal.buckets[deal.parts[k]], deal.places[k].copy(), x, y, w)
 
+    run(deal_part, range(len(deal.parts)), long=size > LONG_ROWS)
+    return [x, y, w], deal, bounds
+
+
+def sort_rows(rows: Rows, keep: Flags | None) -> Sorted:
+    """Sorted copies of the rows, or of the kept ones. No x among those may be NaN."""
+    if (len(rows.x) if keep is None else np.count_nonzero(keep)) <= FEW_ROWS:
+        return _sort_few(rows, keep)
+    (x, y, w), deal, bounds = deal_rows(rows, keep)
+    order = np.empty(len(x), np.uint32)
+
     def sort_batch(batch: slice) -> None:
         sort_buckets(x, y, w, order, bounds[batch.start : batch.stop + 1])
 
-    run(deal_part, range(len(deal.parts)), long=size > LONG_ROWS)
-    run(sort_batch, spans(count, 4))
+    run(sort_batch, spans(len(bounds) - 1, 4))
     return Sorted(x, y, w, order, deal)

@@ -17,6 +17,7 @@ from fastsmooth._inputs import (
     as_deriv,
     as_kernel,
 )
+from fastsmooth._local_polynomial.bridges import bridge_values, bridged_matrix, needs_bridges
 from fastsmooth._local_polynomial.estimates import Form, estimate, leverages
 from fastsmooth._local_polynomial.rows import matrix, refit_rows
 from fastsmooth._local_polynomial.scorer import SharedScorer
@@ -44,6 +45,10 @@ class LocalPolynomial(Smoother):
         Widens the kernel where x is sparse, so that its standard deviation at a point is at least
         half the distance to the `min_neighbors`-th nearest distinct x. None means 0, except that
         `fit` chooses it together with h.
+    bridge_gaps
+        Makes the curve a straight line across each gap in x that is over three of the kernel's
+        standard deviations wide. When `fit` chooses both h and `min_neighbors`, it turns this on if
+        the curve would stray in such a gap.
 
     Examples
     --------
@@ -57,6 +62,7 @@ class LocalPolynomial(Smoother):
     degree: int
     kernel: str
     min_neighbors: int | None
+    bridge_gaps: bool
 
     _parameter: ClassVar[str] = "h"
 
@@ -66,6 +72,8 @@ class LocalPolynomial(Smoother):
         degree: int = 1,
         kernel: str | Kernel = "gaussian",
         min_neighbors: int | None = None,
+        *,
+        bridge_gaps: bool = False,
     ) -> None:
         vars(self).update(
             h=None if h is None else as_bandwidth(h),
@@ -74,6 +82,7 @@ class LocalPolynomial(Smoother):
             min_neighbors=None
             if min_neighbors is None
             else as_count(min_neighbors, "min_neighbors"),
+            bridge_gaps=bool(bridge_gaps),
         )
 
     @property
@@ -83,12 +92,16 @@ class LocalPolynomial(Smoother):
     def _as_parameter(self, value: Any, name: str) -> float:
         return as_bandwidth(value, name)
 
-    def _for_automatic_fit(self, data: Data) -> "LocalPolynomial":
+    def _automatic(self, data: Data) -> Smoother:
         if self.min_neighbors is not None:
-            return self
+            return super()._automatic(data)
+        data.keep_order()
         spacing = Spacing(data)
         neighbors = min(max(spacing.count // 10, 1), _MOST_NEIGHBORS)
-        return replace(self, min_neighbors=1 if spacing.is_even(neighbors) else neighbors)
+        widening = replace(self, min_neighbors=1 if spacing.is_even(neighbors) else neighbors)
+        h = widening._automatic(data)._value
+        bridge = self.bridge_gaps or needs_bridges(data, h, widening._form)
+        return replace(widening, h=h, bridge_gaps=bridge)
 
     def _scale(self, data: Data) -> Scale:
         spacing, per_deviation = Spacing(data), 1 / math.sqrt(self._form.kernel.mu2)
@@ -105,7 +118,10 @@ class LocalPolynomial(Smoother):
 
     def _predict(self, data: Data, points: Floats, deriv: Any) -> OutFloats:
         target = Target(self.degree, as_deriv(deriv, self.degree))
-        return estimate(data, points, self._value, self._form, target)
+        values = estimate(data, points, self._value, self._form, target)
+        if self.bridge_gaps:
+            bridge_values(data, points, self._value, self._form, target.deriv, values)
+        return values
 
     def _leverage(self, data: Data) -> OutFloats:
         return leverages(data, self._value, self._form)
@@ -114,4 +130,6 @@ class LocalPolynomial(Smoother):
         refit_rows(data, chosen, self._value, self._form, errors)
 
     def _matrix(self, data: Data, points: Floats) -> Any:
-        return matrix(data, points, self._value, self._form)
+        return (bridged_matrix if self.bridge_gaps else matrix)(
+            data, points, self._value, self._form
+        )

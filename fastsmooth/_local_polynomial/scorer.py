@@ -11,7 +11,7 @@ from fastsmooth._engine.in_order import tally_in_order
 from fastsmooth._engine.problem import Target
 from fastsmooth._engine.sort import concatenated_ranges
 from fastsmooth._engine.tally import Groups
-from fastsmooth._engine.threads import run
+from fastsmooth._engine.threads import run, run_jobs
 from fastsmooth._inputs import Data
 from fastsmooth._local_polynomial.estimates import Form
 from fastsmooth._local_polynomial.totals import (
@@ -27,6 +27,10 @@ from fastsmooth.kernels import gaussian
 _ROWS_PER_CELL = 32  # at least, for a cell's proxies to be quicker to score than its rows
 _LEAST_CELLS, _MOST_CELLS = 1 << 6, 1 << 16  # of proxies; the most take 25 MB
 _MOST_APART = 1 / 16  # of the rows; sweeping more takes longer than giving all to the cells
+_FEW = 3  # passes over unsorted rows that are quicker than sorting them first
+_MANY_ROWS = 1 << 12  # from which a bandwidth's work outweighs Python's, and is worth a thread
+
+_Start = tuple[Proxies, OutFloats, Flags]  # with their tally, and the cells that it lacks
 
 
 class SharedScorer:
@@ -76,9 +80,11 @@ class SharedScorer:
             data, sorted_tally(data.in_order()[0], self._groups, window, target), target
         )
 
-    def _from_proxies(
-        self, h: float, target: Target, proxies: Proxies, tally: OutFloats, apart: Flags
-    ) -> Totals:
+    def _finish(self, h: float, target: Target, start: _Start | None) -> Totals:
+        """Add the rows that the proxies left out, or else begin again from the rows."""
+        if start is None:
+            return self._from_rows(h, target)
+        proxies, tally, apart = start
         if apart.any():
             starts, stops = runs_in(self._groups.rows.x, proxies, apart)
             if (stops - starts).sum() > _MOST_APART * len(self._groups.rows.x):
@@ -92,10 +98,17 @@ class SharedScorer:
 
     def __call__(self, values: Sequence[float], residual_df: bool = False) -> list[Totals]:
         target = scoring_target(self._form, residual_df)
-        served = [(h, proxies) for h in values if (proxies := self._proxies_for(h))]
-        tallies = run(lambda task: tally_proxies(task[1], task[0], target), served)
-        found = {
-            h: self._from_proxies(h, target, proxies, *tally)
-            for (h, proxies), tally in zip(served, tallies, strict=True)
-        }
-        return [found[h] if h in found else self._from_rows(h, target) for h in values]
+
+        def begin(job: tuple[float, Proxies]) -> _Start:
+            return job[1], *tally_proxies(job[1], job[0], target)
+
+        served = {h: proxies for h in values if (proxies := self._proxies_for(h))}
+        starts = dict(zip(served, run(begin, [*served.items()]), strict=True))
+
+        def finish(h: float) -> Totals:
+            return self._finish(h, target, starts.get(h))
+
+        unfinished = sum(h not in starts or starts[h][2].any() for h in values)
+        if unfinished > _FEW and len(self._groups.rows.x) > _MANY_ROWS:  # which sorts, if need be
+            return run_jobs(finish, values)
+        return [*map(finish, values)]
