@@ -40,14 +40,14 @@ def fold_numbers(folds: Any, data: Data) -> Indices:
 
 def fold_scorer(smoother: "Smoother", data: Data, numbers: Indices, plain: Scorer) -> Scorer:
     """As `plain`, with PRESS from real refits. Where those give NaN, the nearest rows predict."""
-    members = data.in_order()[0].members
+    all_x, all_y, all_w = data.in_order()[0].members
 
     def score(values: Sequence[float], residual_df: bool = False) -> list[Totals]:
         press = np.zeros(len(values))
         for fold in range(numbers.max() + 1):
             held = numbers == fold
-            x, y, w = (column[held] if len(column) else 1.0 for column in members)
-            others = Data(*(column[~held] if len(column) else None for column in members))
+            x, y, w = all_x[held], all_y[held], all_w[held] if len(all_w) else 1.0
+            others = Data(all_x[~held], all_y[~held], all_w[~held] if len(all_w) else None)
             others.keep_order()
             for k, value in enumerate(values):
                 predicted = smoother._with(value)._predict(others, x, 0)

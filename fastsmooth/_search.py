@@ -1,11 +1,12 @@
 """Searching a smoothing parameter on a logarithmic scale, for any linear smoother.
 
-Candidates lie on a ladder from the roughest value to the smoothest. A run of untried rungs is halved
-unless a bound shows that it cannot hold the minimum. The best rungs are then refined.
+Candidates lie on a ladder from the roughest value to the smoothest. A run of untried rungs is
+halved unless a bound shows that it cannot hold the minimum. The best rungs are then refined.
 """
 
-import itertools
 import math
+from collections.abc import Sequence
+from itertools import count, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -38,20 +39,22 @@ class Scale(NamedTuple):
 
 
 class _Ladder:
+    """Rungs are numbered from the roughest. −1 and len(rungs) stand for its ends."""
+
     def __init__(self, data: Data, trials: Trials, scale: Scale) -> None:
         self._trials, self._sites = trials, len(data.in_order()[0].rows.x)
         self._n, self._noise = data.count - trials.repeats, noise_squares(data)
         per_octave = 4 if self._sites <= _FEW_SITES else 2 if self._sites <= _MANY_SITES else 1
         self._per_octave = per_octave
         octaves = math.log2(scale.smoothest) - math.log2(scale.roughest)
-        count = math.ceil(per_octave * octaves - 1e-6) + 1
-        self.rungs: list[float] = np.geomspace(scale.roughest, scale.smoothest, count).tolist()
-        typical = min(int(np.searchsorted(self.rungs, scale.typical * (1 - 1e-9))), count - 1)
-        stride = 2 * per_octave if self._sites <= _FEW_SITES else count
-        self.first = range(typical % stride, count, stride)
+        size = math.ceil(per_octave * octaves - 1e-6) + 1
+        self.rungs: list[float] = np.geomspace(scale.roughest, scale.smoothest, size).tolist()
+        typical = min(int(np.searchsorted(self.rungs, scale.typical * (1 - 1e-9))), size - 1)
+        stride = 2 * per_octave if self._sites <= _FEW_SITES else size
+        self.first = range(typical % stride, size, stride)
         self.tried: list[int] = []
 
-    def climb(self, rungs: range | list[int]) -> None:
+    def climb(self, rungs: Sequence[int]) -> None:
         self._trials.add(self.rungs[k] for k in rungs)
         self.tried = sorted([*self.tried, *rungs])
 
@@ -78,11 +81,10 @@ class _Ladder:
         if self._sites <= _FEW_SITES:
             return math.inf
         noise = self._trials.log_mean(self._noise, self._totals(self.tried[0]).weight)
-        return (
-            (max(best - noise, 0) + _NOISE_MARGIN / math.sqrt(self._sites)) * self._n / _COST_OF_DF
-        )
+        possible_gain = max(best - noise, 0) + _NOISE_MARGIN / math.sqrt(self._sites)
+        return possible_gain * self._n / _COST_OF_DF
 
-    def is_promising(self, rough: int, smooth: int, best: float) -> bool:
+    def _is_promising(self, rough: int, smooth: int, best: float) -> bool:
         """Whether the risk may be below `best` between two tried rungs, or one and an end."""
         if best - 2 * _NEGLIGIBLE_DF / self._n <= self._bound(rough, smooth):
             return False
@@ -91,7 +93,7 @@ class _Ladder:
         return self._totals(smooth).df < self._hopeless_df(best)
 
     def _rung_between(self, rough: int, smooth: int, best: float) -> int:
-        """The middle one, unless ν is on course to be hopeless sooner. Rough rungs are the slowest."""
+        """The middle one, unless ν is on course to be hopeless sooner: rough rungs are slow."""
         middle = (rough + smooth) // 2
         if smooth == len(self.rungs):
             return middle
@@ -105,21 +107,20 @@ class _Ladder:
         best = min(map(self.risk, self.tried))
         return [
             self._rung_between(rough, smooth, best)
-            for rough, smooth in itertools.pairwise([-1, *self.tried, len(self.rungs)])
-            if smooth - rough > 1 and self.is_promising(rough, smooth, best)
+            for rough, smooth in pairwise([-1, *self.tried, len(self.rungs)])
+            if smooth - rough > 1 and self._is_promising(rough, smooth, best)
         ]
 
     def brackets(self) -> list[tuple[float, float]]:
         """Around the local minima that refining could make the best."""
-        risks, found = {k: self.risk(k) for k in self.tried}, []
-        best = min(risks.values())
-        for k in sorted(risks, key=risks.__getitem__):
-            sides = [side for side in (k - 1, k + 1) if side in risks]
-            rises = [risks[side] - risks[k] for side in sides]
+        best, found = min(map(self.risk, self.tried)), []
+        for k in sorted(self.tried, key=self.risk) if best < math.inf else ():
+            rungs = [rung for rung in (k - 1, k, k + 1) if rung in self.tried]
+            rises = [self.risk(rung) - self.risk(k) for rung in rungs]
             # A parabola dips below its lowest rung by at most an eighth of the greater rise.
-            if rises and min(rises) >= 0 and risks[k] - max(rises) / 2 <= best < math.inf:
-                if any(self.is_promising(*sorted((k, side)), best) for side in sides):
-                    found.append((self.rungs[min(k, *sides)], self.rungs[max(k, *sides)]))
+            may_win = min(rises) == 0 and self.risk(k) - max(rises) / 2 <= best
+            if may_win and any(self._is_promising(a, b, best) for a, b in pairwise(rungs)):
+                found.append((self.rungs[rungs[0]], self.rungs[rungs[-1]]))
         return found[:_MOST_REFINED]
 
 
@@ -134,9 +135,9 @@ def _vertex(places: list[float], risks: list[float]) -> float:
 def _refine(trials: Trials, low: float, high: float) -> None:
     """Close in on a minimum until there is a worse candidate within _PRECISION on each side.
 
-    Unlike a library's minimiser, this starts from the candidates already tried, which halves its cost.
+    Unlike SciPy's minimisers, this starts from the candidates that were already tried.
     """
-    for attempt in itertools.count():
+    for attempt in count():
         best = trials.best(low, high)
         risks = {math.log(v / best): trials.risk(v) for v in trials.totals if low <= v <= high}
         below = max((place for place in risks if place < 0), default=0.0)

@@ -20,9 +20,10 @@ _ENTRY_BYTES = 12
 
 def refuse_large_matrix(entries: float) -> None:
     if entries > _MOST_ENTRIES:
+        gigabytes = entries * _ENTRY_BYTES / 1e9
         raise ValueError(
-            f"the matrix would have {entries:,.0f} entries and take {entries * _ENTRY_BYTES / 1e9:,.1f} "
-            f"GB, but the most is {_MOST_ENTRIES:,}; ask for fewer points at a time with `at`"
+            f"the matrix may have at most {_MOST_ENTRIES:,} entries, but would have {entries:,.0f} "
+            f"and take {gigabytes:,.1f} GB; ask for fewer points at a time with at="
         )
 
 
@@ -108,7 +109,7 @@ class Smoother(ABC):
 
     @abstractmethod
     def _refit_rows(self, data: Data, chosen: Flags, errors: OutFloats) -> None:
-        """Set y less the fit without the row, where r/(1 − S) is not that: at least the chosen rows."""
+        """Set y less the fit without the row, for the chosen and wherever r/(1 − S) is not it."""
 
     @abstractmethod
     def _matrix(self, data: Data, points: Floats) -> Any: ...

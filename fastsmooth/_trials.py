@@ -10,6 +10,7 @@ from fastsmooth._inputs import Data
 from fastsmooth._scores import Totals
 
 CRITERIA = "auto", "aicc", "loocv", "gcv", "cp"
+_TINY = 1e-250  # below any mean square in scaled units, and above underflow with any weight
 _EQUAL = 1e-12  # the relative difference between scores that rounding may cause
 
 
@@ -25,7 +26,7 @@ class Trials:
         self.totals: dict[float, Totals] = {}
         self.repeats = repeated_rows(data) if criterion == "auto" else 0
         self._data, self._scorer, self._criterion = data, scorer, criterion
-        self._perfect = rounding_error(data) ** 2
+        self._perfect = max(rounding_error(data) ** 2, _TINY)
         self._with_variance: dict[float, Totals] = {}
         self._risks: dict[float, float] = {}
 
@@ -59,13 +60,13 @@ class Trials:
 
     def log_mean(self, squares: float, weight: float) -> float:
         """On the scale of `risk`. All fits that are perfect but for rounding are equally good."""
-        return math.log(max(squares / weight, self._perfect, 1e-300))
+        return math.log(max(squares / weight, self._perfect))
 
     def risk(self, value: float) -> float:
         """The score as the logarithm of a mean square in scaled units; infinite if it is NaN."""
         if value not in self._risks:
             totals = self.totals[value]
-            least = max(self._perfect, 1e-300) * totals.weight
+            least = self._perfect * totals.weight
             rss, press = max(totals.rss, least), max(totals.press, least)
             score = self._score(totals._replace(rss=rss, press=press, y_unit=1.0, w_unit=1.0))
             risk = score - 1 if self._criterion in ("auto", "aicc") else math.log(score)

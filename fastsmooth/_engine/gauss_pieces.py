@@ -133,7 +133,7 @@ def _tally_pieces(
 def tally_pieces(
     groups: Groups, h: float, cells: Cells, pieces: Floats
 ) -> tuple[OutFloats, Flags | None]:
-    """The second pass for scores. Returns the tally, and the groups that it lacks if there are any."""
+    """The second pass for scores. Returns the tally, and the groups that it lacks, if any."""
     apart = np.zeros(len(groups.rows.x), np.bool_)
     if len(apart) <= STREAM_ROWS:
         tally = np.zeros(TALLY_SIZE)

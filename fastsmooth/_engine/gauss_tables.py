@@ -26,7 +26,7 @@ NODES = 2 * LANES
 PANEL_TAPS = 2 * REACH + PANEL_GROUPS - 1  # grid points that a panel reads
 HALO = 2 * REACH + 3  # groups on each side that can reach a panel, up to whole vectors
 NOISE_TAPS = 2 * HALO + PANEL_GROUPS
-SQUARED_REACH = 48  # cells on each side of a panel; K² is 4e-15 beyond them
+SQUARED_REACH = 48  # cells each side of a panel, as K² is too narrow for the grid; 4e-15 beyond
 SQUARED_TAPS = 2 * SQUARED_REACH + PANEL_CELLS
 SQUARED_NOISE = 10.0  # times σ_a bounds the error of the sums under K², as the tests confirm
 
@@ -89,7 +89,7 @@ def _read() -> Table:
 
 @functools.cache
 def squared_table() -> Floats:
-    """[j, cell, k, node]: what Σ w K² u^j gets from a cell's Σ w t^k. K² is too narrow for the grid."""
+    """[j, cell, k, node]: what Σ w K² u^j gets from a cell's Σ w t^k, with no grid between."""
     u = _cell_points(SQUARED_TAPS) - PANEL_NODES[:, None, None]
     terms = u ** np.arange(7)[:, None, None, None] * np.exp(-(u**2))
     table = _power_coefficients(terms).transpose(0, 2, 3, 1).ravel()
@@ -131,7 +131,7 @@ def _noise() -> Table:
 
 
 def _proxy_tables() -> tuple[Table, Table]:
-    """[source, node]: a cell's proxies from its power sums, and from the proxies of its two halves."""
+    """[source, node]: a cell's proxies from its power sums, and from those of its two halves."""
     lagrange = _power_coefficients(np.eye(LANES))
     others = ~np.eye(LANES, dtype=np.bool_)
     halves = np.append(CELL_NODES - 0.5, CELL_NODES + 0.5)[:, None, None] / 2

@@ -256,7 +256,7 @@ def _set_pieces(values: Floats, level: float, pieces: OutFloats, stride: int) ->
 def _solve_nodes(
     grid: Floats, g: int, cell: int, level: float, problem: _Problem, systems: OutFloats
 ) -> bool:
-    """Solve at the nodes of the panel that starts at this group and cell. Returns whether exactly."""
+    """Solve at the nodes of the panel at this group and cell. Returns whether that is exact."""
     target, squares = problem.target, systems[_SQUARED_SYSTEMS:]
     for a in range(target.degree + 1):
         noise = _noise(grid, g - HALO, a)
@@ -285,7 +285,7 @@ def _solve_nodes(
 
 @inlined
 def _solve_panel(grid: Floats, g: int, cell: int, problem: _Problem, pieces: OutFloats) -> bool:
-    """Set the polynomials of the panel that starts at this group and cell, if they can be trusted."""
+    """Set the polynomials of the panel at this group and cell, if they can be trusted."""
     systems, values = scratch(_SYSTEMS_SIZE, np.float64), scratch(NODES, np.float64)
     level, target = item(grid, _LEVEL + g + REACH), problem.target
     if not _solve_nodes(grid, g, cell, level, problem, systems):

@@ -23,15 +23,15 @@ _PLENTY_OF_TASKS = 32  # while there are this many, a task grows to four windows
 _CAREFUL_POINTS = 1 << 13  # few enough to answer Ctrl-C at the careful method's slowest
 
 
-def _tasks(x: Floats, points: Floats, radius: float) -> list[slice]:
+def _tasks(x: Floats, points: Floats, radius: float, least: int = _TASK_POINTS) -> list[slice]:
     """Spans of the points, each with a bounded number of points and of rows among them."""
-    if len(x) + len(points) <= _TASK_POINTS:
+    if len(x) + len(points) <= least:
         return [slice(0, len(points))]
-    marks = x[::_TASK_POINTS]
+    marks = x[::least]
     with np.errstate(over="ignore"):
         longest = (marks.searchsorted(marks + 2 * radius, "right") - np.arange(len(marks))).max()
     plenty = min(4 * longest, len(marks) // _PLENTY_OF_TASKS)
-    size = _TASK_POINTS * int(max(plenty, math.ceil(longest / _TASKS_PER_WINDOW)))
+    size = least * int(max(plenty, math.ceil(longest / _TASKS_PER_WINDOW)))
     cuts = points.searchsorted(x[size::size]).tolist()
     return [
         slice(start + span.start, start + span.stop)
@@ -133,13 +133,19 @@ def _tally_task(sites: Sites, groups: Groups, window: Window, target: Target) ->
     if not widened.any():
         return _tally_alike(sites, plain, window, target)
     parts = groups.part(widened.nonzero()[0]), plain.part((~widened).nonzero()[0])
-    return np.sum([_tally_alike(sites, p, window, target) for p in parts if len(p.rows.x)], axis=0)
+    first, *others = (_tally_alike(sites, p, window, target) for p in parts if len(p.rows.x))
+    return sum(others, first)
 
 
-def tally_in_order(sites: Sites, groups: Groups, window: Window, target: Target) -> OutFloats:
-    """The tally of sorted groups, which are all or some of the sites' rows."""
-    tasks, long = _tasks(sites.rows.x, groups.rows.x, window.radius), _is_long(sites, groups.rows.x)
-    if len(tasks) == 1:
-        return run(lambda whole: _tally_task(sites, whole, window, target), [groups], long)[0]
-    tallies = run(lambda span: _tally_task(sites, groups.part(span), window, target), tasks, long)
-    return np.sum(tallies, axis=0)
+def tally_in_order(
+    sites: Sites, groups: Groups, window: Window, target: Target, one_thread: bool = False
+) -> OutFloats:
+    """The tally of sorted groups, which are all or some of the sites' rows.
+
+    Work that is meant for `one_thread` is cut less often, which is a tenth faster.
+    """
+    x = groups.rows.x
+    tasks = _tasks(sites.rows.x, x, window.radius, _TASK_POINTS * (8 if one_thread else 1))
+    parts = [groups] if len(tasks) == 1 else [*map(groups.part, tasks)]
+    first, *others = run(lambda p: _tally_task(sites, p, window, target), parts, _is_long(sites, x))
+    return sum(others, first)

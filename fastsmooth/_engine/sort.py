@@ -80,13 +80,13 @@ class _Splitters(NamedTuple):
 
 
 def spread_picks(n: int, count: int) -> Indices:
-    """A sample of range(n). Steps of the golden ratio do not fall in with any period in the data."""
+    """A sample of range(n). Steps of the golden ratio fall in with no period in the data."""
     return (np.arange(count) * (n * 0.6180339887498949)).astype(np.int64) % n
 
 
 def concatenated_ranges(starts: Indices, stops: Indices) -> Indices:
     lengths = stops - starts
-    return np.arange(lengths.sum()) + np.repeat(stops - lengths.cumsum(), lengths)
+    return np.asarray(np.arange(lengths.sum()) + np.repeat(stops - lengths.cumsum(), lengths))
 
 
 def _choose_splitters(x: Floats, keep: Flags, buckets: int) -> _Splitters:
@@ -189,7 +189,7 @@ def _plan_deal(x: Floats, keep: Flags, count: int) -> tuple[Deal, list[int]]:
 
 
 def deal_rows(rows: Rows, keep: Flags | None) -> tuple[list[OutFloats], Deal, list[int]]:
-    """Copies of the kept rows' columns in buckets of increasing x, the deal, and the buckets' bounds."""
+    """The kept rows' columns in buckets of increasing x, the deal, and the buckets' bounds."""
     size = len(rows.x) if keep is None else int(np.count_nonzero(keep))
     count = min(size // _BUCKET_ROWS + 2, _MOST_BUCKETS)
     deal, bounds = _plan_deal(rows.x, _EVERY_ROW if keep is None else keep, count)

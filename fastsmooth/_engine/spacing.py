@@ -47,7 +47,7 @@ def _set_distances(x: Floats, points: Floats, k: int, most: float, distances: Ou
 
 
 def kth_distances(x: Floats, points: Floats, k: int, most: float = math.inf) -> OutFloats:
-    """From each sorted point to its k-th nearest x (the farthest, if there are fewer), up to `most`."""
+    """From each sorted point to its k-th nearest x, or farthest if fewer; at most `most`."""
     distances, k = np.empty(len(points)), min(k, len(x))
     run(
         lambda s: _set_distances(x, points[s], k, most, distances[s]),

@@ -182,7 +182,7 @@ def sweep(
     out: OutFloats,
     doubted: Flags,
 ) -> int:
-    """Set `out` to the outputs at sorted points, or out[order] to the only one if there is an order.
+    """Set `out` to the outputs at sorted points or, given an order, out[order] to the only one.
 
     Marks the points whose values are not to be trusted, and returns the most rows in their windows.
     """

@@ -1,7 +1,7 @@
 """The sums over rows that every score is made from.
 
 With S the leverage, r the residual and v the variance at a row, an ordinary row adds w, w r²,
-w r²/(1 − S)², S and w v. Where 1 − S is small those cancel, and the row is set apart for `left_out`.
+w r²/(1 − S)², S and w v. Where 1 − S is small those cancel: the row is set apart for `left_out`.
 """
 
 import math

@@ -112,8 +112,3 @@ def run(
         if not future.cancel():
             future.result()
     return [results[index] for index in range(len(tasks))]
-
-
-def run_jobs(function: Callable[[Task], Result], jobs: Sequence[Task]) -> list[Result]:
-    """As `run` if there are enough jobs for the threads. Otherwise each shares out its own tasks."""
-    return run(function, jobs) if len(jobs) >= 4 * _limit.get() else [*map(function, jobs)]

@@ -21,7 +21,7 @@ from fastsmooth._local_polynomial.bridges import bridge_values, bridged_matrix, 
 from fastsmooth._local_polynomial.estimates import Form, estimate, leverages
 from fastsmooth._local_polynomial.rows import matrix, refit_rows
 from fastsmooth._local_polynomial.scorer import SharedScorer
-from fastsmooth._local_polynomial.totals import totals
+from fastsmooth._local_polynomial.totals import totals_at
 from fastsmooth._scores import Totals
 from fastsmooth._search import Scale
 from fastsmooth._smoother import Smoother
@@ -107,11 +107,11 @@ class LocalPolynomial(Smoother):
         spacing, per_deviation = Spacing(data), 1 / math.sqrt(self._form.kernel.mu2)
         typical = spacing.spread * spacing.count**-0.2 / 2
         deviations = spacing.median_gap / 8, typical, _SMOOTHEST * spacing.range
-        ends = (min(max(per_deviation * s, SMALLEST_H), LARGEST_H) for s in deviations)
-        return Scale(*ends, limits=(SMALLEST_H, LARGEST_H))
+        low, middle, high = (min(max(per_deviation * s, SMALLEST_H), LARGEST_H) for s in deviations)
+        return Scale(low, middle, high, limits=(SMALLEST_H, LARGEST_H))
 
     def _totals(self, data: Data, residual_df: bool = False) -> Totals:
-        return totals(data, self._value, self._form, residual_df)
+        return totals_at(data, self._value, self._form, residual_df)
 
     def _scorer(self, data: Data, roughest: float, press: bool) -> SharedScorer:
         return SharedScorer(data, self._form, roughest, press)

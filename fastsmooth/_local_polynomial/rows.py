@@ -18,7 +18,7 @@ from fastsmooth._smoother import refuse_large_matrix
 
 
 def refit_rows(data: Data, chosen: Flags, h: float, form: Form, errors: OutFloats) -> None:
-    """Set y less the fit without the row, for those of high leverage and any others that need it."""
+    """Set the errors when left out of the rows of high leverage, and of any others that need it."""
     (sites, ordered), window = data.in_order(), form.window(h)
     if sites.has_near_ties:
         chosen = chosen.copy()

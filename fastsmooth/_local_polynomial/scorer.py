@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from fastsmooth._engine.compiled import Flags, OutFloats
 from fastsmooth._engine.gauss_cells import cells_over
@@ -11,7 +12,7 @@ from fastsmooth._engine.in_order import tally_in_order
 from fastsmooth._engine.problem import Target
 from fastsmooth._engine.sort import concatenated_ranges
 from fastsmooth._engine.tally import Groups
-from fastsmooth._engine.threads import run, run_jobs
+from fastsmooth._engine.threads import LONG_ROWS, run
 from fastsmooth._inputs import Data
 from fastsmooth._local_polynomial.estimates import Form
 from fastsmooth._local_polynomial.totals import (
@@ -19,7 +20,6 @@ from fastsmooth._local_polynomial.totals import (
     groups_of,
     scoring_target,
     sorted_tally,
-    unsorted_totals,
 )
 from fastsmooth._scores import Totals
 from fastsmooth.kernels import gaussian
@@ -27,10 +27,13 @@ from fastsmooth.kernels import gaussian
 _ROWS_PER_CELL = 32  # at least, for a cell's proxies to be quicker to score than its rows
 _LEAST_CELLS, _MOST_CELLS = 1 << 6, 1 << 16  # of proxies; the most take 25 MB
 _MOST_APART = 1 / 16  # of the rows; sweeping more takes longer than giving all to the cells
-_FEW = 3  # passes over unsorted rows that are quicker than sorting them first
-_MANY_ROWS = 1 << 12  # from which a bandwidth's work outweighs Python's, and is worth a thread
+_MANY_ROWS, _MANY_BANDWIDTHS = 1 << 13, 16  # from which each thread takes whole bandwidths
 
-_Start = tuple[Proxies, OutFloats, Flags]  # with their tally, and the cells that it lacks
+
+class _Start(NamedTuple):
+    proxies: Proxies
+    tally: OutFloats
+    apart: Flags  # the cells whose rows the tally lacks
 
 
 class SharedScorer:
@@ -70,45 +73,31 @@ class SharedScorer:
         fitting = [proxies for proxies in pyramid if proxies.least_h <= h * (1 + 1e-12)]
         return fitting[-1] if fitting else None
 
-    def _from_rows(self, h: float, target: Target) -> Totals:
-        data, window = self._data, self._form.window(h)
-        if not (data.is_sorted or self._form.neighbors) and (
-            found := unsorted_totals(data, window, target)
-        ):
-            return found
-        return as_totals(
-            data, sorted_tally(data.in_order()[0], self._groups, window, target), target
-        )
-
-    def _finish(self, h: float, target: Target, start: _Start | None) -> Totals:
+    def _finish(
+        self, h: float, target: Target, start: _Start | None, one_thread: bool
+    ) -> OutFloats:
         """Add the rows that the proxies left out, or else begin again from the rows."""
-        if start is None:
-            return self._from_rows(h, target)
-        proxies, tally, apart = start
-        if apart.any():
-            starts, stops = runs_in(self._groups.rows.x, proxies, apart)
-            if (stops - starts).sum() > _MOST_APART * len(self._groups.rows.x):
-                return self._from_rows(h, target)
-            sites, rest = (
-                self._data.in_order()[0],
-                self._groups.part(concatenated_ranges(starts, stops)),
-            )
-            tally += tally_in_order(sites, rest, self._form.window(h), target)
-        return as_totals(self._data, tally, target)
+        sites, groups, window = self._data.in_order()[0], self._groups, self._form.window(h)
+        if start is not None:
+            starts, stops = runs_in(groups.rows.x, start.proxies, start.apart)
+            if (stops - starts).sum() <= _MOST_APART * len(groups.rows.x):
+                rest = groups.part(concatenated_ranges(starts, stops))
+                return start.tally + tally_in_order(sites, rest, window, target, one_thread)
+        return sorted_tally(sites, groups, window, target, one_thread)
 
     def __call__(self, values: Sequence[float], residual_df: bool = False) -> list[Totals]:
         target = scoring_target(self._form, residual_df)
-
-        def begin(job: tuple[float, Proxies]) -> _Start:
-            return job[1], *tally_proxies(job[1], job[0], target)
-
         served = {h: proxies for h in values if (proxies := self._proxies_for(h))}
-        starts = dict(zip(served, run(begin, [*served.items()]), strict=True))
-
-        def finish(h: float) -> Totals:
-            return self._finish(h, target, starts.get(h))
-
-        unfinished = sum(h not in starts or starts[h][2].any() for h in values)
-        if unfinished > _FEW and len(self._groups.rows.x) > _MANY_ROWS:  # which sorts, if need be
-            return run_jobs(finish, values)
-        return [*map(finish, values)]
+        begun = run(lambda h: _Start(served[h], *tally_proxies(served[h], h, target)), [*served])
+        starts = dict(zip(served, begun, strict=True))
+        tallies = {h: start.tally for h, start in starts.items() if not start.apart.any()}
+        if rest := [h for h in values if h not in tallies]:
+            rows = len(self._groups.rows.x)  # sorted now, with every thread
+            if rows > _MANY_ROWS and len(rest) >= _MANY_BANDWIDTHS:
+                done = run(
+                    lambda h: self._finish(h, target, starts.get(h), True), rest, rows > LONG_ROWS
+                )
+            else:
+                done = [self._finish(h, target, starts.get(h), False) for h in rest]
+            tallies.update(zip(rest, done, strict=True))
+        return [as_totals(self._data, tallies[h], target) for h in values]

@@ -42,19 +42,22 @@ def groups_of(sites: Sites, form: Form) -> Groups:
     return groups._replace(floors=form.floors(sites, groups.rows.x)) if form.neighbors else groups
 
 
-def sorted_tally(sites: Sites, groups: Groups, window: Window, target: Target) -> OutFloats:
-    """For all the sites' groups."""
+def sorted_tally(
+    sites: Sites, groups: Groups, window: Window, target: Target, one_thread: bool = False
+) -> OutFloats:
+    """As `tally_in_order` for all the sites' groups, with the Gaussian's cells first."""
     if window.gaussian and (cells := place_cells(groups.rows.x, window.h)):
         pieces = solve_cells(sum_cells(groups.rows, cells), cells.per_x, target)
         tally, apart = tally_pieces(groups, window.h, cells, pieces)
         if apart is None:
             return tally
         if np.count_nonzero(apart) < _MOSTLY * len(apart):
-            return tally + tally_in_order(sites, groups.part(apart.nonzero()[0]), window, target)
-    return tally_in_order(sites, groups, window, target)
+            rest = groups.part(apart.nonzero()[0])
+            return tally + tally_in_order(sites, rest, window, target, one_thread)
+    return tally_in_order(sites, groups, window, target, one_thread)
 
 
-def unsorted_totals(data: Data, window: Window, target: Target) -> Totals | None:
+def _unsorted_totals(data: Data, window: Window, target: Target) -> Totals | None:
     """The Gaussian with no sort, but for the rows near those set apart. None if they are many."""
     x, h = data.rows.x, window.h
     if not (window.gaussian and data.needs_no_scaling and (cells := place_cells(x, h))):
@@ -78,10 +81,10 @@ def unsorted_totals(data: Data, window: Window, target: Target) -> Totals | None
     return as_totals(data, tally, target)
 
 
-def totals(data: Data, h: float, form: Form, residual_df: bool) -> Totals:
+def totals_at(data: Data, h: float, form: Form, residual_df: bool) -> Totals:
     window, target = form.window(h), scoring_target(form, residual_df)
     was_sorted = data.is_sorted or form.neighbors
-    if not was_sorted and (found := unsorted_totals(data, window, target)):
+    if not was_sorted and (found := _unsorted_totals(data, window, target)):
         return found
     sites = data.in_order()[0]
     tally = sorted_tally if was_sorted else tally_in_order  # the cells need no second try
