@@ -1,6 +1,6 @@
 """Measure fastsmooth against its peers and its targets, and print the tables as Markdown.
 
-python benchmarks/compare.py               everything, in about twelve minutes
+python benchmarks/compare.py               everything, in about fifteen minutes
 python benchmarks/compare.py main memory   only these sections
 """
 
@@ -16,12 +16,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from workloads import DESIGNS, data, kernsmooth, statsmodels, variants
+from workloads import CURVES, DESIGNS, UNIT_DESIGNS, data, kernsmooth, statsmodels, variants
 
 import fastsmooth as fs
 
 H = 0.01
 MILLION = 10**6
+CRITERIA = "auto", "aicc", "loocv", "gcv", "cp"
 
 
 def seconds(call):
@@ -121,6 +122,59 @@ def worst_cases():
         yield row
 
 
+def grids():
+    grid = np.geomspace(0.001, 0.1, 100)
+    million, ten_million = data("uniform", MILLION), data("uniform", 10 * MILLION)
+    peer = partial(kernsmooth, *million, H)
+    for kernel, rows, unit, yardstick, target in (
+        ("gaussian", million, "P", peer, 1),
+        ("gaussian", ten_million, "fits", partial(fs.loclin, *ten_million, H), 4),
+        ("epanechnikov", million, "P", peer, 15),
+    ):
+        search = partial(fs.select_bandwidth, *rows, grid, kernel=kernel)
+        calls = [partial(search, criterion=name) for name in CRITERIA]
+        base, *times = interleaved(yardstick, *calls, rounds=5)
+        figures = (f"{ms(duration)}, {duration / base:.2f} {unit}" for duration in times)
+        yield kernel, f"{len(rows[0]):,}", *figures, f"{target} {unit}"
+
+
+def automatic():
+    peer = partial(kernsmooth, *data("uniform", MILLION), H)
+    for design in DESIGNS:
+        p, ours = interleaved(peer, partial(fs.loclin, *data(design, MILLION)), rounds=5)
+        yield design, ms(ours), f"{ours / p:.1f} P", "2 P" if design == "uniform" else "20 P"
+
+
+def loops():
+    for kernel, design in itertools.product(("gaussian", "epanechnikov"), ("sorted", "uniform")):
+        row = [kernel, design.replace("uniform", "shuffled")]
+        for n in 10 ** np.arange(2, 7):
+            calls = (partial(f, *data(design, n), H, kernel=kernel) for f in (fs.loclin, fs.loocv))
+            fit, score = interleaved(*calls, rounds=min(3 * 10**7 // n, 1000))
+            row.append(f"{score / fit:.2f}")
+        yield row
+
+
+def error_ratios(curve, design, seed):
+    """The squared errors of the selected h and of the automatic fit, over that of the best h."""
+    rng = np.random.default_rng(seed)
+    x = design(rng, 500)
+    truth = curve(x)
+    y = truth + 0.3 * rng.normal(size=len(x))
+    tried = fs.select_bandwidth(x, y), None, *np.geomspace(0.003, 0.5, 100)
+    errors = np.array([np.mean((fs.loclin(x, y, h) - truth) ** 2) for h in tried])
+    return errors[:2] / errors[2:].min()
+
+
+def quality():
+    for name, curve in CURVES.items():
+        row = [name]
+        for design in UNIT_DESIGNS.values():
+            ratios = np.median([error_ratios(curve, design, seed) for seed in range(200)], axis=0)
+            row.append("{:.2f}, {:.2f}".format(*ratios))
+        yield row
+
+
 def peak_columns(call, n):
     """Compiled code allocates nothing, so tracing NumPy sees it all."""
     tracemalloc.start()
@@ -138,6 +192,13 @@ def memory():
         call = partial(fs.loclin, *data(design, n), H)
         call()
         yield f"Gaussian, h = 0.01, {order}", f"{peak_columns(call, n):.2f}", "1.2"
+    x, y = data("uniform", n)
+    for name, call in {
+        "loocv": partial(fs.loocv, x, y, H),
+        "no h": partial(fs.loclin, x, y),
+    }.items():
+        call()
+        yield f"Gaussian, {name}", f"{peak_columns(call, n):.2f}", ""
     peaks = (
         (peak_columns(call, n), f"worst: {design}, {name}")
         for design in ("lognormal", "10 clusters", "5 values", "far outlier", "large offset")
@@ -209,6 +270,10 @@ SECTIONS = {
     ),
     "exact": (exact_peers, "method | time | times fastsmooth's | greatest error"),
     "worst": (worst_cases, "design | degree 1 | its slowest case | degree 3 | its slowest case"),
+    "grid": (grids, f"kernel | n | {' | '.join(CRITERIA)} | target"),
+    "automatic": (automatic, "design | time | in P | target"),
+    "loop": (loops, "kernel | x | n = 100 | 1,000 | 10,000 | 100,000 | 1,000,000"),
+    "quality": (quality, f"curve | {' | '.join(UNIT_DESIGNS)}"),
     "memory": (memory, "call | peak, in arrays of n | target"),
     "start": (start_up, "kernel | n | warm | times the baseline | very first | times the baseline"),
     "threads": (thread_scaling, "kernel | n | x | time by threads"),

@@ -23,6 +23,21 @@ DESIGNS = {
     "large offset": lambda rng, n: 1.7e9 + rng.random(n),
 }
 
+# For judging a choice of bandwidth, on x in [0, 1].
+UNIT_DESIGNS = {
+    "uniform": DESIGNS["uniform"],
+    "regular": DESIGNS["regular"],
+    "bell": lambda rng, n: rng.beta(4, 4, n),
+    "skewed": lambda rng, n: rng.beta(1, 4, n),
+}
+CURVES = {
+    "parabola": lambda x: 4 * (x - 0.5) ** 2,
+    "one wave": lambda x: np.sin(2 * np.pi * x),
+    "five waves": lambda x: np.sin(10 * np.pi * x),
+    "bump": lambda x: x + 2 * np.exp(-200 * (x - 0.5) ** 2),
+    "chirp": lambda x: 3 * np.sqrt(x * (1 - x)) * np.sin(2.1 * np.pi / (x + 0.25)),
+}
+
 
 def data(design, n):
     """x, and a noisy curve over its range."""

@@ -67,5 +67,6 @@ def noise_squares(data: Data) -> float:
 
 def rounding_error(data: Data) -> float:
     """The size of residual below which a fit is perfect but for rounding, in scaled units."""
-    low, high = (end * data.check().y_scale for end in data.y_range())
+    _, _, y, scale = data.check()
+    low, high = y.low * scale, y.high * scale
     return 1e-15 * max(-low, high) + 1e-12 * (high - low)

@@ -27,7 +27,7 @@ class Fit:
     >>> x = np.linspace(0, 1, 101)
     >>> fit = fs.LocalPolynomial(0.1).fit(x, x**2)
     >>> round(fit.df, 2), round(fit.predict(0.5, deriv=1), 6)
-    (5.44, 1.0)
+    (5.41, 1.0)
     """
 
     def __init__(self, smoother: "Smoother", data: Data) -> None:

@@ -195,7 +195,7 @@ def select_bandwidth(
     >>> y = np.sin(9 * x) + np.random.default_rng(0).normal(0, 0.3, 200)
     >>> h = fs.select_bandwidth(x, y, [0.01, 0.03, 0.1], criterion="loocv")
     >>> h, h.scores.round(3)
-    (0.03, array([0.092, 0.087, 0.133]))
+    (0.03, array([0.092, 0.087, 0.132]))
     """
     chosen = select(LocalPolynomial(None, degree, kernel), Data(x, y, weights), grid, criterion)
     return SelectedBandwidth(*vars(chosen).values())

@@ -64,7 +64,7 @@ class Checked(NamedTuple):
 
     usable: Flags | None  # the rows that take part; None if all do
     x: Survey
-    y: Survey
+    y: Survey  # its `low` and `high` are of the usable rows
     y_scale: float  # what to multiply y by, if it would overflow or underflow
 
 
@@ -140,6 +140,8 @@ class Data:
                         f"the data must leave a row to fit, but each of the {len(x)} rows "
                         "has a missing value or weight 0"
                     )
+                if y is not x and (found_x.has_nan or self._weight_holes):
+                    found_y = survey(y[usable])
             y_scale = _scale_into(max(-found_y.low, found_y.high), _Y_EXPONENTS)
             self._checked = Checked(usable, found_x, found_y, y_scale)
         return self._checked
@@ -149,12 +151,6 @@ class Data:
         """The number of rows that take part."""
         usable = self.check().usable
         return len(self.rows.x) if usable is None else int(np.count_nonzero(usable))
-
-    def y_range(self) -> tuple[float, float]:
-        """The least and greatest y that take part."""
-        usable, _, found, _ = self.check()
-        found = found if usable is None else survey(self.rows.y[usable])
-        return found.low, found.high
 
     def usable_among(self, chosen: Flags) -> Flags:
         usable = self.check().usable

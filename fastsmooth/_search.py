@@ -132,6 +132,11 @@ def _vertex(places: list[float], risks: list[float]) -> float:
     return (a + b - slope / curvature) / 2 if curvature > 0 else math.nan
 
 
+def _distance(place: float) -> float:
+    """From 0, with a tilt so that rounding does not decide between the two sides."""
+    return abs(place + 1e-6)
+
+
 def _refine(trials: Trials, low: float, high: float) -> None:
     """Close in on a minimum until there is a worse candidate within _PRECISION on each side.
 
@@ -142,10 +147,10 @@ def _refine(trials: Trials, low: float, high: float) -> None:
         risks = {math.log(v / best): trials.risk(v) for v in trials.totals if low <= v <= high}
         below = max((place for place in risks if place < 0), default=0.0)
         above = min((place for place in risks if place > 0), default=0.0)
-        wider = max(below, above, key=abs)
+        wider = max(below, above, key=_distance)
         if abs(wider) <= _PRECISION:
             return
-        nearest = sorted(risks, key=abs)[:3]
+        nearest = sorted(risks, key=_distance)[:3]
         step = _vertex(nearest, [risks[place] for place in nearest]) if len(nearest) == 3 else 0.0
         if attempt >= _PARABOLAS or not below <= step <= above:
             step = _GOLDEN * wider

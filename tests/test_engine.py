@@ -14,6 +14,7 @@ from fastsmooth._engine.problem import ABSENT, Rows, read_only
 from fastsmooth._engine.sort import sort_rows, undeal
 from fastsmooth._engine.survey import survey
 from fastsmooth._engine.threads import STREAM_ROWS, run
+from fastsmooth._engine.ties import may_have_ties
 from tests.designs import DESIGNS
 
 SORTED_DESIGNS = {
@@ -72,6 +73,28 @@ def test_noise_table_bounds_the_transform_for_any_single_row():
             for a, b in np.ndindex(4, 4):
                 error = sums[a + b] - u ** (a + b) * np.exp(-(u**2) / 2) * (abs(u) <= 8)
                 assert np.abs(error).max() <= sigma[a] * sigma[b]
+
+
+def test_noise_table_bounds_the_sums_under_the_squared_kernel():
+    t = np.linspace(-0.5, 0.5, 15, dtype=np.longdouble)[:, None]
+    table = tables.squared_table().reshape(7, tables.SQUARED_TAPS, 8, tables.NODES)
+    for cell in range(tables.NOISE_TAPS * tables.GROUP_CELLS):
+        tap = cell - tables.HALO * tables.GROUP_CELLS + tables.SQUARED_REACH
+        sums = t ** np.arange(8) @ table[:, tap] if 0 <= tap < tables.SQUARED_TAPS else np.zeros(7)
+        u = (tap - (tables.SQUARED_TAPS - 1) / 2 + t) * tables.CELL - tables.PANEL_NODES
+        sigma = tables.SQUARED_NOISE * np.sqrt(
+            tables.NOISE_PER_WEIGHT[:, cell // tables.GROUP_CELLS]
+        )
+        for a, b in np.ndindex(4, 4):
+            assert np.abs(sums[a + b] - u ** (a + b) * np.exp(-(u**2))).max() <= sigma[a] * sigma[b]
+
+
+@pytest.mark.parametrize("pair", [(0.25, 0.25), (0.0, -0.0), (-1e300, -1e300)])
+def test_one_tie_is_found_among_many_rows(pair):
+    x = np.random.default_rng(0).normal(size=2 * STREAM_ROWS)
+    x[[7, -1]] = pair
+    assert may_have_ties(read_only(x), None)
+    assert not may_have_ties(read_only(x), np.arange(len(x)) != 7)
 
 
 def test_each_compiled_function_has_one_signature():

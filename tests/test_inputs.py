@@ -177,7 +177,6 @@ MISTAKES = [
         for h in (0, -1.0, np.nan, np.inf)
     ],
     ({"h": 1e-310}, ValueError, "h must be between 1e-300 and 1e\\+300"),
-    ({"h": None}, TypeError, "h must be a positive number, got None"),
     ({"h": "1"}, TypeError, "h must be a positive number, got '1'"),
     ({"h": [1, 2]}, ValueError, "h must be a single number"),
     ({"kernel": "normal"}, ValueError, "kernel must be one of 'gaussian', .* got 'normal'"),

@@ -61,6 +61,17 @@ def test_eight_threads_at_once():
         assert np.array_equal(list(pool.map(fit, range(16))), list(map(fit, range(16))))
 
 
+def test_a_search_does_not_depend_on_the_threads():
+    def scores(kernel):
+        return fs.select_bandwidth(
+            X**2, np.sin(9 * X) + X[::-1], np.geomspace(1e-4, 0.1, 16), kernel=kernel
+        ).scores
+
+    with fs.threads(1):
+        alone = [scores("gaussian"), scores("biweight")]
+    assert np.array_equal([scores("gaussian"), scores("biweight")], alone)
+
+
 def test_threads_limits_the_threads_and_restores_the_limit():
     before = threads._limit.get()
     with fs.threads(1):
@@ -169,6 +180,11 @@ def test_no_access_is_out_of_bounds(tmp_path):
                 for n in 2, 9, 130, 1025, 9001:
                     data, options = hostile_case(design, rng, n, kernel)
                     fits += fs.locpoly(*data, degree=rng.integers(4), **options).size == n
+                    smoother = fs.LocalPolynomial(data[2], rng.integers(4), kernel, rng.integers(3))
+                    fit = smoother.fit(*data[:2], weights=options["weights"])
+                    fit.sigma2, fit.loo_residuals, fit.matrix(data[0][:9])
+        fs.select_bandwidth(x, np.sin(9 * x) + x[::-1], np.geomspace(0.002, 0.5, 9), criterion="cp")
+        fs.select_bandwidth(x, np.sin(9 * x) + x[::-1], [0.1]), fs.loclin(x**9, x + x[::-1])
         print(fits == len(DESIGNS) * 35, line_is_kept())
     """
     root = Path(__file__).parents[1]

@@ -16,7 +16,7 @@ import fastsmooth as fs
 FOLDER = Path(
     os.environ.get("FASTSMOOTH_R_RESULTS", Path(__file__).parents[2] / "shared/reference")
 )
-QUANTITIES = {"fitted", "predict", "derivative", "leverage"}
+NOT_OFFERED = {"constant se"}
 
 
 def cases():
@@ -28,19 +28,35 @@ def cases():
             if (
                 np.ndim(data["x"]) == 1
                 and case["smoother"] == "LocalPolynomial"
-                and case["get"] in QUANTITIES
+                and case["get"] not in NOT_OFFERED
             ):
                 yield pytest.param(data, case, id=f"{path.stem}-{number}-{case['get']}")
 
 
-@pytest.mark.parametrize("module", [fs, fs.reference], ids=["engine", "reference"])
+def by_engine(x, y, get, options, at, weights):
+    smoother = fs.LocalPolynomial(**options)
+    if get.startswith("best"):
+        return smoother.select(x, y, criterion=get.split()[1], weights=weights).best
+    fit = smoother.fit(x, y, weights=weights)
+    if get in ("predict", "derivative"):
+        return fit.predict(at, deriv=int(get == "derivative"))
+    return getattr(fit, get)
+
+
+def by_reference(x, y, get, options, at, weights):
+    if get == "leverage":
+        return fs.reference.leverage(x, weights=weights, **options)
+    if get == "loocv":
+        return fs.reference.loocv(x, y, weights=weights, **options)
+    deriv = int(get == "derivative")
+    return fs.reference.locpoly(x, y, deriv=deriv, at=at, weights=weights, **options)
+
+
 @pytest.mark.parametrize(("data", "case"), list(cases()))
-def test_matches_r(data, case, module):
-    options = {**case["args"], "weights": case.get("weights")}
-    if case["get"] == "leverage":
-        value = module.leverage(data["x"], **options)
-    else:
-        deriv = int(case["get"] == "derivative")
-        value = module.locpoly(data["x"], data["y"], deriv=deriv, at=case.get("at"), **options)
+def test_matches_r(data, case):
     expected = np.array(case["expect"], dtype=float)
-    assert value == pytest.approx(expected, rel=0, abs=case["tolerance"] * np.abs(expected).max())
+    allowed = case["tolerance"] * np.abs(expected).max()
+    asked = data["x"], data["y"], case["get"], case["args"], case.get("at"), case.get("weights")
+    assert by_engine(*asked) == pytest.approx(expected, rel=0, abs=allowed)
+    if case["get"] in ("fitted", "predict", "derivative", "leverage", "loocv"):
+        assert by_reference(*asked) == pytest.approx(expected, rel=0, abs=allowed)

@@ -81,7 +81,7 @@ def needs_bridges(data: Data, h: float, form: Form) -> bool:
     left, right = gaps[:, np.argsort(gaps[0] / 2 - gaps[1] / 2)[:_PROBED_GAPS]]
     share = np.linspace(0, 1, _PROBES + 2)[:, None]
     curve = _fit_at(data, (1 - share) * left + share * right, h, form)
-    ends, (low, high) = curve[[0, -1]], data.y_range()
-    allowed = _STRAY * high - _STRAY * low
+    ends, y = curve[[0, -1]], data.check().y
+    allowed = _STRAY * y.high - _STRAY * y.low
     with np.errstate(over="ignore"):
         return not np.all((ends.min(0) - allowed <= curve) & (curve <= ends.max(0) + allowed))
