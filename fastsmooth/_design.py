@@ -1,6 +1,7 @@
 """What a search needs to know about the data before it tries any smoother."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,11 @@ from fastsmooth._inputs import Data
 _SAMPLED_GAPS = 1 << 14  # their median is within about 1% of that of all the gaps
 
 
+def half_difference(a: Any, b: Any) -> Any:
+    """(a − b)/2, which unlike a − b cannot overflow."""
+    return a / 2 - b / 2
+
+
 class Spacing:
     """How the distinct x are spread. With only one, its own size stands in for every length."""
 
@@ -19,7 +25,7 @@ class Spacing:
         self._x = x = data.in_order()[0].distinct
         self.count = m = len(x)
         picks = np.arange(m - 1) if m <= _SAMPLED_GAPS else spread_picks(m - 1, _SAMPLED_GAPS)
-        self._half_gaps = x[picks + 1] / 2 - x[picks] / 2  # which cannot overflow
+        self._half_gaps = half_difference(x[picks + 1], x[picks])
         size = abs(x.item(0)) or 1.0
         self.median_gap = 2 * float(np.median(self._half_gaps)) if m > 1 else size
         self.range = x.item(-1) - x.item(0) or size

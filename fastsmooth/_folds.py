@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 def fold_numbers(folds: Any, data: Data) -> Indices:
     """The number of each usable row's fold, counted from 0, with the rows in order of x."""
     n = len(data.rows.x)
-    labels = np.ma.asanyarray(folds)
+    # As objects, or NumPy would turn a NaN among text into the label "nan".
+    labels = np.ma.asanyarray(
+        np.fromiter(folds, object) if isinstance(folds, (list, tuple)) else folds
+    )
     if labels.shape not in ((n,), (n, 1)):
         raise ValueError(
             f"folds must have a label for each of the {n} rows of x, got {reprlib.repr(folds)}; "
@@ -27,9 +30,9 @@ def fold_numbers(folds: Any, data: Data) -> Indices:
         )
     labels = labels.reshape(-1)[data.in_order()[1].places(n)]
     try:
+        missing = np.ma.is_masked(labels) or np.any(labels != labels)
         distinct, numbers = np.unique(labels.data, return_inverse=True)
-        missing = np.ma.is_masked(labels) or any(d is None or d != d for d in distinct.tolist())
-    except TypeError:
+    except (TypeError, ValueError):
         raise TypeError("folds must hold labels of one kind, with none missing") from None
     if missing:
         raise ValueError("folds must have a label for every row that takes part, got a missing one")

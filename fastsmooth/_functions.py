@@ -1,6 +1,6 @@
 """Arrays in, array out."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -164,11 +164,8 @@ def gcv(
 class SelectedBandwidth(Selection, float):
     """A `Selection` that is also the float `best`, so that it goes wherever a bandwidth does."""
 
-    def __new__(cls, best: float, *others: Any) -> Self:
-        return float.__new__(cls, best)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SelectedBandwidth, tuple(vars(self).values())
+    def __init__(self, best: float) -> None:
+        self.best = best
 
     __repr__ = float.__repr__
 
@@ -198,4 +195,6 @@ def select_bandwidth(
     (0.03, array([0.092, 0.087, 0.132]))
     """
     chosen = select(LocalPolynomial(None, degree, kernel), Data(x, y, weights), grid, criterion)
-    return SelectedBandwidth(*vars(chosen).values())
+    bandwidth = SelectedBandwidth(chosen.best)
+    vars(bandwidth).update(vars(chosen))
+    return bandwidth

@@ -277,3 +277,9 @@ def as_deriv(deriv: Any, degree: int) -> int:
 
 def as_count(count: Any, name: str) -> int:
     return _as_order(count, name, MOST_ROWS)
+
+
+def as_flag(flag: Any, name: str) -> bool:
+    if not isinstance(flag, (bool, np.bool_)):
+        raise TypeError(f"{name} must be True or False, got {reprlib.repr(flag)}")
+    return bool(flag)

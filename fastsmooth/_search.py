@@ -101,7 +101,7 @@ class _Ladder:
         if (beyond := min((k for k in self.tried if k > smooth), default=None)) is not None:
             growth = max(math.log(df / self._totals(beyond).df) / (beyond - smooth), 1e-9)
         steps = math.log(self._hopeless_df(best) / df) / growth
-        return smooth - math.ceil(min(max(steps, 1), smooth - middle))
+        return smooth - (math.ceil(max(steps, 1)) if steps < smooth - middle else smooth - middle)
 
     def next_rungs(self) -> list[int]:
         best = min(map(self.risk, self.tried))

@@ -2,13 +2,10 @@
 
 import reprlib
 import warnings
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastsmooth._engine.problem import read_only
 from fastsmooth._folds import fold_numbers, fold_scorer
 from fastsmooth._inputs import Data, as_grid, as_positive
 from fastsmooth._search import match_df, minimise
@@ -18,7 +15,6 @@ if TYPE_CHECKING:
     from fastsmooth._smoother import Smoother
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Selection:
     """The outcome of a search. A pickle of it is for the same version of fastsmooth only.
 
@@ -35,12 +31,13 @@ class Selection:
         order; otherwise they are in increasing order.
     """
 
-    best: float
-    smoother: "Smoother"
-    criterion: str
-    grid: NDArray[np.float64]
-    scores: NDArray[np.float64]
-    df: NDArray[np.float64]
+    def __init__(
+        self, smoother: "Smoother", criterion: str, grid: list[float], trials: Trials
+    ) -> None:
+        self.best: float = smoother._value
+        self.smoother, self.criterion, self.grid = smoother, criterion, np.array(grid)
+        self.scores = np.array([trials.score(value) for value in grid])
+        self.df = np.array([trials.totals[value].df for value in grid])
 
     def __repr__(self) -> str:
         return f"Selection({self.smoother!r}, criterion={self.criterion!r}, tried={len(self.grid)})"
@@ -57,6 +54,26 @@ def _check_options(criterion: Any, df: Any, folds: Any) -> None:
         raise ValueError("df and folds are different ways to choose; give only one of them")
 
 
+def _new_trials(
+    smoother: "Smoother", data: Data, roughest: float, criterion: str, folds: Any
+) -> Trials:
+    if folds is None:
+        return Trials(data, smoother._scorer(data, roughest, criterion == "loocv"), criterion)
+    numbers = fold_numbers(folds, data)
+    if numbers.max() + 1 == len(numbers):  # a row in each, which needs no refits
+        return _new_trials(smoother, data, roughest, "loocv", None)
+    plain = smoother._scorer(data, roughest, False)
+    return Trials(data, fold_scorer(smoother, data, numbers, plain), "loocv")
+
+
+def _falls_short(grid: list[float], best: float, trials: Trials, df: float | None) -> bool:
+    """Whether a better value may lie beyond the grid."""
+    if df is not None:
+        reached = [trials.totals[value].df for value in grid]
+        return not min(reached) <= df <= max(reached)
+    return min(grid) < max(grid) and best in (min(grid), max(grid))
+
+
 def select(
     smoother: "Smoother",
     data: Data,
@@ -68,35 +85,25 @@ def select(
     """See `Smoother.select`."""
     _check_options(criterion, df, folds)
     df = None if df is None else as_positive(df, "df")
-    values = [] if grid is None else [smoother._as_parameter(v, "grid") for v in as_grid(grid)]
     data.keep_order()
-    numbers = None if folds is None else fold_numbers(folds, data)
-    refits = numbers is not None and numbers.max() + 1 < len(numbers)  # else it is plain LOOCV
-    scale = None if values else smoother._scale(data)
-    press = not refits and (criterion == "loocv" or folds is not None)
-    scorer = smoother._scorer(data, scale.roughest if scale else min(values), press)
-    if numbers is not None and refits:
-        scorer = fold_scorer(smoother, data, numbers, scorer)
-    trials = Trials(data, scorer, criterion if folds is None else "loocv")
-    if scale is None:
-        trials.add(values)
-    elif df is None:
-        minimise(data, trials, scale)
+    if grid is None:
+        scale = smoother._scale(data)
+        trials = _new_trials(smoother, data, scale.roughest, criterion, folds)
+        if df is None:
+            minimise(data, trials, scale)
+        else:
+            match_df(trials, scale, df)
+        tried = sorted(trials.totals)
     else:
-        match_df(trials, scale, df)
-
-    tried = values or sorted(trials.totals)
-    if df is not None:
-        best = min(sorted(tried, reverse=True), key=lambda v: abs(trials.totals[v].df - df))
-    else:
-        best = trials.best()
-        if len(set(values)) > 1 and best in (min(values), max(values)):
-            end = "smallest" if best == min(values) else "largest"
-            warnings.warn(
-                f"the best score is at the {end} {smoother._parameter} of the grid, {best:g}; "
-                "extend the grid, or leave it out to search the whole range",
-                stacklevel=3,
-            )
-    columns = tried, [trials.score(v) for v in tried], [trials.totals[v].df for v in tried]
-    name = criterion if folds is None else "folds"
-    return Selection(best, smoother._with(best), name, *(read_only(np.array(c)) for c in columns))
+        tried = [smoother._as_parameter(value, "each value of grid") for value in as_grid(grid)]
+        trials = _new_trials(smoother, data, min(tried), criterion, folds)
+        trials.add(tried)
+    best = trials.best() if df is None else trials.nearest_in_df(df)
+    if grid is not None and _falls_short(tried, best, trials, df):
+        end = "smallest" if best == min(tried) else "largest"
+        warnings.warn(
+            f"the best {smoother._parameter} is the {end} of the grid, {best:g}; "
+            "extend the grid, or leave it out to search the whole range",
+            stacklevel=3,
+        )
+    return Selection(smoother._with(best), criterion if folds is None else "folds", tried, trials)

@@ -67,7 +67,7 @@ class Smoother(ABC):
         Warns
         -----
         UserWarning
-            If the best score is at an end of `grid`.
+            If the best value may lie beyond an end of `grid`.
         """
         return select(self, Data(x, y, weights), grid, criterion, df, folds)
 
@@ -99,7 +99,7 @@ class Smoother(ABC):
 
     @abstractmethod
     def _scorer(self, data: Data, roughest: Any, press: bool) -> Scorer:
-        """`_totals` for many values from `roughest` on. PRESS need be right only if asked for."""
+        """`_totals` for many values from `roughest` on. PRESS may be NaN unless asked for."""
 
     @abstractmethod
     def _predict(self, data: Data, points: Floats, deriv: Any) -> OutFloats: ...

@@ -1,8 +1,9 @@
 """The candidates that a search has tried, and how they compare under a criterion."""
 
+import bisect
+import functools
 import math
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from typing import Protocol
 
 from fastsmooth._design import repeated_rows, rounding_error
@@ -20,61 +21,68 @@ class Scorer(Protocol):
 
 
 class Trials:
-    """Larger values are the smoother ones."""
+    """Larger values are the smoother ones.
+
+    A candidate's risk is its score as the logarithm of a mean square, so that one search suits all
+    the criteria and any units. Risks that differ only by rounding are made equal.
+    """
 
     def __init__(self, data: Data, scorer: Scorer, criterion: str) -> None:
         self.totals: dict[float, Totals] = {}
         self.repeats = repeated_rows(data) if criterion == "auto" else 0
-        self._data, self._scorer, self._criterion = data, scorer, criterion
+        self._scorer, self._criterion = scorer, "aicc" if criterion == "auto" else criterion
         self._perfect = max(rounding_error(data) ** 2, _TINY)
-        self._with_variance: dict[float, Totals] = {}
+        self._with_variance = functools.cache(lambda value: scorer([value], residual_df=True)[0])
+        self._variance_from = math.nan  # the candidate that gives Cp its σ²
         self._risks: dict[float, float] = {}
+        self._distinct_risks: list[float] = []
 
     def add(self, values: Iterable[float]) -> None:
         new = [value for value in dict.fromkeys(values) if value not in self.totals]
         self.totals.update(zip(new, self._scorer(new), strict=True))
-        if self._criterion == "cp":  # its σ² may change
-            vars(self).pop("_noise", None)
+        if self._criterion == "cp":
+            moderate = (v for v, t in self.totals.items() if t.df <= t.n / 2 * (1 + _EQUAL))
+            self._variance_from = min(moderate, default=max(self.totals))
             self._risks.clear()
 
-    @cached_property
-    def _noise(self) -> Totals:
-        """Cp takes σ² from the roughest candidate with ν ≤ n/2, or else from the smoothest."""
-        moderate = [value for value, t in self.totals.items() if t.df <= t.n / 2 * (1 + _EQUAL)]
-        value = min(moderate, default=max(self.totals))
-        if value not in self._with_variance:
-            self._with_variance[value] = self._scorer([value], residual_df=True)[0]
-        return self._with_variance[value]
-
     def _score(self, totals: Totals) -> float:
-        if self._criterion in ("auto", "aicc"):
+        if self._criterion == "aicc":
             return totals.aicc(self.repeats)
         if self._criterion == "cp":
-            return totals.cp(
-                self._noise._replace(y_unit=totals.y_unit, w_unit=totals.w_unit).sigma2
-            )
+            rough = self._with_variance(self._variance_from)
+            return totals.cp(rough._replace(y_unit=totals.y_unit, w_unit=totals.w_unit).sigma2)
         return totals.gcv if self._criterion == "gcv" else totals.loocv
 
     def score(self, value: float) -> float:
         return self._score(self.totals[value])
 
     def log_mean(self, squares: float, weight: float) -> float:
-        """On the scale of `risk`. All fits that are perfect but for rounding are equally good."""
+        """On the scale of a risk. All fits that are perfect but for rounding are equally good."""
         return math.log(max(squares / weight, self._perfect))
 
+    def _new_risk(self, totals: Totals) -> float:
+        least = self._perfect * totals.weight
+        rss, press = max(totals.rss, least), max(totals.press, least)
+        score = self._score(totals._replace(rss=rss, press=press, y_unit=1.0, w_unit=1.0))
+        risk = score - 1 if self._criterion == "aicc" else math.log(score)  # AICc → ln mse + 1
+        if math.isnan(risk):
+            return math.inf
+        seen = self._distinct_risks
+        place = bisect.bisect_left(seen, risk - _EQUAL)
+        if place == len(seen) or seen[place] > risk + _EQUAL:
+            seen.insert(place, risk)
+        return seen[place]
+
     def risk(self, value: float) -> float:
-        """The score as the logarithm of a mean square in scaled units; infinite if it is NaN."""
         if value not in self._risks:
-            totals = self.totals[value]
-            least = self._perfect * totals.weight
-            rss, press = max(totals.rss, least), max(totals.press, least)
-            score = self._score(totals._replace(rss=rss, press=press, y_unit=1.0, w_unit=1.0))
-            risk = score - 1 if self._criterion in ("auto", "aicc") else math.log(score)
-            self._risks[value] = math.inf if math.isnan(risk) else risk
+            self._risks[value] = self._new_risk(self.totals[value])
         return self._risks[value]
 
     def best(self, low: float = 0.0, high: float = math.inf) -> float:
-        """The smoothest of the candidates in this range that have the least score."""
-        risks = {value: self.risk(value) for value in self.totals if low <= value <= high}
-        least = min(risks.values())
-        return max(value for value, risk in risks.items() if risk <= least + _EQUAL)
+        """The smoothest of the candidates in this range that have the least risk."""
+        return min(
+            sorted((v for v in self.totals if low <= v <= high), reverse=True), key=self.risk
+        )
+
+    def nearest_in_df(self, df: float) -> float:
+        return min(sorted(self.totals, reverse=True), key=lambda v: abs(self.totals[v].df - df))

@@ -61,6 +61,25 @@ def test_the_fit_says_what_it_chose(x, neighbors):
     assert fs.loclin(x, y) == pytest.approx(fit.smoother.fit(x, y).fitted, abs=1e-9)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_an_outlier_is_not_fitted_by_the_slope_of_the_bulk(seed, degree):
+    rng = np.random.default_rng(seed)
+    for n, far in (9, 1000), (20_000, 10):
+        x = np.append(rng.random(n), far)
+        y = np.append(x[:-1] + 0.1 * rng.normal(size=n), 0.5)
+        curve = fs.locpoly(x, y, degree=degree, at=np.linspace(x.min(), far, 1000))
+        assert y.min() - np.ptp(y) / 10 <= curve.min() <= curve.max() <= y.max() + np.ptp(y) / 10
+
+
+def test_rounding_does_not_choose_among_equal_scores(kernel, degree):
+    x = np.arange(50.0) % 6
+    y = np.sin(3 * x) + 0.01 * NOISE[:50]
+    plain, moved = (
+        fs.LocalPolynomial(None, degree, kernel).fit(*d) for d in ((x, y), (37.1 * x + 5, 1e3 * y))
+    )
+    assert moved.smoother.h / 37.1 == pytest.approx(plain.smoother.h, rel=1e-6)
+
+
 def test_a_given_min_neighbors_is_kept():
     x, y = DATA["steep clusters"]
     assert fs.LocalPolynomial(min_neighbors=0).fit(x, y).smoother.h == fs.select_bandwidth(x, y)

@@ -136,7 +136,7 @@ SHARED = {
 @pytest.mark.parametrize(
     ("criterion", "degree"), [("loocv", 1), ("gcv", 0), ("cp", 1), ("aicc", 2)]
 )
-@pytest.mark.filterwarnings("ignore:the best score is at")
+@pytest.mark.filterwarnings("ignore:the best h is the")
 def test_a_grid_scores_as_its_bandwidths_do_alone(case, criterion, degree, calls):
     x, noise, weights = SHARED[case]
     y, grid = np.sin(9 * x) + noise * BIG_NOISE, np.ptp(x) * np.geomspace(0.002, 0.3, 17)

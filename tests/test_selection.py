@@ -13,7 +13,7 @@ X, NOISE = RNG.random(300), RNG.normal(size=300)
 Y = np.sin(9 * X) + 0.3 * NOISE
 GRID = [0.03, 0.3, 0.0004, 0.01, 0.03]
 CRITERIA = "auto", "aicc", "loocv", "gcv", "cp"
-at_an_end = pytest.mark.filterwarnings("ignore:the best score is at")
+at_an_end = pytest.mark.filterwarnings("ignore:the best h is the")
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
@@ -43,7 +43,7 @@ def test_select_bandwidth_is_a_float_and_a_selection():
 )
 def test_the_best_at_an_end_of_the_grid_warns(grid, end):
     for select in fs.select_bandwidth, fs.LocalPolynomial().select:
-        with pytest.warns(UserWarning, match=f"at the {end} h of the grid") as caught:
+        with pytest.warns(UserWarning, match=f"the best h is the {end} of the grid") as caught:
             select(X, Y, grid)
         assert caught[0].filename == __file__
 
@@ -121,7 +121,9 @@ def test_df_at_its_limits_in_steps_and_from_a_grid():
         assert fs.LocalPolynomial().select(X, Y, df=df).smoother.fit(X, Y).df == pytest.approx(df)
     stepped = fs.LocalPolynomial(kernel="boxcar").select(X, Y, df=10)
     assert stepped.smoother.fit(X, Y).df == pytest.approx(10, rel=1e-2)
-    assert fs.LocalPolynomial().select(X, Y, GRID, df=2).best == 0.3
+    assert fs.LocalPolynomial().select(X, Y, GRID, df=12).best == 0.03
+    with pytest.warns(UserWarning, match="the largest of the grid"):
+        assert fs.LocalPolynomial().select(X, Y, GRID, df=2).best == 0.3
 
 
 @at_an_end
@@ -166,8 +168,8 @@ def test_folds_resist_correlated_noise():
         ({"criterion": "bic"}, ValueError, "criterion must be one of 'auto'"),
         ({"grid": []}, ValueError, "grid must list one or more"),
         ({"grid": 20}, ValueError, "grid must list one or more candidates, got 20"),
-        ({"grid": [0.1, 0]}, ValueError, "grid must be a positive"),
-        ({"grid": [0.1, None]}, ValueError, "grid must be a positive"),
+        ({"grid": [0.1, 0]}, ValueError, "each value of grid must be a positive"),
+        ({"grid": [0.1, None]}, ValueError, "each value of grid must be a positive"),
         ({"grid": ["a"]}, TypeError, "grid must hold real numbers"),
         ({"df": 1.5}, ValueError, "df must be at least 2 .* got 1.5"),
         ({"df": 301}, ValueError, "df must be at most 300 .* got 301"),
@@ -176,6 +178,8 @@ def test_folds_resist_correlated_noise():
         ({"folds": np.zeros(300)}, ValueError, "at least two labels"),
         ({"folds": [np.nan, 1, 2] * 100}, ValueError, "a missing one"),
         ({"folds": [None, "a"] * 150}, TypeError, "none missing"),
+        ({"folds": [np.nan, "a", "b"] * 100}, TypeError, "none missing"),
+        ({"folds": [([0, 1], [2]), ([2], [0, 1])]}, ValueError, "a label for each"),
         ({"folds": X > 0.5, "criterion": "gcv"}, ValueError, "leave out criterion='gcv'"),
         ({"folds": X > 0.5, "df": 5}, ValueError, "only one of them"),
     ],

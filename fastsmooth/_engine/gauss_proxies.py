@@ -56,6 +56,7 @@ from fastsmooth._engine.simd import (
 from fastsmooth._engine.tally import (
     HIGH_LEVERAGE,
     LANES_SIZE,
+    PRESS,
     TALLY_SIZE,
     add_lanes,
     add_to_lanes,
@@ -242,10 +243,7 @@ def _tally_proxies(
 
 
 def tally_proxies(proxies: Proxies, h: float, target: Target) -> tuple[OutFloats, Flags]:
-    """The tally at a bandwidth of at least `least_h`, and the cells whose rows it lacks.
-
-    With weights, leverage varies from row to row, and PRESS is not right.
-    """
+    """The tally at a bandwidth of at least `least_h`, and the cells whose rows it lacks."""
     ratio = proxies.least_h / h
     size = math.ceil((len(proxies.levels) * ratio + 2 * _PAD + 2) / PANEL_CELLS) * PANEL_CELLS
     sums, levels = np.empty(size * CELL_SIZE), np.full(size, math.nan)
@@ -253,6 +251,8 @@ def tally_proxies(proxies: Proxies, h: float, target: Target) -> tuple[OutFloats
     pieces = solve_cells(CellSums(sums, levels, 0), 1 / (CELL * h), target)
     tally, apart = np.zeros(TALLY_SIZE), np.zeros(len(proxies.levels), np.bool_)
     _tally_proxies(proxies, ratio, pieces, target.outputs, tally, apart)
+    if proxies.weighted:  # leverage then varies from row to row within a cell
+        tally[PRESS] = math.nan
     return tally, apart
 
 

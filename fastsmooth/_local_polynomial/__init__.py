@@ -1,6 +1,7 @@
 """Local polynomial regression."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -15,10 +16,12 @@ from fastsmooth._inputs import (
     as_count,
     as_degree,
     as_deriv,
+    as_flag,
     as_kernel,
 )
-from fastsmooth._local_polynomial.bridges import bridge_values, bridged_matrix, needs_bridges
+from fastsmooth._local_polynomial.bridges import bridge_values, bridged_matrix
 from fastsmooth._local_polynomial.estimates import Form, estimate, leverages
+from fastsmooth._local_polynomial.inspection import find_flaws
 from fastsmooth._local_polynomial.rows import matrix, refit_rows
 from fastsmooth._local_polynomial.scorer import SharedScorer
 from fastsmooth._local_polynomial.totals import totals_at
@@ -46,9 +49,9 @@ class LocalPolynomial(Smoother):
         half the distance to the `min_neighbors`-th nearest distinct x. None means 0, except that
         `fit` chooses it together with h.
     bridge_gaps
-        Makes the curve a straight line across each gap in x that is over three of the kernel's
-        standard deviations wide. When `fit` chooses both h and `min_neighbors`, it turns this on if
-        the curve would stray in such a gap.
+        Makes the curve a straight line across each gap in x that is wider than three of the
+        kernel's standard deviations, or than a tenth of the range. When `fit` chooses both h and
+        `min_neighbors`, it turns this on if the curve would stray in such a gap.
 
     Examples
     --------
@@ -82,7 +85,7 @@ class LocalPolynomial(Smoother):
             min_neighbors=None
             if min_neighbors is None
             else as_count(min_neighbors, "min_neighbors"),
-            bridge_gaps=bool(bridge_gaps),
+            bridge_gaps=as_flag(bridge_gaps, "bridge_gaps"),
         )
 
     @property
@@ -96,12 +99,24 @@ class LocalPolynomial(Smoother):
         if self.min_neighbors is not None:
             return super()._automatic(data)
         data.keep_order()
-        spacing = Spacing(data)
-        neighbors = min(max(spacing.count // 10, 1), _MOST_NEIGHBORS)
-        widening = replace(self, min_neighbors=1 if spacing.is_even(neighbors) else neighbors)
-        h = widening._automatic(data)._value
-        bridge = self.bridge_gaps or needs_bridges(data, h, widening._form)
-        return replace(widening, h=h, bridge_gaps=bridge)
+        drafts = []
+        for draft in self._drafts(data):
+            flaws = find_flaws(data, draft._value, draft._form)
+            drafts.append(replace(draft, bridge_gaps=self.bridge_gaps or flaws.in_gaps))
+            if not flaws.at_rows:
+                return drafts[-1]
+        return drafts[0]
+
+    def _drafts(self, data: Data) -> Iterator["LocalPolynomial"]:
+        """Automatic fits, in order of preference."""
+        spacing, narrow = Spacing(data), replace(self, min_neighbors=1)
+        k = min(max(spacing.count // 10, 1), _MOST_NEIGHBORS)
+        usual = narrow if spacing.is_even(k) else replace(self, min_neighbors=k)
+        h = usual._automatic(data)._value
+        yield usual._with(h)
+        if usual != narrow:  # a far outlier's kernel may have taken in the bulk, and its slope
+            yield narrow._with(h)
+            yield narrow._with(narrow._automatic(data)._value)
 
     def _scale(self, data: Data) -> Scale:
         spacing, per_deviation = Spacing(data), 1 / math.sqrt(self._form.kernel.mu2)

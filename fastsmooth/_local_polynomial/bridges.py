@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastsmooth._design import half_difference
 from fastsmooth._engine.compiled import Floats, Indices, OutFloats
 from fastsmooth._engine.problem import Target
 from fastsmooth._inputs import Data
 from fastsmooth._local_polynomial.estimates import Form, estimate
 from fastsmooth._local_polynomial.rows import matrix
 
-_WIDE = 3  # standard deviations of the kernel at a gap's denser end; even a boxcar spans less
-_PROBED_GAPS, _PROBES = 64, 31  # the widest gaps, and points across each
-_STRAY = 0.1  # of the range of y
+# A gap is wide beside the kernel's standard deviation at its denser end, or beside the range of x.
+_DEVIATIONS, _OF_RANGE = 3, 0.1
 
 
 class _Crossings(NamedTuple):
@@ -24,28 +24,31 @@ class _Crossings(NamedTuple):
     share: Floats
 
 
-def _wide_gaps(data: Data, h: float, form: Form) -> Floats:
+def wide_gaps(data: Data, h: float, form: Form) -> Floats:
     """Their left ends, and their right ends."""
-    sites, per_h = data.in_order()[0], _WIDE * math.sqrt(form.kernel.mu2)
+    sites, per_h = data.in_order()[0], _DEVIATIONS / 2 * math.sqrt(form.kernel.mu2)
     x = sites.rows.x
-    lefts = np.flatnonzero(np.diff(x / 2) > per_h * h / 2)
-    ends = np.array([x[lefts], x[lefts + 1]])
-    if not form.neighbors:
-        return ends
-    floors = np.minimum(form.floors(sites, ends[0]), form.floors(sites, ends[1]))
-    return np.ascontiguousarray(ends[:, ends[1] / 2 - ends[0] / 2 > per_h * floors / 2])
+    halves, always = half_difference(x[1:], x[:-1]), _OF_RANGE * half_difference(x[-1], x[0])
+    lefts = np.flatnonzero(halves > min(per_h * h, always))
+    if form.neighbors:
+        floors = np.minimum(form.floors(sites, x[lefts]), form.floors(sites, x[lefts + 1]))
+        lefts = lefts[halves[lefts] > np.minimum(per_h * floors, always)]
+    return np.array([x[lefts], x[lefts + 1]])
+
+
+def curve_at(data: Data, points: Floats, h: float, form: Form) -> OutFloats:
+    """With no bridges, for a table of points."""
+    return estimate(data, points.ravel(), h, form, Target(form.degree)).reshape(points.shape)
 
 
 def _crossings(data: Data, points: Floats, h: float, form: Form) -> _Crossings:
-    gaps = _wide_gaps(data, h, form)
+    gaps = wide_gaps(data, h, form)
     gap = gaps[0].searchsorted(points) - 1
-    which = np.flatnonzero((gap >= 0) & (points < np.append(gaps[1], -math.inf)[gap]))
-    ends = np.ascontiguousarray(gaps[:, gap[which]])
-    return _Crossings(which, ends, (points[which] / 2 - ends[0] / 2) / (ends[1] / 2 - ends[0] / 2))
-
-
-def _fit_at(data: Data, points: Floats, h: float, form: Form) -> OutFloats:
-    return estimate(data, points.ravel(), h, form, Target(form.degree)).reshape(points.shape)
+    which = np.flatnonzero(points < np.append(gaps[1], -math.inf)[gap])
+    left, right = ends = gaps[:, gap[which]]
+    return _Crossings(
+        which, ends, half_difference(points[which], left) / half_difference(right, left)
+    )
 
 
 def bridge_values(
@@ -55,12 +58,13 @@ def bridge_values(
     if points is data.rows.x and data.check().usable is None:
         return
     which, ends, share = _crossings(data, points, h, form)
-    left, right = _fit_at(data, ends, h, form)
-    if deriv == 0:
-        out[which] = (1 - share) * left + share * right
-    else:
-        with np.errstate(over="ignore"):
-            out[which] = (right / 2 - left / 2) / (ends[1] / 2 - ends[0] / 2) if deriv == 1 else 0
+    left, right = curve_at(data, ends, h, form)
+    with np.errstate(over="ignore", invalid="ignore"):
+        if deriv == 0:
+            out[which] = (1 - share) * left + share * right
+        else:
+            slope = half_difference(right, left) / half_difference(ends[1], ends[0])
+            out[which] = slope if deriv == 1 else 0
 
 
 def bridged_matrix(data: Data, points: Floats, h: float, form: Form) -> Any:
@@ -71,17 +75,3 @@ def bridged_matrix(data: Data, points: Floats, h: float, form: Form) -> Any:
     lefts[which], rights[which], shares[which] = *ends, share
     left, right = (matrix(data, anchors, h, form) for anchors in (lefts, rights))
     return (diags_array(1 - shares) @ left + diags_array(shares) @ right).sorted_indices()
-
-
-def needs_bridges(data: Data, h: float, form: Form) -> bool:
-    """Whether the curve is NaN in a wide gap, or strays far from its values at the gap's ends."""
-    gaps = _wide_gaps(data, h, form)
-    if not gaps.size:
-        return False
-    left, right = gaps[:, np.argsort(gaps[0] / 2 - gaps[1] / 2)[:_PROBED_GAPS]]
-    share = np.linspace(0, 1, _PROBES + 2)[:, None]
-    curve = _fit_at(data, (1 - share) * left + share * right, h, form)
-    ends, y = curve[[0, -1]], data.check().y
-    allowed = _STRAY * y.high - _STRAY * y.low
-    with np.errstate(over="ignore"):
-        return not np.all((ends.min(0) - allowed <= curve) & (curve <= ends.max(0) + allowed))

@@ -37,13 +37,13 @@ class _Start(NamedTuple):
 
 
 class SharedScorer:
-    """For data that keeps its order, and bandwidths from `finest` up.
+    """For data that keeps its order, and bandwidths from `roughest` up.
 
-    Unless `press` is wanted, that total may be wrong.
+    Unless `press` is wanted, that total may be NaN.
     """
 
-    def __init__(self, data: Data, form: Form, finest: float, press: bool) -> None:
-        self._data, self._form, self._finest, self._press = data, form, finest, press
+    def __init__(self, data: Data, form: Form, roughest: float, press: bool) -> None:
+        self._data, self._form, self._roughest, self._press = data, form, roughest, press
 
     @cached_property
     def _groups(self) -> Groups:
@@ -61,7 +61,7 @@ class SharedScorer:
             return []
         floor = float(self._groups.floors.max()) if self._form.neighbors else 0.0
         low, high = checked.x.low, checked.x.high
-        cells = cells_over(low, high, max(self._finest, floor, (high - low) / (CELL * most)))
+        cells = cells_over(low, high, max(self._roughest, floor, (high - low) / (CELL * most)))
         rows = data.in_order()[0].members if data.is_sorted else data.rows
         return [condense(rows, cells)] if cells else []
 
