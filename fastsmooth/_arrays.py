@@ -103,3 +103,19 @@ def integer_origin(array: Any) -> float:
         return sum(float(value - int(origin)) != value - int(origin) for value in integers)
 
     return min(float(integers[len(integers) // 2]), 0.0, key=rounded)
+
+
+def as_column(array: Floats, name: str, rows: int | None = None) -> Floats:
+    if array.ndim != 1:
+        if array.shape[1:] != (1,):
+            raise ValueError(f"{name} must have shape (n,) or (n, 1), got shape {array.shape}")
+        array = array.reshape(-1)
+    if rows is not None and len(array) != rows:
+        raise ValueError(
+            f"{name} must have one value for each of the {rows} rows of x, got {len(array)}"
+        )
+    return array
+
+
+def real_floats(values: Any, name: str, origin: float = 0.0) -> Floats:
+    return as_floats(as_real_array(values, name), name, origin)

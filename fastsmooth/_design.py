@@ -10,7 +10,8 @@ from fastsmooth._engine.spacing import kth_distances, sum_bends
 from fastsmooth._engine.ties import may_have_ties
 from fastsmooth._inputs import Data
 
-_SAMPLED_GAPS = 1 << 14  # their median is within about 1% of that of all the gaps
+_SAMPLED = 1 << 14  # values, whose quantiles are then within about 1% of those of all
+_OF_SIZE, _OF_SPREAD = 1e-15, 1e-8  # of y: its rounding, and ten times the error allowed in a fit
 
 
 def half_difference(a: Any, b: Any) -> Any:
@@ -24,7 +25,7 @@ class Spacing:
     def __init__(self, data: Data) -> None:
         self._x = x = data.in_order()[0].distinct
         self.count = m = len(x)
-        picks = np.arange(m - 1) if m <= _SAMPLED_GAPS else spread_picks(m - 1, _SAMPLED_GAPS)
+        picks = np.arange(m - 1) if m <= _SAMPLED else spread_picks(m - 1, _SAMPLED)
         self._half_gaps = half_difference(x[picks + 1], x[picks])
         size = abs(x.item(0)) or 1.0
         self.median_gap = 2 * float(np.median(self._half_gaps)) if m > 1 else size
@@ -71,8 +72,12 @@ def noise_squares(data: Data) -> float:
     return float(sites.scatter.sum()) + sum_bends(sites.rows) * m / max(m - 4, 1)
 
 
-def rounding_error(data: Data) -> float:
-    """The size of residual below which a fit is perfect but for rounding, in scaled units."""
-    _, _, y, scale = data.check()
-    low, high = y.low * scale, y.high * scale
-    return 1e-15 * max(-low, high) + 1e-12 * (high - low)
+def negligible_residual(data: Data) -> float:
+    """The size, in scaled units, below which a fit is as good as perfect. No one y decides it."""
+    checked = data.check()
+    y = data.rows.y if checked.usable is None else data.rows.y[checked.usable]
+    sample = (
+        np.sort(y if len(y) <= _SAMPLED else y[spread_picks(len(y), _SAMPLED)]) * checked.y_scale
+    )
+    low, high = sample.item(len(sample) // 20), sample.item(-1 - len(sample) // 20)
+    return _OF_SIZE * max(-low, high) + _OF_SPREAD * (high - low)

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastsmooth._arguments import as_variance
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.tally import HIGH_LEVERAGE
-from fastsmooth._inputs import Data, as_variance
+from fastsmooth._inputs import Data
 from fastsmooth._scores import Totals
 
 if TYPE_CHECKING:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastsmooth._inputs import Data, as_bandwidth
+from fastsmooth._arguments import as_bandwidth
+from fastsmooth._inputs import Data
 from fastsmooth._local_polynomial import LocalPolynomial
 from fastsmooth._selection import Selection, select
 from fastsmooth.kernels import Kernel

@@ -1,24 +1,26 @@
-"""The input boundary: whatever callers hold goes in; float64 or a clear error comes out."""
+"""The data boundary: whatever callers hold goes in; float64 rows or a clear error come out."""
 
 import copy
 import math
-import operator
-import reprlib
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastsmooth._arrays import as_floats, as_real_array, has_huge_integers, integer_origin
+from fastsmooth._arrays import (
+    as_column,
+    as_floats,
+    as_real_array,
+    has_huge_integers,
+    integer_origin,
+    real_floats,
+)
 from fastsmooth._engine.compiled import Flags, Floats
 from fastsmooth._engine.ordering import Points, order_rows
 from fastsmooth._engine.problem import ABSENT, Rows, read_only
 from fastsmooth._engine.sites import Sites
-from fastsmooth._engine.sort import MOST_ROWS
 from fastsmooth._engine.survey import Survey, survey
-from fastsmooth.kernels import KERNELS, Kernel
 
-SMALLEST_H, LARGEST_H = 1e-300, 1e300  # so that 1/h and the window's width are finite
 _WIDEST_WEIGHTS = 1e100  # the greatest ratio of positive weights; sums underflow beyond it
 
 # The binary exponents that the greatest weight and the greatest |y| may have for sums of
@@ -30,22 +32,6 @@ def _scale_into(size: float, exponents: tuple[int, int]) -> float:
     """The power of two, nearest 1, that brings the exponent of `size` into the range."""
     own = math.frexp(size)[1]
     return math.ldexp(1.0, min(max(own, exponents[0]), exponents[1]) - own)
-
-
-def _as_column(array: Floats, name: str, rows: int | None = None) -> Floats:
-    if array.ndim != 1:
-        if array.shape[1:] != (1,):
-            raise ValueError(f"{name} must have shape (n,) or (n, 1), got shape {array.shape}")
-        array = array.reshape(-1)
-    if rows is not None and len(array) != rows:
-        raise ValueError(
-            f"{name} must have one value for each of the {rows} rows of x, got {len(array)}"
-        )
-    return array
-
-
-def _floats(values: Any, name: str, origin: float = 0.0) -> Floats:
-    return as_floats(as_real_array(values, name), name, origin)
 
 
 def _finite_survey(values: Floats, name: str) -> Survey:
@@ -80,13 +66,13 @@ class Data:
     def __init__(self, x: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> None:
         given = as_real_array(x, "x")
         floats = as_floats(given, "x")
-        column = _as_column(floats, "x")
+        column = as_column(floats, "x")
         n = len(column)
         if not n:
             raise ValueError("x must have at least one row, got none")
-        response = floats if y is x else _floats(y, "y")
-        w = ABSENT if weights is None else _as_column(_floats(weights, "weights"), "weights", n)
-        self.rows, self._origin = Rows(column, _as_column(response, "y", n), w), 0.0
+        response = floats if y is x else real_floats(y, "y")
+        w = ABSENT if weights is None else as_column(real_floats(weights, "weights"), "weights", n)
+        self.rows, self._origin = Rows(column, as_column(response, "y", n), w), 0.0
         if has_huge_integers(given, floats):
             self._origin = integer_origin(np.asarray(given).reshape(-1)[self._usable()])
             self.rows = self.rows._replace(x=as_floats(given, "x", self._origin).reshape(-1))
@@ -116,8 +102,8 @@ class Data:
         """Where to estimate, with NaN for a missing point, and the shape that the result has."""
         if at is None:
             return self.rows.x, self.rows.x.shape + self._y_columns
-        given = _floats(at, "at", self._origin)
-        points = _as_column(given if given.ndim else given.reshape(1), "at")
+        given = real_floats(at, "at", self._origin)
+        points = as_column(given if given.ndim else given.reshape(1), "at")
         if len(points):
             _finite_survey(points, "at")
         return points, given.shape[:1] + self._y_columns
@@ -195,91 +181,3 @@ def _check_weights(w: Floats) -> tuple[float, bool]:
             f"and {found.high:g}; set the negligible ones to 0"
         )
     return _scale_into(found.high, _WEIGHT_EXPONENTS), found.has_nan or found.low == 0
-
-
-def _as_number(value: Any, name: str, kind: str) -> float:
-    if isinstance(value, float):
-        return float(value)
-    refusal = TypeError(f"{name} must be a {kind} number, got {reprlib.repr(value)}")
-    if value is None or isinstance(value, (bool, np.bool_)):
-        raise refusal
-    try:
-        array = _floats(value, name)
-    except TypeError:
-        raise refusal from None
-    if array.size != 1:
-        raise ValueError(f"{name} must be a single number, got shape {array.shape}")
-    return float(array.item())
-
-
-def as_positive(value: Any, name: str) -> float:
-    number = _as_number(value, name, "positive")
-    if not 0 < number < math.inf:
-        raise ValueError(f"{name} must be a positive, finite number, got {number}")
-    return number
-
-
-def as_bandwidth(h: Any, name: str = "h") -> float:
-    if type(h) is float and SMALLEST_H <= h <= LARGEST_H:
-        return h
-    number = as_positive(h, name)
-    if not SMALLEST_H <= number <= LARGEST_H:
-        raise ValueError(
-            f"{name} must be between {SMALLEST_H:g} and {LARGEST_H:g}, got {number}; rescale x"
-        )
-    return number
-
-
-def as_variance(sigma2: Any) -> float:
-    number = _as_number(sigma2, "sigma2", "non-negative")
-    if number < 0:
-        raise ValueError(f"sigma2 must be 0 or more, got {number}")
-    return number
-
-
-def as_grid(grid: Any) -> list[float]:
-    array = _floats(grid, "grid")
-    if array.ndim == 0 or array.size == 0:
-        raise ValueError(f"grid must list one or more candidates, got {reprlib.repr(grid)}")
-    return list(_as_column(array, "grid").tolist())
-
-
-def as_kernel(kernel: Any) -> Kernel:
-    name = kernel.name if isinstance(kernel, Kernel) else kernel
-    if isinstance(name, str) and name in KERNELS and (name is kernel or kernel == KERNELS[name]):
-        return KERNELS[name]
-    error = ValueError if isinstance(name, str) else TypeError
-    raise error(
-        f"kernel must be one of {', '.join(map(repr, KERNELS))}, got {reprlib.repr(kernel)}"
-    )
-
-
-def _as_order(value: Any, name: str, most: int, why: str = "") -> int:
-    try:
-        order = operator.index(value)
-    except TypeError:
-        order = None
-    if order is None or not 0 <= order <= most:
-        error = TypeError if order is None else ValueError
-        raise error(
-            f"{name} must be a whole number from 0 to {most}{why}, got {reprlib.repr(value)}"
-        )
-    return order
-
-
-def as_degree(degree: Any) -> int:
-    return _as_order(degree, "degree", 3)
-
-
-def as_deriv(deriv: Any, degree: int) -> int:
-    return _as_order(deriv, "deriv", degree, " (the degree; raise that for higher derivatives)")
-
-
-def as_count(count: Any, name: str) -> int:
-    return _as_order(count, name, MOST_ROWS)
-
-
-def as_flag(flag: Any, name: str) -> bool:
-    if not isinstance(flag, (bool, np.bool_)):
-        raise TypeError(f"{name} must be True or False, got {reprlib.repr(flag)}")
-    return bool(flag)

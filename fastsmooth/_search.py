@@ -70,7 +70,7 @@ class _Ladder:
     def _bound(self, rough: int, smooth: int) -> float:
         """Smoothing more raises the mse, and lowers the penalty that the criterion adds to it."""
         if rough < 0:
-            return -math.inf
+            return self._trials.log_mean(0, 1) + self.risk(smooth) - self._log_mse(smooth)
         if smooth == len(self.rungs):
             return self._log_mse(rough)
         penalties = (self.risk(rung) - self._log_mse(rung) for rung in (rough, smooth))

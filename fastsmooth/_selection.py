@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastsmooth._arguments import as_grid, as_positive
 from fastsmooth._folds import fold_numbers, fold_scorer
-from fastsmooth._inputs import Data, as_grid, as_positive
+from fastsmooth._inputs import Data
 from fastsmooth._search import match_df, minimise
 from fastsmooth._trials import CRITERIA, Trials
 

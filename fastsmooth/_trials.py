@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
-from fastsmooth._design import repeated_rows, rounding_error
+from fastsmooth._design import negligible_residual, repeated_rows
 from fastsmooth._inputs import Data
 from fastsmooth._scores import Totals
 
@@ -31,7 +31,7 @@ class Trials:
         self.totals: dict[float, Totals] = {}
         self.repeats = repeated_rows(data) if criterion == "auto" else 0
         self._scorer, self._criterion = scorer, "aicc" if criterion == "auto" else criterion
-        self._perfect = max(rounding_error(data) ** 2, _TINY)
+        self._perfect = max(negligible_residual(data) ** 2, _TINY)
         self._with_variance = functools.cache(lambda value: scorer([value], residual_df=True)[0])
         self._variance_from = math.nan  # the candidate that gives Cp its σ²
         self._risks: dict[float, float] = {}
@@ -57,7 +57,7 @@ class Trials:
         return self._score(self.totals[value])
 
     def log_mean(self, squares: float, weight: float) -> float:
-        """On the scale of a risk. All fits that are perfect but for rounding are equally good."""
+        """On the scale of a risk. All fits with negligible residuals are equally good."""
         return math.log(max(squares / weight, self._perfect))
 
     def _new_risk(self, totals: Totals) -> float:

@@ -17,7 +17,8 @@ import numpy as np
 from numpy.polynomial.polynomial import polyfromroots
 from numpy.typing import ArrayLike, NDArray
 
-from fastsmooth._inputs import Data, as_bandwidth, as_degree, as_deriv, as_kernel
+from fastsmooth._arguments import as_bandwidth, as_degree, as_deriv, as_kernel
+from fastsmooth._inputs import Data
 from fastsmooth.kernels import Kernel
 
 __all__ = ["gcv", "leverage", "loclin", "locpoly", "loocv", "nadaraya_watson"]

@@ -145,6 +145,22 @@ def test_folds_score_by_leaving_out_each_label(name):
     assert chosen.scores == pytest.approx(expected, rel=1e-7)
 
 
+@at_an_end
+def test_folds_on_many_rows():
+    x, y = np.random.default_rng(4).random((2, 30_000))
+    labels, errors = np.arange(30_000) % 2 == 1, np.empty(30_000)
+    for held in labels, ~labels:
+        errors[held] = y[held] - fs.loclin(x[~held], y[~held], 3e-4, at=x[held], kernel="gaussian")
+    chosen = fs.LocalPolynomial().select(x, y, [3e-4, 1e-6, 1e3], folds=labels)
+    assert chosen.scores[0] == pytest.approx(np.mean(errors**2))
+    assert chosen.best == 1e3
+
+
+def test_one_huge_y_far_away_does_not_hide_the_others():
+    found = fs.select_bandwidth(np.append(X, 1e6), np.append(Y, 1e15))
+    assert found == pytest.approx(fs.select_bandwidth(X, Y), rel=0.05)
+
+
 def test_a_fold_for_each_row_is_loocv():
     by_folds = fs.LocalPolynomial().select(X, Y, folds=range(300))
     assert by_folds.best == fs.select_bandwidth(X, Y, criterion="loocv")

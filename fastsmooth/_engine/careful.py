@@ -282,12 +282,8 @@ def _solve_from(
     for block in range(0, 0 if singly else len(points), BLOCK):
         set_edges(sites.x, points[block : block + BLOCK], window, edges, block + 1)
     while q < len(points):
-        point, start, kink, stop = (
-            item(points, q),
-            edges[0, q + 1],
-            edges[1, q + 1],
-            edges[-1, q + 1],
-        )
+        point = item(points, q)
+        start, kink, stop = edges[0, q + 1], edges[1, q + 1], edges[-1, q + 1]
         if len(degrees):
             reach, degree = Reach(start, kink, kink + 1, stop), item(degrees, q)
         else:

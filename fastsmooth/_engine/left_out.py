@@ -59,9 +59,8 @@ def _put_back(
         site, fit, refit = edges[1, q + 1], item(without, q), item(refits, q)
         first = first_from(members.x, first, len(members.x), item(sites.x, site))
         row, others, mean = _split_site(members, first)
-        needed = item(kept, q) < supported_degree(
-            sites.x, edges[0, q + 1], edges[2, q + 1], NO_ROW, degree
-        )
+        start, stop = edges[0, q + 1], edges[2, q + 1]
+        needed = item(kept, q) < supported_degree(sites.x, start, stop, NO_ROW, degree)
         mu = 0.0 if needed else 1 / item(without, LEVERAGE * n + q)
         if others:
             fit = refit = mean + mu / (mu + others) * (fit - mean) if mu else mean
@@ -85,8 +84,10 @@ def _put_back(
 def _set_degrees(
     x: Floats, edges: IndexTable, degree: int, kept: Indices, lowered: Indices
 ) -> bool:
-    """Without each window's own site: the degree that it supports, and that of the whole window if
-    enough sites remain. Returns whether those differ anywhere, which takes near-ties.
+    """The degrees for each window without its own site. Returns whether the two ever differ.
+
+    The refit has the `lowered` degree. The residual needs the whole window's degree `kept`, if
+    enough sites remain for it: among near-ties they may, though they do not count as distinct.
     """
     differ = False
     for q in range(len(kept)):
@@ -101,9 +102,8 @@ def _set_degrees(
 def may_hold_degree(sites: Sites, points: Floats, window: Window, degree: int) -> Flags:
     """Among near-ties, which lone rows may be needed for the degree even with a low leverage."""
     members, enough = sites.members.x, degree + 2
-    chosen = (
-        kth_distances(sites.distinct, points, enough) >= 0.875 * window.radius
-    )  # less any slack
+    surely_inside = 7 / 8 * window.radius  # whatever the slack
+    chosen = kth_distances(sites.distinct, points, enough) >= surely_inside
     chosen |= len(sites.distinct) < enough
     x = points[chosen]
     chosen[chosen] = members.searchsorted(x, "right") - members.searchsorted(x) == 1

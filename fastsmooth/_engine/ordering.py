@@ -34,7 +34,7 @@ class Points(NamedTuple):
 def order_points(x: Floats, keep: Flags | None) -> Points:
     if keep is None and survey(x).sorted:
         return Points(x)
-    ordered = sort_rows(Rows(x, ABSENT, ABSENT), keep)
+    ordered = sort_rows(Rows(read_only(x), ABSENT, ABSENT), keep)
     return Points(ordered.x, ordered.order, ordered.deal)
 
 

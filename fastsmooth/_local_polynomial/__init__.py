@@ -5,13 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-from fastsmooth._design import Spacing
-from fastsmooth._engine.compiled import Flags, Floats, OutFloats
-from fastsmooth._engine.problem import Target
-from fastsmooth._inputs import (
+from fastsmooth._arguments import (
     LARGEST_H,
     SMALLEST_H,
-    Data,
     as_bandwidth,
     as_count,
     as_degree,
@@ -19,6 +15,10 @@ from fastsmooth._inputs import (
     as_flag,
     as_kernel,
 )
+from fastsmooth._design import Spacing
+from fastsmooth._engine.compiled import Flags, Floats, OutFloats
+from fastsmooth._engine.problem import Target
+from fastsmooth._inputs import Data
 from fastsmooth._local_polynomial.bridges import bridge_values, bridged_matrix
 from fastsmooth._local_polynomial.estimates import Form, estimate, leverages
 from fastsmooth._local_polynomial.inspection import find_flaws

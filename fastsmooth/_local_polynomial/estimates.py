@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastsmooth._arguments import LARGEST_H
 from fastsmooth._engine.compiled import Flags, Floats, OutFloats
 from fastsmooth._engine.gauss_cells import Cells, place_cells, sum_cells
 from fastsmooth._engine.gauss_pieces import evaluate, rows_near, solve_cells
@@ -13,7 +14,7 @@ from fastsmooth._engine.ordering import order_points
 from fastsmooth._engine.problem import FIT, LEVERAGE, Target, Window, read_only
 from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.spacing import kth_distances
-from fastsmooth._inputs import LARGEST_H, Data
+from fastsmooth._inputs import Data
 from fastsmooth.kernels import Kernel, gaussian
 
 _ORDINARY_EXPONENT = 64  # of two, for a length in x

@@ -19,12 +19,12 @@ from fastsmooth._smoother import refuse_large_matrix
 
 def refit_rows(data: Data, chosen: Flags, h: float, form: Form, errors: OutFloats) -> None:
     """Set the errors when left out of the rows of high leverage, and of any others that need it."""
+    if not (chosen.any() or data.is_sorted):  # the cells gave every leverage, so none is needed
+        return
     (sites, ordered), window = data.in_order(), form.window(h)
     if sites.has_near_ties:
-        chosen = chosen.copy()
-        chosen[ordered.places(len(chosen))] |= may_hold_degree(
-            sites, ordered.x, window, form.degree
-        )
+        chosen, needed = chosen.copy(), may_hold_degree(sites, ordered.x, window, form.degree)
+        chosen[ordered.places(len(chosen))] |= needed
     if len(rows := chosen.nonzero()[0]):
         rows = rows[data.rows.x[rows].argsort()]
         x, target = data.rows.x[rows], Target(form.degree, 0, FIT, LEVERAGE)
