@@ -151,6 +151,13 @@ def test_a_grid_scores_as_its_bandwidths_do_alone(case, criterion, degree, calls
         )
 
 
+def test_a_search_shares_its_widened_rows(kernel):
+    x, smoother = np.exp(9 * X), fs.LocalPolynomial(kernel=kernel, min_neighbors=7)
+    chosen = smoother.select(x, Y, criterion="loocv")
+    alone = [fs.LocalPolynomial(h, 1, kernel, 7).fit(x, Y).loocv for h in chosen.grid]
+    assert chosen.scores == pytest.approx(alone, rel=1e-9)
+
+
 def test_an_offset_in_y_leaves_the_scores(kernel):
     smoother = fs.LocalPolynomial(0.1, kernel=kernel)
     assert scores(smoother.fit(X, 1e9 + NOISE)) == pytest.approx(

@@ -126,21 +126,31 @@ def _tally_alike(sites: Sites, groups: Groups, window: Window, target: Target) -
     return tally
 
 
+def tally_widened(
+    sites: Sites, groups: Groups, window: Window, target: Target, ceiling: float = math.inf
+) -> OutFloats:
+    """The tally of the groups whose floors are above the window's bandwidth, up to `ceiling`."""
+    chosen = np.flatnonzero((window.h < groups.floors) & (groups.floors <= ceiling))
+
+    def tally_span(span: slice) -> OutFloats:
+        return _tally_alike(sites, groups.part(chosen[span]), window, target)
+
+    return sum(run(tally_span, spans(len(chosen), _CAREFUL_POINTS)), np.zeros(TALLY_SIZE))
+
+
 def _tally_task(sites: Sites, groups: Groups, window: Window, target: Target) -> OutFloats:
-    if not len(groups.floors):
-        return _tally_alike(sites, groups, window, target)
-    widened, plain = groups.floors > window.h, groups._replace(floors=ABSENT)
-    if not widened.any():
-        return _tally_alike(sites, plain, window, target)
-    parts = groups.part(widened.nonzero()[0]), plain.part((~widened).nonzero()[0])
-    first, *others = (_tally_alike(sites, p, window, target) for p in parts if len(p.rows.x))
-    return sum(others, first)
+    if len(groups.floors):
+        plain, groups = groups.floors <= window.h, groups._replace(floors=ABSENT)
+        if not plain.any():
+            return np.zeros(TALLY_SIZE)
+        groups = groups if plain.all() else groups.part(plain.nonzero()[0])
+    return _tally_alike(sites, groups, window, target)
 
 
 def tally_in_order(
     sites: Sites, groups: Groups, window: Window, target: Target, one_thread: bool = False
 ) -> OutFloats:
-    """The tally of sorted groups, which are all or some of the sites' rows.
+    """The tally of sorted groups, which are all or some of the sites' rows, less the widened ones.
 
     Work that is meant for `one_thread` is cut less often, which is a tenth faster.
     """

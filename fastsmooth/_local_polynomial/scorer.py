@@ -1,17 +1,20 @@
 """Totals at many bandwidths, which share the sort and the Gaussian's proxies."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
+
+import numpy as np
 
 from fastsmooth._engine.compiled import Flags, OutFloats
 from fastsmooth._engine.gauss_cells import cells_over
 from fastsmooth._engine.gauss_proxies import Proxies, condense, merge_pairs, runs_in, tally_proxies
 from fastsmooth._engine.gauss_tables import CELL
-from fastsmooth._engine.in_order import tally_in_order
+from fastsmooth._engine.in_order import tally_in_order, tally_widened
 from fastsmooth._engine.problem import Target
 from fastsmooth._engine.sort import concatenated_ranges
-from fastsmooth._engine.tally import Groups
+from fastsmooth._engine.tally import TALLY_SIZE, Groups
 from fastsmooth._engine.threads import LONG_ROWS, run
 from fastsmooth._inputs import Data
 from fastsmooth._local_polynomial.estimates import Form
@@ -44,6 +47,7 @@ class SharedScorer:
 
     def __init__(self, data: Data, form: Form, roughest: float, press: bool) -> None:
         self._data, self._form, self._roughest, self._press = data, form, roughest, press
+        self._widened: dict[Target, dict[float, OutFloats]] = {}
 
     @cached_property
     def _groups(self) -> Groups:
@@ -85,6 +89,15 @@ class SharedScorer:
                 return start.tally + tally_in_order(sites, rest, window, target, one_thread)
         return sorted_tally(sites, groups, window, target, one_thread)
 
+    def _widened_tally(self, h: float, target: Target) -> OutFloats:
+        """A widened row's fit does not depend on h, so a larger h has tallied some of them."""
+        known = self._widened.setdefault(target, {math.inf: np.zeros(TALLY_SIZE)})
+        larger, sites = min(other for other in known if other >= h), self._data.in_order()[0]
+        known[h] = known[larger] + tally_widened(
+            sites, self._groups, self._form.window(h), target, larger
+        )
+        return known[h]
+
     def __call__(self, values: Sequence[float], residual_df: bool = False) -> list[Totals]:
         target = scoring_target(self._form, residual_df)
         served = {h: proxies for h in values if (proxies := self._proxies_for(h))}
@@ -100,4 +113,6 @@ class SharedScorer:
             else:
                 done = [self._finish(h, target, starts.get(h), False) for h in rest]
             tallies.update(zip(rest, done, strict=True))
+        for h in sorted(tallies, reverse=True) if self._form.neighbors else ():
+            tallies[h] += self._widened_tally(h, target)
         return [as_totals(self._data, tallies[h], target) for h in values]

@@ -7,7 +7,7 @@ import numpy as np
 from fastsmooth._engine.compiled import OutFloats
 from fastsmooth._engine.gauss_cells import place_cells, sum_cells
 from fastsmooth._engine.gauss_pieces import rows_near, solve_cells, tally_pieces
-from fastsmooth._engine.in_order import tally_in_order
+from fastsmooth._engine.in_order import tally_in_order, tally_widened
 from fastsmooth._engine.problem import FIT, LEVERAGE, VARIANCE, Target, Window
 from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.sort import FEW_ROWS
@@ -87,5 +87,8 @@ def totals_at(data: Data, h: float, form: Form, residual_df: bool) -> Totals:
     if not was_sorted and (found := _unsorted_totals(data, window, target)):
         return found
     sites = data.in_order()[0]
-    tally = sorted_tally if was_sorted else tally_in_order  # the cells need no second try
-    return as_totals(data, tally(sites, groups_of(sites, form), window, target), target)
+    method = sorted_tally if was_sorted else tally_in_order  # the cells need no second try
+    tally = method(sites, groups := groups_of(sites, form), window, target)
+    if form.neighbors:
+        tally += tally_widened(sites, groups, window, target)
+    return as_totals(data, tally, target)
