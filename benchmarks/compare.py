@@ -218,7 +218,7 @@ first(np.ones(3))
 FIRST_CALL = """
 import numpy as np, fastsmooth as fs
 x = np.random.default_rng(0).random({n})
-fs.loclin(x, x, 0.01, kernel={kernel!r})
+fs.loclin(x, x, {h}, kernel={kernel!r})
 """
 
 
@@ -235,11 +235,13 @@ def start_up():
             return call
 
         baseline = script("baseline.py", BASELINE)
-        for kernel, n in itertools.product(("gaussian", "epanechnikov"), (100, 1000, MILLION)):
-            ours = script("ours.py", FIRST_CALL.format(n=n, kernel=kernel))
+        given = itertools.product(("gaussian", "epanechnikov"), [H], (100, 1000, MILLION))
+        for kernel, h, n in *given, ("gaussian", None, 1000):
+            ours = script("ours.py", FIRST_CALL.format(n=n, h=h, kernel=kernel))
             base, warm = interleaved(baseline, ours, rounds=7)
             cold = seconds(partial(ours, cache=None))
-            yield kernel, f"{n:,}", ms(warm), f"{warm / base:.2f}", ms(cold), f"{cold / base:.1f}"
+            name = kernel if h else f"{kernel}, no h"
+            yield name, f"{n:,}", ms(warm), f"{warm / base:.2f}", ms(cold), f"{cold / base:.1f}"
 
 
 def on_threads(count, x, y, kernel):
