@@ -116,7 +116,7 @@ def _tally_alike(sites: Sites, groups: Groups, window: Window, target: Target) -
     else:
         values = np.empty(target.outputs * len(x))
         _solve(sites, Points(x), [slice(0, len(x))], window, target, values)
-    if sites.has_near_ties:
+    if window.radius <= sites.near_tie_reach:
         doubtful = may_hold_degree(sites, x, window, target.degree)
         values.reshape(-1, len(x))[LEVERAGE, doubtful] = math.inf
     apart = np.zeros(len(x), np.bool_)

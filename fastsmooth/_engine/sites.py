@@ -8,6 +8,7 @@ import numpy as np
 from fastsmooth._engine.compiled import Floats, Indices, OutFloats, compiled
 from fastsmooth._engine.problem import ABSENT, Rows, read_only, weight_of
 from fastsmooth._engine.simd import item, put
+from fastsmooth._engine.solver import BASIS
 from fastsmooth._engine.spacing import distinct_values
 from fastsmooth._engine.tree import DIRECT_ROWS, NO_TREE, build_tree
 
@@ -27,9 +28,19 @@ class Sites:
         """The sites' x, less those within rounding of the last one kept."""
         return distinct_values(self.rows.x)
 
-    @property
-    def has_near_ties(self) -> bool:
-        return len(self.distinct) < len(self.rows.x)
+    @functools.cached_property
+    def near_tie_reach(self) -> float:
+        """Beyond this radius, a window with a near-tie has distinct x to spare for any degree."""
+        x, distinct, spare = self.rows.x, self.distinct, BASIS + 1
+        if len(distinct) == len(x):
+            return 0.0
+        tied = np.flatnonzero(np.diff(x.searchsorted(distinct), append=len(x)) > 1)
+        padded = np.pad(distinct, spare, constant_values=(-np.inf, np.inf))
+        with np.errstate(over="ignore"):
+            reach = np.maximum(
+                padded[tied + 2 * spare] - distinct[tied], distinct[tied] - padded[tied]
+            )
+        return 2 * float(reach.max())
 
     @functools.cached_property
     def starts(self) -> Indices:

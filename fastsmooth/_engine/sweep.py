@@ -49,6 +49,9 @@ from fastsmooth._engine.windows import (
 )
 
 _FARTHEST = 9  # the |t| beyond which a Gaussian has no weight to speak of
+# A Gaussian cell with more rows in reach for each point is left to the careful method when scoring,
+# which nearly always builds its tree anyway.
+_ROWS_PER_POINT = 4000
 _BOTH_TOTALS = 2 * TOTALS_SIZE  # of a kernel's two pieces
 _ALL_TOTALS = 2 * _BOTH_TOTALS  # and of its square's
 
@@ -138,6 +141,7 @@ def _sweep(
     notes, spare = scratch(NOTES_SIZE, np.float64), scratch(BLOCK, np.float64)
     anchor = centre = level = 0.0
     longest = cell_stop = first_row = 0
+    sparse, scoring = False, window.gaussian and target.first < target.last
     for first in range(0, len(points), BLOCK):
         some = points[first : first + BLOCK]
         block = Block(some, edges, slabs, notes, tables, plan, squared_plan, target)
@@ -150,9 +154,10 @@ def _sweep(
                 cell_stop = first_from(points, first + q + 1, len(points), cell_end)
                 first_row, cell = edges[0, q + 1], points[first + q : cell_stop]
                 anchor, centre, level = _open_cell(rows, cell, first_row, window.radius)
+                sparse = scoring and len(cell) * _ROWS_PER_POINT < edges[-1, q + 1] - first_row
             stop = min(cell_stop - first, size)
-            added = rows.x[first_row : edges[-1, stop]]
-            hopeless = len(added) <= target.degree and first + stop == cell_stop
+            added = rows.x[first_row : first_row if sparse else edges[-1, stop]]
+            hopeless = sparse or (len(added) <= target.degree and first + stop == cell_stop)
             for channel in range(channels(target)):
                 twin, own_totals = in_channel(block, channel), totals[channel * _BOTH_TOTALS :]
                 per_x, _, gaussian, counted, _, quartets = twin.plan

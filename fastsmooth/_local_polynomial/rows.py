@@ -22,7 +22,7 @@ def refit_rows(data: Data, chosen: Flags, h: float, form: Form, errors: OutFloat
     if not (chosen.any() or data.is_sorted):  # the cells gave every leverage, so none is needed
         return
     (sites, ordered), window = data.in_order(), form.window(h)
-    if sites.has_near_ties:
+    if window.radius <= sites.near_tie_reach:
         chosen, needed = chosen.copy(), may_hold_degree(sites, ordered.x, window, form.degree)
         chosen[ordered.places(len(chosen))] |= needed
     if len(rows := chosen.nonzero()[0]):
