@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastsmooth._engine.compiled import Indices
 from fastsmooth._engine.sort import spread_picks
 from fastsmooth._engine.spacing import kth_distances, sum_bends
 from fastsmooth._engine.ties import may_have_ties
@@ -19,13 +20,17 @@ def half_difference(a: Any, b: Any) -> Any:
     return a / 2 - b / 2
 
 
+def _picks(n: int) -> Indices:
+    return np.arange(n) if n <= _SAMPLED else spread_picks(n, _SAMPLED)
+
+
 class Spacing:
     """How the distinct x are spread. With only one, its own size stands in for every length."""
 
     def __init__(self, data: Data) -> None:
         self._x = x = data.in_order()[0].distinct
         self.count = m = len(x)
-        picks = np.arange(m - 1) if m <= _SAMPLED else spread_picks(m - 1, _SAMPLED)
+        picks = _picks(m - 1)
         self._half_gaps = half_difference(x[picks + 1], x[picks])
         size = abs(x.item(0)) or 1.0
         self.median_gap = 2 * float(np.median(self._half_gaps)) if m > 1 else size
@@ -53,8 +58,7 @@ def repeated_rows(data: Data) -> int:
     x, y, _ = sites.members
     if len(sites.rows.x) == len(x):
         return 0
-    starts = sites.starts[:-1]
-    sizes = np.diff(sites.starts)
+    starts, sizes = sites.starts[:-1], np.diff(sites.starts)
     mixed = np.minimum.reduceat(y, starts) < np.maximum.reduceat(y, starts)
     copies = int(np.gcd.reduce(sizes[mixed]))
     for start, size in zip(starts[mixed], sizes[mixed], strict=True):
@@ -76,8 +80,6 @@ def negligible_residual(data: Data) -> float:
     """The size, in scaled units, below which a fit is as good as perfect. No one y decides it."""
     checked = data.check()
     y = data.rows.y if checked.usable is None else data.rows.y[checked.usable]
-    sample = (
-        np.sort(y if len(y) <= _SAMPLED else y[spread_picks(len(y), _SAMPLED)]) * checked.y_scale
-    )
+    sample = np.sort(y[_picks(len(y))]) * checked.y_scale
     low, high = sample.item(len(sample) // 20), sample.item(-1 - len(sample) // 20)
     return _OF_SIZE * max(-low, high) + _OF_SPREAD * (high - low)

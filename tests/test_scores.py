@@ -158,6 +158,12 @@ def test_a_search_shares_its_widened_rows(kernel):
     assert chosen.scores == pytest.approx(alone, rel=1e-9)
 
 
+def test_a_bandwidth_within_rounding_of_the_floors_counts_each_row_once():
+    x, y, h = np.linspace(0, 1, 8001), BIG_NOISE[:8001], 0.0625 * (1 - 1e-13)
+    chosen = fs.LocalPolynomial(min_neighbors=1001).select(x, y, [h])
+    assert chosen.df == pytest.approx([fs.LocalPolynomial(h, min_neighbors=1001).fit(x, y).df])
+
+
 def test_an_offset_in_y_leaves_the_scores(kernel):
     smoother = fs.LocalPolynomial(0.1, kernel=kernel)
     assert scores(smoother.fit(X, 1e9 + NOISE)) == pytest.approx(

@@ -78,13 +78,13 @@ class LocalPolynomial(Smoother):
         *,
         bridge_gaps: bool = False,
     ) -> None:
+        if min_neighbors is not None:
+            min_neighbors = as_count(min_neighbors, "min_neighbors")
         vars(self).update(
             h=None if h is None else as_bandwidth(h),
             degree=as_degree(degree),
             kernel=as_kernel(kernel).name,
-            min_neighbors=None
-            if min_neighbors is None
-            else as_count(min_neighbors, "min_neighbors"),
+            min_neighbors=min_neighbors,
             bridge_gaps=as_flag(bridge_gaps, "bridge_gaps"),
         )
 
@@ -145,6 +145,5 @@ class LocalPolynomial(Smoother):
         refit_rows(data, chosen, self._value, self._form, errors)
 
     def _matrix(self, data: Data, points: Floats) -> Any:
-        return (bridged_matrix if self.bridge_gaps else matrix)(
-            data, points, self._value, self._form
-        )
+        build = bridged_matrix if self.bridge_gaps else matrix
+        return build(data, points, self._value, self._form)

@@ -29,6 +29,7 @@ from fastsmooth.kernels import gaussian
 
 _ROWS_PER_CELL = 32  # at least, for a cell's proxies to be quicker to score than its rows
 _LEAST_CELLS, _MOST_CELLS = 1 << 6, 1 << 16  # of proxies; the most take 25 MB
+_ROUNDING = 1 + 1e-12  # of the bandwidth that the proxies were made for
 _MOST_APART = 1 / 16  # of the rows; sweeping more takes longer than giving all to the cells
 _MANY_ROWS, _MANY_BANDWIDTHS = 1 << 13, 16  # from which each thread takes whole bandwidths
 
@@ -63,7 +64,8 @@ class SharedScorer:
             return []
         if (self._press and len(data.rows.w)) or not checked.y_scale == data.weight_scale == 1:
             return []
-        floor = float(self._groups.floors.max()) if self._form.neighbors else 0.0
+        # Proxies hold every row, so they may serve no bandwidth at which one is widened.
+        floor = self._groups.floors.max().item() * _ROUNDING**2 if self._form.neighbors else 0.0
         low, high = checked.x.low, checked.x.high
         cells = cells_over(low, high, max(self._roughest, floor, (high - low) / (CELL * most)))
         rows = data.in_order()[0].members if data.is_sorted else data.rows
@@ -74,7 +76,7 @@ class SharedScorer:
         pyramid = self._pyramid
         while pyramid and 2 * pyramid[-1].least_h <= h and len(pyramid[-1].levels) > 1:
             pyramid.append(merge_pairs(pyramid[-1]))
-        fitting = [proxies for proxies in pyramid if proxies.least_h <= h * (1 + 1e-12)]
+        fitting = [proxies for proxies in pyramid if proxies.least_h <= h * _ROUNDING]
         return fitting[-1] if fitting else None
 
     def _finish(
@@ -93,9 +95,8 @@ class SharedScorer:
         """A widened row's fit does not depend on h, so a larger h has tallied some of them."""
         known = self._widened.setdefault(target, {math.inf: np.zeros(TALLY_SIZE)})
         larger, sites = min(other for other in known if other >= h), self._data.in_order()[0]
-        known[h] = known[larger] + tally_widened(
-            sites, self._groups, self._form.window(h), target, larger
-        )
+        between = tally_widened(sites, self._groups, self._form.window(h), target, larger)
+        known[h] = known[larger] + between
         return known[h]
 
     def __call__(self, values: Sequence[float], residual_df: bool = False) -> list[Totals]:
