@@ -43,7 +43,8 @@ class _Ladder:
 
     def __init__(self, data: Data, trials: Trials, scale: Scale) -> None:
         self._trials, self._sites = trials, len(data.in_order()[0].rows.x)
-        self._n, self._noise = data.count - trials.repeats, noise_squares(data)
+        self._n = data.count - trials.repeats
+        self._noise = noise_squares(data) if self._sites > _FEW_SITES else None
         per_octave = 4 if self._sites <= _FEW_SITES else 2 if self._sites <= _MANY_SITES else 1
         self._per_octave = per_octave
         octaves = math.log2(scale.smoothest) - math.log2(scale.roughest)
@@ -78,7 +79,7 @@ class _Ladder:
 
     def _hopeless_df(self, best: float) -> float:
         """The ν from which variance alone costs more than `best`, given the noise in the data."""
-        if self._sites <= _FEW_SITES:
+        if self._noise is None:
             return math.inf
         noise = self._trials.log_mean(self._noise, self._totals(self.tried[0]).weight)
         possible_gain = max(best - noise, 0) + _NOISE_MARGIN / math.sqrt(self._sites)

@@ -50,9 +50,7 @@ _WELL_INSIDE = 0.5 - 1e-9  # the |t| up to which `cell_of` is sure to round to t
 _BLOCK = 64  # rows whose cells are found together
 WINDOW_CELLS = math.ceil(8.1 / CELL) + 1  # cells that a window can reach on one side
 _MARGIN = WINDOW_CELLS + 3 * PANEL_CELLS  # beyond the sample, so that the ends can be given up
-_COARSEST = (
-    3e-3  # rounding of x, in h: near-ties this close leave a window too singular to be trusted
-)
+_COARSEST = 3e-3  # rounding of x, in h: near-ties this close make a window too singular to trust
 _FREE_CELLS = 1 << 14  # 3 MB, which any number of rows may use
 _MOST_CELLS = 1 << 18  # 36 MB of sums for each part of the rows
 _MOST_PART_ROWS = 1 << 20  # in one running sum; the transform's noise allows for their rounding

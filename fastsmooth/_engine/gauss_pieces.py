@@ -34,7 +34,7 @@ from fastsmooth._engine.tally import (
     clear_lanes,
     tally_span,
 )
-from fastsmooth._engine.threads import STREAM_ROWS, run, spans
+from fastsmooth._engine.threads import STREAM_ROWS, run, spans, stream_spans
 from fastsmooth._engine.vector_type import LANES, Columns, Vector
 
 _BLOCK = 64  # points whose cells are found together
@@ -98,16 +98,12 @@ def _evaluate(points: Floats, cells: Cells, pieces: Floats, values: OutFloats) -
     return bool(every(missing <= 0.0))
 
 
-def _long_spans(count: int) -> list[slice]:
-    return spans(count, max(STREAM_ROWS, count // 64))
-
-
 def evaluate(points: Floats, cells: Cells, pieces: Floats, values: OutFloats) -> bool:
     """The second pass, for one output. Returns whether every point got a value."""
     if len(points) <= STREAM_ROWS:
         return _evaluate(points, cells, pieces, values)
     return all(
-        run(lambda s: _evaluate(points[s], cells, pieces, values[s]), _long_spans(len(points)))
+        run(lambda s: _evaluate(points[s], cells, pieces, values[s]), stream_spans(len(points)))
     )
 
 
@@ -138,7 +134,7 @@ def tally_pieces(
     if len(apart) <= STREAM_ROWS:
         tally = np.zeros(TALLY_SIZE)
         return tally, None if _tally_pieces(groups, h, cells, pieces, tally, apart) else apart
-    parts = _long_spans(len(apart))
+    parts = stream_spans(len(apart))
     tallies = np.zeros((len(parts), TALLY_SIZE))
 
     def tally_part(k: int) -> bool:

@@ -30,8 +30,8 @@ from fastsmooth._engine.gauss_tables import (
     PANEL_CELLS,
     TOP_COEFFICIENT,
 )
-from fastsmooth._engine.power_sums import quartet, term_at
-from fastsmooth._engine.problem import EPS, LEVERAGE, VARIANCE, Rows, Target
+from fastsmooth._engine.power_sums import TERMS, quartet, term_at
+from fastsmooth._engine.problem import EPS, LEVERAGE, VARIANCE, Rows, Target, weight_of
 from fastsmooth._engine.simd import (
     accumulate,
     every,
@@ -102,8 +102,7 @@ def _sum_squares(rows: Rows, cells: Cells, levels: Floats, squares: OutFloats) -
             store(ts, i - start, offset_in(x, cell, cells))
         for i in range(start, stop):
             number = item(numbers, i - start)
-            square = (item(rows.y, i) - item(levels, number)) ** 2
-            square *= item(rows.w, i) if len(rows.w) else 1.0
+            square = (item(rows.y, i) - item(levels, number)) ** 2 * weight_of(rows, i)
             accumulate(squares, number * LANES, square * powers(item(ts, i - start)))
 
 
@@ -115,7 +114,7 @@ def _from_powers(sums: Floats, squares: Floats, levels: Floats, shares: OutFloat
             for k in range(LANES):
                 share, at = load(FROM_POWERS, k * LANES), cell * CELL_SIZE + term_at(k)
                 w += item(sums, at) * share
-                wy += item(sums, at + LANES // 2) * share
+                wy += item(sums, at + TERMS) * share
                 wyy += item(squares, cell * LANES + k) * share
             store(shares, cell * _SIZE + _W, w)
             store(shares, cell * _SIZE + _WY, wy)

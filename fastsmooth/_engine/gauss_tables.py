@@ -13,6 +13,7 @@ import functools
 import numpy as np
 
 from fastsmooth._engine.compiled import Floats, Table
+from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.vector_type import LANES
 
 CELL = 0.12  # narrow enough that degree 7 matches a Gaussian to 1e-14 across it
@@ -92,9 +93,7 @@ def squared_table() -> Floats:
     """[j, cell, k, node]: what Σ w K² u^j gets from a cell's Σ w t^k, with no grid between."""
     u = _cell_points(SQUARED_TAPS) - PANEL_NODES[:, None, None]
     terms = u ** np.arange(7)[:, None, None, None] * np.exp(-(u**2))
-    table = _power_coefficients(terms).transpose(0, 2, 3, 1).ravel()
-    table.setflags(write=False)
-    return table
+    return read_only(_power_coefficients(terms).transpose(0, 2, 3, 1).ravel())
 
 
 def _pieces_and_roughness() -> tuple[Table, Table]:
@@ -140,8 +139,6 @@ def _proxy_tables() -> tuple[Table, Table]:
 
 
 FROM_POWERS, FROM_HALVES = _proxy_tables()
-TOP_COEFFICIENT = (
-    np.cos((LANES - 1) * chebyshev_angles(LANES)) * 2 / LANES
-)  # of T_7, from the nodes
+TOP_COEFFICIENT = np.cos((LANES - 1) * chebyshev_angles(LANES)) * 2 / LANES  # of T_7, by node
 SPREAD, READ, NOISE_PER_WEIGHT = _spread(), _read(), _noise()
 PIECES, ROUGHNESS = _pieces_and_roughness()

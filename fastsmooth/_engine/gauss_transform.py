@@ -307,13 +307,13 @@ def _solve_panel(grid: Floats, g: int, cell: int, problem: _Problem, pieces: Out
             return False
         if not total(magnitude(load(values, 0)) + magnitude(load(values, LANES))) < _HUGE:
             return False
-        own, stride = pieces[(output - target.first) * LANES :], piece_stride(target)
+        own, stride = pieces[(output - target.first) * LANES :], _piece_stride(target)
         _set_pieces(values, level if adds_level(target, output) else 0.0, own, stride)
     return True
 
 
 @inlined
-def piece_stride(target: Target) -> int:
+def _piece_stride(target: Target) -> int:
     """Each cell has a polynomial for each output."""
     return (target.last - target.first + 1) * LANES
 
@@ -333,11 +333,8 @@ def transform(
 
     They are NaN where they are in doubt, and in at least `ends` cells at each end of all the cells.
     """
-    problem, cells, stride = (
-        _Problem(sums, levels, per_x, target, squared),
-        len(levels),
-        piece_stride(target),
-    )
+    problem = _Problem(sums, levels, per_x, target, squared)
+    cells, stride = len(levels), _piece_stride(target)
     count, grid = min(TILE, cells // PANEL_CELLS - first), scratch(_GRID_SIZE, np.float64)
     first_cell = first * PANEL_CELLS - HALO * GROUP_CELLS
     _spread(sums, levels, first_cell, count * PANEL_GROUPS + 2 * HALO, grid)

@@ -98,12 +98,13 @@ def estimate_singly(
 
 
 def errors_left_out(
-    sites: Sites, points: Floats, floors: Floats, window: Window, target: Target
+    sites: Sites, points: Floats, bandwidths: Floats, window: Window, target: Target
 ) -> OutFloats:
     """`leave_out` for any number of sites, with no tally."""
 
     def errors_in(span: slice) -> OutFloats:
-        return leave_out(sites, points[span], floors[span], window, target, np.zeros(TALLY_SIZE))
+        unused = np.zeros(TALLY_SIZE)
+        return leave_out(sites, points[span], bandwidths[span], window, target, unused)
 
     return np.concatenate(run(errors_in, spans(len(points), _CAREFUL_POINTS)))
 
@@ -121,8 +122,9 @@ def _tally_alike(sites: Sites, groups: Groups, window: Window, target: Target) -
         values.reshape(-1, len(x))[LEVERAGE, doubtful] = math.inf
     apart = np.zeros(len(x), np.bool_)
     if not tally_groups(groups, values, tally, apart):
-        floors = groups.floors[apart] if len(groups.floors) else ABSENT
-        leave_out(sites, x[apart], floors, window, target, tally)
+        x = x[apart]
+        bandwidths = groups.floors[apart] if len(groups.floors) else np.full(len(x), window.h)
+        leave_out(sites, x, bandwidths, window, target, tally)
     return tally
 
 
@@ -132,10 +134,10 @@ def tally_widened(
     """The tally of the groups whose floors are above the window's bandwidth, up to `ceiling`."""
     chosen = np.flatnonzero((window.h < groups.floors) & (groups.floors <= ceiling))
 
-    def tally_span(span: slice) -> OutFloats:
+    def tally_part(span: slice) -> OutFloats:
         return _tally_alike(sites, groups.part(chosen[span]), window, target)
 
-    return sum(run(tally_span, spans(len(chosen), _CAREFUL_POINTS)), np.zeros(TALLY_SIZE))
+    return sum(run(tally_part, spans(len(chosen), _CAREFUL_POINTS)), np.zeros(TALLY_SIZE))
 
 
 def _tally_task(sites: Sites, groups: Groups, window: Window, target: Target) -> OutFloats:

@@ -111,11 +111,15 @@ def may_hold_degree(sites: Sites, points: Floats, window: Window, degree: int) -
 
 
 def leave_out(
-    sites: Sites, points: Floats, floors: Floats, window: Window, target: Target, tally: OutFloats
+    sites: Sites,
+    points: Floats,
+    bandwidths: Floats,
+    window: Window,
+    target: Target,
+    tally: OutFloats,
 ) -> OutFloats:
     """Tally the heaviest row at each of these sorted sites. Returns its error when left out."""
     rows, n = sites.rows, len(points)
-    bandwidths = np.maximum(floors if len(floors) else np.zeros(n), window.h)
     edges, longest = own_edges(rows.x, points, bandwidths, window)
     problem = rows, sites.tree_for(longest), points, edges, window, target, bandwidths
     kept, lowered, errors = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n)

@@ -32,7 +32,7 @@ from fastsmooth._engine.simd import (
     smaller,
     store_indices,
 )
-from fastsmooth._engine.threads import LONG_ROWS, STREAM_ROWS, run, spans
+from fastsmooth._engine.threads import LONG_ROWS, run, spans, stream_spans
 from fastsmooth._engine.vector_type import LANES
 from fastsmooth._engine.windows import first_from
 
@@ -176,7 +176,7 @@ def _sort_few(rows: Rows, keep: Flags | None) -> Sorted:
 def _plan_deal(x: Floats, keep: Flags, count: int) -> tuple[Deal, list[int]]:
     """The deal into `count` buckets, and their bounds."""
     splitters = _choose_splitters(x, keep, count)
-    parts, buckets = spans(len(x), max(STREAM_ROWS, len(x) // 64)), np.empty(len(x), np.uint16)
+    parts, buckets = stream_spans(len(x)), np.empty(len(x), np.uint16)
     counts = np.zeros((len(parts), _LEFT_OUT + 1), np.int64)
 
     def classify_part(k: int) -> None:

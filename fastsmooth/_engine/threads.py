@@ -74,6 +74,11 @@ def spans(count: int, most: int) -> list[slice]:
     return [slice(count * i // parts, count * (i + 1) // parts) for i in range(parts)]
 
 
+def stream_spans(rows: int) -> list[slice]:
+    """Spans for a quick pass over the rows: each worth a thread, and about 64 at most."""
+    return spans(rows, max(STREAM_ROWS, rows // 64))
+
+
 def run(
     function: Callable[[Task], Result], tasks: Sequence[Task], long: bool = False
 ) -> list[Result]:

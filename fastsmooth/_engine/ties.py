@@ -1,4 +1,4 @@
-"""Whether any x is repeated, in half the time of a sort: deal into buckets, and hash each."""
+"""Whether any x is repeated, a quarter quicker than a sort: deal into buckets, and hash each."""
 
 import numpy as np
 

@@ -58,7 +58,8 @@ def bridge_values(
     if points is data.rows.x and data.check().usable is None:
         return
     which, ends, share = _crossings(data, points, h, form)
-    left, right = curve_at(data, ends, h, form)
+    sites, places = np.unique(ends, return_inverse=True)
+    left, right = curve_at(data, sites, h, form)[places.reshape(ends.shape)]
     with np.errstate(over="ignore", invalid="ignore"):
         if deriv == 0:
             out[which] = (1 - share) * left + share * right

@@ -38,6 +38,12 @@ class Form(NamedTuple):
         distances *= per_distance
         return read_only(distances)
 
+    def bandwidths(self, sites: Sites, points: Floats, h: float) -> Floats:
+        """At each sorted point: h, or its floor if that is higher."""
+        if not self.neighbors:
+            return np.full(len(points), h)
+        return np.maximum(self.floors(sites, points), h)
+
 
 def _in_units(data: Data, h: float, target: Target) -> tuple[Target, int]:
     """The target for sorted sites, and the power of two that its values are to be multiplied by."""
@@ -134,8 +140,6 @@ def _widen(
 
 def estimate(data: Data, points: Floats, h: float, form: Form, target: Target) -> OutFloats:
     """The target's value at each point; NaN where the point is missing or its window is empty."""
-    if form.neighbors:
-        data.keep_order()
     out = _at_one_bandwidth(data, points, form.window(h), target)
     if form.neighbors:
         _widen(data, points, h, form, target, out)

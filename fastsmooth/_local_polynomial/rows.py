@@ -7,7 +7,7 @@ import numpy as np
 from fastsmooth._engine.compiled import Flags, Floats, OutFloats
 from fastsmooth._engine.in_order import errors_left_out
 from fastsmooth._engine.left_out import may_hold_degree
-from fastsmooth._engine.problem import ABSENT, FIT, LEVERAGE, Target
+from fastsmooth._engine.problem import FIT, LEVERAGE, Target
 from fastsmooth._engine.smoother_rows import Layout, set_entries
 from fastsmooth._engine.sort import concatenated_ranges
 from fastsmooth._engine.threads import STREAM_ROWS
@@ -28,8 +28,8 @@ def refit_rows(data: Data, chosen: Flags, h: float, form: Form, errors: OutFloat
     if len(rows := chosen.nonzero()[0]):
         rows = rows[data.rows.x[rows].argsort()]
         x, target = data.rows.x[rows], Target(form.degree, 0, FIT, LEVERAGE)
-        floors = form.floors(sites, x) if form.neighbors else ABSENT
-        errors[rows] = errors_left_out(sites, x, floors, window, target) / data.check().y_scale
+        scaled = errors_left_out(sites, x, form.bandwidths(sites, x, h), window, target)
+        errors[rows] = scaled / data.check().y_scale
 
 
 def matrix(data: Data, points: Floats, h: float, form: Form) -> Any:
@@ -39,7 +39,7 @@ def matrix(data: Data, points: Floats, h: float, form: Form) -> Any:
     sites, ordered = data.in_order()
     order = points.argsort()[: np.count_nonzero(points == points)]
     x, window = points[order], form.window(h)
-    bandwidths = np.maximum(form.floors(sites, x), h) if form.neighbors else np.full(len(x), h)
+    bandwidths = form.bandwidths(sites, x, h)
     edges = own_edges(sites.rows.x, x, bandwidths, window)[0][:, 1:]
     firsts, stops = np.zeros((2, len(points)), np.int64)
     firsts[order], stops[order] = sites.starts[edges[0]], sites.starts[edges[2]]
