@@ -1,68 +1,167 @@
-"""The data that is timed, and the peers that fastsmooth is timed against."""
+"""The registry: what is timed, and against what. A new feature adds one entry to WORKLOADS.
 
-import numpy as np
-import r2py_kernsmooth
+Nothing here imports fastsmooth. A workload is handed the module, so that one entry times any commit
+and the naive reference too.
+"""
 
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 
-def _clusters(rng, n, count, width):
-    x = rng.random(count)[rng.integers(count, size=n)] + width * rng.normal(size=n)
-    return np.where(rng.random(n) < 0.01, rng.random(n), x)  # one row in a hundred straggles
+from benchmarks.designs import MILLION
+from benchmarks.peers import Binned, KernSmooth, statsmodels
 
+# Every workload is timed at each of these sizes on each of these designs.
+SIZES = 1000, MILLION
+USUAL_DESIGNS = "sorted", "uniform", "lognormal", "10 clusters"
 
-DESIGNS = {
-    "uniform": lambda rng, n: rng.random(n),
-    "sorted": lambda rng, n: np.sort(rng.random(n)),
-    "regular": lambda rng, n: np.linspace(0, 1, n),
-    "lognormal": lambda rng, n: rng.lognormal(sigma=2, size=n),
-    "Cauchy": lambda rng, n: rng.standard_cauchy(n),
-    "10 clusters": lambda rng, n: _clusters(rng, n, 10, 1e-6),
-    "1,000 clusters": lambda rng, n: _clusters(rng, n, 1000, 1e-9),
-    "5 values": lambda rng, n: rng.integers(5, size=n).astype(float),
-    "1,000 values": lambda rng, n: rng.integers(1000, size=n).astype(float),
-    "far outlier": lambda rng, n: np.append(rng.random(n - 1), 1e9),
-    "large offset": lambda rng, n: 1.7e9 + rng.random(n),
-}
-
-# For judging a choice of bandwidth, on x in [0, 1].
-UNIT_DESIGNS = {
-    "uniform": DESIGNS["uniform"],
-    "regular": DESIGNS["regular"],
-    "bell": lambda rng, n: rng.beta(4, 4, n),
-    "skewed": lambda rng, n: rng.beta(1, 4, n),
-}
-CURVES = {
-    "parabola": lambda x: 4 * (x - 0.5) ** 2,
-    "one wave": lambda x: np.sin(2 * np.pi * x),
-    "five waves": lambda x: np.sin(10 * np.pi * x),
-    "bump": lambda x: x + 2 * np.exp(-200 * (x - 0.5) ** 2),
-    "chirp": lambda x: 3 * np.sqrt(x * (1 - x)) * np.sin(2.1 * np.pi / (x + 0.25)),
-}
+# How an earlier commit refuses a name, an argument or a shape that came after it.
+NOT_YET_THERE = AttributeError, TypeError, ValueError
 
 
-def data(design, n):
-    """x, and a noisy curve over its range."""
-    rng = np.random.default_rng(n)
-    x = DESIGNS[design](rng, n)
-    return x, np.sin(9 * (x - x.min()) / np.ptp(x)) + rng.normal(size=n)
+@dataclass(frozen=True)
+class Workload:
+    call: Callable  # of the fastsmooth module and a Sample
+    peer: Callable | None = None  # of a Sample
+    peer_name: str = "KernSmooth"
+    has_reference: bool = False  # `call` also takes fastsmooth.reference as the module
+    targets: dict = field(default_factory=dict)  # (design, n): times the peer's speed
 
 
-def variants(x):
-    """The optional arguments that change the work."""
-    rng = np.random.default_rng(1)
+def _by_order(sorted_and_shuffled):
+    """Targets from {n: (on sorted x, on shuffled x)}."""
     return {
-        "plain": {},
-        "weights": {"weights": rng.lognormal(size=len(x))},
-        "at": {"at": rng.uniform(x.min(), x.max(), len(x))},
+        (design, n): target
+        for n, pair in sorted_and_shuffled.items()
+        for design, target in zip(("sorted", "uniform"), pair, strict=True)
     }
 
 
-def kernsmooth(x, y, h):
-    """The fastest peer: a binned fit on 401 grid points, interpolated back to every x."""
-    grid = r2py_kernsmooth.locpoly(x, y, degree=1, bandwidth=h)
-    return np.interp(x, grid["x"], grid["y"])
+def _function(call, peer=KernSmooth.fitted, **options):
+    """One that takes arrays, and has a namesake in the reference."""
+    return Workload(call, peer, has_reference=True, **options)
 
 
-def statsmodels(x, y, h):
-    from statsmodels.nonparametric.kernel_regression import KernelReg
+def _of_fit(part, peer):
+    """Each part is computed once, so it is timed on a new fit, with the copy that a fit makes."""
+    return Workload(lambda fs, d: part(fs.LocalPolynomial(d.h).fit(d.x, d.y), d), peer)
 
-    return KernelReg(y, x, "c", reg_type="ll", bw=[h], rng=0).fit()[0]
+
+def _on_one_thread(fs, d):
+    with fs.threads(1):
+        return fs.loclin(d.x, d.y, d.h)
+
+
+def _binned_gcv(d):
+    return Binned(d).gcv(d.h)
+
+
+# A name starts with the public name that it times. Rename an entry if its work changes, as asv
+# keeps its history by name.
+WORKLOADS = {
+    "loclin": _function(
+        lambda fs, d: fs.loclin(d.x, d.y, d.h),
+        targets=_by_order(
+            {100: (1, 1), 1000: (2, 2), 10**4: (2, 2), MILLION: (4, 12), 10 * MILLION: (4, 12)}
+        ),
+    ),
+    "loclin, epanechnikov": _function(
+        lambda fs, d: fs.loclin(d.x, d.y, d.h, kernel="epanechnikov"),
+        targets=_by_order({MILLION: (1, 3), 10 * MILLION: (1, 3)}),
+    ),
+    "loclin, tricube": _function(lambda fs, d: fs.loclin(d.x, d.y, d.h, kernel="tricube")),
+    "loclin, weights": _function(lambda fs, d: fs.loclin(d.x, d.y, d.h, weights=d.weights)),
+    "loclin, at": _function(
+        lambda fs, d: fs.loclin(d.x, d.y, d.h, at=d.at),
+        lambda d: KernSmooth.curve(d.x, d.y, d.h, d.at),
+    ),
+    "loclin, missing y": _function(
+        lambda fs, d: fs.loclin(d.x, d.y_with_holes, d.h), KernSmooth.with_holes
+    ),
+    "loclin, tied x": _function(
+        lambda fs, d: fs.loclin(d.rounded_x, d.y, d.h, kernel="epanechnikov"),
+        lambda d: KernSmooth.curve(d.rounded_x, d.y, d.h, d.rounded_x),
+    ),
+    "loclin, narrow": _function(lambda fs, d: fs.loclin(d.x, d.y, d.range / len(d.x)), peer=None),
+    "loclin, no h": Workload(lambda fs, d: fs.loclin(d.x, d.y), KernSmooth.automatic),
+    "nadaraya_watson": _function(
+        lambda fs, d: fs.nadaraya_watson(d.x, d.y, d.h), partial(KernSmooth.fitted, degree=0)
+    ),
+    "locpoly, cubic": _function(
+        lambda fs, d: fs.locpoly(d.x, d.y, d.h, degree=3), partial(KernSmooth.fitted, degree=3)
+    ),
+    "locpoly, slope": _function(
+        lambda fs, d: fs.locpoly(d.x, d.y, d.h, degree=2, deriv=1),
+        partial(KernSmooth.fitted, degree=2, drv=1),
+    ),
+    "leverage": _function(lambda fs, d: fs.leverage(d.x, d.h), KernSmooth.leverage),
+    "loocv": _function(lambda fs, d: fs.loocv(d.x, d.y, d.h), KernSmooth.loocv),
+    "gcv": _function(lambda fs, d: fs.gcv(d.x, d.y, d.h), _binned_gcv),
+    "select_bandwidth": Workload(lambda fs, d: fs.select_bandwidth(d.x, d.y), KernSmooth.plug_in),
+    "select_bandwidth, 100 given": Workload(
+        lambda fs, d: fs.select_bandwidth(d.x, d.y, d.grid), lambda d: Binned(d).scores(d.grid)
+    ),
+    "select_bandwidth, 10 epanechnikov": Workload(
+        lambda fs, d: fs.select_bandwidth(d.x, d.y, d.grid[::11], kernel="epanechnikov"),
+        lambda d: Binned(d).scores(d.grid[::11]),
+    ),
+    "threads, one": Workload(_on_one_thread, KernSmooth.fitted),
+    "LocalPolynomial.fit, min_neighbors": Workload(
+        lambda fs, d: fs.LocalPolynomial(d.h, min_neighbors=10).fit(d.x, d.y).fitted,
+        KernSmooth.fitted,
+    ),
+    "LocalPolynomial.fit, bridge_gaps": Workload(
+        lambda fs, d: fs.LocalPolynomial(d.h, bridge_gaps=True).fit(d.x, d.y).predict(d.at),
+        lambda d: KernSmooth.curve(d.x, d.y, d.h, d.at),
+    ),
+    "LocalPolynomial.select, df": Workload(
+        lambda fs, d: fs.LocalPolynomial().select(d.x, d.y, df=10).best,
+        lambda d: Binned(d).bandwidth_for(10),
+    ),
+    "LocalPolynomial.select, folds": Workload(
+        lambda fs, d: fs.LocalPolynomial().select(d.x, d.y, d.grid[33::33], folds=d.folds).scores,
+        lambda d: KernSmooth.folds(d, d.grid[33::33]),
+    ),
+    "Fit.fitted": _of_fit(lambda fit, d: fit.fitted, KernSmooth.fitted),
+    "Fit.residuals": _of_fit(lambda fit, d: fit.residuals, KernSmooth.residuals),
+    "Fit.leverage": _of_fit(lambda fit, d: fit.leverage, KernSmooth.leverage),
+    "Fit.loo_residuals": _of_fit(lambda fit, d: fit.loo_residuals, KernSmooth.loo_residuals),
+    "Fit.df": _of_fit(lambda fit, d: fit.df, lambda d: Binned(d).df(d.h)),
+    "Fit.mse": _of_fit(lambda fit, d: fit.mse, lambda d: Binned(d).mse(d.h)),
+    "Fit.loocv": _of_fit(lambda fit, d: fit.loocv, KernSmooth.loocv),
+    "Fit.gcv": _of_fit(lambda fit, d: fit.gcv, _binned_gcv),
+    "Fit.aicc": _of_fit(lambda fit, d: fit.aicc, _binned_gcv),
+    "Fit.cp": _of_fit(lambda fit, d: fit.cp(1.0), _binned_gcv),
+    "Fit.sigma2": _of_fit(lambda fit, d: fit.sigma2, lambda d: Binned(d).sigma2(d.h)),
+    "Fit.predict, 400 points": _of_fit(
+        lambda fit, d: fit.predict(d.at[:400]),
+        lambda d: KernSmooth.curve(d.x, d.y, d.h, d.at[:400]),
+    ),
+    "Fit.refit": _of_fit(
+        lambda fit, d: fit.refit(type(fit.smoother)(2 * d.h)).fitted,
+        lambda d: KernSmooth.curve(d.x, d.y, 2 * d.h, d.x),
+    ),
+    "Fit.matrix, 5 points": _of_fit(lambda fit, d: fit.matrix(d.x[:5]), peer=None),
+}
+
+# Exact methods for the job of "loclin", whose time grows as n².
+EXACT_PEERS = {"statsmodels": statsmodels}
+
+
+def first_call(arguments, n):
+    """A whole program, for timing how long a new process takes to give its first result."""
+    return (
+        "import numpy as np, fastsmooth as fs\n"
+        f"x = np.random.default_rng(0).random({n})\n"
+        f"fs.loclin(x, x{arguments})\n"
+    )
+
+
+FIRST_CALLS = {
+    **{
+        f"{kernel}, n = {n:,}": first_call(f", 0.01, kernel={kernel!r}", n)
+        for kernel, n in itertools.product(("gaussian", "epanechnikov"), (100, *SIZES))
+    },
+    "no h, n = 1,000": first_call("", 1000),
+}

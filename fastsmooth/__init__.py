@@ -15,7 +15,7 @@ from fastsmooth._functions import (
 from fastsmooth._local_polynomial import LocalPolynomial
 from fastsmooth._selection import Selection
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Fit",
     "LocalPolynomial",

@@ -1,0 +1,184 @@
+"""Measurements with a yardstick of their own: worst cases, searches, memory and start-up."""
+
+import itertools
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numba
+import numpy as np
+
+import fastsmooth as fs
+from benchmarks.compare.pages import ROOT, duration, table
+from benchmarks.designs import CURVES, DESIGNS, MILLION, UNIT_DESIGNS, Sample
+from benchmarks.measure import cold, interleaved, peak_bytes, run_script, seconds
+from benchmarks.workloads import FIRST_CALLS, WORKLOADS
+
+_CRITERIA = "auto", "aicc", "loocv", "gcv", "cp"
+_KERNELS, _ORDERS = ("gaussian", "epanechnikov"), ("sorted", "uniform")
+
+
+def _workload(name, data):
+    return partial(WORKLOADS[name].call, fs, data)
+
+
+def _p():
+    """The call whose time is the unit P."""
+    return partial(WORKLOADS["loclin"].peer, Sample("uniform", MILLION))
+
+
+def _hard_cases(data, degree, kernels, fractions):
+    variants = {"plain": {}, "weights": {"weights": data.weights}, "at": {"at": data.at}}
+    return {
+        f"{kernel}, h = {fraction:g}, {variant}": partial(
+            fs.locpoly, data.x, data.y, fraction * data.range, degree=degree, kernel=kernel, **more
+        )
+        for (variant, more), kernel, fraction in itertools.product(
+            variants.items(), kernels, fractions
+        )
+    }
+
+
+def worst_cases():
+    """Time every case once, then the three slowest again beside the peer."""
+    peer = _p()
+
+    def worst(data, degree):
+        cases = _hard_cases(data, degree, fs.kernels.KERNELS, 10.0 ** np.arange(-6, 1))
+        slowest = sorted(cases, key=lambda name: seconds(cases[name]))[-3:]
+        p, *times = interleaved(peer, *map(cases.get, slowest), rounds=3)
+        return f"{max(times) / p:.1f} P", slowest[np.argmax(times)]
+
+    samples = ((design, Sample(design, MILLION)) for design in DESIGNS)
+    rows = ((design, *worst(data, 1), *worst(data, 3)) for design, data in samples)
+    return table(["design", "degree 1", "its slowest case", "degree 3", "its slowest case"], rows)
+
+
+def grids():
+    def row(kernel, data, yardstick, unit, target):
+        search = partial(fs.select_bandwidth, data.x, data.y, data.grid, kernel=kernel)
+        base, *times = interleaved(yardstick, *(partial(search, criterion=c) for c in _CRITERIA))
+        figures = (f"{duration(time)}, {time / base:.2f} {unit}" for time in times)
+        return kernel, f"{len(data.x):,}", *figures, f"{target} {unit}"
+
+    million, ten_million = Sample("uniform", MILLION), Sample("uniform", 10 * MILLION)
+    rows = [
+        row("gaussian", million, _p(), "P", 1),
+        row("gaussian", ten_million, _workload("loclin", ten_million), "fits", 4),
+        row("epanechnikov", million, _p(), "P", 15),
+    ]
+    return table(["kernel", "n", *_CRITERIA, "target"], rows)
+
+
+def automatic():
+    peer = _p()
+
+    def row(design):
+        p, ours = interleaved(peer, _workload("loclin, no h", Sample(design, MILLION)))
+        return design, duration(ours), f"{ours / p:.1f} P", "2 P" if design == "uniform" else "20 P"
+
+    return table(["design", "time", "in P", "target"], map(row, DESIGNS))
+
+
+def loops():
+    def ratio(kernel, data):
+        calls = (partial(f, data.x, data.y, data.h, kernel=kernel) for f in (fs.loclin, fs.loocv))
+        fit, score = interleaved(*calls, budget=1.0)
+        return f"{score / fit:.2f}"
+
+    sizes = [10**power for power in range(2, 7)]
+    rows = (
+        (kernel, design, *(ratio(kernel, Sample(design, n)) for n in sizes))
+        for kernel, design in itertools.product(_KERNELS, _ORDERS)
+    )
+    return table(["kernel", "x", *(f"n = {n:,}" for n in sizes)], rows)
+
+
+def _error_ratios(curve, design, seed):
+    """The squared errors of the selected h and of the automatic fit, over that of the best h."""
+    rng = np.random.default_rng(seed)
+    x = design(rng, 500)
+    truth = curve(x)
+    y = truth + 0.3 * rng.normal(size=len(x))
+    tried = fs.select_bandwidth(x, y), None, *np.geomspace(0.003, 0.5, 100)
+    errors = np.array([np.mean((fs.loclin(x, y, h) - truth) ** 2) for h in tried])
+    return errors[:2] / errors[2:].min()
+
+
+def quality():
+    def cell(curve, design):
+        ratios = np.median([_error_ratios(curve, design, seed) for seed in range(200)], axis=0)
+        return "{:.2f}, {:.2f}".format(*ratios)
+
+    rows = (
+        (name, *(cell(curve, design) for design in UNIT_DESIGNS.values()))
+        for name, curve in CURVES.items()
+    )
+    return table(["curve", *UNIT_DESIGNS], rows)
+
+
+def memory():
+    n = 10 * MILLION
+
+    def columns(call):
+        return peak_bytes(call) / (8 * n)
+
+    def row(name, design, target=""):
+        call = _workload(name, Sample(design, n))
+        call()
+        return f"{name}; {design}", f"{columns(call):.2f}", target
+
+    rows = [
+        row("loclin", "sorted", "1.2"),
+        row("loclin", "uniform", "1.2"),
+        row("loocv", "uniform"),
+        row("loclin, no h", "uniform"),
+    ]
+    hard = partial(_hard_cases, degree=3, kernels=("gaussian", "tricube"), fractions=(4e-5, 0.1, 1))
+    for call in hard(Sample("10 clusters", 10**5)).values():  # compile first
+        call()
+    peak, name = max(
+        (columns(call), f"worst: {name}; {design}")
+        for design in ("lognormal", "10 clusters", "5 values", "far outlier", "large offset")
+        for name, call in hard(Sample(design, n)).items()
+    )
+    return table(["call", "peak, in arrays of n", "target"], [*rows, (name, f"{peak:.2f}", "8")])
+
+
+_BASELINE = """
+import numba, numpy as np
+@numba.njit(cache=True)
+def first(x):
+    return x[0]
+first(np.ones(3))
+"""
+
+
+def start_up():
+    def row(name, script):
+        base, warm = interleaved(baseline, partial(run_script, script, ROOT), rounds=7)
+        first = seconds(partial(run_script, cold(script), ROOT))
+        return name, duration(warm), f"{warm / base:.2f}", duration(first), f"{first / base:.1f}"
+
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "baseline.py").write_text(_BASELINE)
+        baseline = partial(run_script, "import baseline", folder)
+        header = "call", "warm", "times the baseline", "very first", "times the baseline"
+        return table(header, itertools.starmap(row, FIRST_CALLS.items()))
+
+
+def thread_scaling():
+    counts = [count for count in (1, 2, 4, 8, 16) if count <= numba.config.NUMBA_NUM_THREADS]
+
+    def on_threads(count, call):
+        with fs.threads(count):
+            call()
+
+    def row(name, n, design):
+        call = _workload(name, Sample(design, n))
+        times = interleaved(*(partial(on_threads, count, call) for count in counts), rounds=9)
+        return name, f"{n:,}", design, *map(duration, times)
+
+    cases = itertools.product(("loclin", "loclin, epanechnikov"), (MILLION, 10 * MILLION), _ORDERS)
+    header = "workload", "n", "x", *(f"{count} thread{'s' * (count > 1)}" for count in counts)
+    return table(header, itertools.starmap(row, cases))

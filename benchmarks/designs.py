@@ -1,0 +1,77 @@
+"""The data that is timed."""
+
+import functools
+
+import numpy as np
+
+MILLION = 10**6
+
+
+def _clusters(rng, n, count, width):
+    x = rng.random(count)[rng.integers(count, size=n)] + width * rng.normal(size=n)
+    return np.where(rng.random(n) < 0.01, rng.random(n), x)  # one row in a hundred straggles
+
+
+DESIGNS = {
+    "uniform": lambda rng, n: rng.random(n),
+    "sorted": lambda rng, n: np.sort(rng.random(n)),
+    "regular": lambda rng, n: np.linspace(0, 1, n),
+    "lognormal": lambda rng, n: rng.lognormal(sigma=2, size=n),
+    "Cauchy": lambda rng, n: rng.standard_cauchy(n),
+    "10 clusters": lambda rng, n: _clusters(rng, n, 10, 1e-6),
+    "1,000 clusters": lambda rng, n: _clusters(rng, n, 1000, 1e-9),
+    "5 values": lambda rng, n: rng.integers(5, size=n).astype(float),
+    "1,000 values": lambda rng, n: rng.integers(1000, size=n).astype(float),
+    "far outlier": lambda rng, n: np.append(rng.random(n - 1), 1e9),
+    "large offset": lambda rng, n: 1.7e9 + rng.random(n),
+}
+
+# For judging a choice of bandwidth, on x in [0, 1].
+UNIT_DESIGNS = {
+    "uniform": DESIGNS["uniform"],
+    "regular": DESIGNS["regular"],
+    "bell": lambda rng, n: rng.beta(4, 4, n),
+    "skewed": lambda rng, n: rng.beta(1, 4, n),
+}
+CURVES = {
+    "parabola": lambda x: 4 * (x - 0.5) ** 2,
+    "one wave": lambda x: np.sin(2 * np.pi * x),
+    "five waves": lambda x: np.sin(10 * np.pi * x),
+    "bump": lambda x: x + 2 * np.exp(-200 * (x - 0.5) ** 2),
+    "chirp": lambda x: 3 * np.sqrt(x * (1 - x)) * np.sin(2.1 * np.pi / (x + 0.25)),
+}
+
+
+class Sample:
+    """A noisy curve over the range of x, and the other arguments that a call may take."""
+
+    def __init__(self, design, n):
+        rng = np.random.default_rng(n)
+        self.x = x = DESIGNS[design](rng, n)
+        self.range = float(np.ptp(x))
+        self.y = np.sin(9 * (x - x.min()) / self.range) + rng.normal(size=n)
+        self.h = 0.01 * self.range
+        self.grid = np.geomspace(0.001, 0.1, 100) * self.range
+
+    @functools.cached_property
+    def weights(self):
+        return np.random.default_rng(1).lognormal(size=len(self.x))
+
+    @functools.cached_property
+    def at(self):
+        return np.random.default_rng(2).uniform(self.x.min(), self.x.max(), len(self.x))
+
+    @functools.cached_property
+    def y_with_holes(self):
+        return np.where(np.random.default_rng(3).random(len(self.x)) < 0.05, np.nan, self.y)
+
+    @functools.cached_property
+    def rounded_x(self):
+        return np.round(self.x / self.range, 3) * self.range
+
+    @functools.cached_property
+    def folds(self):
+        return np.arange(len(self.x)) % 5
+
+
+sample = functools.lru_cache(maxsize=1)(Sample)

@@ -1,0 +1,104 @@
+"""The fastest way that we know to do each job with another library. Each takes a `Sample`."""
+
+import functools
+import importlib
+
+import numpy as np
+
+_library = functools.cache(importlib.import_module)
+
+
+class KernSmooth:
+    """A Gaussian fit to data binned on 401 points, with `np.interp` to read it anywhere else."""
+
+    @staticmethod
+    def _read(function, at, *columns, **options):
+        grid = getattr(_library("r2py_kernsmooth"), function)(*columns, **options)
+        return np.interp(at, grid["x"], grid["y"])
+
+    @classmethod
+    def curve(cls, x, y, h, at, degree=1, drv=0):
+        return cls._read("locpoly", at, x, y, bandwidth=h, degree=degree, drv=drv)
+
+    @classmethod
+    def fitted(cls, d, **options):
+        return cls.curve(d.x, d.y, d.h, d.x, **options)
+
+    @classmethod
+    def with_holes(cls, d):
+        known = ~np.isnan(d.y_with_holes)
+        return cls.curve(d.x[known], d.y_with_holes[known], d.h, d.x)
+
+    @classmethod
+    def residuals(cls, d):
+        return d.y - cls.fitted(d)
+
+    @classmethod
+    def leverage(cls, d):
+        return cls._read("sdiag", d.x, d.x, bandwidth=d.h)
+
+    @classmethod
+    def loo_residuals(cls, d):
+        return cls.residuals(d) / (1 - cls.leverage(d))
+
+    @classmethod
+    def loocv(cls, d):
+        return np.mean(cls.loo_residuals(d) ** 2)
+
+    @staticmethod
+    def plug_in(d):
+        """A formula for h, with no search."""
+        return _library("r2py_kernsmooth").dpill(d.x, d.y)
+
+    @classmethod
+    def automatic(cls, d):
+        return cls.curve(d.x, d.y, cls.plug_in(d), d.x)
+
+    @classmethod
+    def folds(cls, d, grid):
+        press = np.zeros(len(grid))
+        for held in (d.folds == fold for fold in np.unique(d.folds)):
+            others, x, y = (d.x[~held], d.y[~held]), d.x[held], d.y[held]
+            press += [np.sum((y - cls.curve(*others, h, x)) ** 2) for h in grid]
+        return press / len(d.x)
+
+
+class Binned:
+    """KernSmooth's scores from its bins alone, which is quicker than going back to the rows."""
+
+    def __init__(self, d):
+        self._library, self._ends = _library("r2py_kernsmooth"), (d.x.min(), d.x.max())
+        bins = self._library.rlbin(d.x, d.y, np.linspace(*self._ends, 401))
+        self._counts, self._sums = bins["xcounts"], bins["ycounts"]
+        self._n, self._squares, self._range = len(d.x), np.einsum("i,i", d.y, d.y), d.range
+
+    def _on_bins(self, function, h, *sums):
+        options = {"bandwidth": h, "degree": 1, "range_x": self._ends, "binned": True}
+        return function(self._counts, *sums, **options)["y"]
+
+    def df(self, h):
+        return self._counts @ self._on_bins(self._library.sdiag, h)
+
+    def mse(self, h):
+        fit = self._on_bins(self._library.locpoly, h, self._sums)
+        return (self._squares - 2 * self._sums @ fit + self._counts @ fit**2) / self._n
+
+    def gcv(self, h):
+        """The other criteria are as quick, given ν and the mse."""
+        return self.mse(h) / (1 - self.df(h) / self._n) ** 2
+
+    def sigma2(self, h):
+        spread = self._counts @ self._on_bins(self._library.sstdiag, h)
+        return self.mse(h) * self._n / (self._n - 2 * self.df(h) + spread)
+
+    def scores(self, grid):
+        return [self.gcv(h) for h in grid]
+
+    def bandwidth_for(self, df):
+        brentq = _library("scipy.optimize").brentq
+        return brentq(lambda h: self.df(h) - df, 0.01 * self._range, self._range, rtol=1e-7)
+
+
+def statsmodels(d):
+    regression = _library("statsmodels.nonparametric.kernel_regression").KernelReg
+    return regression(d.y, d.x, "c", reg_type="ll", bw=[d.h], rng=0).fit()[0]
