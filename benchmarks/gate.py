@@ -24,6 +24,7 @@ BASE_FILE = ROOT / "benchmarks" / "base"
 LIMIT = 1.5
 SUSPECT = 1.25  # the quick first look can be this far below the truth
 MOST_SUSPECTS = 12  # the worst are enough for a verdict, and this bounds the time
+_DOUBTFUL = 0.4  # more seconds for a case that differs, so that brief noise makes no suspect
 _TURN = 0.005  # seconds for which a quick call is repeated before the other commit has its turn
 
 
@@ -93,8 +94,13 @@ def comparison(base, head):
             except NOT_YET_THERE as error:
                 raise Missing(error) from None
             timers = [lambda s=side: s.submit(_take_turn, case).result() for side in (old, new)]
-            times = in_turns(*timers, rounds=rounds, budget=budget)
-            return statistics.median(times[:, 1] / times[:, 0])
+            ratios = []
+            for least in budget, _DOUBTFUL:
+                times = in_turns(*timers, rounds=rounds, budget=least)
+                ratios += [new_time / old_time for old_time, new_time in times]
+                if 1 / SUSPECT < statistics.median(ratios) < SUSPECT:
+                    break
+            return statistics.median(ratios)
 
         yield slowdown
 

@@ -59,12 +59,14 @@ def write(blocks):
     """Replace each block wherever a page has one of its name."""
     texts = {page: page.read_text("utf-8") for page in PAGES}
     for name, block in blocks.items():
-        place = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+        place = re.compile(rf"<!-- {name} -->.*?<!-- end -->", re.DOTALL)
         holders = [page for page in PAGES if place.search(texts[page])]
         if not holders:
             raise LookupError(f"no page has a block <!-- {name} -->")
         for page in holders:
-            texts[page] = f"\n{block}\n\n".join(place.split(texts[page]))
+            texts[page] = f"<!-- {name} -->\n\n{block}\n\n<!-- end -->".join(
+                place.split(texts[page])
+            )
             if isinstance(block, Picture):
                 block.figure.savefig(page.parent / block.file)
     for page, text in texts.items():
