@@ -102,3 +102,27 @@ class Binned:
 def statsmodels(d):
     regression = _library("statsmodels.nonparametric.kernel_regression").KernelReg
     return regression(d.y, d.x, "c", reg_type="ll", bw=[d.h], rng=0).fit()[0]
+
+
+def bincount(d, bins=100):
+    """By hand, which is ten times as fast as SciPy's `binned_statistic`."""
+    low, high = d.x.min(), d.x.max()
+    index = np.minimum(((d.x - low) * (bins / (high - low))).astype(np.intp), bins - 1)
+    return (np.bincount(index, d.y, bins) / np.bincount(index, None, bins))[index]
+
+
+def neighbors_regressor(d, k=50):
+    regressor = _library("sklearn.neighbors").KNeighborsRegressor(min(k, len(d.x)), n_jobs=-1)
+    return regressor.fit(d.x[:, None], d.y).predict(d.x[:, None])
+
+
+def fastlowess(d, span=0.05, iterations=0):
+    """With its defaults, which fit at some points and interpolate between them."""
+    return _library("fastlowess").Lowess(span, iterations=iterations).fit(d.x, d.y).y
+
+
+def lsq_spline(d, knots=30):
+    order = np.argsort(d.x)
+    x, picks = d.x[order], np.arange(knots + 2) * (len(d.x) - 1) // (knots + 1)
+    make = _library("scipy.interpolate").make_lsq_spline
+    return make(x, d.y[order], np.pad(x[picks], 3, "edge"), method="norm-eq")(d.x)

@@ -10,11 +10,20 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from benchmarks.designs import MILLION
-from benchmarks.peers import Binned, KernSmooth, statsmodels
+from benchmarks.peers import (
+    Binned,
+    KernSmooth,
+    bincount,
+    fastlowess,
+    lsq_spline,
+    neighbors_regressor,
+    statsmodels,
+)
 
 # Every workload is timed at each of these sizes on each of these designs.
 SIZES = 1000, MILLION
 USUAL_DESIGNS = "sorted", "uniform", "lognormal", "10 clusters"
+_USUAL = "uniform", MILLION
 
 # How an earlier commit refuses a name, an argument or a shape that came after it.
 NOT_YET_THERE = AttributeError, TypeError, ValueError
@@ -46,6 +55,16 @@ def _function(call, peer=KernSmooth.fitted, **options):
 def _of_fit(part, peer):
     """Each part is computed once, so it is timed on a new fit, with the copy that a fit makes."""
     return Workload(lambda fs, d: part(fs.LocalPolynomial(d.h).fit(d.x, d.y), d), peer)
+
+
+def _every_part(smoother):
+    """Of a fit by `smoother(fs)`. No peer offers them."""
+
+    def call(fs, d):
+        fit = smoother(fs).fit(d.x, d.y)
+        return fit.fitted[0], fit.leverage[0], fit.loo_residuals[0], fit.loocv, fit.sigma2
+
+    return Workload(call)
 
 
 def _on_one_thread(fs, d):
@@ -123,6 +142,44 @@ WORKLOADS = {
         lambda fs, d: fs.LocalPolynomial().select(d.x, d.y, d.grid[33::33], folds=d.folds).scores,
         lambda d: KernSmooth.folds(d, d.grid[33::33]),
     ),
+    "regressogram": _function(
+        lambda fs, d: fs.regressogram(d.x, d.y, 100),
+        bincount,
+        peer_name="np.bincount",
+        targets={_USUAL: 2},
+    ),
+    "knn": _function(
+        lambda fs, d: fs.knn(d.x, d.y, 50),
+        neighbors_regressor,
+        peer_name="scikit-learn",
+        targets={_USUAL: 100},
+    ),
+    "knn, a tenth of the rows": _function(lambda fs, d: fs.knn(d.x, d.y, len(d.x) // 10), None),
+    "lowess": _function(
+        lambda fs, d: fs.lowess(d.x, d.y, 0.05, iterations=0),
+        fastlowess,
+        peer_name="fastlowess",
+        targets={_USUAL: 2},
+    ),
+    "lowess, robust": _function(
+        lambda fs, d: fs.lowess(d.x, d.y, 0.05),
+        partial(fastlowess, iterations=3),
+        peer_name="fastlowess",
+        targets={_USUAL: 1},
+    ),
+    "spline": _function(
+        lambda fs, d: fs.spline(d.x, d.y, 30), lsq_spline, peer_name="SciPy", targets={_USUAL: 2}
+    ),
+    "Regressogram.fit": _every_part(lambda fs: fs.Regressogram(100)),
+    "NearestNeighbors.fit": _every_part(lambda fs: fs.NearestNeighbors(50)),
+    "Lowess.fit": _every_part(lambda fs: fs.Lowess(0.05, iterations=0)),
+    "Spline.fit": _every_part(lambda fs: fs.Spline(30)),
+    "Regressogram.select": Workload(lambda fs, d: fs.Regressogram().select(d.x, d.y).best),
+    "NearestNeighbors.select": Workload(lambda fs, d: fs.NearestNeighbors().select(d.x, d.y).best),
+    "Lowess.select, 3 given": Workload(
+        lambda fs, d: fs.Lowess(iterations=0).select(d.x, d.y, [0.03, 0.1, 0.3]).best
+    ),
+    "Spline.select": Workload(lambda fs, d: fs.Spline().select(d.x, d.y).best),
     "Fit.fitted": _of_fit(lambda fit, d: fit.fitted, KernSmooth.fitted),
     "Fit.residuals": _of_fit(lambda fit, d: fit.residuals, KernSmooth.residuals),
     "Fit.leverage": _of_fit(lambda fit, d: fit.leverage, KernSmooth.leverage),

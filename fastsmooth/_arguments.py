@@ -3,11 +3,12 @@
 import math
 import operator
 import reprlib
+from collections.abc import Callable, Sized
 from typing import Any
 
 import numpy as np
 
-from fastsmooth._arrays import as_column, real_floats
+from fastsmooth._arrays import as_column, as_floats, as_real_array, has_huge_integers, real_floats
 from fastsmooth._engine.sort import MOST_ROWS
 from fastsmooth.kernels import KERNELS, Kernel
 
@@ -71,29 +72,57 @@ def as_kernel(kernel: Any) -> Kernel:
     )
 
 
-def _as_order(value: Any, name: str, most: int, why: str = "") -> int:
+def as_whole(value: Any, name: str, least: int, most: int, why: str = "") -> int:
     try:
-        order = operator.index(value)
+        whole = operator.index(value)
     except TypeError:
-        order = None
-    if order is None or not 0 <= order <= most:
-        error = TypeError if order is None else ValueError
+        whole = None
+    if whole is None or not least <= whole <= most:
+        error = TypeError if whole is None else ValueError
         raise error(
-            f"{name} must be a whole number from 0 to {most}{why}, got {reprlib.repr(value)}"
+            f"{name} must be a whole number from {least} to {most}{why}, got {reprlib.repr(value)}"
         )
-    return order
+    return whole
+
+
+def as_size(value: Any, name: str, least: int, most: int, bytes_each: int = 0) -> int:
+    """A number of things, which may have been worked out as a float."""
+    number, why = _as_number(value, name, "whole"), ""
+    if most < number < math.inf and bytes_each:
+        why = f" (this many would take {number * bytes_each / 1e9:,.1f} GB)"
+    return as_whole(int(number) if number.is_integer() else value, name, least, most, why)
 
 
 def as_degree(degree: Any) -> int:
-    return _as_order(degree, "degree", 3)
+    return as_whole(degree, "degree", 0, 3)
 
 
-def as_deriv(deriv: Any, degree: int) -> int:
-    return _as_order(deriv, "deriv", degree, " (the degree; raise that for higher derivatives)")
+def as_deriv(
+    deriv: Any, degree: int, why: str = "the degree; raise that for higher derivatives"
+) -> int:
+    return as_whole(deriv, "deriv", 0, degree, f" ({why})")
 
 
 def as_count(count: Any, name: str) -> int:
-    return _as_order(count, name, MOST_ROWS)
+    return as_whole(count, name, 0, MOST_ROWS)
+
+
+def as_breaks(
+    value: Any, name: str, fewest: int, most: int, as_number: Callable[[Any, str], int]
+) -> int | tuple[float, ...]:
+    """How many there are to be, or their increasing places. Huge integers keep their digits."""
+    if not isinstance(value, Sized) or getattr(value, "shape", None) == ():
+        return as_number(value, name)
+    given = as_real_array(value, name)
+    places = as_column(as_floats(given, name), name)
+    if not fewest <= len(places) <= most:
+        raise ValueError(f"{name} must list from {fewest} to {most:,} places, got {len(places):,}")
+    exact = np.asarray(given).reshape(-1) if has_huge_integers(given, places) else places
+    if not (np.all(np.abs(places) <= LARGEST_H) and np.all(exact[1:] > exact[:-1])):
+        raise ValueError(
+            f"{name} must be finite and strictly increasing, got {reprlib.repr(places.tolist())}"
+        )
+    return tuple(exact.tolist())
 
 
 def as_flag(flag: Any, name: str) -> bool:

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastsmooth._arguments import as_variance
 from fastsmooth._engine.problem import read_only
-from fastsmooth._engine.tally import HIGH_LEVERAGE
 from fastsmooth._inputs import Data
 from fastsmooth._scores import Totals
 
@@ -32,13 +31,13 @@ class Fit:
     """
 
     def __init__(self, smoother: "Smoother", data: Data) -> None:
-        self._smoother, self._data = smoother, data
+        self._smoother, self._data, self._model = smoother, data, smoother._apply(data)
 
     def __repr__(self) -> str:
         return f"Fit({self.smoother!r}, n={self.n})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Fit, (self._smoother, self._data)
+        return type(self), (self._smoother, self._data)
 
     @property
     def smoother(self) -> "Smoother":
@@ -48,12 +47,12 @@ class Fit:
     @property
     def n(self) -> int:
         """The number of rows that take part."""
-        return self._data.count
+        return self._model.n
 
     def predict(self, at: ArrayLike | None = None, deriv: int = 0) -> Any:
         """The curve, or a derivative of it, at these points or else at every row's x."""
         points, shape = self._data.points(at)
-        values = self._smoother._predict(self._data, points, deriv)
+        values = self._model.predict(points, deriv)
         return values.reshape(shape) if shape else values.item()
 
     def refit(self, smoother: "Smoother") -> "Fit":
@@ -70,7 +69,7 @@ class Fit:
         It has a column for every row given. Without `at` it is the smoother matrix S. The row of a
         point where the curve is NaN has no entries.
         """
-        return self._smoother._matrix(self._data, self._data.points(at)[0])
+        return self._model.matrix(self._data.points(at)[0])
 
     @cached_property
     def fitted(self) -> NDArray[np.float64]:
@@ -86,20 +85,17 @@ class Fit:
     @cached_property
     def leverage(self) -> NDArray[np.float64]:
         """S_ii, the share that each row's y has in its own fitted value."""
-        return read_only(self._smoother._leverage(self._data))
+        return read_only(self._model.leverage())
 
     @cached_property
     def loo_residuals(self) -> NDArray[np.float64]:
         """y less the fit at its x without that row."""
-        high = self.leverage > HIGH_LEVERAGE  # where the shortcut cancels, or does not hold
-        with np.errstate(over="ignore"):
-            errors = self.residuals.reshape(-1) / np.where(high, 1, 1 - self.leverage)
-            self._smoother._refit_rows(self._data, high, errors)
-        return read_only(errors.reshape(self.fitted.shape))
+        errors = self._model.loo_residuals(self)
+        return read_only(errors.reshape(self._data.points(None)[1]))
 
     @cached_property
     def _totals(self) -> Totals:
-        return self._smoother._totals(self._data)
+        return self._model.totals()
 
     @property
     def df(self) -> float:
@@ -129,7 +125,7 @@ class Fit:
     @cached_property
     def sigma2(self) -> float:
         """The variance of a row of weight 1, as the residuals estimate it. NaN if S = I."""
-        return self._smoother._totals(self._data, residual_df=True).sigma2
+        return self._model.totals(residual_df=True, press=False).sigma2
 
     def cp(self, sigma2: float) -> float:
         """Mallows' Cp for this noise variance: mse + 2ν·sigma2/Σw."""

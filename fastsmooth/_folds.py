@@ -53,7 +53,8 @@ def fold_scorer(smoother: "Smoother", data: Data, numbers: Indices, plain: Score
             others = Data(all_x[~held], all_y[~held], all_w[~held] if len(all_w) else None)
             others.keep_order()
             for k, value in enumerate(values):
-                predicted = smoother._with(value)._predict(others, x, 0)
+                within = smoother._from_smoothness(smoother._smoothness(value), others)
+                predicted = smoother._with(within)._apply(others).predict(x, 0)
                 if (empty := np.isnan(predicted)).any():
                     means = np.empty(np.count_nonzero(empty))
                     set_nearest_means(others.in_order()[0].rows, x[empty], means)

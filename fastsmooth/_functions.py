@@ -7,8 +7,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastsmooth._arguments import as_bandwidth
 from fastsmooth._inputs import Data
-from fastsmooth._local_polynomial import LocalPolynomial
 from fastsmooth._selection import Selection, select
+from fastsmooth._smoothers.local_polynomial import LocalPolynomial
+from fastsmooth._smoothers.lowess import Lowess
+from fastsmooth._smoothers.neighbors import NearestNeighbors
+from fastsmooth._smoothers.regressogram import Regressogram
+from fastsmooth._smoothers.spline import Spline
 from fastsmooth.kernels import Kernel
 
 
@@ -103,6 +107,93 @@ def nadaraya_watson(
     return locpoly(x, y, h, degree=0, at=at, kernel=kernel, weights=weights)
 
 
+def regressogram(
+    x: ArrayLike,
+    y: ArrayLike,
+    bins: int | ArrayLike | None = None,
+    *,
+    at: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+) -> Any:
+    """The weighted mean of y in each point's bin; NaN in an empty bin, or outside the edges.
+
+    `bins` is as in `Regressogram`. The other arguments and the result are as in `locpoly`.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.regressogram([0, 1, 5, 6], [1, 2, 7, 9], 2)
+    array([1.5, 1.5, 8. , 8. ])
+    """
+    return Regressogram(bins)._fit(Data(x, y, weights)).predict(at)
+
+
+def knn(
+    x: ArrayLike,
+    y: ArrayLike,
+    k: int | None = None,
+    *,
+    at: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+) -> Any:
+    """The weighted mean of y over the k rows nearest each point.
+
+    `k` is as in `NearestNeighbors`. The other arguments and the result are as in `locpoly`.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.knn([1, 2, 3, 5], [0, 4, 8, 2], 2, at=4.5)
+    5.0
+    """
+    return NearestNeighbors(k)._fit(Data(x, y, weights)).predict(at)
+
+
+def lowess(
+    x: ArrayLike,
+    y: ArrayLike,
+    span: float | None = 2 / 3,
+    *,
+    degree: int = 1,
+    iterations: int = 3,
+    at: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+) -> Any:
+    """A local polynomial over the nearest share `span` of the rows, which resists outliers in y.
+
+    `span`, `degree` and `iterations` are as in `Lowess`. The other arguments and the result are as
+    in `locpoly`.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.lowess([4, 0, 2, 1, 3], [9, 1, 5, 3, 7], 1).round(9)
+    array([9., 1., 5., 3., 7.])
+    """
+    return Lowess(span, degree, iterations)._fit(Data(x, y, weights)).predict(at)
+
+
+def spline(
+    x: ArrayLike,
+    y: ArrayLike,
+    knots: int | ArrayLike | None = None,
+    *,
+    at: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+) -> Any:
+    """The weighted least-squares cubic spline; NaN outside the range of x.
+
+    `knots` is as in `Spline`. The other arguments and the result are as in `locpoly`.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.spline([0, 1, 2, 3, 4], [0, 1, 8, 27, 64], 1, at=[1.5, 5]).round(9)
+    array([3.375,   nan])
+    """
+    return Spline(knots)._fit(Data(x, y, weights)).predict(at)
+
+
 def leverage(
     x: ArrayLike,
     h: float,
@@ -123,7 +214,7 @@ def leverage(
     array([0.5  , 0.333, 0.5  , 1.   ])
     """
     smoother = LocalPolynomial(as_bandwidth(h), degree, kernel)
-    return smoother._leverage(Data(x, x, weights))  # any y with no new holes will do
+    return smoother._apply(Data(x, x, weights)).leverage()  # any y with no new holes will do
 
 
 def loocv(
@@ -146,7 +237,9 @@ def loocv(
     >>> round(fs.loocv([1, 2, 3, 4], [0, 3, 0, 6], 2.0, degree=0, kernel="boxcar"), 6)
     18.5625
     """
-    return LocalPolynomial(as_bandwidth(h), degree, kernel)._totals(Data(x, y, weights)).loocv
+    return (
+        LocalPolynomial(as_bandwidth(h), degree, kernel)._apply(Data(x, y, weights)).totals().loocv
+    )
 
 
 def gcv(
@@ -159,7 +252,7 @@ def gcv(
     weights: ArrayLike | None = None,
 ) -> float:
     """Generalised cross-validation, mse/(1 − ν/n)². The arguments are those of `locpoly`."""
-    return LocalPolynomial(as_bandwidth(h), degree, kernel)._totals(Data(x, y, weights)).gcv
+    return LocalPolynomial(as_bandwidth(h), degree, kernel)._apply(Data(x, y, weights)).totals().gcv
 
 
 class SelectedBandwidth(Selection, float):

@@ -17,7 +17,7 @@ from fastsmooth._arrays import (
 )
 from fastsmooth._engine.compiled import Flags, Floats
 from fastsmooth._engine.ordering import Points, order_rows
-from fastsmooth._engine.problem import ABSENT, Rows, read_only
+from fastsmooth._engine.problem import ABSENT, Rows, part_of, read_only
 from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.survey import Survey, survey
 
@@ -72,10 +72,10 @@ class Data:
             raise ValueError("x must have at least one row, got none")
         response = floats if y is x else real_floats(y, "y")
         w = ABSENT if weights is None else as_column(real_floats(weights, "weights"), "weights", n)
-        self.rows, self._origin = Rows(column, as_column(response, "y", n), w), 0.0
+        self.rows, self.origin = Rows(column, as_column(response, "y", n), w), 0.0
         if has_huge_integers(given, floats):
-            self._origin = integer_origin(np.asarray(given).reshape(-1)[self._usable()])
-            self.rows = self.rows._replace(x=as_floats(given, "x", self._origin).reshape(-1))
+            self.origin = integer_origin(np.asarray(given).reshape(-1)[self._usable()])
+            self.rows = self.rows._replace(x=as_floats(given, "x", self.origin).reshape(-1))
         self._y_columns = response.shape[1:]
         self.weight_scale, self._weight_holes = (
             (1.0, False) if weights is None else _check_weights(w)
@@ -102,11 +102,17 @@ class Data:
         """Where to estimate, with NaN for a missing point, and the shape that the result has."""
         if at is None:
             return self.rows.x, self.rows.x.shape + self._y_columns
-        given = real_floats(at, "at", self._origin)
+        given = real_floats(at, "at", self.origin)
         points = as_column(given if given.ndim else given.reshape(1), "at")
         if len(points):
             _finite_survey(points, "at")
         return points, given.shape[:1] + self._y_columns
+
+    def from_origin(self, breaks: int | tuple[float, ...]) -> int | tuple[float, ...]:
+        """A count as it is, or places measured as x is."""
+        if isinstance(breaks, int):
+            return breaks
+        return tuple(real_floats(np.array(breaks, object), "places", self.origin).tolist())
 
     def _usable(self) -> Flags:
         x, y, w = self.rows
@@ -146,6 +152,13 @@ class Data:
     def needs_no_scaling(self) -> bool:
         """Whether w·y may be summed as it comes, by a method that notices overflow only."""
         return not len(self.rows.w) or self.weight_scale == self.check().y_scale == 1
+
+    def scaled_rows(self, kept: Flags | None) -> Rows:
+        """The kept rows or all, in the order given and in the units of `in_order`."""
+        x, y, w = self.rows if kept is None else (part_of(column, kept) for column in self.rows)
+        y_scale, w_scale = self.check().y_scale, self.weight_scale
+        y = y if y_scale == 1 else read_only(y * y_scale)
+        return Rows(x, y, w if w_scale == 1 else read_only(w * w_scale))
 
     def keep_order(self) -> None:
         """From now on, sort all the rows if any need it, and only once."""

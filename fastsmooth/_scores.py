@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+from fastsmooth._engine.compiled import Floats
+
 _ROUNDING = 1e-12  # of ν, relative to n: a pole is not to be missed by that much
 
 
@@ -18,6 +20,17 @@ class Totals(NamedTuple):
     residual_df: float  # n − 2ν + Σ_i w_i Σ_j S_ij²/w_j; NaN unless it was asked for
     y_unit: float = 1.0
     w_unit: float = 1.0
+
+    @classmethod
+    def from_tally(
+        cls, tally: Floats, n: int, with_variances: bool, y_scale: float, w_scale: float
+    ) -> "Totals":
+        weight, rss, press, trace, variances, apart, apart_spare, apart_df = tally.tolist()
+        df, spare = trace + (apart - apart_spare), (n - apart - trace) + apart_spare
+        residual_df = (n - apart - 2 * trace + variances) + apart_df if with_variances else math.nan
+        return cls(
+            n, weight or math.nan, rss, press, df, spare, residual_df, 1 / y_scale, 1 / w_scale
+        )
 
     @property
     def mse(self) -> float:

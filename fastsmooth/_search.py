@@ -21,7 +21,7 @@ _PARABOLAS = 8  # steps of a refinement, after which golden sections make sure t
 _GOLDEN = 0.382
 _MOST_REFINED = 3  # local minima
 _NEGLIGIBLE_DF = 0.01  # a gain no greater than the penalty for this is not looked for
-_FEW_SITES, _MANY_SITES = 10_000, 100_000  # the score is more ragged, and cheaper, with fewer
+FEW_SITES, _MANY_SITES = 10_000, 100_000  # the score is more ragged, and cheaper, with fewer
 # With no bias the risk is ln σ² + cν/n, where c is 0.7 for kernels and 1 for projections.
 _COST_OF_DF = 0.6
 _NOISE_MARGIN = 2.0  # over √sites: with the rung beyond, three standard errors of the estimated σ²
@@ -30,28 +30,37 @@ _DF_STEPS = 8  # that double in length, from a factor of 4, while looking for th
 
 
 class Scale(NamedTuple):
-    """The values worth searching, one to start from, and the `limits` on what is valid."""
+    """The smoothnesses worth searching, one to start from, and the `limits` on what is valid."""
 
     roughest: float
     typical: float
     smoothest: float
     limits: tuple[float, float]
+    whole: bool = False  # the parameter is a count
+    ragged: bool = False  # and one count can fit far better than those beside it
+
+
+def hopeless_df(data: Data, trials: Trials, noise: float, best: float) -> float:
+    """The ν from which variance alone costs more than `best`, given the `noise` in the data."""
+    weight, sites = next(iter(trials.totals.values())).weight, len(data.in_order()[0].rows.x)
+    possible_gain = max(best - trials.log_mean(noise, weight), 0) + _NOISE_MARGIN / math.sqrt(sites)
+    return possible_gain * (data.count - trials.repeats) / _COST_OF_DF
 
 
 class _Ladder:
     """Rungs are numbered from the roughest. −1 and len(rungs) stand for its ends."""
 
     def __init__(self, data: Data, trials: Trials, scale: Scale) -> None:
-        self._trials, self._sites = trials, len(data.in_order()[0].rows.x)
+        self._data, self._trials, self._sites = data, trials, len(data.in_order()[0].rows.x)
         self._n = data.count - trials.repeats
-        self._noise = noise_squares(data) if self._sites > _FEW_SITES else None
-        per_octave = 4 if self._sites <= _FEW_SITES else 2 if self._sites <= _MANY_SITES else 1
+        self._noise = noise_squares(data) if self._sites > FEW_SITES else None
+        per_octave = 4 if self._sites <= FEW_SITES else 2 if self._sites <= _MANY_SITES else 1
         self._per_octave = per_octave
         octaves = math.log2(scale.smoothest) - math.log2(scale.roughest)
         size = math.ceil(per_octave * octaves - 1e-6) + 1
         self.rungs: list[float] = np.geomspace(scale.roughest, scale.smoothest, size).tolist()
         typical = min(int(np.searchsorted(self.rungs, scale.typical * (1 - 1e-9))), size - 1)
-        stride = 2 * per_octave if self._sites <= _FEW_SITES else size
+        stride = 2 * per_octave if self._sites <= FEW_SITES else size
         self.first = range(typical % stride, size, stride)
         self.tried: list[int] = []
 
@@ -78,12 +87,9 @@ class _Ladder:
         return self._log_mse(rough) + min(2 * (self._totals(smooth).df + 1) / self._n, *penalties)
 
     def _hopeless_df(self, best: float) -> float:
-        """The ν from which variance alone costs more than `best`, given the noise in the data."""
         if self._noise is None:
             return math.inf
-        noise = self._trials.log_mean(self._noise, self._totals(self.tried[0]).weight)
-        possible_gain = max(best - noise, 0) + _NOISE_MARGIN / math.sqrt(self._sites)
-        return possible_gain * self._n / _COST_OF_DF
+        return hopeless_df(self._data, self._trials, self._noise, best)
 
     def _is_promising(self, rough: int, smooth: int, best: float) -> bool:
         """Whether the risk may be below `best` between two tried rungs, or one and an end."""
@@ -171,13 +177,13 @@ def minimise(data: Data, trials: Trials, scale: Scale) -> None:
 
 
 def match_df(trials: Trials, scale: Scale, df: float) -> None:
-    """Try the values that it takes to find one with these degrees of freedom."""
+    """Try the values that it takes to find the one nearest these degrees of freedom."""
     from scipy.optimize import brentq
 
     def excess(log_value: float) -> float:
         value = min(max(math.exp(min(log_value, 700)), scale.limits[0]), scale.limits[1])
         trials.add([value])
-        ratio = math.log(trials.totals[value].df / df)
+        ratio = math.log(trials.totals[trials.nearest_valid(value)].df / df)
         return ratio if abs(ratio) > _DF_TOLERANCE else 0.0
 
     here = math.log(scale.typical)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastsmooth._arguments import as_grid, as_positive
+from fastsmooth._count_search import minimise_count
 from fastsmooth._folds import fold_numbers, fold_scorer
 from fastsmooth._inputs import Data
 from fastsmooth._search import match_df, minimise
@@ -14,6 +15,8 @@ from fastsmooth._trials import CRITERIA, Trials
 
 if TYPE_CHECKING:
     from fastsmooth._smoother import Smoother
+
+_DF_ROUNDING = 1e-9
 
 
 class Selection:
@@ -33,12 +36,13 @@ class Selection:
     """
 
     def __init__(
-        self, smoother: "Smoother", criterion: str, grid: list[float], trials: Trials
+        self, smoother: "Smoother", criterion: str, grid: list[Any], trials: Trials
     ) -> None:
-        self.best: float = smoother._value
+        self.best: Any = smoother._value
         self.smoother, self.criterion, self.grid = smoother, criterion, np.array(grid)
-        self.scores = np.array([trials.score(value) for value in grid])
-        self.df = np.array([trials.totals[value].df for value in grid])
+        tried = [*map(smoother._smoothness, grid)]
+        self.scores = np.array([trials.score(value) for value in tried])
+        self.df = np.array([trials.totals[value].df for value in tried])
 
     def __repr__(self) -> str:
         return f"Selection({self.smoother!r}, criterion={self.criterion!r}, tried={len(self.grid)})"
@@ -56,23 +60,28 @@ def _check_options(criterion: Any, df: Any, folds: Any) -> None:
 
 
 def _new_trials(
-    smoother: "Smoother", data: Data, roughest: float, criterion: str, folds: Any
+    smoother: "Smoother", data: Data, roughest: Any, criterion: str, folds: Any
 ) -> Trials:
     if folds is None:
-        return Trials(data, smoother._scorer(data, roughest, criterion == "loocv"), criterion)
+        return Trials(
+            smoother, data, smoother._scorer(data, roughest, criterion == "loocv"), criterion
+        )
     numbers = fold_numbers(folds, data)
     if numbers.max() + 1 == len(numbers):  # a row in each, which needs no refits
         return _new_trials(smoother, data, roughest, "loocv", None)
     plain = smoother._scorer(data, roughest, False)
-    return Trials(data, fold_scorer(smoother, data, numbers, plain), "loocv")
+    return Trials(smoother, data, fold_scorer(smoother, data, numbers, plain), "loocv")
 
 
-def _falls_short(grid: list[float], best: float, trials: Trials, df: float | None) -> bool:
+def _falls_short(best: float, trials: Trials, df: float | None) -> bool:
     """Whether a better value may lie beyond the grid."""
     if df is not None:
-        reached = [trials.totals[value].df for value in grid]
-        return not min(reached) <= df <= max(reached)
-    return min(grid) < max(grid) and best in (min(grid), max(grid))
+        reached = [totals.df for totals in trials.totals.values()]
+        return not min(reached) * (1 - _DF_ROUNDING) <= df <= max(reached) * (1 + _DF_ROUNDING)
+    ends = {min(trials.totals): best / 4, max(trials.totals): best * 4}
+    if len(ends) == 1 or best not in ends:
+        return False
+    return trials.nearest_valid(ends[best]) != trials.nearest_valid(best)
 
 
 def select(
@@ -89,18 +98,20 @@ def select(
     data.keep_order()
     if grid is None:
         scale = smoother._scale(data)
-        trials = _new_trials(smoother, data, scale.roughest, criterion, folds)
-        if df is None:
-            minimise(data, trials, scale)
-        else:
+        roughest = smoother._from_smoothness(scale.roughest, data)
+        trials = _new_trials(smoother, data, roughest, criterion, folds)
+        if df is not None:
             match_df(trials, scale, df)
-        tried = sorted(trials.totals)
+        else:
+            (minimise_count if scale.whole else minimise)(data, trials, scale)
+        tried = sorted(trials.parameters.values())
     else:
         tried = [smoother._as_parameter(value, "each value of grid") for value in as_grid(grid)]
-        trials = _new_trials(smoother, data, min(tried), criterion, folds)
-        trials.add(tried)
-    best = trials.best() if df is None else trials.nearest_in_df(df)
-    if grid is not None and _falls_short(tried, best, trials, df):
+        trials = _new_trials(smoother, data, min(tried, key=smoother._smoothness), criterion, folds)
+        trials.add_parameters(tried)
+    chosen = trials.best() if df is None else trials.nearest_in_df(df)
+    best = trials.parameters[chosen]
+    if grid is not None and _falls_short(chosen, trials, df):
         end = "smallest" if best == min(tried) else "largest"
         warnings.warn(
             f"the best {smoother._parameter} is the {end} of the grid, {best:g}; "

@@ -6,31 +6,19 @@ from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 
-from fastsmooth._engine.compiled import Flags, Floats, OutFloats
 from fastsmooth._fit import Fit
 from fastsmooth._inputs import Data
-from fastsmooth._scores import Totals
+from fastsmooth._model import Model
 from fastsmooth._search import Scale
 from fastsmooth._selection import Selection, select
 from fastsmooth._trials import Scorer
-
-_MOST_ENTRIES = 1 << 28  # of a smoother matrix: 3.2 GB
-_ENTRY_BYTES = 12
-
-
-def refuse_large_matrix(entries: float) -> None:
-    if entries > _MOST_ENTRIES:
-        gigabytes = entries * _ENTRY_BYTES / 1e9
-        raise ValueError(
-            f"the matrix may have at most {_MOST_ENTRIES:,} entries, but would have {entries:,.0f} "
-            f"and take {gigabytes:,.1f} GB; ask for fewer points at a time with at="
-        )
 
 
 class Smoother(ABC):
     """An immutable description of a linear smoother with one smoothing parameter."""
 
     _parameter: ClassVar[str]  # the name of the field that holds it
+    _fit_type: ClassVar[type[Fit]] = Fit
 
     def fit(self, x: ArrayLike, y: ArrayLike, *, weights: ArrayLike | None = None) -> Fit:
         """Apply the smoother to a copy of the data. A parameter left as None is chosen for it."""
@@ -55,11 +43,12 @@ class Smoother(ABC):
             The data, as in `fit`.
         grid
             The candidates. The default searches from the roughest that makes sense for these x to
-            the smoothest, and refines the best to 0.5%.
+            the smoothest, and refines the best.
         criterion
             "auto", "aicc", "loocv", "gcv" or "cp". "auto" is AICc with repeated rows counted once.
         df
-            Choose the parameter that gives these degrees of freedom, or the nearest in `grid`.
+            Choose the parameter, in `grid` if there is one, that comes nearest to these degrees of
+            freedom.
         folds
             A label for each row. The score is then the mean squared error of predicting the rows of
             each label from all the others.
@@ -75,16 +64,34 @@ class Smoother(ABC):
     def _value(self) -> Any:
         return getattr(self, self._parameter)
 
+    def _given(self) -> Any:
+        """The parameter, where it may not be left to choose."""
+        return self._as_parameter(None, self._parameter) if self._value is None else self._value
+
     def _with(self, value: Any) -> Self:
         return replace(self, **{self._parameter: value})  # type: ignore[type-var]
 
     def _fit(self, data: Data) -> Fit:
         """As `fit`, on data that may be borrowed."""
-        return Fit(self._automatic(data) if self._value is None else self, data)
+        return self._fit_type(self._automatic(data) if self._value is None else self, data)
 
     def _automatic(self, data: Data) -> "Smoother":
         """This smoother with its parameter chosen for the data."""
         return select(self, data).smoother
+
+    def _smoothness(self, value: Any) -> float:
+        """A positive number that grows as the parameter smooths more: roughly in step with 1/ν."""
+        return float(value)
+
+    def _from_smoothness(self, smoothness: float, data: Data) -> Any:
+        """The nearest value of the parameter that is valid for this data."""
+        return smoothness
+
+    def _scorer(self, data: Data, roughest: Any, press: bool) -> Scorer:
+        """Totals for many values from `roughest` on. PRESS may be NaN unless asked for."""
+        return lambda values, residual_df=False: [
+            self._with(value)._apply(data).totals(residual_df, press) for value in values
+        ]
 
     @abstractmethod
     def _as_parameter(self, value: Any, name: str) -> Any:
@@ -95,21 +102,5 @@ class Smoother(ABC):
         """Where to search for the parameter."""
 
     @abstractmethod
-    def _totals(self, data: Data, residual_df: bool = False) -> Totals: ...
-
-    @abstractmethod
-    def _scorer(self, data: Data, roughest: Any, press: bool) -> Scorer:
-        """`_totals` for many values from `roughest` on. PRESS may be NaN unless asked for."""
-
-    @abstractmethod
-    def _predict(self, data: Data, points: Floats, deriv: Any) -> OutFloats: ...
-
-    @abstractmethod
-    def _leverage(self, data: Data) -> OutFloats: ...
-
-    @abstractmethod
-    def _refit_rows(self, data: Data, chosen: Flags, errors: OutFloats) -> None:
-        """Set y less the fit without the row, for the chosen and wherever r/(1 − S) is not it."""
-
-    @abstractmethod
-    def _matrix(self, data: Data, points: Floats) -> Any: ...
+    def _apply(self, data: Data) -> Model:
+        """For a parameter that is not None."""

@@ -4,11 +4,14 @@ import bisect
 import functools
 import math
 from collections.abc import Iterable, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from fastsmooth._design import negligible_residual, repeated_rows
 from fastsmooth._inputs import Data
 from fastsmooth._scores import Totals
+
+if TYPE_CHECKING:
+    from fastsmooth._smoother import Smoother
 
 CRITERIA = "auto", "aicc", "loocv", "gcv", "cp"
 _TINY = 1e-250  # below any mean square in scaled units, and above underflow with any weight
@@ -16,30 +19,42 @@ _EQUAL = 1e-12  # the relative difference between scores that rounding may cause
 
 
 class Scorer(Protocol):
-    def __call__(self, values: Sequence[float], residual_df: bool = False) -> list[Totals]:
+    def __call__(self, values: Sequence[Any], residual_df: bool = False) -> list[Totals]:
         """The totals at each value of the smoothing parameter."""
 
 
 class Trials:
-    """Larger values are the smoother ones.
+    """A candidate is known by its smoothness, and `parameters` has the value that it stands for.
 
     A candidate's risk is its score as the logarithm of a mean square, so that one search suits all
     the criteria and any units. Risks that differ only by rounding are made equal.
     """
 
-    def __init__(self, data: Data, scorer: Scorer, criterion: str) -> None:
+    def __init__(self, smoother: "Smoother", data: Data, scorer: Scorer, criterion: str) -> None:
+        self._smoother, self._data = smoother, data
+        self.parameters: dict[float, Any] = {}
         self.totals: dict[float, Totals] = {}
         self.repeats = repeated_rows(data) if criterion == "auto" else 0
         self._scorer, self._criterion = scorer, "aicc" if criterion == "auto" else criterion
         self._perfect = max(negligible_residual(data) ** 2, _TINY)
-        self._with_variance = functools.cache(lambda value: scorer([value], residual_df=True)[0])
+        self._with_variance = functools.cache(
+            lambda value: scorer([self.parameters[value]], residual_df=True)[0]
+        )
         self._variance_from = math.nan  # the candidate that gives Cp its σ²
         self._risks: dict[float, float] = {}
         self._distinct_risks: list[float] = []
 
+    def nearest_valid(self, smoothness: float) -> float:
+        return self._smoother._smoothness(self._smoother._from_smoothness(smoothness, self._data))
+
     def add(self, values: Iterable[float]) -> None:
-        new = [value for value in dict.fromkeys(values) if value not in self.totals]
-        self.totals.update(zip(new, self._scorer(new), strict=True))
+        self.add_parameters(self._smoother._from_smoothness(value, self._data) for value in values)
+
+    def add_parameters(self, parameters: Iterable[Any]) -> None:
+        given = {self._smoother._smoothness(parameter): parameter for parameter in parameters}
+        new = {value: parameter for value, parameter in given.items() if value not in self.totals}
+        self.parameters.update(new)
+        self.totals.update(zip(new, self._scorer([*new.values()]), strict=True))
         if self._criterion == "cp":
             moderate = (v for v, t in self.totals.items() if t.df <= t.n / 2 * (1 + _EQUAL))
             self._variance_from = min(moderate, default=max(self.totals))

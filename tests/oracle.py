@@ -20,7 +20,7 @@ def _kernel_weight(kernel, u):
     return (1 - abs(u) ** inner) ** outer if outer else Decimal(1)
 
 
-def _distinct(x, most):
+def distinct(x, most):
     count, counted = 0, -math.inf
     for value in np.unique(x):
         if count < most and (not count or value - counted > 4 * EPS * max(-counted, value)):
@@ -28,7 +28,7 @@ def _distinct(x, most):
     return count
 
 
-def _inverse(matrix):
+def inverse(matrix):
     size = len(matrix)
     work = np.hstack([matrix, np.eye(size, dtype=int).astype(object)])
     for a in range(size):
@@ -38,11 +38,11 @@ def _inverse(matrix):
     return work[:, size:]
 
 
-def _decimals(values):
+def decimals(values):
     return np.array([*map(Decimal, values.tolist())])
 
 
-def _slack(point, radius):
+def slack(point, radius):
     return min(4 * EPS * abs(point) + 1e-9 * radius, radius / 8)
 
 
@@ -50,19 +50,19 @@ def _hat(x, w, point, h, kernel, degree):
     """The window, and ℓ over it for each derivative that it supports, and the unit leverage."""
     radius, distance = kernel.radius * h, np.abs(x - point)
     if kernel.name in ("gaussian", "boxcar"):
-        inside = distance <= radius + _slack(point, radius)
+        inside = distance <= radius + slack(point, radius)
     else:
-        inside = distance < radius - _slack(point, radius)
+        inside = distance < radius - slack(point, radius)
     if not inside.any():
         return inside, [], math.nan
-    offsets = _decimals(x[inside]) - Decimal(point)
-    weights = _decimals(w[inside]) * [_kernel_weight(kernel, d / Decimal(h)) for d in offsets]
-    size = _distinct(x[inside], degree + 1)
+    offsets = decimals(x[inside]) - Decimal(point)
+    weights = decimals(w[inside]) * [_kernel_weight(kernel, d / Decimal(h)) for d in offsets]
+    size = distinct(x[inside], degree + 1)
     design = np.array(
         [[d**j / math.factorial(j) if j else 1 for d in offsets] for j in range(size)]
     )
-    inverse = _inverse((design * weights) @ design.T)
-    return inside, inverse @ (design * weights), float(inverse[0, 0])
+    inverted = inverse((design * weights) @ design.T)
+    return inside, inverted @ (design * weights), float(inverted[0, 0])
 
 
 def _unit(x, y, point, radius):
@@ -79,7 +79,7 @@ def exact(x, y, w, point, h, kernel, degree):
         norms = [float(abs(row).sum()) for row in hat] + [0.0]
         for j, row in enumerate(hat):
             norm = norms[j] + (j > 0) * 1e-5 * radius * norms[j + 1]
-            results[j] = float(row @ _decimals(y[inside])), norm * _unit(x, y, point, radius)
+            results[j] = float(row @ decimals(y[inside])), norm * _unit(x, y, point, radius)
     return results, unit_leverage
 
 
@@ -87,25 +87,25 @@ def widened(x, points, h, kernel, neighbors):
     """The bandwidth at each point under `min_neighbors`."""
     if not neighbors:
         return np.full(len(points), h)
-    distinct = [x.min()]
+    kept = [x.min()]
     for value in np.unique(x):
-        if value - distinct[-1] > 4 * EPS * max(-distinct[-1], value):
-            distinct.append(value)
-    distances = np.sort(np.abs(points[:, None] - distinct))[:, min(neighbors, len(distinct)) - 1]
+        if value - kept[-1] > 4 * EPS * max(-kept[-1], value):
+            kept.append(value)
+    distances = np.sort(np.abs(points[:, None] - kept))[:, min(neighbors, len(kept)) - 1]
     return np.maximum(h, distances * (0.5 / math.sqrt(KERNELS[kernel].mu2)))
 
 
 def _exact_row(x, y, w, i, h, kernel, degree):
     """Row i of S; its residual and its error when left out, each with the error allowed."""
-    ys, row, unit = _decimals(y), np.zeros(len(x), object), _unit(x, y, x[i], kernel.radius * h)
+    ys, row, unit = decimals(y), np.zeros(len(x), object), _unit(x, y, x[i], kernel.radius * h)
     inside, hat, _ = _hat(x, w, x[i], h, kernel, degree)
     row[inside] = hat[0]
     others = np.arange(len(x)) != i
     inside, without, _ = _hat(x[others], w[others], x[i], h, kernel, degree)
     if not inside.any():
         distance = np.abs(x[others] - x[i])
-        inside = distance <= distance.min() + _slack(x[i], distance.min())
-        without = [_decimals(w[others][inside]) / _decimals(w[others][inside]).sum()]
+        inside = distance <= distance.min() + slack(x[i], distance.min())
+        without = [decimals(w[others][inside]) / decimals(w[others][inside]).sum()]
         unit = 1e-13 * np.abs(y[others][inside]).max() + unit
     error, norm = ys[i] - without[0] @ ys[others][inside], float(abs(without[0]).sum())
     return row, (ys[i] - row @ ys, unit * float(abs(row).sum())), (error, 10 * unit * (1 + norm))
@@ -115,7 +115,7 @@ def assert_scores_exact(x, y, h, *, degree, kernel="gaussian", weights=None, nei
     """Check every part of a fit. Scores may be off by 1e-7, and by what their residuals may be."""
     fit = fs.LocalPolynomial(h, degree, kernel, neighbors).fit(x, y, weights=weights)
     n, w = len(x), np.ones(len(x)) if weights is None else weights
-    bandwidths, ws = widened(x, x, h, kernel, neighbors), _decimals(w)
+    bandwidths, ws = widened(x, x, h, kernel, neighbors), decimals(w)
     with localcontext(_PRECISE):
         rows = [_exact_row(x, y, w, i, bandwidths[i], KERNELS[kernel], degree) for i in range(n)]
         matrix = np.array([row[0] for row in rows])
@@ -125,11 +125,11 @@ def assert_scores_exact(x, y, h, *, degree, kernel="gaussian", weights=None, nei
     (r, r_allowed), (e, e_allowed) = (np.array([row[k] for row in rows], float).T for k in (1, 2))
 
     def mean_square(values, allowed, scale=1.0):
-        value, slack = (
+        value, room = (
             scale * np.average(v, weights=w)
             for v in (values**2, allowed * (2 * abs(values) + allowed))
         )
-        return pytest.approx(value, rel=0, abs=1e-7 * value + slack)
+        return pytest.approx(value, rel=0, abs=1e-7 * value + room)
 
     assert np.all(np.abs(fit.residuals - r) <= r_allowed + EPS * abs(r))
     assert np.all(np.abs(fit.loo_residuals - e) <= e_allowed + 1e-8 * abs(e))

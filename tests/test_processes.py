@@ -183,6 +183,11 @@ def test_no_access_is_out_of_bounds(tmp_path):
                     smoother = fs.LocalPolynomial(data[2], rng.integers(4), kernel, rng.integers(3))
                     fit = smoother.fit(*data[:2], weights=options["weights"])
                     fit.sigma2, fit.loo_residuals, fit.matrix(data[0][:9])
+                    k = int(rng.integers(1, n)) // int(rng.choice([1, 30])) + 1
+                    others = fs.Regressogram(k), fs.NearestNeighbors(k), fs.Spline(k)
+                    other = fit.refit([*others, fs.Lowess(k / n, k % 3, k % 2)][fits % 4])
+                    other.sigma2, other.loo_residuals, other.predict(data[0][:9] * 2)
+                    other.matrix(data[0][:2] * [1, 1.01])
         fs.select_bandwidth(x, np.sin(9 * x) + x[::-1], np.geomspace(0.002, 0.5, 9), criterion="cp")
         fs.select_bandwidth(x, np.sin(9 * x) + x[::-1], [0.1]), fs.loclin(x**9, x + x[::-1])
         print(fits == len(DESIGNS) * 35, line_is_kept())

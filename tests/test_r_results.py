@@ -1,4 +1,4 @@
-"""Agreement with R's np, locfit and ksmooth on public data.
+"""Agreement with R, and with a published LOWESS table, on public data.
 
 The data keeps its own licence, so it is not part of this repository. The tests read it from the
 folder that FASTSMOOTH_R_RESULTS names, or else from shared/reference beside the checkout.
@@ -25,16 +25,12 @@ def cases():
     for path in sorted(FOLDER.glob("*.json")):
         data = json.loads(path.read_text())
         for number, case in enumerate(data["cases"]):
-            if (
-                np.ndim(data["x"]) == 1
-                and case["smoother"] == "LocalPolynomial"
-                and case["get"] not in NOT_OFFERED
-            ):
+            if np.ndim(data["x"]) == 1 and case["get"] not in NOT_OFFERED:
                 yield pytest.param(data, case, id=f"{path.stem}-{number}-{case['get']}")
 
 
-def by_engine(x, y, get, options, at, weights):
-    smoother = fs.LocalPolynomial(**options)
+def by_engine(kind, x, y, get, options, at, weights):
+    smoother = getattr(fs, kind)(**options)
     if get.startswith("best"):
         return smoother.select(x, y, criterion=get.split()[1], weights=weights).best
     fit = smoother.fit(x, y, weights=weights)
@@ -43,7 +39,9 @@ def by_engine(x, y, get, options, at, weights):
     return getattr(fit, get)
 
 
-def by_reference(x, y, get, options, at, weights):
+def by_reference(kind, x, y, get, options, at, weights):
+    if kind != "LocalPolynomial":
+        return getattr(fs.reference, kind.lower())(x, y, at=at, weights=weights, **options)
     if get == "leverage":
         return fs.reference.leverage(x, weights=weights, **options)
     if get == "loocv":
@@ -57,6 +55,9 @@ def test_matches_r(data, case):
     expected = np.array(case["expect"], dtype=float)
     allowed = case["tolerance"] * np.abs(expected).max()
     asked = data["x"], data["y"], case["get"], case["args"], case.get("at"), case.get("weights")
-    assert by_engine(*asked) == pytest.approx(expected, rel=0, abs=allowed)
-    if case["get"] in ("fitted", "predict", "derivative", "leverage", "loocv"):
-        assert by_reference(*asked) == pytest.approx(expected, rel=0, abs=allowed)
+    kind = case["smoother"]
+    assert by_engine(kind, *asked) == pytest.approx(expected, rel=0, abs=allowed)
+    if case["get"] in ("fitted", "predict") or (
+        kind == "LocalPolynomial" and case["get"] in ("derivative", "leverage", "loocv")
+    ):
+        assert by_reference(kind, *asked) == pytest.approx(expected, rel=0, abs=allowed)

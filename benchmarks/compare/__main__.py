@@ -16,6 +16,7 @@ SECTIONS = {
     "main": [beside_peers.targets, beside_peers.headline],
     "scaling": [scaling.exact_methods, scaling.time_against_n],
     "worst": [studies.worst_cases],
+    "others": [studies.worst_of_others],
     "grid": [studies.grids],
     "automatic": [studies.automatic],
     "loop": [studies.loops],

@@ -14,7 +14,15 @@ from tabulate import tabulate
 
 ROOT = Path(__file__).parents[2]
 PAGES = ROOT / "README.md", ROOT / "docs" / "performance.md"
-_LIBRARIES = "Numba", "NumPy", "SciPy", "r2py-kernsmooth", "statsmodels"
+_LIBRARIES = (
+    "Numba",
+    "NumPy",
+    "SciPy",
+    "r2py-kernsmooth",
+    "statsmodels",
+    "scikit-learn",
+    "fastlowess",
+)
 
 
 def machine():

@@ -39,19 +39,55 @@ def _hard_cases(data, degree, kernels, fractions):
     }
 
 
+def _slowest(cases, peer, again):
+    """Time every case once, then that many of the slowest again beside the peer."""
+    slowest = sorted(cases, key=lambda name: seconds(cases[name]))[-again:]
+    p, *times = interleaved(peer, *map(cases.get, slowest), rounds=3)
+    return f"{max(times) / p:.1f} P", slowest[np.argmax(times)]
+
+
 def worst_cases():
-    """Time every case once, then the three slowest again beside the peer."""
     peer = _p()
 
     def worst(data, degree):
-        cases = _hard_cases(data, degree, fs.kernels.KERNELS, 10.0 ** np.arange(-6, 1))
-        slowest = sorted(cases, key=lambda name: seconds(cases[name]))[-3:]
-        p, *times = interleaved(peer, *map(cases.get, slowest), rounds=3)
-        return f"{max(times) / p:.1f} P", slowest[np.argmax(times)]
+        return _slowest(
+            _hard_cases(data, degree, fs.kernels.KERNELS, 10.0 ** np.arange(-6, 1)), peer, 3
+        )
 
     samples = ((design, Sample(design, MILLION)) for design in DESIGNS)
     rows = ((design, *worst(data, 1), *worst(data, 3)) for design, data in samples)
     return table(["design", "degree 1", "its slowest case", "degree 3", "its slowest case"], rows)
+
+
+def _other_smoothers(data):
+    """Each over the range of its parameter, and again with weights at other points."""
+    n, lowess = len(data.x), partial(fs.lowess, iterations=0)
+    spans = [k / n for k in (3, 10, 100, 10**4)] + [0.05, 0.15, 2 / 3]
+    families = {
+        "regressogram": (fs.regressogram, (1, 100, 10**4, n)),
+        "knn": (fs.knn, (1, 2, 50, 10**4, n)),
+        "lowess, no iterations": (lowess, spans),
+        "lowess": (fs.lowess, spans),
+        "lowess, degree 2": (partial(fs.lowess, degree=2), spans),
+        "spline": (fs.spline, (0, 30, 1000, 10**5)),
+    }
+    variants = {"": {}, ", weights, at": {"weights": data.weights, "at": data.at}}
+    for name, (function, values) in families.items():
+        yield (
+            name,
+            {
+                f"{value:g}{variant}": partial(function, data.x, data.y, value, **options)
+                for value, (variant, options) in itertools.product(values, variants.items())
+            },
+        )
+
+
+def worst_of_others():
+    peer, names, rows = _p(), [], []
+    for design in DESIGNS:
+        names, cases = zip(*_other_smoothers(Sample(design, MILLION)), strict=True)
+        rows.append((design, *("{} ({})".format(*_slowest(some, peer, 1)) for some in cases)))
+    return table(["design", *names], rows)
 
 
 def grids():

@@ -3,7 +3,7 @@
 A group starts at one point, whose window is summed in a basis picked for it (see `cover`). That
 answer needs no guard. The sums are series in x, so the following points only add and drop the rows
 that their edges pass. When the guard finds that the basis or the series no longer suits a point, a
-new group starts there. A point with a bandwidth of its own shares a group only with its ties.
+new group starts there. A Gaussian with a bandwidth of its own shares a group only with its ties.
 """
 
 import math
@@ -34,15 +34,16 @@ from fastsmooth._engine.lagrange_sums import (
     set_lane,
 )
 from fastsmooth._engine.problem import (
-    ABSENT,
     EPS,
+    FIXED,
     VARIANCE,
     Rows,
     Target,
+    Widths,
     Window,
     channels,
     weight_of,
-    with_bandwidth,
+    window_at,
 )
 from fastsmooth._engine.simd import (
     item,
@@ -69,7 +70,7 @@ from fastsmooth._engine.solver import (
     set_variance,
     solve,
 )
-from fastsmooth._engine.tree import PLACES, PROXIES, half_width, node_at
+from fastsmooth._engine.tree import PLACES, PROXIES, Source, half_width, node_at
 from fastsmooth._engine.vector_type import LANES, Vector
 from fastsmooth._engine.windows import (
     BLOCK,
@@ -147,22 +148,24 @@ def _move_edges(
 
 @inlined
 def _rows_passed(edges: IndexTable, column: int) -> int:
-    count = 0
+    """Negative if an edge goes back."""
+    count = least = 0
     for edge in range(len(edges)):
         ends = 2 if 0 < edge < len(edges) - 1 else 1  # the kink ends one piece and starts another
-        count += ends * (edges[edge, column] - edges[edge, column - 1])
-    return count
+        step = edges[edge, column] - edges[edge, column - 1]
+        count, least = count + ends * step, min(least, step)
+    return least if least else count
 
 
 @helper
 def sum_window(
-    sites: Rows, tree: Floats, point: float, reach: Reach, sums: Expansion, sets: int, cover: Cover
+    source: Source, point: float, reach: Reach, sums: Expansion, sets: int, cover: Cover
 ) -> tuple[int, float]:
     """Pick the basis and form `sets` channels of sums. Returns the work done, and the level of y.
 
     The work is 0 if the cover is too small.
     """
-    picks, zeros = scratch(BASIS, np.int64), splat(0.0)
+    picks, zeros, sites, tree = scratch(BASIS, np.int64), splat(0.0), source.sites, source.tree
     count = cover_window(sites, tree, point, reach, sums.window, sums.degree, cover, picks)
     if count > len(cover.starts):
         return 0, 0.0
@@ -173,6 +176,7 @@ def sum_window(
         twin = in_channel(sums, channel)
         begin(twin, zeros)
         work = _add_cover(sites, tree, cover, count, level, twin)
+        sites, tree = source.squared_sites, source.squared_tree
     return work, level
 
 
@@ -198,8 +202,9 @@ def _solve_batch(
 
 @helper
 def _follow(
-    sites: Rows,
+    source: Source,
     points: Floats,
+    widths: Widths,
     edges: IndexTable,
     first: int,
     span: float,
@@ -211,7 +216,7 @@ def _follow(
 ) -> int:
     """Solve the group's first point, and as many after it as pass the guard. Returns the next."""
     systems, first_noise = scratch(_SYSTEMS_SIZE, np.float64), scratch(BASIS, np.float64)
-    q, changes, limit = first, 0, math.inf
+    q, changes, limit, sites = first, 0, math.inf, source.sites
     while True:
         batch, batch_stop = q, q + min(LANES, q - first + 2)  # so that at most half is wasted
         while q < min(batch_stop, len(points)) and item(points, q) - sums.point <= span:
@@ -220,13 +225,15 @@ def _follow(
                 changes += passed
                 start, stop = edges[0, q + 1], edges[-1, q + 1]
                 degree = supported_degree(sites.x, start, stop, NO_ROW, target.degree)
-                if passed > work or changes > _MOST_CHANGES or degree != sums.degree:
+                if not 0 < passed <= work or changes > _MOST_CHANGES or degree != sums.degree:
                     break
+            own = window_at(sums.window, widths, q)
             for channel in range(channels(target)):
-                twin = in_channel(sums, channel)
+                twin, system = in_channel(sums, channel), systems[channel * SYSTEM_SIZE :]
                 if passed:
-                    _move_edges(sites, edges, q + 1, passed, level, twin)
-                set_lane(twin, item(points, q), target, systems[channel * SYSTEM_SIZE :], q - batch)
+                    summed = source.squared_sites if channel else sites
+                    _move_edges(summed, edges, q + 1, passed, level, twin)
+                set_lane(twin, item(points, q), own, target, system, q - batch)
             q += 1
         doubt = _solve_batch(systems, sums.degree, target, batch == first, first_noise)
         if batch == first:
@@ -244,12 +251,14 @@ def _follow(
 
 @inlined
 def _plan_series(
-    points: Floats, q: int, rows: int, window: Window, target: Target
+    points: Floats, q: int, rows: int, window: Window, moving: bool, target: Target
 ) -> tuple[float, float, int]:
     """For a group that starts at point q: the series' origin, how far past it, and its octets."""
     point, ahead = item(points, q), q + _SERIES_POINTS - 1
     span = _GAUSSIAN_SPAN * window.h if window.gaussian else _POLYNOMIAL_SPAN * window.radius
-    span, origin = span / channels(target), point  # the series of K² needs half the span
+    if moving or target.last == VARIANCE:  # the radius may shrink, or K² needs a series too
+        span /= 2
+    origin = point
     if window.gaussian:  # it has no edge to keep close to, so the series may serve both sides
         origin = item(points, max(first_from(points, q, len(points), point + span) - 1, q))
     if (
@@ -259,15 +268,14 @@ def _plan_series(
         or item(points, ahead) == point
     ):
         return point, 0.0, 0
-    return origin, span, octets_for(window)
+    return origin, span, octets_for(window, moving)
 
 
 @compiled
 def _solve_from(
-    sites: Rows,
-    tree: Floats,
+    source: Source,
     points: Floats,
-    bandwidths: Floats,
+    widths: Widths,
     degrees: Indices,
     edges: IndexTable,
     window: Window,
@@ -278,9 +286,12 @@ def _solve_from(
     cover: Cover,
 ) -> int:
     """Solve from point q on. Returns where it stopped: early, if the cover is too small."""
-    space, singly = scratch(SPACE_SIZE, np.float64), len(bandwidths) > 0
-    for block in range(0, 0 if singly else len(points), BLOCK):
-        set_edges(sites.x, points[block : block + BLOCK], window, edges, block + 1)
+    space, sites, moving = scratch(SPACE_SIZE, np.float64), source.sites, len(widths.h) > 0
+    unused = scratch(1, np.bool_)
+    for block in range(0, 0 if moving else len(points), BLOCK):
+        set_edges(
+            sites.x, points[block : block + BLOCK], widths.h, window, edges, block + 1, unused
+        )
     while q < len(points):
         point = item(points, q)
         start, kink, stop = edges[0, q + 1], edges[1, q + 1], edges[-1, q + 1]
@@ -294,36 +305,33 @@ def _solve_from(
                 put(values, at, math.nan)
             q += 1
             continue
-        if singly:
-            own, origin, span, octets = with_bandwidth(window, item(bandwidths, q)), point, 0.0, 0
-        else:
-            own = window
-            origin, span, octets = _plan_series(points, q, stop - start, window, target)
-        sums = Expansion(origin, degree, octets, own, tables, space)
-        work, level = sum_window(sites, tree, point, reach, sums, channels(target), cover)
+        own, origin, span, octets = window_at(window, widths, q), point, 0.0, 0
+        if not (len(degrees) or (moving and window.gaussian)):
+            origin, span, octets = _plan_series(points, q, stop - start, own, moving, target)
+        sums = Expansion(origin, degree, octets, moving, own, tables, space)
+        work, level = sum_window(source, point, reach, sums, channels(target), cover)
         if not work:
             break
-        q = _follow(sites, points, edges, q, span, work, level, sums, target, values)
+        q = _follow(source, points, widths, edges, q, span, work, level, sums, target, values)
     return q
 
 
 def solve_carefully(
-    sites: Rows,
-    tree: Floats,
+    source: Source,
     points: Floats,
     edges: IndexTable,
     window: Window,
     target: Target,
-    bandwidths: Floats = ABSENT,
+    widths: Widths = FIXED,
     degrees: Indices = _AS_SUPPORTED,
 ) -> OutFloats:
     """The outputs at sorted points. The tree may be empty if no window is over DIRECT_ROWS.
 
-    `edges` is from `new_edges`, or from `own_edges` for points with their own `bandwidths`. Such
+    `edges` is from `new_edges`, or from `own_edges` for points with their own `widths`. Such
     points may have `degrees`: each is then a site, and is fitted without it at that degree.
     """
     values = np.empty(target.outputs * len(points))
     tables = tables_about_edge(window.inner, window.outer)
-    problem = sites, tree, points, bandwidths, degrees, edges, window, tables, target, values
+    problem = source, points, widths, degrees, edges, window, tables, target, values
     with_covers(partial(_solve_from, *problem), len(points))
     return values

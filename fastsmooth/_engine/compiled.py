@@ -21,9 +21,10 @@ Indices = Annotated[NDArray[np.int64], types.int64[::1]]
 IndexTable = Annotated[NDArray[np.int64], types.int64[:, ::1]]
 Order = Annotated[NDArray[np.uint32], types.uint32[::1]]
 Shorts = Annotated[NDArray[np.uint16], types.uint16[::1]]
+Wides = Annotated[NDArray[np.complex128], types.complex128[::1]]  # see `wide`
 Flags = Annotated[NDArray[np.bool_], types.boolean[::1]]
 
-_SCALARS = {float: types.float64, int: types.int64, bool: types.boolean}
+_SCALARS = {float: types.float64, complex: types.complex128, int: types.int64, bool: types.boolean}
 
 _OPTIONS = {
     "error_model": "numpy",  # 1/0 is inf

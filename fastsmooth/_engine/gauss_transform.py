@@ -265,7 +265,7 @@ def _solve_nodes(
             if target.last == VARIANCE:
                 store(squares, at, SQUARED_NOISE * noise)
     for half in range(2):
-        set_power_probe(systems[half * SYSTEM_SIZE :], splat(0.0), problem.per_x, target)
+        set_power_probe(systems[half * SYSTEM_SIZE :], splat(0.0), splat(problem.per_x), target)
     _read(grid, g, target.degree, level, systems)
     solve(systems, 2, POWERS, target.degree)
     if target.last == VARIANCE:

@@ -5,11 +5,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from fastsmooth._engine.apart import tally_left_out
 from fastsmooth._engine.careful import solve_carefully
 from fastsmooth._engine.compiled import Floats, OutFloats
 from fastsmooth._engine.left_out import leave_out, may_hold_degree
 from fastsmooth._engine.ordering import Points
-from fastsmooth._engine.problem import ABSENT, LEVERAGE, Target, Window
+from fastsmooth._engine.problem import ABSENT, FIXED, LEVERAGE, Target, Widths, Window, read_only
 from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.sort import undeal
 from fastsmooth._engine.sweep import sweep
@@ -23,14 +24,15 @@ _PLENTY_OF_TASKS = 32  # while there are this many, a task grows to four windows
 _CAREFUL_POINTS = 1 << 13  # few enough to answer Ctrl-C at the careful method's slowest
 
 
-def _tasks(x: Floats, points: Floats, radius: float, least: int = _TASK_POINTS) -> list[slice]:
-    """Spans of the points, each with a bounded number of points and of rows among them."""
+def sweep_tasks(x: Floats, points: Floats, rows: int, least: int = _TASK_POINTS) -> list[slice]:
+    """Spans of the points, each with a bounded number of points and of x among them.
+
+    `rows` is the most in a window.
+    """
     if len(x) + len(points) <= least:
         return [slice(0, len(points))]
-    marks = x[::least]
-    with np.errstate(over="ignore"):
-        longest = (marks.searchsorted(marks + 2 * radius, "right") - np.arange(len(marks))).max()
-    plenty = min(4 * longest, len(marks) // _PLENTY_OF_TASKS)
+    longest = math.ceil(rows / least)
+    plenty = min(4 * longest, math.ceil(len(x) / least) // _PLENTY_OF_TASKS)
     size = least * int(max(plenty, math.ceil(longest / _TASKS_PER_WINDOW)))
     cuts = points.searchsorted(x[size::size]).tolist()
     return [
@@ -40,30 +42,48 @@ def _tasks(x: Floats, points: Floats, radius: float, least: int = _TASK_POINTS) 
     ]
 
 
+def _tasks(x: Floats, points: Floats, radius: float, least: int = _TASK_POINTS) -> list[slice]:
+    if len(x) <= least:
+        return sweep_tasks(x, points, len(x), least)
+    marks = x[::least]
+    with np.errstate(over="ignore"):
+        longest = (marks.searchsorted(marks + 2 * radius, "right") - np.arange(len(marks))).max()
+    return sweep_tasks(x, points, least * longest, least)
+
+
 def _is_long(sites: Sites, points: Floats) -> bool:
     return max(len(sites.rows.x), len(points)) > LONG_ROWS
 
 
 def _solve(
-    sites: Sites, points: Points, tasks: list[slice], window: Window, target: Target, out: OutFloats
+    sites: Sites,
+    points: Points,
+    tasks: list[slice],
+    window: Window,
+    target: Target,
+    out: OutFloats,
+    widths: Widths = FIXED,
 ) -> None:
     """Several outputs need points in place, and one task."""
     doubted, in_place = np.zeros(len(points.x), np.bool_), not len(points.order)
 
     def sweep_span(span: slice) -> int:
         x, order, to = points.x[span], points.order[span], out[span.start if in_place else 0 :]
-        return sweep(sites.rows, x, order, window, target, to, doubted[span])
+        return sweep(sites, x, widths.h[span], order, window, target, to, doubted[span])
 
     longest = max(run(sweep_span, tasks, long=_is_long(sites, points.x)))
     if not longest:
         return
-    tree = sites.tree_for(longest)
+    source = sites.source_for(longest)
 
     def settle_span(span: slice) -> None:
         chosen = doubted[span].nonzero()[0]
         if count := len(chosen):
-            x, edges = points.x[span][chosen], new_edges(window, count)
-            values = solve_carefully(sites.rows, tree, x, edges, window, target)
+            x = points.x[span][chosen]
+            if len(widths.h):
+                values = estimate_singly(sites, x, widths.part(span).part(chosen), window, target)
+            else:
+                values = solve_carefully(source, x, new_edges(window, count), window, target)
             for k in range(target.outputs):
                 to = out[k * len(doubted) + span.start :] if in_place else out
                 to[chosen if in_place else points.order[span][chosen]] = values[k * count :][:count]
@@ -81,16 +101,25 @@ def estimate_in_order(
         undeal(dealt, points.deal, out)
 
 
-def estimate_singly(
-    sites: Sites, points: Floats, bandwidths: Floats, window: Window, target: Target
+def estimate_span(
+    sites: Sites, points: Floats, window: Window, target: Target, widths: Widths = FIXED
 ) -> OutFloats:
-    """The outputs at sorted points that each have their own bandwidth."""
+    """The outputs at one task's worth of sorted points."""
+    values = np.empty(target.outputs * len(points))
+    _solve(sites, Points(points), [slice(0, len(points))], window, target, values, widths)
+    return values
+
+
+def estimate_singly(
+    sites: Sites, points: Floats, widths: Widths, window: Window, target: Target
+) -> OutFloats:
+    """The outputs at sorted points that each have their own bandwidth, with no sweep."""
     table = np.empty((target.outputs, len(points)))
 
     def solve_span(span: slice) -> None:
-        x, own = points[span], bandwidths[span]
-        edges, longest = own_edges(sites.rows.x, x, own, window)
-        values = solve_carefully(sites.rows, sites.tree_for(longest), x, edges, window, target, own)
+        x, own = points[span], widths.part(span)
+        edges, longest = own_edges(sites.rows.x, x, own.h, window)
+        values = solve_carefully(sites.source_for(longest), x, edges, window, target, own)
         table[:, span] = values.reshape(len(table), -1)
 
     run(solve_span, spans(len(points), _CAREFUL_POINTS))
@@ -98,13 +127,12 @@ def estimate_singly(
 
 
 def errors_left_out(
-    sites: Sites, points: Floats, bandwidths: Floats, window: Window, target: Target
+    sites: Sites, points: Floats, widths: Widths, window: Window, target: Target
 ) -> OutFloats:
-    """`leave_out` for any number of sites, with no tally."""
+    """The errors from `leave_out`, for any number of sites."""
 
     def errors_in(span: slice) -> OutFloats:
-        unused = np.zeros(TALLY_SIZE)
-        return leave_out(sites, points[span], bandwidths[span], window, target, unused)
+        return leave_out(sites, points[span], widths.part(span), window, target).errors
 
     return np.concatenate(run(errors_in, spans(len(points), _CAREFUL_POINTS)))
 
@@ -113,18 +141,17 @@ def _tally_alike(sites: Sites, groups: Groups, window: Window, target: Target) -
     """For groups that all have the window's own bandwidth, or else all have their floors."""
     x, tally = groups.rows.x, np.zeros(TALLY_SIZE)
     if len(groups.floors):
-        values = estimate_singly(sites, x, groups.floors, window, target)
+        values = estimate_singly(sites, x, Widths(groups.floors), window, target)
     else:
-        values = np.empty(target.outputs * len(x))
-        _solve(sites, Points(x), [slice(0, len(x))], window, target, values)
+        values = estimate_span(sites, x, window, target)
     if window.radius <= sites.near_tie_reach:
-        doubtful = may_hold_degree(sites, x, window, target.degree)
+        doubtful = may_hold_degree(sites, x, window.radius, target.degree)
         values.reshape(-1, len(x))[LEVERAGE, doubtful] = math.inf
     apart = np.zeros(len(x), np.bool_)
     if not tally_groups(groups, values, tally, apart):
         x = x[apart]
         bandwidths = groups.floors[apart] if len(groups.floors) else np.full(len(x), window.h)
-        leave_out(sites, x, bandwidths, window, target, tally)
+        tally_left_out(leave_out(sites, x, Widths(read_only(bandwidths)), window, target), tally)
     return tally
 
 

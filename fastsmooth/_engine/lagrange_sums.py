@@ -3,6 +3,9 @@
 With K(X − x) = Σ κ_k(X) s^k, lane k of each entry holds the sum with κ_k in place of K, in as
 many octets of lanes as the kernel needs. Where only s = 0 is wanted there are no octets, and the
 lanes share out the rows instead.
+
+Where the radius moves too, the two edges move independently. Lane j then holds the sum with v^j in
+place of K, for v = 1 − |u| at the first point, and each side has octets of its own.
 """
 
 import math
@@ -37,7 +40,7 @@ from fastsmooth._engine.simd import (
 from fastsmooth._engine.solver import BASIS, NOISE, PROBE, RESPONSE, SUMS_SIZE, gram
 from fastsmooth._engine.vector_type import LANES, Vector
 
-_MOST_OCTETS = 3
+_GAUSSIAN_OCTETS, _MOST_OCTETS = 3, 6
 _WEIGHTS_SIZE = _MOST_OCTETS * LANES
 _VALUES_SIZE = BASIS * LANES
 
@@ -54,15 +57,18 @@ class Expansion(NamedTuple):
     point: float
     degree: int
     octets: int
+    moving: bool
     window: Window
     tables: Floats
     space: OutFloats
 
 
 @inlined
-def octets_for(window: Window) -> int:
+def octets_for(window: Window, moving: bool) -> int:
     """How many hold the kernel's series."""
-    return _MOST_OCTETS if window.gaussian else window.inner * window.outer // LANES + 1
+    if window.gaussian:
+        return _GAUSSIAN_OCTETS
+    return (window.inner * window.outer // LANES + 1) * (1 + moving)
 
 
 @inlined
@@ -71,9 +77,9 @@ def in_channel(sums: Expansion, channel: int) -> Expansion:
     if not channel:
         return sums
     own = compiled_squared(sums.window)
-    octets = octets_for(own) if sums.octets else 0
+    octets = octets_for(own, sums.moving) if sums.octets else 0
     tables, space = sums.tables[SQUARED_TABLES:], sums.space[_SQUARED_SPACE:]
-    return Expansion(sums.point, sums.degree, octets, own, tables, space)
+    return Expansion(sums.point, sums.degree, octets, sums.moving, own, tables, space)
 
 
 @inlined
@@ -92,14 +98,18 @@ def begin(sums: Expansion, zeros: Vector) -> None:
 
 
 @inlined
-def _distance_to_edge(
-    base: Vector, offset: Vector, side: Vector, point: float, radius: float
-) -> Vector:
-    """1 − side·u, to full relative accuracy: base − point is formed by a two-sum."""
+def basis_zero(sums: Expansion, a: int) -> float:
+    """The x at which L_a is 1 and the others are 0."""
+    return float(item(sums.space, _ZEROS + a))
+
+
+@inlined
+def _margin(base: Vector, side: Vector, point: float, radius: float, small: Vector) -> Vector:
+    """radius − side·(base − point) + small, to full relative accuracy by a two-sum."""
     high = base - point
     part = high - base
     low = (base - (high - part)) - (point + part)
-    return ((radius - side * high) - side * (low + offset)) * (1 / radius)
+    return (radius - side * high) + (small - side * low)
 
 
 @inlined
@@ -130,20 +140,28 @@ def _add_terms(
 
 
 @inlined
+def _shifted(sums: Expansion, column: int, v: float) -> Vector:
+    """Eight coefficients of a polynomial kernel about 1 − |u| = v, from that column of a table."""
+    terms = splat(0.0)
+    for j in range(sums.window.inner * sums.window.outer, -1, -1):
+        terms = terms * v + load(sums.tables, column + j * TABLE_WIDTH)
+    return terms
+
+
+@inlined
 def _add_series(sums: Expansion, i: int, values: Floats, k: int, u: float, shape: float) -> None:
     """Add row i of the queue, which is lane k of `values`. `shape` is exp(−u²/2), or 1 − |u|."""
     space, window, own = sums.space, sums.window, scratch(_VALUES_SIZE, np.float64)
     for a in range(0, BASIS * LANES, LANES):
         store(own, a, item(values, a + k))
     w, wy = splat(item(space, _W + i)), splat(item(space, _WY + i))
-    table = (item(space, _SIDE + i) > 0) * TABLE_SIZE
-    kappa = shape * powers(u)
-    for octet in range(sums.octets):
-        if not window.gaussian:
-            kappa = splat(0.0)
-            for j in range(window.inner * window.outer, -1, -1):
-                kappa = kappa * shape + load(sums.tables, table + j * TABLE_WIDTH + octet * LANES)
-        _add_terms(space, _SERIES + octet * SUMS_SIZE, sums.degree, own, w, wy, kappa)
+    is_right, first, count, kappa = item(space, _SIDE + i) > 0, 0, sums.octets, shape * powers(u)
+    if sums.moving:
+        first, count, kappa, u = is_right * (count // 2), count // 2, powers(shape), shape
+    for octet in range(count):
+        if not (window.gaussian or sums.moving):
+            kappa = _shifted(sums, is_right * TABLE_SIZE + octet * LANES, shape)
+        _add_terms(space, _SERIES + (first + octet) * SUMS_SIZE, sums.degree, own, w, wy, kappa)
         kappa *= (u * u * u * u) * (u * u * u * u)
 
 
@@ -153,7 +171,8 @@ def _shape(sums: Expansion, base: Vector, offset: Vector, side: Vector) -> tuple
     u = ((base - sums.point) + offset) * (1 / sums.window.h)
     if sums.window.gaussian:
         return u, exp(-0.5 * u * u)
-    return u, _distance_to_edge(base, offset, side, sums.point, sums.window.radius)
+    radius, excess = sums.window.radius, sums.window.excess
+    return u, _margin(base, side, sums.point, radius, excess - side * offset) * (1 / radius)
 
 
 @inlined
@@ -239,18 +258,37 @@ def _summed(sums: Expansion, entry: int, weights: Floats) -> float:
 
 
 @inlined
-def set_lane(sums: Expansion, point: float, target: Target, system: OutFloats, k: int) -> None:
+def _set_moving_weights(sums: Expansion, point: float, own: Window, weights: OutFloats) -> None:
+    """In the point's own window, 1 − |u| is stretch·v + shift on either side."""
+    first, half, per_x = sums.window, sums.octets // 2, 1 / own.radius
+    sides, excess = where(lane_numbers() < 1, -1.0, 1.0), splat(own.excess - first.excess)
+    shifts = _margin(splat(sums.point), sides, point, own.radius - first.radius, excess) * per_x
+    stretch = first.radius * per_x
+    scales, square = powers(stretch), stretch * stretch
+    for octet in range(half):
+        for side in range(2):
+            terms = _shifted(sums, TABLE_SIZE + octet * LANES, lane(shifts, side))
+            store(weights, (side * half + octet) * LANES, terms * scales)
+        scales *= (square * square) * (square * square)
+
+
+@inlined
+def set_lane(
+    sums: Expansion, point: float, own: Window, target: Target, system: OutFloats, k: int
+) -> None:
     """Set lane k of the system for a point. Its noise is the sum of the sizes of G_aa's terms."""
     weights, gaussian = scratch(_WEIGHTS_SIZE, np.float64), sums.window.gaussian
     sizes = scratch(_WEIGHTS_SIZE, np.float64)
     store(weights, 0, 1.0)
-    if sums.octets:
+    if sums.octets and sums.moving:
+        _set_moving_weights(sums, point, own, weights)
+    elif sums.octets:
         s = (point - sums.point) / sums.window.h
         terms = powers(s) * (math.exp(-s * s / 2) if gaussian else 1.0)
         for at in range(0, sums.octets * LANES, LANES):
             store(weights, at, terms * load(INVERSE_FACTORIALS, at) if gaussian else terms)
             terms *= (s * s * s * s) * (s * s * s * s)
-    for at in range(0, _WEIGHTS_SIZE, LANES):
+    for at in range(0, max(sums.octets, 1) * LANES, LANES):
         store(sizes, at, magnitude(load(weights, at)))
     probe = _probe(sums, point, target)
     for a in range(sums.degree + 1):

@@ -1,16 +1,25 @@
 """Putting rows and points in order of x, and results back in the caller's order."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Flags, Floats, Indices, Order
+from fastsmooth._engine.compiled import Flags, Floats, Indices, Order, OutFloats, compiled
 from fastsmooth._engine.problem import ABSENT, Rows, read_only
-from fastsmooth._engine.sites import Sites, merge_ties
+from fastsmooth._engine.simd import item, put
+from fastsmooth._engine.sites import Sites, sites_of
 from fastsmooth._engine.sort import Deal, sort_rows, undeal
 from fastsmooth._engine.survey import Survey, survey
+from fastsmooth._engine.threads import LONG_ROWS, run
 
 IN_PLACE = np.empty(0, np.uint32)
+
+
+@compiled
+def _scatter(values: Floats, order: Order, out: OutFloats) -> None:
+    for i in range(len(order)):
+        put(out, item(order, i), item(values, i))
 
 
 class Points(NamedTuple):
@@ -29,6 +38,22 @@ class Points(NamedTuple):
         came_from = np.empty(len(self.x) + 1, np.int64)  # the last takes those not kept
         came_from[dealt_to.astype(np.int64)] = np.arange(given)
         return came_from[self.order]
+
+    def restore(
+        self, values_in: Callable[[slice], Floats], tasks: list[slice], out: OutFloats
+    ) -> None:
+        """Work out a value for each point, a span at a time, and write it to its original place."""
+        dealt = out if self.deal is None else np.empty(len(self.x))
+
+        def write(span: slice) -> None:
+            if len(self.order):
+                _scatter(values_in(span), self.order[span], dealt)
+            else:
+                dealt[span] = values_in(span)
+
+        run(write, tasks, long=len(self.x) > LONG_ROWS)
+        if self.deal is not None:
+            undeal(dealt, self.deal, out)
 
 
 def order_points(x: Floats, keep: Flags | None) -> Points:
@@ -54,7 +79,4 @@ def order_rows(
         y = np.multiply(y, y_scale, out=y if copied else None)
     if w_scale != 1:
         w = np.multiply(w, w_scale, out=w if copied else None)
-    if found.increasing:
-        rows = Rows(read_only(x), read_only(y), read_only(w) if len(w) else ABSENT)
-        return Sites(rows, rows, ABSENT), Points(x, order, deal)
-    return merge_ties(x, y, w, members, copied), Points(x, order, deal)
+    return sites_of(x, y, w, not found.increasing, members, copied), Points(x, order, deal)

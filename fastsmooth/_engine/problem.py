@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Floats, inlined
+from fastsmooth._engine.compiled import Flags, Floats, Indices, inlined
 from fastsmooth._engine.simd import item
 
 EPS = 2.0**-52
@@ -45,6 +45,7 @@ class Window(NamedTuple):
     gaussian: bool
     inner: int
     outer: int
+    excess: float = 0.0  # what rounding took from the radius, if that is a distance to some x
 
     @property
     def pieces(self) -> int:
@@ -52,15 +53,37 @@ class Window(NamedTuple):
         return 1 + self.inner % 2
 
 
+def part_of(column: Floats, which: slice | Indices | Flags) -> Floats:
+    """Some of an optional column."""
+    return read_only(column[which]) if len(column) else column
+
+
+class Widths(NamedTuple):
+    """A bandwidth for each point, if the window's own does not serve, and perhaps its excess."""
+
+    h: Floats = ABSENT
+    excess: Floats = ABSENT
+
+    def part(self, which: slice | Indices | Flags) -> "Widths":
+        return Widths(part_of(self.h, which), part_of(self.excess, which))
+
+
+FIXED = Widths()
+
+
 @inlined
-def with_bandwidth(window: Window, h: float) -> Window:
-    return Window(h, window.radius / window.h * h, window.gaussian, window.inner, window.outer)
+def window_at(window: Window, widths: Widths, q: int) -> Window:
+    if not len(widths.h):
+        return window
+    h, excess = item(widths.h, q), item(widths.excess, q) if len(widths.excess) else 0.0
+    radius = window.radius / window.h * h
+    return Window(h, radius, window.gaussian, window.inner, window.outer, excess)
 
 
 def squared(window: Window) -> Window:
     """K², which is a kernel of the same family."""
     h = window.h * math.sqrt(0.5) if window.gaussian else window.h
-    return Window(h, window.radius, window.gaussian, window.inner, 2 * window.outer)
+    return Window(h, window.radius, window.gaussian, window.inner, 2 * window.outer, window.excess)
 
 
 compiled_squared = inlined(squared)

@@ -167,6 +167,16 @@ def fused(e: Any, a: Any, b: Any, c: Any) -> Any:
     return e.llvm("llvm.fma.v8f64", DOUBLES, a, b, c)
 
 
+@operation(types.float64, types.float64, types.float64, types.float64)
+def fused_number(e: Any, a: Any, b: Any, c: Any) -> Any:
+    return e.llvm("llvm.fma.f64", DOUBLE, a, b, c)
+
+
+@operation(INT, INT)
+def bit_length(e: Any, whole: Any) -> Any:
+    return e.sub(INT64(64), e.ctlz(whole, ir.IntType(1)(0)))
+
+
 def _low_bits(e: Any, whole: Any) -> Any:
     """Adding 2^52 leaves a whole number in the low bits; AVX2 has no conversion to int64."""
     return e.bitcast(e.fadd(whole, DOUBLES([2.0**52] * LANES)), INT64S)

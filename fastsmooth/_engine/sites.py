@@ -7,10 +7,11 @@ import numpy as np
 
 from fastsmooth._engine.compiled import Floats, Indices, OutFloats, compiled
 from fastsmooth._engine.problem import ABSENT, Rows, read_only, weight_of
+from fastsmooth._engine.range_sums import Ranges, build_ranges
 from fastsmooth._engine.simd import item, put
 from fastsmooth._engine.solver import BASIS
 from fastsmooth._engine.spacing import distinct_values
-from fastsmooth._engine.tree import DIRECT_ROWS, NO_TREE, build_tree
+from fastsmooth._engine.tree import DIRECT_ROWS, Source, build_tree
 
 _BLOCK = 1 << 12  # rows in one running sum, so that millions of ties add up accurately
 
@@ -22,6 +23,12 @@ class Sites:
     rows: Rows
     members: Rows  # the sorted rows that were merged, unless their memory was reused
     scatter: Floats  # if any were merged and kept: each site's Σ w (y − mean)²
+    # The same rows with weights w²·Var y for the sums under K², unless those are w itself.
+    twin: "Sites | None" = None
+
+    @property
+    def squared(self) -> "Sites":
+        return self.twin or self
 
     @functools.cached_property
     def distinct(self) -> Floats:
@@ -49,12 +56,18 @@ class Sites:
         return np.concatenate([[0], np.flatnonzero(x[1:] != x[:-1]) + 1, [len(x)]])
 
     @functools.cached_property
+    def ranges(self) -> Ranges:
+        return build_ranges(self.members)
+
+    @functools.cached_property
     def _tree(self) -> Floats:
         return build_tree(self.rows)
 
-    def tree_for(self, longest: int) -> Floats:
-        """The tree, if windows of that many sites need it."""
-        return self._tree if longest > DIRECT_ROWS else NO_TREE
+    def source_for(self, longest: int) -> Source:
+        """With trees, if windows of that many sites need them."""
+        if longest <= DIRECT_ROWS:
+            return Source(self.rows, ABSENT, self.squared.rows, ABSENT)
+        return Source(self.rows, self._tree, self.squared.rows, self.squared._tree)
 
 
 @compiled
@@ -83,9 +96,14 @@ def _merge_ties(rows: Rows, x: OutFloats, y: OutFloats, w: OutFloats, scatter: O
             put(scatter, site, squares)
 
 
-def merge_ties(x: OutFloats, y: OutFloats, w: OutFloats, keep: bool, reuse: bool) -> Sites:
+def sites_of(
+    x: OutFloats, y: OutFloats, w: OutFloats, tied: bool, keep: bool = True, reuse: bool = False
+) -> Sites:
     """The sites of sorted rows. They `keep` those as members, or else may `reuse` y and w."""
-    count, members = 1 + int(np.count_nonzero(x[1:] != x[:-1])), Rows(*map(read_only, (x, y, w)))
+    members = Rows(read_only(x), read_only(y), read_only(w) if len(w) else ABSENT)
+    if not tied:
+        return Sites(members, members, ABSENT)
+    count = 1 + int(np.count_nonzero(x[1:] != x[:-1]))
     reused = [c[:count] if reuse and not keep and len(c) else np.empty(count) for c in (y, w)]
     columns, scatter = [np.empty(count), *reused], np.empty(count if keep else 0)
     _merge_ties(members, columns[0], columns[1], columns[2], scatter)

@@ -10,7 +10,7 @@ from fastsmooth._engine.compiled import Floats, IndexTable, Indices, OutFloats, 
 from fastsmooth._engine.cover import Cover, Reach, with_covers
 from fastsmooth._engine.expansions import tables_about_edge
 from fastsmooth._engine.lagrange_sums import SPACE_SIZE, Expansion, equivalent_kernel, set_lane
-from fastsmooth._engine.problem import Rows, Target, Window, with_bandwidth
+from fastsmooth._engine.problem import Rows, Target, Widths, Window, window_at
 from fastsmooth._engine.simd import item, load_part, scratch, store_part
 from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.solver import (
@@ -21,6 +21,7 @@ from fastsmooth._engine.solver import (
     solve,
 )
 from fastsmooth._engine.threads import run, spans
+from fastsmooth._engine.tree import Source
 from fastsmooth._engine.vector_type import LANES
 from fastsmooth._engine.windows import NO_ROW, supported_degree
 
@@ -37,11 +38,10 @@ class Layout(NamedTuple):
 
 @compiled
 def _set_entries_from(
-    sites: Rows,
+    source: Source,
     members: Rows,
-    tree: Floats,
     points: Floats,
-    bandwidths: Floats,
+    widths: Widths,
     edges: IndexTable,
     window: Window,
     tables: Floats,
@@ -58,12 +58,12 @@ def _set_entries_from(
         if not count:
             continue
         reach = Reach(edges[0, q], edges[1, q], edges[1, q], edges[2, q])
-        degree = supported_degree(sites.x, reach.start, reach.stop, NO_ROW, target.degree)
-        own = with_bandwidth(window, item(bandwidths, q))
-        sums = Expansion(point, degree, 0, own, tables, space)
-        if not sum_window(sites, tree, point, reach, sums, 1, cover)[0]:
+        degree = supported_degree(source.sites.x, reach.start, reach.stop, NO_ROW, target.degree)
+        own = window_at(window, widths, q)
+        sums = Expansion(point, degree, 0, False, own, tables, space)
+        if not sum_window(source, point, reach, sums, 1, cover)[0]:
             return q
-        set_lane(sums, point, target, system, 0)
+        set_lane(sums, point, own, target, system, 0)
         solve(system, 1, GENERAL, degree)
         set_coefficients(system, degree, c)
         row = entries[item(layout.places, q) :]
@@ -80,7 +80,7 @@ def _set_entries_from(
 def set_entries(
     sites: Sites,
     points: Floats,
-    bandwidths: Floats,
+    widths: Widths,
     edges: IndexTable,
     window: Window,
     target: Target,
@@ -88,13 +88,13 @@ def set_entries(
     entries: OutFloats,
 ) -> None:
     """Set ℓ_i at each point, whose window is the matching column of `edges`."""
-    tree = sites.tree_for(int((edges[2] - edges[0]).max(initial=0)))
+    source = sites.source_for(int((edges[2] - edges[0]).max(initial=0)))
     tables = tables_about_edge(window.inner, window.outer)
 
     def set_span(span: slice) -> None:
-        where = points[span], bandwidths[span], edges[:, span].copy()
+        where = points[span], widths.part(span), edges[:, span].copy()
         part = Layout(*(column[span] for column in layout))
-        problem = sites.rows, sites.members, tree, *where, window, tables, target, part, entries
+        problem = source, sites.members, *where, window, tables, target, part, entries
         with_covers(partial(_set_entries_from, *problem), span.stop - span.start)
 
     run(set_span, spans(len(points), _TASK_POINTS))

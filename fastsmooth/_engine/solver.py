@@ -63,7 +63,7 @@ def adds_level(target: Target, output: int) -> bool:
 
 
 @inlined
-def set_power_probe(system: OutFloats, t: Vector, per_x: float, target: Target) -> None:
+def set_power_probe(system: OutFloats, t: Vector, per_x: Vector, target: Target) -> None:
     """The probe of the basis t^a at the point t, where `per_x` is dt/dx."""
     e0, e1, e2, e3 = splat(1.0), t, t * t, t * t * t
     rate = per_x * target.unit
@@ -120,6 +120,12 @@ def solve(systems: OutFloats, count: int, stride: int, degree: int) -> None:
     _orthogonalise(systems, count * (degree >= 1), stride, 1)
     _orthogonalise(systems, count * (degree >= 2), stride, 2)
     _orthogonalise(systems, count * (degree >= 3), stride, 3)
+
+
+@inlined
+def lower_factor(system: Floats, a: int, b: int) -> Vector:
+    """L_ab of a solved system, for a > b."""
+    return load(system, _factor(a, b))
 
 
 @inlined
@@ -182,7 +188,7 @@ def error_ratio(system: Floats, target: Target, y_range: float) -> Vector:
 
 
 @inlined
-def lopsidedness(system: Floats, target: Target, reach: Vector, per_x: float) -> Vector:
+def lopsidedness(system: Floats, target: Target, reach: Vector, per_x: Vector) -> Vector:
     """For a solved system in powers of t, about how far √(Σ w K · Σ ℓ²/(w K)) exceeds Σ|ℓ|.
 
     The doubt is relative to the first and the promise to the second. They are alike unless light
@@ -193,7 +199,7 @@ def lopsidedness(system: Floats, target: Target, reach: Vector, per_x: float) ->
         inverse, probe = load(system, INVERSE + a), load(system, PROBE + a)
         norm += probe * inverse * probe
         spread = spread * reach * reach + inverse
-    length = reach * (1 / (per_x * target.unit))
     for _ in range(target.deriv):  # Σ|ℓ| is at least 1, or about length^−j for derivative j
+        length = reach / (per_x * target.unit)
         norm *= length * length
     return root(smaller(norm, spread) / load(system, INVERSE))

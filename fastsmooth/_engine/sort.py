@@ -20,21 +20,17 @@ from fastsmooth._engine.compiled import (
     Shorts,
     compiled,
 )
-from fastsmooth._engine.problem import Rows
-from fastsmooth._engine.simd import (
-    item,
-    larger,
-    load_part,
-    nearest,
-    prefetch,
-    put,
-    scratch,
-    smaller,
-    store_indices,
+from fastsmooth._engine.intervals import (
+    SLOTS_BLOCK,
+    Intervals,
+    interval_of,
+    intervals_to,
+    set_slots,
 )
+from fastsmooth._engine.problem import Rows
+from fastsmooth._engine.simd import item, prefetch, put, scratch
 from fastsmooth._engine.threads import LONG_ROWS, run, spans, stream_spans
 from fastsmooth._engine.vector_type import LANES
-from fastsmooth._engine.windows import first_from
 
 MOST_ROWS = 2**32 - 1  # row numbers are 32 bits wide, to move and hold less
 
@@ -45,7 +41,6 @@ _LEFT_OUT = _MOST_BUCKETS  # the bucket of the rows that are not kept
 _OVERSAMPLING = 16  # sampled rows per bucket, which evens the buckets to ±25%
 _SLOTS_PER_BUCKET = 32  # the hint is then right for 98% of uniform x
 _AHEAD = 2 * LANES  # rows to prefetch by: there are too many streams for the processor to follow
-_BLOCK = 256
 _EVERY_ROW = np.empty(0, np.bool_)
 
 
@@ -70,15 +65,6 @@ class Sorted(NamedTuple):
     deal: Deal | None
 
 
-class _Splitters(NamedTuple):
-    """Bucket k holds x up to values[k]. Equal slots over their range hint at where to search."""
-
-    values: OutFloats
-    low: float
-    per_x: float
-    hints: Shorts
-
-
 def spread_picks(n: int, count: int) -> Indices:
     """A sample of range(n). Steps of the golden ratio fall in with no period in the data."""
     return (np.arange(count) * (n * 0.6180339887498949)).astype(np.int64) % n
@@ -89,37 +75,27 @@ def concatenated_ranges(starts: Indices, stops: Indices) -> Indices:
     return np.asarray(np.arange(lengths.sum()) + np.repeat(stops - lengths.cumsum(), lengths))
 
 
-def _choose_splitters(x: Floats, keep: Flags, buckets: int) -> _Splitters:
+def _choose_splitters(x: Floats, keep: Flags, buckets: int) -> Intervals:
     picks = spread_picks(len(x), _OVERSAMPLING * buckets)
     sample = np.sort(np.append(x[picks[keep[picks]] if len(keep) else picks], sys.float_info.max))
     values = sample[np.arange(1, buckets + 1) * (len(sample) - 1) // buckets]
     repeated = np.flatnonzero(values[:-1] == values[1:])  # a frequent x gets a bucket to itself
     values[repeated] = np.nextafter(values[repeated], -sys.float_info.max)
-    low, last_slot = values.item(0), _SLOTS_PER_BUCKET * buckets
-    per_x = min(last_slot / (values.item(-2) - low or 1), 1e300)
-    with np.errstate(over="ignore", invalid="ignore"):
-        slots = np.fmin(np.rint((values - low) * per_x), last_slot).astype(np.intp)
-    slots[-1] = last_slot
-    hints = np.repeat(np.arange(buckets, dtype=np.uint16), np.diff(slots, prepend=-1))
-    return _Splitters(values, low, per_x, hints)
+    return intervals_to(values, _SLOTS_PER_BUCKET * buckets)
 
 
 @compiled
 def _classify(
-    x: Floats, keep: Flags, splitters: _Splitters, buckets: Shorts, counts: Indices
+    x: Floats, keep: Flags, splitters: Intervals, buckets: Shorts, counts: Indices
 ) -> None:
-    slots, values = scratch(_BLOCK, np.int64), splitters.values
-    for start in range(0, len(x), _BLOCK):
-        stop = min(start + _BLOCK, len(x))
-        for i in range(start, stop, LANES):
-            slot = nearest((load_part(x, i, stop, 0.0) - splitters.low) * splitters.per_x)
-            store_indices(slots, i - start, smaller(larger(slot, 0.0), len(splitters.hints) - 1))
+    slots = scratch(SLOTS_BLOCK, np.int64)
+    for start in range(0, len(x), SLOTS_BLOCK):
+        stop = set_slots(splitters, x, start, slots)
         for i in range(start, stop):
-            bucket = item(splitters.hints, item(slots, i - start))
             if len(keep) and not item(keep, i):
                 bucket = _LEFT_OUT
-            elif item(values, bucket) < item(x, i):
-                bucket = first_from(values, bucket + 1, len(values), item(x, i))
+            else:
+                bucket = interval_of(splitters, item(slots, i - start), item(x, i))
             put(buckets, i, bucket)
             put(counts, bucket, item(counts, bucket) + 1)
 

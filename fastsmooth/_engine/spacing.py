@@ -5,11 +5,14 @@ import math
 import numpy as np
 
 from fastsmooth._engine.compiled import Floats, OutFloats, compiled, helper, inlined
-from fastsmooth._engine.problem import Rows, read_only, weight_of
+from fastsmooth._engine.problem import Rows, Widths, read_only, weight_of
 from fastsmooth._engine.simd import item, lane, load_part, put, splat, total, where
 from fastsmooth._engine.threads import STREAM_ROWS, run, spans
 from fastsmooth._engine.vector_type import LANES, Vector
+from fastsmooth._engine.wide import difference, is_less
 from fastsmooth._engine.windows import first_from, is_distinct, slack
+
+TINY = 1e-300  # a radius whose window holds only the rows at its centre
 
 
 @compiled
@@ -35,25 +38,57 @@ def distinct_values(x: Floats) -> Floats:
     return read_only(kept)
 
 
+@inlined
+def _is_passed(x: Floats, first: int, k: int, point: float) -> bool:
+    """Whether x[first + k] is nearer the point than x[first] is."""
+    below, above = item(x, first), item(x, first + k)
+    if above - point != point - below:
+        return bool(above - point < point - below)
+    return is_less(difference(above, point), difference(point, below))
+
+
+@inlined
+def nearest_from(x: Floats, first: int, k: int, point: float) -> int:
+    """Where the k nearest x start. `first` is the answer for an earlier point, or negative."""
+    if first < 0:
+        first, last = 0, len(x) - k
+        while first < last:
+            middle = (first + last) // 2
+            first, last = (middle + 1, last) if _is_passed(x, middle, k, point) else (first, middle)
+    while first + k < len(x) and _is_passed(x, first, k, point):
+        first += 1
+    return first
+
+
 @compiled
-def _set_distances(x: Floats, points: Floats, k: int, most: float, distances: OutFloats) -> None:
-    """The k nearest are x[first : first + k], and `first` only moves up."""
-    first = max(first_from(x, 0, len(x), item(points, 0)) - k, 0)
+def _set_distances(
+    x: Floats, points: Floats, k: int, distances: OutFloats, excesses: OutFloats
+) -> None:
+    first = -1
     for q in range(len(points)):
         point = item(points, q)
-        while first + k < len(x) and item(x, first + k) - point < point - item(x, first):
-            first += 1
-        put(distances, q, min(max(point - item(x, first), item(x, first + k - 1) - point), most))
+        first = nearest_from(x, first, k, point)
+        left, right = difference(point, item(x, first)), difference(item(x, first + k - 1), point)
+        put(distances, q, max(left.real, right.real))
+        if len(excesses):
+            put(excesses, q, right.imag if is_less(left, right) else left.imag)
 
 
-def kth_distances(x: Floats, points: Floats, k: int, most: float = math.inf) -> OutFloats:
-    """From each sorted point to its k-th nearest x, or farthest if fewer; at most `most`."""
+def kth_distances(x: Floats, points: Floats, k: int) -> OutFloats:
+    """From each sorted point to its k-th nearest x, or to the farthest if there are fewer."""
     distances, k = np.empty(len(points)), min(k, len(x))
     run(
-        lambda s: _set_distances(x, points[s], k, most, distances[s]),
+        lambda span: _set_distances(x, points[span], k, distances[span], np.empty(0)),
         spans(len(points), STREAM_ROWS),
     )
     return distances
+
+
+def kth_widths(x: Floats, points: Floats, k: int) -> Widths:
+    """The same distances with their rounding errors, and with a tiny one in place of 0."""
+    distances, excesses = np.empty((2, len(points)))
+    _set_distances(x, points, k, distances, excesses)
+    return Widths(read_only(np.maximum(distances, TINY, out=distances)), read_only(excesses))
 
 
 @helper
@@ -64,7 +99,7 @@ def nearest_mean(sites: Rows, point: float, below: int, above: int) -> float:
     right = item(x, above) - point if above < n else math.inf
     if below < 0 and above == n:
         return math.nan
-    reach = min(left, right) + lane(slack(splat(point), min(left, right)), 0)
+    reach = min(left, right) + lane(slack(splat(point), splat(min(left, right))), 0)
     level = item(sites.y, above if below < 0 or right < left else below)
     weight = moment = 0.0
     for step in -1, 1:

@@ -3,6 +3,9 @@
 Points are taken a cell at a time. A window's power sums, about an anchor in the cell, are what its
 right edge has passed less what its left edge has. Both start afresh in each cell, so the
 subtraction never involves a row more than two radii away, and the guard sees its size.
+
+With a polynomial kernel, each point may have its own bandwidth, provided that its radius changes no
+faster than the point moves. A cell is then measured in the least bandwidth at its ends.
 """
 
 import math
@@ -28,6 +31,7 @@ from fastsmooth._engine.simd import (
     scratch,
     store,
 )
+from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.sweep_block import (
     NOTES_SIZE,
     SLABS_SIZE,
@@ -77,6 +81,17 @@ def _plan(window: Window, degree: int, weighted: bool, span: float) -> Plan:
 
 
 @inlined
+def _end_cell(points: Floats, bandwidths: Floats, q: int, width: float) -> tuple[int, float]:
+    """Where the cell that opens at point q stops, and what to multiply the window's h by in it."""
+    h = item(bandwidths, q) if len(bandwidths) else 1.0
+    stop = first_from(points, q + 1, len(points), item(points, q) + width * h)
+    if len(bandwidths) and item(bandwidths, stop - 1) < h:
+        h = item(bandwidths, stop - 1)
+        stop = first_from(points, q + 1, stop, item(points, q) + width * h)
+    return stop, h
+
+
+@inlined
 def _open_cell(rows: Rows, points: Floats, start: int, radius: float) -> tuple[float, float, float]:
     """The anchor, centre and level for points whose windows begin at row `start`.
 
@@ -118,15 +133,17 @@ def _mark_doubts(x: Floats, edges: IndexTable, degree: int, values: Floats, doub
             stop - start <= MOST_TIED * degree
             and supported_degree(x, start, stop, NO_ROW, degree) < degree
         )
-        if start < stop and (few or not math.isfinite(item(values, q))):
-            doubted[q], longest = True, max(longest, stop - start)
+        if doubted[q] or (start < stop and (few or not math.isfinite(item(values, q)))):
+            doubted[q], longest = True, max(longest, stop - start, 1)
     return longest
 
 
 @compiled
 def _sweep(
     rows: Rows,
+    squared_rows: Rows,
     points: Floats,
+    bandwidths: Floats,
     order: Order,
     edges: IndexTable,
     window: Window,
@@ -139,21 +156,21 @@ def _sweep(
 ) -> int:
     slabs, totals = scratch(SLABS_SIZE, np.float64), scratch(_ALL_TOTALS, np.float64)
     notes, spare = scratch(NOTES_SIZE, np.float64), scratch(BLOCK, np.float64)
-    anchor = centre = level = 0.0
+    anchor = centre = level = h = 0.0
     longest = cell_stop = first_row = 0
     sparse, scoring = False, window.gaussian and target.first < target.last
     for first in range(0, len(points), BLOCK):
-        some = points[first : first + BLOCK]
-        block = Block(some, edges, slabs, notes, tables, plan, squared_plan, target)
-        set_edges(rows.x, some, window, edges, 1)
+        some, own = points[first : first + BLOCK], bandwidths[first : first + BLOCK]
+        block = Block(some, own, edges, slabs, notes, tables, plan, squared_plan, target)
+        marks = doubted[first : first + BLOCK]
+        held_back = set_edges(rows.x, some, own, window, edges, 1, marks)
         q, size = 0, len(some)
         while q < size:
             opens = first + q == cell_stop
             if opens:
-                cell_end = item(some, q) + squared_plan.cell_width
-                cell_stop = first_from(points, first + q + 1, len(points), cell_end)
+                cell_stop, h = _end_cell(points, bandwidths, first + q, squared_plan.cell_width)
                 first_row, cell = edges[0, q + 1], points[first + q : cell_stop]
-                anchor, centre, level = _open_cell(rows, cell, first_row, window.radius)
+                anchor, centre, level = _open_cell(rows, cell, first_row, window.radius * h)
                 sparse = scoring and len(cell) * _ROWS_PER_POINT < edges[-1, q + 1] - first_row
             stop = min(cell_stop - first, size)
             added = rows.x[first_row : first_row if sparse else edges[-1, stop]]
@@ -161,15 +178,16 @@ def _sweep(
             for channel in range(channels(target)):
                 twin, own_totals = in_channel(block, channel), totals[channel * _BOTH_TOTALS :]
                 per_x, _, gaussian, counted, _, quartets = twin.plan
-                frame = Frame(anchor, centre, level, per_x, gaussian, counted, quartets)
+                frame = Frame(anchor, centre, level, per_x / h, gaussian, counted, quartets)
                 if not hopeless:
-                    _slide_pieces(rows, twin, q, stop, opens, frame, own_totals)
+                    summed = squared_rows if channel else rows
+                    _slide_pieces(summed, twin, q, stop, opens, frame, own_totals)
                 take_notes(twin, q, stop, frame, added, own_totals)
             q = stop
         values = spare if len(order) else out[first:]
         fewest_rows = edges[-1, 1] - edges[0, size]
-        if not solve_block(block, values, len(points)) or fewest_rows <= MOST_TIED * target.degree:
-            marks = doubted[first : first + size]
+        trusted = solve_block(block, values, len(points))
+        if held_back or not trusted or fewest_rows <= MOST_TIED * target.degree:
             longest = max(longest, _mark_doubts(rows.x, edges, target.degree, values, marks))
         for k in range(size if len(order) else 0):
             put(out, item(order, first + k), item(values, k))
@@ -179,8 +197,9 @@ def _sweep(
 
 
 def sweep(
-    sites: Rows,
+    sites: Sites,
     points: Floats,
+    bandwidths: Floats,
     order: Order,
     window: Window,
     target: Target,
@@ -190,12 +209,12 @@ def sweep(
     """Set `out` to the outputs at sorted points or, given an order, out[order] to the only one.
 
     Marks the points whose values are not to be trusted, and returns the most rows in their windows.
+    With `bandwidths`, the window's own h is 1.
     """
-    shape = target.degree, len(sites.w) > 0, points.item(-1) - points.item(0)
+    shape = target.degree, len(sites.rows.w) > 0, points.item(-1) - points.item(0)
     plan = squared_plan = _plan(window, *shape)
     if target.last == VARIANCE:  # its cells are the narrower, and serve both
         squared_plan = _plan(squared(window), *shape)
     edges, tables = new_edges(window, BLOCK), tables_about_centre(window.inner, window.outer)
-    return _sweep(
-        sites, points, order, edges, window, plan, squared_plan, tables, target, out, doubted
-    )
+    problem = sites.rows, sites.squared.rows, points, bandwidths, order, edges, window
+    return _sweep(*problem, plan, squared_plan, tables, target, out, doubted)

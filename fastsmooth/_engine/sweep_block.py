@@ -2,7 +2,7 @@
 
 With t = X − anchor and s = x − anchor in units of h, the kernel is a series Σ c_k(s) t^k, so every
 local sum is a combination of the window's power sums. The series is exact for a polynomial kernel.
-For the Gaussian it is that of exp(t·s).
+For the Gaussian it is that of exp(t·s). A point with its own bandwidth stretches t and s alike.
 """
 
 import math
@@ -76,7 +76,7 @@ _POWERS_SIZE = (MOST_TERMS + 1) * LANES
 
 # Notes on each point of a block: its frame, the greatest |t|, and the σ_a.
 _KEPT = BLOCK + LANES
-_ANCHOR, _CENTRE, _LEVEL, _EXTENT, _SIGMA = (k * _KEPT for k in range(5))
+_ANCHOR, _CENTRE, _LEVEL, _PER_X, _EXTENT, _SIGMA = (k * _KEPT for k in range(6))
 _SQUARED_NOTES = _SIGMA + BASIS * _KEPT
 NOTES_SIZE = 2 * _SQUARED_NOTES
 
@@ -100,6 +100,7 @@ class Block(NamedTuple):
     """Up to BLOCK points. Point q has column q + 1 of the edges, and quartet q of each slab."""
 
     points: Floats
+    bandwidths: Floats  # if each has its own
     edges: IndexTable
     slabs: OutFloats  # one for each quartet of each piece
     notes: OutFloats
@@ -114,6 +115,7 @@ def in_channel(block: Block, channel: int) -> Block:
     """The block itself for channel 0, and its twin for the sums under K² for channel 1."""
     return Block(
         block.points,
+        block.bandwidths,
         block.edges,
         block.slabs[channel * _SQUARED_SLABS :],
         block.notes[channel * _SQUARED_NOTES :],
@@ -157,6 +159,7 @@ def take_notes(
         store(notes, _ANCHOR + q, frame.anchor)
         store(notes, _CENTRE + q, frame.centre)
         store(notes, _LEVEL + q, frame.level)
+        store(notes, _PER_X + q, per_x)
         store(notes, _EXTENT + q, extent)
     for a in range(block.target.degree + 1):
         sigma = math.nan  # too few rows for the degree: the sums may not even have been formed
@@ -178,11 +181,11 @@ def _set_gaussian_series(s: Vector, offset: Vector, count: int, series: OutFloat
 
 @inlined
 def _set_polynomial_series(
-    block: Block, q: int, s: Vector, piece: int, series: OutFloats
+    block: Block, q: int, s: Vector, stretch: Vector, piece: int, series: OutFloats
 ) -> Vector:
     """The c_k, for points s past the anchor. Returns a bound on Σ |K's terms in s and t|."""
-    count, bound = block.plan.series_terms, splat(0.0)
-    reach = load(block.notes, _EXTENT + q) + magnitude(s)
+    count, bound, s = block.plan.series_terms, splat(0.0), s * stretch
+    reach = load(block.notes, _EXTENT + q) * stretch + magnitude(s)
     for k in range(count - 1, -1, -1):
         column = piece * TABLE_SIZE + k
         term = splat(item(block.tables, column + (count - 1 - k) * TABLE_WIDTH))
@@ -190,6 +193,10 @@ def _set_polynomial_series(
             term = term * s + item(block.tables, column + j * TABLE_WIDTH)
         store(series, k * LANES, term)
         bound = bound * reach + abs(item(block.tables, column))
+    power = stretch
+    for k in range(LANES, count * LANES if len(block.bandwidths) else 0, LANES):
+        store(series, k, load(series, k) * power)
+        power *= stretch
     return bound
 
 
@@ -227,16 +234,19 @@ def _set_system(block: Block, q: int, system: OutFloats) -> Vector:
     """For the eight points from q on. Returns the factor that their series put on the σ_a²."""
     series, notes, plan = scratch(_POWERS_SIZE, np.float64), block.notes, block.plan
     x, anchor = load_part(block.points, q, len(block.points), 0.0), load(notes, _ANCHOR + q)
-    s, scale = (x - anchor) * plan.per_x, splat(0.0)
+    per_x, stretch = load(notes, _PER_X + q), splat(1.0)
+    s, scale = (x - anchor) * per_x, splat(0.0)
+    if len(block.bandwidths):
+        stretch = 1.0 / (per_x * load_part(block.bandwidths, q, len(block.points), 1.0))
     for piece in range(len(block.edges) - 1):
         if plan.gaussian:
             centre = load(notes, _CENTRE + q)
-            past, offset = (x - centre) * plan.per_x, (anchor - centre) * plan.per_x
+            past, offset = (x - centre) * per_x, (anchor - centre) * per_x
             scale = _set_gaussian_series(past, offset, plan.series_terms, series)
         else:
-            scale = larger(_set_polynomial_series(block, q, s, piece, series), scale)
+            scale = larger(_set_polynomial_series(block, q, s, stretch, piece, series), scale)
         _add_local_sums(block, q, piece, series, system)
-    set_power_probe(system, s, plan.per_x, block.target)
+    set_power_probe(system, s, per_x, block.target)
     for a in range(BASIS):
         if a <= block.target.degree:
             store(system, NOISE + a * LANES, load(notes, _SIGMA + a * _KEPT + q))
@@ -249,7 +259,7 @@ def _doubt(block: Block, q: int, system: OutFloats, scales: Floats) -> Vector:
     doubt, plan, target = load(system, DOUBT) * load(scales, 0), block.plan, block.target
     if not plan.counted:
         reach = smaller(load(block.notes, _EXTENT + q), 1.0)
-        excess = lopsidedness(system, target, reach, plan.per_x)
+        excess = lopsidedness(system, target, reach, load(block.notes, _PER_X + q))
         doubt *= larger(1.0, excess * (1 / _LOPSIDED))
     if target.last == VARIANCE:
         squares, stretch = system[_SQUARED_SYSTEMS:], block.squared_plan.per_x / plan.per_x

@@ -1,7 +1,7 @@
 """The sums over rows that every score is made from.
 
 With S the leverage, r the residual and v the variance at a row, an ordinary row adds w, w r²,
-w r²/(1 − S)², S and w v. Where 1 − S is small those cancel: the row is set apart for `left_out`.
+w r²/(1 − S)², S and w v. Where 1 − S is small those cancel: the row is set apart (see `apart`).
 """
 
 import math
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._engine.compiled import Flags, Floats, Indices, OutFloats, compiled, inlined
-from fastsmooth._engine.problem import ABSENT, LEVERAGE, VARIANCE, Rows, read_only
+from fastsmooth._engine.problem import ABSENT, LEVERAGE, VARIANCE, Rows, part_of
 from fastsmooth._engine.simd import (
     accumulate,
     every,
@@ -51,7 +51,7 @@ class Groups(NamedTuple):
 
     def part(self, which: slice | Indices) -> "Groups":
         columns = *self.rows, self.scatter, self.floors
-        x, y, w, scatter, floors = (read_only(c[which]) if len(c) else c for c in columns)
+        x, y, w, scatter, floors = (part_of(column, which) for column in columns)
         return Groups(Rows(x, y, w), scatter, floors)
 
 

@@ -8,11 +8,13 @@ A node is the rows start : start + size, where size is LEAF times a power of two
 Its y are taken from the y of its first row.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastsmooth._engine.compiled import Floats, OutFloats, compiled, inlined
 from fastsmooth._engine.gauss_tables import chebyshev_angles
-from fastsmooth._engine.problem import Rows, weight_of
+from fastsmooth._engine.problem import Rows, read_only, weight_of
 from fastsmooth._engine.simd import accumulate, item, load, store, total
 from fastsmooth._engine.threads import STREAM_ROWS, run, spans
 from fastsmooth._engine.vector_type import LANES
@@ -21,10 +23,18 @@ LEAF = 64  # rows, which makes the tree as large as one column
 PROXIES = 2 * LANES
 NODE_SIZE = 2 * PROXIES  # their w, then their w·y
 DIRECT_ROWS = 4 * LEAF  # a window this short is covered with its rows, and needs no tree
-NO_TREE = np.empty(0)
 
 PLACES = (1 + np.cos(chebyshev_angles(PROXIES))) / 2  # from 0 to 1 across the node
 _BARYCENTRIC = (-1.0) ** np.arange(PROXIES) * np.sin(chebyshev_angles(PROXIES))
+
+
+class Source(NamedTuple):
+    """Sites with their tree, and the same with the weights for the sums under K²."""
+
+    sites: Rows
+    tree: Floats
+    squared_sites: Rows
+    squared_tree: Floats
 
 
 @inlined
@@ -84,4 +94,4 @@ def build_tree(sites: Rows) -> Floats:
     while size <= n:
         run(build_span, spans(n // size, STREAM_ROWS // LEAF))
         size *= 2
-    return tree
+    return read_only(tree)

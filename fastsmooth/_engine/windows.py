@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Floats, IndexTable, compiled, helper, inlined
-from fastsmooth._engine.problem import EPS, Window, with_bandwidth
+from fastsmooth._engine.compiled import Flags, Floats, IndexTable, compiled, helper, inlined
+from fastsmooth._engine.problem import EPS, Window
 from fastsmooth._engine.simd import (
     count_below,
+    greatest,
     item,
     lane,
     load,
     load_part,
     magnitude,
+    put,
     scratch,
     smaller,
     splat,
@@ -43,17 +45,33 @@ def first_from(x: Floats, start: int, stop: int, value: float) -> int:
     return start
 
 
+@helper
+def first_near(x: Floats, hint: int, value: float) -> int:
+    """The first index with x ≥ value, or len(x). The cost is the logarithm of the hint's error."""
+    back = 0
+    while back < hint and item(x, hint - back - 1) >= value:
+        back = 2 * back + 1
+    return first_from(x, max(hint - back, 0), len(x), value)
+
+
 @inlined
-def slack(points: Vector, radius: float) -> Vector:
+def slack(points: Vector, radius: Vector) -> Vector:
     """How near a distance must be to the radius to count as equal to it."""
-    return smaller(4 * EPS * magnitude(points) + 1e-9 * radius, radius / 8)
+    return smaller(4 * EPS * magnitude(points) + 1e-9 * radius, 0.125 * radius)
 
 
 @inlined
-def _threshold(points: Vector, side: float, window: Window) -> Vector:
-    """The least x that is past the window's left edge (side −1), centre (0) or right edge (1)."""
-    outwards = 1.0 if window.gaussian or window.outer == 0 else -1.0  # is the edge in the window?
-    offset = side * window.radius + side * outwards * slack(points, window.radius)
+def _outwards(window: Window) -> float:
+    return 1.0 if window.gaussian or window.outer == 0 else -1.0
+
+
+@inlined
+def edge_threshold(points: Vector, side: float, radius: Vector, outwards: float) -> Vector:
+    """The least x that is past a window's left edge (side −1), centre (0) or right edge (1).
+
+    `outwards` is 1 if the window includes its edges, and −1 if not.
+    """
+    offset = side * radius + side * outwards * slack(points, radius)
     threshold = points + offset
     # The rule is on x − point, which is exact where the sum above is not. If the sum falls short
     # of it, or lands on an x that is not past the edge, take the next float.
@@ -64,22 +82,36 @@ def _threshold(points: Vector, side: float, window: Window) -> Vector:
 
 
 @helper
-def set_edges(x: Floats, points: Floats, window: Window, edges: IndexTable, column: int) -> None:
+def set_edges(
+    x: Floats,
+    points: Floats,
+    bandwidths: Floats,
+    window: Window,
+    edges: IndexTable,
+    column: int,
+    held_back: Flags,
+) -> bool:
     """Set the columns from `column` on, for up to BLOCK points. The one before must be set.
 
-    Piece k of point q's window is x[edges[k, column + q] : edges[k + 1, column + q]].
+    Piece k of point q's window is x[edges[k, column + q] : edges[k + 1, column + q]]. Edges never
+    go back. Points with their own `bandwidths` may need that, and are then marked `held_back`.
+    Returns whether any is.
     """
     pieces, n, m = len(edges) - 1, len(x), len(points)
     thresholds = scratch(_THRESHOLDS_SIZE, np.float64)
     for edge in range(pieces + 1):
         for q in range(0, m, LANES):
             padded = load_part(points, q, m, item(points, m - 1))
-            store(thresholds, edge * BLOCK + q, _threshold(padded, 2 * edge / pieces - 1, window))
+            radius, side = splat(window.radius), 2 * edge / pieces - 1
+            if len(bandwidths):
+                radius = window.radius / window.h * load_part(bandwidths, q, m, bandwidths[-1])
+            limits = edge_threshold(padded, side, radius, _outwards(window))
+            store(thresholds, edge * BLOCK + q, limits)
     for q in range(0, m, LANES):
         for edge in range(pieces + 1):  # innermost, so that the edges' searches overlap
             at, to = edge * BLOCK + q, edge * edges.shape[1] + column + q
             limits, last = load(thresholds, at), item(thresholds, at + LANES - 1)
-            i = item(edges, to - 1)
+            last, i = greatest(limits) if len(bandwidths) else last, item(edges, to - 1)
             if q == 0:
                 i = first_from(x, i, n, item(thresholds, at))
             count = splat(i)
@@ -92,23 +124,35 @@ def set_edges(x: Floats, points: Floats, window: Window, edges: IndexTable, colu
                 for k in range(i, n):
                     count += where(item(x, k) < limits, 1.0, 0.0)
             store_indices(edges, to, count)
+    marked = False
+    for edge in range(0, pieces + 1 if len(bandwidths) else 0, pieces):
+        to = edge * edges.shape[1] + column
+        i = item(edges, to - 1)
+        for q in range(m):
+            i = max(i, item(edges, to + q))
+            put(edges, to + q, i)
+            if i > 0 and item(x, i - 1) >= item(thresholds, edge * BLOCK + q):
+                held_back[q] = marked = True
+    return marked
 
 
 @compiled
 def _set_own_edges(
     x: Floats, points: Floats, bandwidths: Floats, window: Window, edges: IndexTable
 ) -> int:
-    longest = centre = 0
+    longest = start = centre = stop = 0
     for q in range(len(points)):
-        point, own = splat(item(points, q)), with_bandwidth(window, item(bandwidths, q))
-        left, right = lane(_threshold(point, -1.0, own), 0), lane(_threshold(point, 1.0, own), 0)
+        point, outwards = splat(item(points, q)), _outwards(window)
+        radius = splat(window.radius / window.h * item(bandwidths, q))
         centre = first_from(x, centre, len(x), item(points, q))
-        back = _STEP
-        while back < centre and item(x, centre - back) >= left:
-            back *= 2
-        edges[0, q + 1] = first_from(x, max(centre - back, 0), centre, left)
-        edges[1, q + 1], edges[2, q + 1] = centre, first_from(x, centre, len(x), right)
-        longest = max(longest, edges[2, q + 1] - edges[0, q + 1])
+        start = min(
+            first_near(x, start, lane(edge_threshold(point, -1.0, radius, outwards), 0)), centre
+        )
+        stop = max(
+            first_near(x, stop, lane(edge_threshold(point, 1.0, radius, outwards), 0)), centre
+        )
+        edges[0, q + 1], edges[1, q + 1], edges[2, q + 1] = start, centre, stop
+        longest = max(longest, stop - start)
     return longest
 
 

@@ -9,8 +9,8 @@ from fastsmooth._design import half_difference
 from fastsmooth._engine.compiled import Floats, Indices, OutFloats
 from fastsmooth._engine.problem import Target
 from fastsmooth._inputs import Data
-from fastsmooth._local_polynomial.estimates import Form, estimate
-from fastsmooth._local_polynomial.rows import matrix
+from fastsmooth._smoothers.local_polynomial.estimates import Form, estimate
+from fastsmooth._smoothers.local_polynomial.rows import matrix
 
 # A gap is wide beside the kernel's standard deviation at its denser end, or beside the range of x.
 _DEVIATIONS, _OF_RANGE = 3, 0.1

@@ -11,13 +11,12 @@ from fastsmooth._engine.gauss_cells import Cells, place_cells, sum_cells
 from fastsmooth._engine.gauss_pieces import evaluate, rows_near, solve_cells
 from fastsmooth._engine.in_order import estimate_in_order, estimate_singly
 from fastsmooth._engine.ordering import order_points
-from fastsmooth._engine.problem import FIT, LEVERAGE, Target, Window, read_only
+from fastsmooth._engine.problem import LEVERAGE, Target, Widths, Window, read_only
 from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.spacing import kth_distances
 from fastsmooth._inputs import Data
+from fastsmooth._units import in_units, rescale
 from fastsmooth.kernels import Kernel, gaussian
-
-_ORDINARY_EXPONENT = 64  # of two, for a length in x
 
 
 class Form(NamedTuple):
@@ -34,33 +33,15 @@ class Form(NamedTuple):
     def floors(self, sites: Sites, points: Floats) -> Floats:
         """The least bandwidth at each sorted point: its standard deviation is half the distance."""
         per_distance = 0.5 / math.sqrt(self.kernel.mu2)
-        distances = kth_distances(sites.distinct, points, self.neighbors, LARGEST_H / per_distance)
+        distances = kth_distances(sites.distinct, points, self.neighbors)
+        np.minimum(distances, LARGEST_H / per_distance, out=distances)
         distances *= per_distance
         return read_only(distances)
 
-    def bandwidths(self, sites: Sites, points: Floats, h: float) -> Floats:
+    def widths(self, sites: Sites, points: Floats, h: float) -> Widths:
         """At each sorted point: h, or its floor if that is higher."""
-        if not self.neighbors:
-            return np.full(len(points), h)
-        return np.maximum(self.floors(sites, points), h)
-
-
-def _in_units(data: Data, h: float, target: Target) -> tuple[Target, int]:
-    """The target for sorted sites, and the power of two that its values are to be multiplied by."""
-    checked = data.check()
-    # In extreme units of x, a derivative's intermediate steps would leave the range of floats.
-    unit = math.frexp(min(h, checked.x.high - checked.x.low) or 1.0)[1]
-    unit = unit if abs(unit) > _ORDINARY_EXPONENT else 0
-    if not unit and checked.y_scale == 1:
-        return target, 0
-    y_exponent = round(math.log2(checked.y_scale)) if target.first == FIT else 0
-    return target._replace(unit=math.ldexp(1, unit)), -y_exponent - unit * target.deriv
-
-
-def _rescale(out: OutFloats, exponent: int, wanted: Flags | None) -> None:
-    if exponent:
-        with np.errstate(over="ignore"):
-            np.ldexp(out, exponent, out=out, where=True if wanted is None else wanted)
+        floors = self.floors(sites, points) if self.neighbors else np.zeros(len(points))
+        return Widths(read_only(np.maximum(floors, h)))
 
 
 def _by_sorting(
@@ -77,9 +58,9 @@ def _by_sorting(
     if points is not data.rows.x or wanted is not None or len(ordered.x) < len(points):
         del ordered  # free its memory first
         ordered = order_points(points, wanted)
-    target, exponent = _in_units(data, window.h, target)
+    target, exponent = in_units(data, target, window.h)
     estimate_in_order(sites, ordered, window, target, out)
-    _rescale(out, exponent, wanted)
+    rescale(out, exponent, wanted)
 
 
 def _by_cells(
@@ -132,9 +113,10 @@ def _widen(
         ordered = order_points(points, points == points)
     floors = form.floors(sites, ordered.x)
     if (widened := floors > h).any():
-        target, exponent = _in_units(data, h, target)
-        values = estimate_singly(sites, ordered.x[widened], floors[widened], form.window(h), target)
-        _rescale(values, exponent, None)
+        target, exponent = in_units(data, target, h)
+        widths = Widths(floors).part(widened)
+        values = estimate_singly(sites, ordered.x[widened], widths, form.window(h), target)
+        rescale(values, exponent)
         out[ordered.places(len(points))[widened]] = values
 
 

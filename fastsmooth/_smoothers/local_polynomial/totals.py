@@ -1,7 +1,5 @@
 """The sums that scores are made from, at one bandwidth: choose the method for each row."""
 
-import math
-
 import numpy as np
 
 from fastsmooth._engine.compiled import OutFloats
@@ -13,8 +11,8 @@ from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.sort import FEW_ROWS
 from fastsmooth._engine.tally import RSS, Groups
 from fastsmooth._inputs import Data
-from fastsmooth._local_polynomial.estimates import Form
 from fastsmooth._scores import Totals
+from fastsmooth._smoothers.local_polynomial.estimates import Form
 
 _LEAST_SQUARES, _MOST_SQUARES = 1e-100, 1e100  # a sum in between shows that y needs no scaling
 _FARTHEST_NEIGHBOR = 8e9  # bandwidths; beyond it, ties for the nearest row span more than a window
@@ -28,12 +26,7 @@ def scoring_target(form: Form, residual_df: bool) -> Target:
 def as_totals(data: Data, tally: OutFloats, target: Target, checked: bool = True) -> Totals:
     """Data need not be `checked` if the tally shows that every row is usable as it is."""
     n, y_scale = (data.count, data.check().y_scale) if checked else (len(data.rows.x), 1.0)
-    weight, rss, press, trace, variances, apart, apart_spare, apart_df = tally.tolist()
-    df, spare = trace + (apart - apart_spare), (n - apart - trace) + apart_spare
-    residual_df = (
-        (n - apart - 2 * trace + variances) + apart_df if target.last == VARIANCE else math.nan
-    )
-    return Totals(n, weight, rss, press, df, spare, residual_df, 1 / y_scale, 1 / data.weight_scale)
+    return Totals.from_tally(tally, n, target.last == VARIANCE, y_scale, data.weight_scale)
 
 
 def groups_of(sites: Sites, form: Form) -> Groups:

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastsmooth._design import half_difference
 from fastsmooth._inputs import Data
-from fastsmooth._local_polynomial.bridges import curve_at, wide_gaps
-from fastsmooth._local_polynomial.estimates import Form
+from fastsmooth._smoothers.local_polynomial.bridges import curve_at, wide_gaps
+from fastsmooth._smoothers.local_polynomial.estimates import Form
 
 _GAPS, _PROBES = 64, 33  # the widest gaps, and points across each from end to end
 _STRAY = 0.1  # of the range of y

@@ -17,14 +17,14 @@ from fastsmooth._engine.sort import concatenated_ranges
 from fastsmooth._engine.tally import TALLY_SIZE, Groups
 from fastsmooth._engine.threads import LONG_ROWS, run
 from fastsmooth._inputs import Data
-from fastsmooth._local_polynomial.estimates import Form
-from fastsmooth._local_polynomial.totals import (
+from fastsmooth._scores import Totals
+from fastsmooth._smoothers.local_polynomial.estimates import Form
+from fastsmooth._smoothers.local_polynomial.totals import (
     as_totals,
     groups_of,
     scoring_target,
     sorted_tally,
 )
-from fastsmooth._scores import Totals
 from fastsmooth.kernels import gaussian
 
 _ROWS_PER_CELL = 32  # at least, for a cell's proxies to be quicker to score than its rows

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
+import numpy as np
+
 from fastsmooth._arguments import (
     LARGEST_H,
     SMALLEST_H,
@@ -16,22 +18,53 @@ from fastsmooth._arguments import (
     as_kernel,
 )
 from fastsmooth._design import Spacing
-from fastsmooth._engine.compiled import Flags, Floats, OutFloats
+from fastsmooth._engine.compiled import Floats, OutFloats
 from fastsmooth._engine.problem import Target
+from fastsmooth._engine.tally import HIGH_LEVERAGE
+from fastsmooth._fit import Fit
 from fastsmooth._inputs import Data
-from fastsmooth._local_polynomial.bridges import bridge_values, bridged_matrix
-from fastsmooth._local_polynomial.estimates import Form, estimate, leverages
-from fastsmooth._local_polynomial.inspection import find_flaws
-from fastsmooth._local_polynomial.rows import matrix, refit_rows
-from fastsmooth._local_polynomial.scorer import SharedScorer
-from fastsmooth._local_polynomial.totals import totals_at
+from fastsmooth._model import Model
 from fastsmooth._scores import Totals
 from fastsmooth._search import Scale
 from fastsmooth._smoother import Smoother
+from fastsmooth._smoothers.local_polynomial.bridges import bridge_values, bridged_matrix
+from fastsmooth._smoothers.local_polynomial.estimates import Form, estimate, leverages
+from fastsmooth._smoothers.local_polynomial.inspection import find_flaws
+from fastsmooth._smoothers.local_polynomial.rows import matrix, refit_rows
+from fastsmooth._smoothers.local_polynomial.scorer import SharedScorer
+from fastsmooth._smoothers.local_polynomial.totals import totals_at
 from fastsmooth.kernels import KERNELS, Kernel
 
 _MOST_NEIGHBORS = 10  # in the automatic fit, and a tenth of the distinct x at most
 _SMOOTHEST = 4  # standard deviations of the kernel, in ranges of x: all but one global polynomial
+
+
+class _LocalModel(Model):
+    def __init__(self, data: Data, h: float, form: Form, bridged: bool) -> None:
+        self.data, self._h, self._form, self._bridged = data, h, form, bridged
+
+    def predict(self, points: Floats, deriv: Any) -> OutFloats:
+        target = Target(self._form.degree, as_deriv(deriv, self._form.degree))
+        values = estimate(self.data, points, self._h, self._form, target)
+        if self._bridged:
+            bridge_values(self.data, points, self._h, self._form, target.deriv, values)
+        return values
+
+    def leverage(self) -> OutFloats:
+        return leverages(self.data, self._h, self._form)
+
+    def loo_residuals(self, fit: Fit) -> OutFloats:
+        high = fit.leverage > HIGH_LEVERAGE  # where the shortcut cancels, or does not hold
+        with np.errstate(over="ignore"):
+            errors = fit.residuals.reshape(-1) / np.where(high, 1, 1 - fit.leverage)
+            refit_rows(self.data, high, self._h, self._form, errors)
+        return errors
+
+    def totals(self, residual_df: bool = False, press: bool = True) -> Totals:
+        return totals_at(self.data, self._h, self._form, residual_df)
+
+    def matrix(self, points: Floats) -> Any:
+        return (bridged_matrix if self._bridged else matrix)(self.data, points, self._h, self._form)
 
 
 @dataclass(frozen=True, init=False)
@@ -125,25 +158,8 @@ class LocalPolynomial(Smoother):
         low, middle, high = (min(max(per_deviation * s, SMALLEST_H), LARGEST_H) for s in deviations)
         return Scale(low, middle, high, limits=(SMALLEST_H, LARGEST_H))
 
-    def _totals(self, data: Data, residual_df: bool = False) -> Totals:
-        return totals_at(data, self._value, self._form, residual_df)
-
     def _scorer(self, data: Data, roughest: float, press: bool) -> SharedScorer:
         return SharedScorer(data, self._form, roughest, press)
 
-    def _predict(self, data: Data, points: Floats, deriv: Any) -> OutFloats:
-        target = Target(self.degree, as_deriv(deriv, self.degree))
-        values = estimate(data, points, self._value, self._form, target)
-        if self.bridge_gaps:
-            bridge_values(data, points, self._value, self._form, target.deriv, values)
-        return values
-
-    def _leverage(self, data: Data) -> OutFloats:
-        return leverages(data, self._value, self._form)
-
-    def _refit_rows(self, data: Data, chosen: Flags, errors: OutFloats) -> None:
-        refit_rows(data, chosen, self._value, self._form, errors)
-
-    def _matrix(self, data: Data, points: Floats) -> Any:
-        build = bridged_matrix if self.bridge_gaps else matrix
-        return build(data, points, self._value, self._form)
+    def _apply(self, data: Data) -> Model:
+        return _LocalModel(data, self._value, self._form, self.bridge_gaps)

@@ -1,0 +1,55 @@
+"""Searching a smoothing parameter that is a count, such as k or the number of bins.
+
+Scores are ragged in a count, so no curve is fitted to them. The search walks from the smoothest
+value until variance alone rules out any rougher, and then halves the gaps beside the best.
+"""
+
+import math
+from itertools import pairwise
+
+from fastsmooth._design import noise_squares
+from fastsmooth._inputs import Data
+from fastsmooth._search import FEW_SITES, Scale, hopeless_df
+from fastsmooth._trials import Trials
+
+_ALWAYS_TRIED = 32  # degrees of freedom, as noise is hard to tell from a fast curve on few rows
+_LEAST_PENALTY = 1.5  # times ν/n; every criterion charges about 2
+_RAGGEDNESS = 3  # times √ν/n, which is how far chance moves one count's risk from its neighbours'
+_FINE, _COARSE = (
+    1.005,
+    1.02,
+)  # the ratio to which the best is found, and its rivals or on many sites
+
+
+def _walk(data: Data, trials: Trials, scale: Scale, per_octave: int) -> None:
+    noise, smoothness = noise_squares(data), scale.smoothest
+    while True:
+        trials.add([smoothness])
+        totals, best = trials.totals[min(trials.totals)], trials.risk(trials.best())
+        unbeatable = best <= trials.log_mean(0, 1) + _LEAST_PENALTY * totals.df / totals.n
+        hopeless = totals.df > max(hopeless_df(data, trials, noise, best), _ALWAYS_TRIED)
+        if unbeatable or hopeless or smoothness <= scale.roughest:
+            return
+        smoothness = max(smoothness * 0.5 ** (1 / per_octave), scale.roughest)
+
+
+def _gaps_to_halve(trials: Trials, few_sites: bool) -> list[float]:
+    best = trials.best()
+    margin = few_sites * _RAGGEDNESS * math.sqrt(trials.totals[best].df) / trials.totals[best].n
+
+    def is_open(rough: float, smooth: float) -> bool:
+        if best in (rough, smooth):
+            return smooth / rough > (_FINE if few_sites else _COARSE)
+        lower = min(trials.risk(rough), trials.risk(smooth))
+        return smooth / rough > _COARSE and lower < trials.risk(best) + margin
+
+    middles = ((a + b) / 2 for a, b in pairwise(sorted(trials.totals)) if is_open(a, b))
+    return [middle for middle in middles if trials.nearest_valid(middle) not in trials.totals]
+
+
+def minimise_count(data: Data, trials: Trials, scale: Scale) -> None:
+    """Try the values that it takes to find the least score."""
+    few_sites = len(data.in_order()[0].rows.x) <= FEW_SITES
+    _walk(data, trials, scale, (4 if few_sites else 1) * (4 if scale.ragged else 1))
+    while middles := _gaps_to_halve(trials, few_sites):
+        trials.add(middles)

@@ -1,0 +1,109 @@
+"""What the sites between two knots say about a cubic, as at most four weighted equations.
+
+Equation a is f(z_a) + Σ_{b > a} mix_ab f(z_b) = response_a, for f less a level and nodes z among
+the sites. The careful method's Lagrange basis gives them, so they are accurate for any spread of x.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from fastsmooth._engine.careful import sum_window
+from fastsmooth._engine.compiled import Floats, Indices, OutFloats, compiled, inlined
+from fastsmooth._engine.cover import Cover, Reach, with_covers
+from fastsmooth._engine.expansions import tables_about_edge
+from fastsmooth._engine.lagrange_sums import SPACE_SIZE, Expansion, basis_zero, set_lane
+from fastsmooth._engine.problem import Rows, Target, Window, weight_of
+from fastsmooth._engine.simd import item, lane, put, scratch
+from fastsmooth._engine.sites import Sites
+from fastsmooth._engine.solver import (
+    BASIS,
+    GENERAL,
+    INVERSE,
+    RESPONSE,
+    SYSTEM_SIZE,
+    lower_factor,
+    solve,
+)
+from fastsmooth._engine.threads import run, spans
+from fastsmooth._engine.tree import Source
+from fastsmooth._engine.vector_type import LANES
+
+# Offsets in a record. mix_ab is at MIX + 3a + b.
+COUNT, LEVEL, NODES, WEIGHTS, RESPONSES, MIX, RECORD = 0, 1, 2, 6, 10, 13, 24
+TASK_INTERVALS = 1 << 10  # a few milliseconds
+
+
+@inlined
+def _record_sites(sites: Rows, reach: Reach, record: OutFloats) -> None:
+    count = 0
+    for i in range(reach.start, reach.stop):
+        if not reach.kink <= i < reach.resume:
+            put(record, NODES + count, item(sites.x, i))
+            put(record, WEIGHTS + count, weight_of(sites, i))
+            put(record, RESPONSES + count, item(sites.y, i))
+            count += 1
+    put(record, COUNT, count)
+
+
+@inlined
+def _record_sums(sums: Expansion, level: float, record: OutFloats) -> None:
+    system = scratch(SYSTEM_SIZE, np.float64)
+    set_lane(sums, sums.point, sums.window, Target(BASIS - 1, 0, 0, 0, 1.0), system, 0)
+    solve(system, 1, GENERAL, BASIS - 1)
+    put(record, COUNT, BASIS)
+    put(record, LEVEL, level)
+    for a in range(BASIS):
+        inverse = item(system, INVERSE + a * LANES)
+        put(record, NODES + a, basis_zero(sums, a))
+        put(record, WEIGHTS + a, 1 / inverse)
+        put(record, RESPONSES + a, item(system, RESPONSE + a * LANES) * inverse)
+        for b in range(a + 1, BASIS):
+            put(record, MIX + 3 * a + b, lane(lower_factor(system, b, a), 0))
+
+
+@compiled
+def _record_from(
+    source: Source,
+    starts: Indices,
+    stops: Indices,
+    left_out: Indices,
+    flat: Window,
+    tables: Floats,
+    records: OutFloats,
+    first: int,
+    cover: Cover,
+) -> int:
+    space = scratch(SPACE_SIZE, np.float64)
+    for q in range(first, len(starts)):
+        start, stop, record = item(starts, q), item(stops, q), records[q * RECORD :]
+        kink = item(left_out, q) if len(left_out) else start
+        reach = Reach(start, kink, kink + (len(left_out) > 0), stop)
+        if stop - start - (len(left_out) > 0) < BASIS:
+            _record_sites(source.sites, reach, record)
+            continue
+        point = item(source.sites.x, start)
+        sums = Expansion(point, BASIS - 1, 0, False, flat, tables, space)
+        work, level = sum_window(source, point, reach, sums, 1, cover)
+        if not work:
+            return q
+        _record_sums(sums, level, record)
+    return len(starts)
+
+
+def record_ranges(sites: Sites, starts: Indices, stops: Indices, left_out: Indices) -> OutFloats:
+    """A record for each range of the sites, less a site of each if any are `left_out`."""
+    source, width = (
+        sites.source_for(int((stops - starts).max())),
+        float(np.ptp(sites.rows.x[[0, -1]])),
+    )
+    kernel = Window(width, width, False, 2, 0), tables_about_edge(2, 0)  # 1 everywhere
+    records = np.zeros((len(starts), RECORD))
+
+    def record_span(span: slice) -> None:
+        ranges = starts[span], stops[span], left_out[span]
+        work = partial(_record_from, source, *ranges, *kernel, records[span].reshape(-1))
+        with_covers(work, span.stop - span.start)
+
+    run(record_span, spans(len(starts), TASK_INTERVALS))
+    return records

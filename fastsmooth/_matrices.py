@@ -1,0 +1,78 @@
+"""Smoother matrices, in which each point's entries are for a run of rows in order of x."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastsmooth._engine.compiled import Floats, Indices, OutFloats
+from fastsmooth._engine.problem import Target, Widths, Window
+from fastsmooth._engine.sites import Sites
+from fastsmooth._engine.smoother_rows import Layout, set_entries
+from fastsmooth._engine.sort import concatenated_ranges
+from fastsmooth._engine.threads import STREAM_ROWS
+from fastsmooth._engine.windows import own_edges
+from fastsmooth._inputs import Data
+
+_MOST_ENTRIES = 1 << 28  # 3.2 GB
+_ENTRY_BYTES = 12
+
+
+def _refuse_large(entries: float) -> None:
+    if entries > _MOST_ENTRIES:
+        gigabytes = entries * _ENTRY_BYTES / 1e9
+        raise ValueError(
+            f"the matrix may have at most {_MOST_ENTRIES:,} entries, but would have {entries:,.0f} "
+            f"and take {gigabytes:,.1f} GB; ask for fewer points at a time with at="
+        )
+
+
+class Outline:
+    """A matrix but for its entries.
+
+    `order` lists the points that have a row, by increasing x. Sorted row i goes in `columns[i]`.
+    """
+
+    def __init__(self, shape: tuple[int, int], order: Indices, columns: Indices) -> None:
+        self.shape, self.order, self.columns = shape, order, columns
+
+    def fill(
+        self, starts: Indices, stops: Indices, set_rows: Callable[[Layout, OutFloats], None]
+    ) -> Any:
+        """The sparse array in which the listed points have the runs starts:stops."""
+        from scipy.sparse import csr_array
+
+        order, (firsts, ends) = self.order, np.zeros((2, self.shape[0]), np.int64)
+        firsts[order], ends[order] = starts, stops
+        counts = ends - firsts
+        _refuse_large(counts.sum(dtype=np.float64))
+        places = np.append(0, counts.cumsum())
+        entries = np.empty(places[-1])
+        set_rows(Layout(firsts[order], counts[order], places[order]), entries)
+
+        index = np.int32 if self.shape[1] < 2**31 else np.int64
+        columns = np.empty(len(entries), index)
+        step = max(STREAM_ROWS // max(counts.max(initial=0), 1), 1)
+        for first in range(0, len(counts), step):
+            members = concatenated_ranges(firsts[first : first + step], ends[first : first + step])
+            columns[places[first] : places[first] + len(members)] = self.columns[members]
+        result = csr_array((entries, columns, places.astype(index)), self.shape)
+        result.sort_indices()
+        return result
+
+    def fill_windows(
+        self, sites: Sites, x: Floats, widths: Widths, window: Window, degree: int
+    ) -> Any:
+        """The same for a local polynomial at the listed points, which are at x."""
+        edges = own_edges(sites.rows.x, x, widths.h, window)[0][:, 1:]
+
+        def set_rows(layout: Layout, entries: OutFloats) -> None:
+            set_entries(sites, x, widths, edges, window, Target(degree), layout, entries)
+
+        return self.fill(sites.starts[edges[0]], sites.starts[edges[2]], set_rows)
+
+
+def outline_at(data: Data, points: Floats) -> Outline:
+    """For the points that are not missing, and all the usable rows."""
+    order, n = points.argsort()[: np.count_nonzero(points == points)], len(data.rows.x)
+    return Outline((len(points), n), order, data.in_order()[1].places(n))

@@ -1,0 +1,153 @@
+"""What a smoother has to work out once it has data."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastsmooth._engine.apart import LeftOut, tally_left_out
+from fastsmooth._engine.compiled import Floats, Indices, OutFloats
+from fastsmooth._engine.ordering import Points, order_points
+from fastsmooth._engine.problem import FIT, LEVERAGE, VARIANCE, Rows, Target
+from fastsmooth._engine.tally import HIGH_LEVERAGE, TALLY_SIZE, Groups, tally_groups
+from fastsmooth._engine.threads import LONG_ROWS, run, spans
+from fastsmooth._inputs import Data
+from fastsmooth._scores import Totals
+
+if TYPE_CHECKING:
+    from fastsmooth._fit import Fit
+
+_TASK_POINTS = 1 << 15  # whose outputs stay in cache
+
+
+class Model(ABC):
+    """Results are in the caller's units and order."""
+
+    def __init__(self, data: Data) -> None:
+        self.data = data
+
+    @property
+    def n(self) -> int:
+        return self.data.count
+
+    @abstractmethod
+    def predict(self, points: Floats, deriv: Any) -> OutFloats: ...
+
+    @abstractmethod
+    def leverage(self) -> OutFloats: ...
+
+    @abstractmethod
+    def loo_residuals(self, fit: "Fit") -> OutFloats: ...
+
+    @abstractmethod
+    def totals(self, residual_df: bool = False, press: bool = True) -> Totals:
+        """What is not asked for may be NaN."""
+
+    @abstractmethod
+    def matrix(self, points: Floats) -> Any: ...
+
+
+class RowModel(Model):
+    """A model whose leverages and scores all follow from its outputs at each row.
+
+    Its own methods work on the rows that take part, in its own order and in scaled units.
+    """
+
+    @abstractmethod
+    def _at_rows(self, target: Target) -> Callable[[slice], OutFloats]:
+        """A serial function that gives the outputs from FIT on, for a span of the rows."""
+
+    @abstractmethod
+    def _leave_out(self, chosen: Indices, target: Target) -> LeftOut:
+        """For rows that are each the heaviest at their x, in order of x."""
+
+    @cached_property
+    def _arranged(self) -> tuple[Rows, Points]:
+        """The rows, and their way back to the caller's order."""
+        self.data.keep_order()
+        sites, ordered = self.data.in_order()
+        return sites.members, ordered
+
+    @property
+    def _rows(self) -> Rows:
+        return self._arranged[0]
+
+    @property
+    def n(self) -> int:
+        return len(self._rows.x)
+
+    def _tasks(self, points: Floats) -> list[slice]:
+        return spans(len(points), _TASK_POINTS)
+
+    def _for_scores(self, target: Target) -> Callable[[slice], OutFloats]:
+        """As `_at_rows`, with an infinite leverage for any other row that needs a real refit."""
+        return self._at_rows(target)
+
+    def _weights(self, which: slice | Indices) -> Floats | float:
+        return self._rows.w[which] if len(self._rows.w) else 1.0
+
+    def _left_out(self, chosen: Indices, target: Target) -> LeftOut:
+        order = self._rows.x[chosen].argsort()
+        left = self._leave_out(chosen[order], target)
+        for column in left:
+            column[order] = column.copy()
+        left.weights[:] = self._weights(chosen)
+        return left
+
+    def _in_sorted_spans(self, points: Floats, curve: Callable[[Floats], Floats]) -> OutFloats:
+        """A function of sorted points, at any points. It is NaN at the missing ones."""
+        ordered, out = self._arranged[1], np.empty(len(points))
+        if points is not self.data.rows.x or len(ordered.x) < len(points):
+            known = points == points
+            out.fill(math.nan)
+            if not known.any():
+                return out
+            ordered = order_points(points, None if known.all() else known)
+        ordered.restore(lambda span: curve(ordered.x[span]), self._tasks(ordered.x), out)
+        return out
+
+    def leverage(self) -> OutFloats:
+        at_rows, x = self._at_rows(Target(0, 0, FIT, LEVERAGE)), self.data.rows.x
+
+        def leverages(span: slice) -> Floats:
+            return at_rows(span)[span.stop - span.start :] * self._weights(span)
+
+        out = np.empty(len(x)) if self.n == len(x) else np.where(x == x, 0.0, math.nan)
+        self._arranged[1].restore(leverages, self._tasks(self._rows.x), out)
+        return out
+
+    def loo_residuals(self, fit: "Fit") -> OutFloats:
+        target, y_scale = Target(0, 0, FIT, LEVERAGE), self.data.check().y_scale
+        at_rows = self._for_scores(target)
+
+        def errors_in(span: slice) -> Floats:
+            fitted, unit = at_rows(span).reshape(2, -1)
+            leverage = unit * self._weights(span)
+            high = leverage > HIGH_LEVERAGE  # where the shortcut cancels, or does not hold
+            errors = (self._rows.y[span] - fitted) / np.where(high, 1, 1 - leverage)
+            if high.any():
+                errors[high] = self._left_out(span.start + high.nonzero()[0], target).errors
+            with np.errstate(over="ignore"):
+                return np.asarray(errors / y_scale)
+
+        size = len(self.data.rows.x)
+        out = np.empty(size) if self.n == size else fit.residuals.flatten()
+        self._arranged[1].restore(errors_in, self._tasks(self._rows.x), out)
+        return out
+
+    def totals(self, residual_df: bool = False, press: bool = True) -> Totals:
+        target = Target(0, 0, FIT, VARIANCE if residual_df else LEVERAGE)
+        at_rows = self._for_scores(target)
+
+        def tally_span(span: slice) -> OutFloats:
+            tally, apart = np.zeros(TALLY_SIZE), np.zeros(span.stop - span.start, np.bool_)
+            if not tally_groups(Groups(self._rows.part(span)), at_rows(span), tally, apart):
+                tally_left_out(self._left_out(span.start + apart.nonzero()[0], target), tally)
+            return tally
+
+        tallies = run(tally_span, self._tasks(self._rows.x), self.n > LONG_ROWS)
+        scales = self.data.check().y_scale, self.data.weight_scale
+        return Totals.from_tally(sum(tallies, np.zeros(TALLY_SIZE)), self.n, residual_df, *scales)

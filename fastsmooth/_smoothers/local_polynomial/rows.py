@@ -1,0 +1,36 @@
+"""What needs the weights ℓ_i of single rows: the smoother matrix, and leaving a row out."""
+
+from typing import Any
+
+from fastsmooth._engine.compiled import Flags, Floats, OutFloats
+from fastsmooth._engine.in_order import errors_left_out
+from fastsmooth._engine.left_out import may_hold_degree
+from fastsmooth._engine.problem import FIT, LEVERAGE, Target
+from fastsmooth._inputs import Data
+from fastsmooth._matrices import outline_at
+from fastsmooth._smoothers.local_polynomial.estimates import Form
+
+
+def refit_rows(data: Data, chosen: Flags, h: float, form: Form, errors: OutFloats) -> None:
+    """Set the errors when left out of the rows of high leverage, and of any others that need it."""
+    if not (chosen.any() or data.is_sorted):  # the cells gave every leverage, so none is needed
+        return
+    (sites, ordered), window = data.in_order(), form.window(h)
+    if window.radius <= sites.near_tie_reach:
+        chosen, needed = (
+            chosen.copy(),
+            may_hold_degree(sites, ordered.x, window.radius, form.degree),
+        )
+        chosen[ordered.places(len(chosen))] |= needed
+    if len(rows := chosen.nonzero()[0]):
+        rows = rows[data.rows.x[rows].argsort()]
+        x, target = data.rows.x[rows], Target(form.degree, 0, FIT, LEVERAGE)
+        scaled = errors_left_out(sites, x, form.widths(sites, x, h), window, target)
+        errors[rows] = scaled / data.check().y_scale
+
+
+def matrix(data: Data, points: Floats, h: float, form: Form) -> Any:
+    """ℓ at each point, as the rows of a sparse array."""
+    outline, sites = outline_at(data, points), data.in_order()[0]
+    x = points[outline.order]
+    return outline.fill_windows(sites, x, form.widths(sites, x, h), form.window(h), form.degree)

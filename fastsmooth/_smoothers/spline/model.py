@@ -1,0 +1,116 @@
+"""A cubic spline fitted to data."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastsmooth._arguments import as_deriv
+from fastsmooth._engine.apart import LeftOut, put_back
+from fastsmooth._engine.compiled import Floats, Indices, OutFloats, Table
+from fastsmooth._engine.intervals import intervals_to, slots_for
+from fastsmooth._engine.ordering import Points
+from fastsmooth._engine.problem import LEVERAGE, Rows, Target
+from fastsmooth._engine.sites import Sites
+from fastsmooth._engine.smoother_rows import Layout
+from fastsmooth._engine.spline_pieces import evaluate
+from fastsmooth._engine.threads import run, stream_spans
+from fastsmooth._inputs import Data
+from fastsmooth._matrices import Outline, outline_at
+from fastsmooth._model import RowModel
+from fastsmooth._smoothers.spline.solution import Solution
+from fastsmooth._units import in_units, rescale
+
+_STIFFNESS = (
+    1e-150  # the weight of ∫ f″² beside the heaviest row's, which stands for the limit at 0
+)
+# With nearly as many knots as sites, the spline can grow exponentially between them.
+_MOST_CANCELLATION = 1e19  # times the range of y, plus the 1e-4 of its size that errors may have
+_NO_WORTH = 1e-110  # a site's neighbours are worth this little only through ∫ f″²
+
+
+class SplineModel(RowModel):
+    """For two or more sites."""
+
+    def __init__(self, data: Data, sites: Sites, breaks: Floats) -> None:
+        super().__init__(data)
+        self._sites, self.breaks = sites, breaks
+        self._heaviest = sites.members.w.max().item() if len(sites.members.w) else 1.0
+        last = data.in_order()[0].rows.x[-1]  # before any move onto a near-tie
+        uppers = np.append(np.nextafter(breaks[:-1], -math.inf), [last, math.inf])
+        self._intervals = intervals_to(uppers, slots_for(len(uppers), len(data.rows.x)))
+
+    @cached_property
+    def _arranged(self) -> tuple[Rows, Points]:
+        return self._sites.members, self.data.in_order()[1]
+
+    @cached_property
+    def _solution(self) -> Solution:
+        return Solution.of(self._sites, self.breaks, _STIFFNESS * self._heaviest)
+
+    @cached_property
+    def _curve(self) -> Table:
+        _, _, y, y_scale = self.data.check()
+        low, high = y.low * y_scale, y.high * y_scale
+        return self._solution.curve(_MOST_CANCELLATION * (high - low + 1e-4 * abs(high)))
+
+    def _evaluate(self, points: Floats, pieces: Table, target: Target) -> OutFloats:
+        out = np.empty(target.outputs * len(points))
+        evaluate(points, self._intervals, pieces, target, out)
+        return out
+
+    def predict(self, points: Floats, deriv: Any) -> OutFloats:
+        target, exponent = in_units(self.data, Target(3, as_deriv(deriv, 3, "for a cubic")))
+        curve, out = self._curve, np.empty(len(points))
+        run(
+            lambda span: evaluate(points[span], self._intervals, curve, target, out[span]),
+            stream_spans(len(points)),
+        )
+        return rescale(out, exponent)
+
+    def _at_rows(self, target: Target) -> Callable[[slice], OutFloats]:
+        solution, x = self._solution, self._rows.x
+        pieces, units = solution.site_pieces(), solution.at_loose_sites()[1]
+        pieces[0], loose_x = self._curve[0], self._sites.rows.x[solution.loose_sites]
+
+        def at_rows(span: slice) -> OutFloats:
+            values = self._evaluate(x[span], pieces, target).reshape(target.outputs, -1)
+            if len(loose_x):
+                rows = np.isnan(values[LEVERAGE]).nonzero()[0]
+                values[LEVERAGE:, rows] = units[loose_x.searchsorted(x[span][rows])]
+            return values.reshape(-1)
+
+        return at_rows
+
+    def _leave_out(self, chosen: Indices, target: Target) -> LeftOut:
+        points, sites = self._rows.x[chosen], self._sites
+        fits, units = self._solution.without(sites.rows.x.searchsorted(points))
+        if len(sites.rows.x) == 2:  # no line is the smoothest through one site
+            fits[:], units[:] = math.nan, math.inf
+        units[units * self._heaviest * _NO_WORTH > 1] = math.inf
+        without = np.concatenate([fits, *[units] * target.last])  # S² = S, so the variance is S too
+        return put_back(sites, points, without, without)
+
+    def _smoother_row(self, point: float) -> OutFloats:
+        (response, factor), sites = self._solution.response_to(point), self._sites
+        fits = self._evaluate(sites.rows.x, response.site_pieces(), Target(3))
+        fits[response.loose_sites] = response.at_loose_sites()[0]
+        fits = fits.repeat(np.diff(sites.starts)) if len(fits) < self.n else fits
+        return factor * fits * self._weights(slice(None))
+
+    def matrix(self, points: Floats) -> Any:
+        whole, x = outline_at(self.data, points), self.data.in_order()[0].members.x
+        order = whole.order[(x[0] <= points[whole.order]) & (points[whole.order] <= x[-1])]
+        rows = x.searchsorted(points[order])  # a row's own x may have been moved onto a near-tie
+        at = np.where(x[rows] == points[order], self._rows.x[rows], points[order])
+
+        def set_rows(layout: Layout, entries: OutFloats) -> None:
+            for point, place in zip(at.tolist(), layout.places.tolist(), strict=True):
+                entries[place : place + self.n] = self._smoother_row(
+                    min(point, self.breaks.item(-1))
+                )
+
+        starts = np.zeros(len(order), np.int64)
+        return Outline(whole.shape, order, whole.columns).fill(starts, starts + self.n, set_rows)

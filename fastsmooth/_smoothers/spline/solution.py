@@ -1,0 +1,135 @@
+"""The least-squares spline on some sites."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fastsmooth._engine.compiled import Floats, Indices, OutFloats, Table
+from fastsmooth._engine.problem import ABSENT, LEVERAGE, read_only
+from fastsmooth._engine.sites import Sites
+from fastsmooth._engine.solver import BASIS
+from fastsmooth._engine.sort import concatenated_ranges
+from fastsmooth._engine.spline_filter import STATE, Equations, Filtered, run_filter
+from fastsmooth._engine.spline_pieces import PIECE, set_pieces, set_predictions
+from fastsmooth._engine.spline_records import (
+    LEVEL,
+    RECORD,
+    RESPONSES,
+    TASK_INTERVALS,
+    record_ranges,
+)
+from fastsmooth._engine.threads import run, spans
+
+_LONG_INTERVALS = 1 << 17  # from which a filter takes a good part of a second
+_NONE = np.empty(0, np.int64)
+
+
+@dataclass
+class Solution:
+    """Interval i holds the sites bounds[i] : bounds[i + 1]."""
+
+    sites: Sites
+    bounds: Indices
+    equations: Equations
+
+    @classmethod
+    def of(cls, sites: Sites, breaks: Floats, stiffness: float) -> "Solution":
+        bounds = np.append(sites.rows.x.searchsorted(breaks[:-1]), len(sites.rows.x))
+        records = record_ranges(sites, bounds[:-1], bounds[1:], _NONE).reshape(-1)
+        knots = breaks[np.arange(-3, len(breaks) + 3).clip(0, len(breaks) - 1)]
+        shortest = (breaks[1:] - breaks[:-1]).min().item()
+        return cls(
+            sites, bounds, Equations(read_only(knots), read_only(records), stiffness, shortest)
+        )
+
+    @cached_property
+    def _filtered(self) -> Filtered:
+        intervals = len(self.bounds) - 1
+        states = np.zeros((2, intervals * STATE), np.complex128)
+
+        def run_ways(ways: slice) -> None:
+            for way in range(2)[ways]:
+                run_filter(self.equations, way == 1, states[way])
+
+        run(run_ways, spans(2, 1 if intervals > TASK_INTERVALS else 2), intervals > _LONG_INTERVALS)
+        return Filtered(self.equations, states[0], states[1])
+
+    def curve(self, most: float) -> Table:
+        """Terms over `most` are not trusted to cancel."""
+        return self._pieces(1, most)
+
+    def site_pieces(self) -> Table:
+        """The fit and four roots of the leverage, for use at sites that are not loose."""
+        return self._pieces(1 + BASIS, math.inf)
+
+    def _pieces(self, tables: int, most: float) -> Table:
+        pieces, filtered = (
+            np.full((tables, (len(self.bounds) + 1) * PIECE), math.nan),
+            self._filtered,
+        )
+        run(
+            lambda span: set_pieces(filtered, span.start, span.stop, most, pieces.ravel()),
+            spans(len(self.bounds) - 1, TASK_INTERVALS),
+        )
+        return pieces
+
+    def without(self, chosen: Indices) -> OutFloats:
+        """The fits and then the leverages at the chosen sites, each without that site."""
+        out, filtered = np.empty((2, len(chosen))), self._filtered
+
+        def set_span(span: slice) -> None:
+            own, found = chosen[span], np.empty(2 * len(chosen[span]))
+            intervals = self.bounds.searchsorted(own, "right") - 1
+            records = record_ranges(
+                self.sites, self.bounds[intervals], self.bounds[intervals + 1], own
+            )
+            set_predictions(filtered, intervals, records.ravel(), self.sites.rows.x[own], found)
+            out[:, span] = found.reshape(2, -1)
+
+        run(set_span, spans(len(chosen), TASK_INTERVALS))
+        return out
+
+    @cached_property
+    def loose_sites(self) -> Indices:
+        """Those of intervals with too few to pin their own cubic, whose pieces give no leverage."""
+        few = np.flatnonzero(np.diff(self.bounds) < BASIS)
+        return concatenated_ranges(self.bounds[few], self.bounds[few + 1])
+
+    def at_loose_sites(self) -> tuple[OutFloats, OutFloats]:
+        """The fit and the leverage of a unit weight, by putting each site back."""
+        loose, (_, y, w) = self.loose_sites, self.sites.rows
+        (fits, leverages), weights = self.without(loose), w[loose] if len(w) else 1.0
+        units = 1 / (weights + 1 / leverages)
+        return units * (weights * y[loose] + fits / leverages), units
+
+    def response_to(self, point: float) -> tuple["Solution", float]:
+        """The solution for other y whose fit at each site is ℓ(point)/w there, over this factor.
+
+        Every y is 0, and a probe at the point has as much weight as all the sites have there. But
+        no probe may repeat a loose site, so that site's own y is 1 instead.
+        """
+        (x, _, w), y, equations = self.sites.rows, np.zeros(len(self.sites.rows.x)), self.equations
+        records, site = equations.records.reshape(-1, RECORD).copy(), x.searchsorted(point)
+        records[:, LEVEL] = records[:, RESPONSES : RESPONSES + BASIS] = 0
+        i = equations.knots[BASIS:-BASIS].searchsorted(point, "right").item()
+        rows = self.sites.rows._replace(y=read_only(y))
+        sites, start, stop = Sites(rows, rows, ABSENT), self.bounds[i], self.bounds[i + 1]
+        if stop - start < BASIS and x[site] == point:
+            y[site] = records[i, RESPONSES + site - start] = 1
+            factor = 1 / w[site] if len(w) else 1.0
+        else:
+            found = np.empty(2)
+            set_predictions(
+                self._filtered,
+                np.array([i]),
+                equations.records[i * RECORD :],
+                np.array([point]),
+                found,
+            )
+            factor = 2 * found.item(LEVERAGE)
+            equations = equations._replace(probe_interval=i, probe_x=point, probe_weight=2 / factor)
+        return Solution(
+            sites, self.bounds, equations._replace(records=read_only(records.ravel()))
+        ), factor

@@ -1,0 +1,41 @@
+"""Keeping the engine's numbers in range, whatever the units of x and y."""
+
+import math
+
+import numpy as np
+
+from fastsmooth._engine.compiled import Flags, OutFloats
+from fastsmooth._engine.problem import FIT, Target
+from fastsmooth._inputs import Data
+
+_ORDINARY_EXPONENT = 64  # of two, for a length in x
+_SMALLEST_X, _LARGEST_X = 1e-280, 1e300  # so that distances and their reciprocals stay in range
+
+
+def refuse_extreme_x(low: float, high: float) -> None:
+    """For the smoothers that take their lengths from the data, given its least and greatest x."""
+    if not (size := max(-low, high)) or _SMALLEST_X <= size <= _LARGEST_X:
+        return
+    raise ValueError(
+        f"the greatest |x| must be between {_SMALLEST_X:g} and {_LARGEST_X:g} for this "
+        f"smoother, got {size:g}; rescale x"
+    )
+
+
+def in_units(data: Data, target: Target, h: float = math.inf) -> tuple[Target, int]:
+    """The target for scaled rows, and the power of two that its values are to be multiplied by."""
+    checked = data.check()
+    # In extreme units of x, a derivative's intermediate steps would leave the range of floats.
+    unit = math.frexp(min(h, checked.x.high - checked.x.low) or 1.0)[1]
+    unit = unit if abs(unit) > _ORDINARY_EXPONENT else 0
+    if not unit and checked.y_scale == 1:
+        return target, 0
+    y_exponent = round(math.log2(checked.y_scale)) if target.first == FIT else 0
+    return target._replace(unit=math.ldexp(1, unit)), -y_exponent - unit * target.deriv
+
+
+def rescale(out: OutFloats, exponent: int, wanted: Flags | None = None) -> OutFloats:
+    if exponent:
+        with np.errstate(over="ignore"):
+            np.ldexp(out, exponent, out=out, where=True if wanted is None else wanted)
+    return out

@@ -1,0 +1,51 @@
+"""LOWESS."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastsmooth._inputs import Data
+from fastsmooth._smoothers.lowess import Lowess
+from fastsmooth.kernels import tricube
+from fastsmooth.reference._local_polynomial import estimate
+from fastsmooth.reference._shared import Floats, at_each, mean, slack_at, usable_rows
+
+
+def _local_fit(x: Floats, y: Floats, w: Floats, point: float, k: int, degree: int) -> float:
+    """NaN if no row that counts here has any weight."""
+    distances = np.abs(x - point)
+    h = np.partition(distances, k - 1)[k - 1]
+    if distances.min() < h - slack_at(point, h):
+        return estimate(x[w > 0], y[w > 0], w[w > 0], point, h, tricube, degree, 0)
+    return mean(y, w * (distances <= h + slack_at(point, h)))
+
+
+def lowess(
+    x: ArrayLike,
+    y: ArrayLike,
+    span: float = 2 / 3,
+    *,
+    degree: int = 1,
+    iterations: int = 3,
+    at: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+) -> Any:
+    """A tricube fit out to the k-th nearest row, with robust weights. See `fastsmooth.lowess`."""
+    smoother, data = Lowess(span, degree, iterations), Data(x, y, weights)
+    _, xs, ys, ws = usable_rows(data)
+    k = min(max(math.floor(min(smoother._given(), 1) * len(xs) + 1e-7), 2), len(xs))
+    stages = [ws]
+
+    def curve(point: float) -> float:
+        fits = (_local_fit(xs, ys, w, point, k, smoother.degree) for w in reversed(stages))
+        return next(fit for fit in fits if not math.isnan(fit))
+
+    for _ in range(smoother.iterations):
+        sizes = np.sqrt(ws) * np.abs(ys - [curve(point) for point in xs])
+        cutoff = 6 * np.median(sizes)
+        if cutoff <= max(1e-7 * sizes.mean(), 1e-13 * np.abs(np.sqrt(ws) * ys).max()):
+            break
+        stages.append(ws * (1 - np.minimum(sizes / cutoff, 1) ** 2) ** 2)
+    return at_each(data, at, curve)

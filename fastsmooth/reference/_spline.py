@@ -1,0 +1,57 @@
+"""The least-squares cubic spline."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastsmooth._inputs import Data
+from fastsmooth._smoothers.spline import Spline
+from fastsmooth.reference._shared import at_each, mean, usable_rows
+
+
+def spline(
+    x: ArrayLike,
+    y: ArrayLike,
+    knots: int | ArrayLike,
+    *,
+    at: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+) -> Any:
+    """Of the splines with the least Σ w r², the one with the least ∫ f″². See `fastsmooth.spline`.
+
+    It takes a dense SVD in float64, so it loses digits where x or the knots nearly coincide.
+    """
+    from scipy.interpolate import BSpline
+    from scipy.linalg import lstsq, null_space
+
+    data = Data(x, y, weights)
+    _, xs, ys, ws = usable_rows(data)
+    given, low, high, level = (
+        data.from_origin(Spline(knots)._given()),
+        xs.min(),
+        xs.max(),
+        mean(ys, ws),
+    )
+    if low == high:
+        return at_each(data, at, lambda point: level if point == low else math.nan)
+    inner = (
+        np.quantile(xs, np.arange(1, given + 1) / (given + 1)) if isinstance(given, int) else given
+    )
+    breaks = np.unique(np.clip([low, *inner, high], low, high))
+    basis = BSpline(np.pad(breaks, 3, "edge"), np.eye(len(breaks) + 2), 3, extrapolate=False)
+
+    design = basis(xs) * np.sqrt(ws)[:, None]
+    cutoff = max(design.shape) * 2.0**-52
+    fit, free = (
+        lstsq(design, (ys - level) * np.sqrt(ws), cutoff)[0],
+        null_space(np.linalg.qr(design, "r"), cutoff),
+    )
+    if free.size:  # f″ is linear between knots, so ∫ f″² = Σ length·(middle² + change²/12)
+        ends, roots = basis(breaks, 2), np.sqrt(np.diff(breaks))[:, None]
+        bends = np.vstack(
+            [roots * (ends[1:] + ends[:-1]) / 2, roots * np.diff(ends, axis=0) / 12**0.5]
+        )
+        fit -= free @ lstsq(bends @ free, bends @ fit)[0]
+    return at_each(data, at, lambda point: level + basis(point) @ fit)
