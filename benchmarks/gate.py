@@ -25,6 +25,8 @@ LIMIT = 1.5
 SUSPECT = 1.25  # the quick first look can be this far below the truth
 MOST_SUSPECTS = 12  # the worst are enough for a verdict, and this bounds the time
 _DOUBTFUL = 0.4  # more seconds for a case that differs, so that brief noise makes no suspect
+# Hard designs take far longer for each row, and this many rows reach all their paths.
+_FRIENDLY, _MOST_HARD_ROWS = ("sorted", "uniform"), 200_000
 _TURN = 0.005  # seconds for which a quick call is repeated before the other commit has its turn
 
 
@@ -52,7 +54,12 @@ class Start(NamedTuple):
 
 
 def all_cases():
-    calls = [Call(name, d, n) for n in SIZES for d in USUAL_DESIGNS for name in WORKLOADS]
+    calls = [
+        Call(name, design, n if design in _FRIENDLY else min(n, _MOST_HARD_ROWS))
+        for n in SIZES
+        for design in USUAL_DESIGNS
+        for name in WORKLOADS
+    ]
     script = FIRST_CALLS["gaussian, n = 1,000"]
     return [*calls, Start("warm start", script), Start("cold start", cold(script))]
 
@@ -128,7 +135,7 @@ def _second_look(suspects, new_comparison):
         pending = [c for c, seen in looks.items() if attempt < 2 or min(seen) <= LIMIT < max(seen)]
         with new_comparison() as slowdown:
             for case in pending:
-                looks[case].append(slowdown(case, rounds=3, budget=1.0))
+                looks[case].append(slowdown(case, rounds=2, budget=1.0))
     return looks
 
 

@@ -60,7 +60,7 @@ class Data:
     Huge integers in x are measured from an origin among them, and so are the points.
 
     The values of x and y are examined by `check`, as late as possible: a pass over them would
-    cost a third of the Gaussian method, which notices any irregular row by itself.
+    cost a third of the Gaussian method or the regressogram, which notice an irregular row anyway.
     """
 
     def __init__(self, x: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> None:
@@ -80,6 +80,7 @@ class Data:
         self.weight_scale, self._weight_holes = (
             (1.0, False) if weights is None else _check_weights(w)
         )
+        self._x_survey: Survey | None = None
         self._checked: Checked | None = None
         self._keeps_order = False
         self._in_order: tuple[Sites, Points] | None = None
@@ -118,11 +119,21 @@ class Data:
         x, y, w = self.rows
         return np.asarray((x == x) & (y == y) & (w > 0 if len(w) else True))
 
+    def x_survey(self) -> Survey:
+        """Refuse an infinite x."""
+        if self._x_survey is None:
+            self._x_survey = _finite_survey(self.rows.x, "x")
+        return self._x_survey
+
+    @property
+    def is_checked(self) -> bool:
+        return self._checked is not None
+
     def check(self) -> Checked:
         """Refuse infinite values and data with no usable row."""
         if self._checked is None:
             x, y, _ = self.rows
-            found_x = _finite_survey(x, "x")
+            found_x = self.x_survey()
             found_y = found_x if y is x else _finite_survey(y, "y")
             usable = None
             if found_x.has_nan or found_y.has_nan or self._weight_holes:

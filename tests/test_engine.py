@@ -41,9 +41,11 @@ def test_sort_and_the_way_back(design, n, share):
     assert np.array_equal(back, np.where(keep, rows.y, -1))
 
 
-@pytest.mark.parametrize("place", [0, 7, 8, STREAM_ROWS - 1, STREAM_ROWS, 2 * STREAM_ROWS - 2])
+@pytest.mark.parametrize(
+    "place", [0, 7, 8, 2 * STREAM_ROWS - 1, 2 * STREAM_ROWS, 4 * STREAM_ROWS - 2]
+)
 def test_survey_sees_a_single_flaw_anywhere(place):
-    x = np.arange(2.0 * STREAM_ROWS)
+    x = np.arange(4.0 * STREAM_ROWS)
     assert survey(x) == (0, len(x) - 1, False, True, True)
     for value, expected in (
         (place, (False, True, False)),

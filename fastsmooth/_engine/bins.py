@@ -1,18 +1,21 @@
 """The weighted mean of y in each of some intervals, with no sort."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Floats, OutFloats, Table, compiled
-from fastsmooth._engine.intervals import SLOTS_BLOCK, Intervals, interval_of, set_slots
+from fastsmooth._engine.compiled import Floats, Numbers, OutFloats, Table, compiled
+from fastsmooth._engine.intervals import BLOCK, Intervals, locate_block
 from fastsmooth._engine.problem import EPS, Rows, weight_of
-from fastsmooth._engine.simd import item, lane, put, scratch, splat
+from fastsmooth._engine.simd import item, lane, prefetch, put, scratch, splat
 from fastsmooth._engine.threads import STREAM_ROWS, run, spans
+from fastsmooth._engine.vector_type import LANES
 from fastsmooth._engine.windows import slack
 
 # A bin's sums: the first y that it met, Σ w, and Σ w (y − that level).
 _LEVEL, _WEIGHT, _MOMENT, _SUMS = range(4)
+TASK_ROWS = 2 * STREAM_ROWS  # as these passes are quicker than most
 _ROWS_PER_BIN = 8  # in a task at least, or its own table would cost more than its rows
 
 
@@ -34,12 +37,14 @@ def set_uppers(edges: Floats, uppers: OutFloats) -> None:
 
 
 @compiled
-def _sum_bins(rows: Rows, intervals: Intervals, sums: OutFloats) -> None:
-    slots = scratch(SLOTS_BLOCK, np.int64)
-    for start in range(0, len(rows.x), SLOTS_BLOCK):
-        for i in range(start, set_slots(intervals, rows.x, start, slots)):
-            at = _SUMS * interval_of(intervals, item(slots, i - start), item(rows.x, i))
-            w, y, weight = weight_of(rows, i), item(rows.y, i), item(sums, at + _WEIGHT)
+def _sum_bins(rows: Rows, intervals: Intervals, found: Numbers, sums: OutFloats) -> None:
+    for start in range(0, len(found), BLOCK):
+        for i in range(start, start + BLOCK, LANES):
+            prefetch(rows.y, i)
+        locate_block(intervals, rows.x[start : start + BLOCK], found[start:])
+        for i in range(start, min(start + BLOCK, len(found))):
+            at, w, y = _SUMS * item(found, i), weight_of(rows, i), item(rows.y, i)
+            weight = item(sums, at + _WEIGHT)
             if weight == 0:
                 put(sums, at + _LEVEL, y)
             put(sums, at + _WEIGHT, weight + w)
@@ -60,23 +65,35 @@ def _merge_bins(parts: Table, means: OutFloats, weights: OutFloats) -> None:
         put(weights, k, weight)
 
 
-def bin_means(rows: Rows, intervals: Intervals) -> tuple[OutFloats, OutFloats]:
-    """Each interval's mean, or NaN, and its total weight. Every row must be usable."""
+class Binned(NamedTuple):
+    found: Numbers  # each row's interval
+    means: OutFloats  # NaN for an empty one
+    weights: OutFloats
+
+
+def bin_rows(rows: Rows, intervals: Intervals) -> Binned:
     n, count = len(rows.x), len(intervals.uppers)
-    tasks = spans(n, max(STREAM_ROWS, n // 64, _ROWS_PER_BIN * count))
-    parts, (means, weights) = np.zeros((len(tasks), _SUMS * count)), np.empty((2, count))
-    run(lambda k: _sum_bins(rows.part(tasks[k]), intervals, parts[k]), range(len(tasks)))
-    _merge_bins(parts, means, weights)
-    return means, weights
+    tasks = spans(n, max(TASK_ROWS, n // 64, _ROWS_PER_BIN * count))
+    parts, found = np.zeros((len(tasks), _SUMS * count)), np.empty(n, np.int32)
+
+    def sum_part(k: int) -> None:
+        _sum_bins(rows.part(tasks[k]), intervals, found[tasks[k]], parts[k])
+
+    run(sum_part, range(len(tasks)))
+    binned = Binned(found, np.empty(count), np.empty(count))
+    _merge_bins(parts, binned.means, binned.weights)
+    return binned
 
 
 @compiled
-def look_up(points: Floats, intervals: Intervals, table: Table, out: OutFloats) -> None:
-    """For each row of the table in turn, its entry for each point's interval."""
-    slots, n = scratch(SLOTS_BLOCK, np.int64), len(points)
-    for start in range(0, n, SLOTS_BLOCK):
-        for i in range(start, set_slots(intervals, points, start, slots)):
-            k = interval_of(intervals, item(slots, i - start), item(points, i))
-            put(out, i, item(table, k))
-            for row in range(1, len(table)):
-                put(out, row * n + i, item(table, row * table.shape[1] + k))
+def gather(values: Floats, found: Numbers, out: OutFloats) -> None:
+    for i in range(len(found)):
+        put(out, i, item(values, item(found, i)))
+
+
+@compiled
+def look_up(values: Floats, intervals: Intervals, points: Floats, out: OutFloats) -> None:
+    found = scratch(BLOCK, np.int32)
+    for start in range(0, len(points), BLOCK):
+        locate_block(intervals, points[start : start + BLOCK], found)
+        gather(values, found[: len(points) - start], out[start:])

@@ -271,6 +271,15 @@ def _plan_series(
     return origin, span, octets_for(window, moving)
 
 
+@inlined
+def _set_from_site(source: Source, site: int, target: Target, out: OutFloats, stride: int) -> None:
+    """For a point on a site, in a window with no more sites than the polynomial passes through."""
+    unit = 1 / weight_of(source.sites, site)
+    outputs = item(source.sites.y, site), unit, weight_of(source.squared_sites, site) * unit * unit
+    for output in range(target.first, target.last + 1):
+        put(out, (output - target.first) * stride, outputs[output])
+
+
 @compiled
 def _solve_from(
     source: Source,
@@ -305,6 +314,12 @@ def _solve_from(
                 put(values, at, math.nan)
             q += 1
             continue
+        if stop - start == degree + 1 and not (target.deriv or len(degrees)):
+            site = first_from(sites.x, start, stop - 1, point)
+            if item(sites.x, site) == point:
+                _set_from_site(source, site, target, values[q:], len(points))
+                q += 1
+                continue
         own, origin, span, octets = window_at(window, widths, q), point, 0.0, 0
         if not (len(degrees) or (moving and window.gaussian)):
             origin, span, octets = _plan_series(points, q, stop - start, own, moving, target)

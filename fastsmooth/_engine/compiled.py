@@ -20,6 +20,7 @@ OutFloats = Annotated[NDArray[np.float64], types.float64[::1]]
 Indices = Annotated[NDArray[np.int64], types.int64[::1]]
 IndexTable = Annotated[NDArray[np.int64], types.int64[:, ::1]]
 Order = Annotated[NDArray[np.uint32], types.uint32[::1]]
+Numbers = Annotated[NDArray[np.int32], types.int32[::1]]
 Shorts = Annotated[NDArray[np.uint16], types.uint16[::1]]
 Wides = Annotated[NDArray[np.complex128], types.complex128[::1]]  # see `wide`
 Flags = Annotated[NDArray[np.bool_], types.boolean[::1]]

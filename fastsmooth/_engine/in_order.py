@@ -81,7 +81,7 @@ def _solve(
         if count := len(chosen):
             x = points.x[span][chosen]
             if len(widths.h):
-                values = estimate_singly(sites, x, widths.part(span).part(chosen), window, target)
+                values = estimate_singly(sites, x, window, target, widths.part(span).part(chosen))
             else:
                 values = solve_carefully(source, x, new_edges(window, count), window, target)
             for k in range(target.outputs):
@@ -111,7 +111,7 @@ def estimate_span(
 
 
 def estimate_singly(
-    sites: Sites, points: Floats, widths: Widths, window: Window, target: Target
+    sites: Sites, points: Floats, window: Window, target: Target, widths: Widths
 ) -> OutFloats:
     """The outputs at sorted points that each have their own bandwidth, with no sweep."""
     table = np.empty((target.outputs, len(points)))
@@ -141,7 +141,7 @@ def _tally_alike(sites: Sites, groups: Groups, window: Window, target: Target) -
     """For groups that all have the window's own bandwidth, or else all have their floors."""
     x, tally = groups.rows.x, np.zeros(TALLY_SIZE)
     if len(groups.floors):
-        values = estimate_singly(sites, x, Widths(groups.floors), window, target)
+        values = estimate_singly(sites, x, window, target, Widths(groups.floors))
     else:
         values = estimate_span(sites, x, window, target)
     if window.radius <= sites.near_tie_reach:

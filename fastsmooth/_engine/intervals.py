@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Floats, Indices, Order, compiled, inlined
+from fastsmooth._engine.compiled import Floats, Indices, Numbers, compiled, helper, inlined
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.simd import (
     item,
     larger,
     load_part,
     nearest,
+    prefetch,
     put,
     scratch,
     smaller,
@@ -19,54 +20,59 @@ from fastsmooth._engine.simd import (
 from fastsmooth._engine.vector_type import LANES
 from fastsmooth._engine.windows import first_from
 
-SLOTS_BLOCK = 256
-_SLOTS_EACH, _CACHED_SLOTS = 128, 1 << 13  # the hint is then right for 99% of uniform x
+BLOCK = 256
+_SLOTS_EACH, _CACHED_SLOTS = 128, 1 << 13  # then only 1% of uniform x need a search
 
 
 class Intervals(NamedTuple):
     """Interval k holds x up to uppers[k]; the first also holds NaN, and the last has no end.
 
-    Equal slots over the other ends each hint at the first interval that reaches into them.
+    Equal slots over the other ends each have a hint: k if the slot lies inside interval k, and ~k
+    if it holds the end of that interval, and perhaps of later ones.
     """
 
     uppers: Floats
     low: float
     per_x: float
-    hints: Order
+    hints: Numbers
 
 
 @inlined
-def set_slots(intervals: Intervals, x: Floats, start: int, slots: Indices) -> int:
-    """For a block of x from `start` on. Returns where it stops."""
-    stop = min(start + SLOTS_BLOCK, len(x))
-    for i in range(start, stop, LANES):
-        slot = nearest((load_part(x, i, stop, 0.0) - intervals.low) * intervals.per_x)
-        store_indices(slots, i - start, smaller(larger(slot, 0.0), len(intervals.hints) - 1))
-    return stop
+def _set_slots(intervals: Intervals, x: Floats, slots: Indices) -> None:
+    for i in range(0, len(x), LANES):
+        prefetch(x, i + BLOCK)
+        slot = nearest((load_part(x, i, len(x), 0.0) - intervals.low) * intervals.per_x)
+        store_indices(slots, i, smaller(larger(slot, 0.0), len(intervals.hints) - 1))
 
 
-@inlined
-def interval_of(intervals: Intervals, slot: int, x: float) -> int:
-    hint, uppers = item(intervals.hints, slot), intervals.uppers
-    return first_from(uppers, hint + 1, len(uppers), x) if item(uppers, hint) < x else int(hint)
+@helper
+def locate_block(intervals: Intervals, x: Floats, found: Numbers) -> None:
+    """For up to BLOCK values."""
+    slots, uppers = scratch(BLOCK, np.int64), intervals.uppers
+    _set_slots(intervals, x, slots)
+    for i in range(len(x)):
+        hint = item(intervals.hints, item(slots, i))
+        put(found, i, hint if hint >= 0 else first_from(uppers, ~hint, len(uppers), item(x, i)))
 
 
 @compiled
 def _set_hints(intervals: Intervals) -> None:
-    slots, ends, slot = scratch(SLOTS_BLOCK, np.int64), intervals.uppers[:-1], 0
-    for start in range(0, len(ends), SLOTS_BLOCK):
-        for k in range(start, set_slots(intervals, ends, start, slots)):
-            for reached in range(slot, item(slots, k - start) + 1):
-                put(intervals.hints, reached, k)
-            slot = max(slot, item(slots, k - start) + 1)
-    for reached in range(slot, len(intervals.hints)):
-        put(intervals.hints, reached, len(ends))
+    slots, ends, hints, done = scratch(BLOCK, np.int64), intervals.uppers[:-1], intervals.hints, 0
+    for start in range(0, len(ends), BLOCK):
+        _set_slots(intervals, ends[start : start + BLOCK], slots)
+        for k in range(start, min(start + BLOCK, len(ends))):
+            last = item(slots, k - start)
+            for slot in range(done, last + 1):
+                put(hints, slot, k if slot < last else ~k)
+            done = last + 1
+    for slot in range(done, len(hints)):
+        put(hints, slot, len(ends))
 
 
 def intervals_to(uppers: Floats, slots: int) -> Intervals:
     low = uppers.item(0)
     per_x = min(slots / (uppers.item(-2) - low or 1), 1e300)
-    intervals = Intervals(read_only(uppers), low, per_x, np.empty(slots + 1, np.uint32))
+    intervals = Intervals(read_only(uppers), low, per_x, np.empty(slots + 1, np.int32))
     _set_hints(intervals)
     return intervals
 

@@ -6,6 +6,8 @@ them are tied at the k-th distance, and share the places that are left.
 
 import math
 
+import numpy as np
+
 from fastsmooth._engine.compiled import Floats, IndexTable, Indices, OutFloats, compiled, inlined
 from fastsmooth._engine.problem import EPS, LEVERAGE, VARIANCE, Rows, weight_of
 from fastsmooth._engine.range_sums import Ranges, sum_range
@@ -14,6 +16,7 @@ from fastsmooth._engine.spacing import TINY, nearest_from
 from fastsmooth._engine.windows import edge_threshold, first_near
 
 EDGES = 4
+NO_HOLES = np.empty((0, 2), np.int64)
 
 
 @compiled

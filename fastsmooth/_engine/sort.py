@@ -20,13 +20,7 @@ from fastsmooth._engine.compiled import (
     Shorts,
     compiled,
 )
-from fastsmooth._engine.intervals import (
-    SLOTS_BLOCK,
-    Intervals,
-    interval_of,
-    intervals_to,
-    set_slots,
-)
+from fastsmooth._engine.intervals import BLOCK, Intervals, intervals_to, locate_block
 from fastsmooth._engine.problem import Rows
 from fastsmooth._engine.simd import item, prefetch, put, scratch
 from fastsmooth._engine.threads import LONG_ROWS, run, spans, stream_spans
@@ -39,7 +33,7 @@ _BUCKET_ROWS = 1 << 13  # aimed at: a bucket and its work space fill a 512 kB ca
 _MOST_BUCKETS = 1 << 10  # the lines being dealt to must stay in cache too
 _LEFT_OUT = _MOST_BUCKETS  # the bucket of the rows that are not kept
 _OVERSAMPLING = 16  # sampled rows per bucket, which evens the buckets to ±25%
-_SLOTS_PER_BUCKET = 32  # the hint is then right for 98% of uniform x
+_SLOTS_PER_BUCKET = 32  # then only 3% of uniform x need a search
 _AHEAD = 2 * LANES  # rows to prefetch by: there are too many streams for the processor to follow
 _EVERY_ROW = np.empty(0, np.bool_)
 
@@ -88,14 +82,11 @@ def _choose_splitters(x: Floats, keep: Flags, buckets: int) -> Intervals:
 def _classify(
     x: Floats, keep: Flags, splitters: Intervals, buckets: Shorts, counts: Indices
 ) -> None:
-    slots = scratch(SLOTS_BLOCK, np.int64)
-    for start in range(0, len(x), SLOTS_BLOCK):
-        stop = set_slots(splitters, x, start, slots)
-        for i in range(start, stop):
-            if len(keep) and not item(keep, i):
-                bucket = _LEFT_OUT
-            else:
-                bucket = interval_of(splitters, item(slots, i - start), item(x, i))
+    found = scratch(BLOCK, np.int32)
+    for start in range(0, len(x), BLOCK):
+        locate_block(splitters, x[start : start + BLOCK], found)
+        for i in range(start, min(start + BLOCK, len(x))):
+            bucket = _LEFT_OUT if len(keep) and not item(keep, i) else item(found, i - start)
             put(buckets, i, bucket)
             put(counts, bucket, item(counts, bucket) + 1)
 

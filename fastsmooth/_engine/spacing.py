@@ -69,9 +69,12 @@ def _set_distances(
         point = item(points, q)
         first = nearest_from(x, first, k, point)
         left, right = difference(point, item(x, first)), difference(item(x, first + k - 1), point)
-        put(distances, q, max(left.real, right.real))
-        if len(excesses):
-            put(excesses, q, right.imag if is_less(left, right) else left.imag)
+        if len(excesses):  # a branch on the farther side could not be predicted
+            side = 0.5 + math.copysign(0.5, (right.real - left.real) + (right.imag - left.imag))
+            put(distances, q, side * right.real + (1 - side) * left.real)
+            put(excesses, q, side * right.imag + (1 - side) * left.imag)
+        else:
+            put(distances, q, max(left.real, right.real))
 
 
 def kth_distances(x: Floats, points: Floats, k: int) -> OutFloats:

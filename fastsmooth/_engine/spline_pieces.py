@@ -18,7 +18,7 @@ from fastsmooth._engine.compiled import (
     helper,
     inlined,
 )
-from fastsmooth._engine.intervals import SLOTS_BLOCK, Intervals, interval_of, set_slots
+from fastsmooth._engine.intervals import BLOCK, Intervals, locate_block
 from fastsmooth._engine.problem import LEVERAGE, Target
 from fastsmooth._engine.simd import (
     item,
@@ -213,23 +213,18 @@ def evaluate(
     points: Floats, intervals: Intervals, tables: Table, target: Target, out: OutFloats
 ) -> None:
     """The curve, or its derivative, and then the leverage for each further output."""
-    slots, n = scratch(SLOTS_BLOCK, np.int64), len(points)
-    for start in range(0, n, SLOTS_BLOCK):
-        stop = set_slots(intervals, points, start, slots)
-        for i in range(start, stop):
-            put(
-                slots,
-                i - start,
-                PIECE * interval_of(intervals, item(slots, i - start), item(points, i)),
-            )
-        for i in range(stop - start, stop - start + (start - stop) % LANES):
-            put(slots, i, 0)
+    found, starts, n = scratch(BLOCK, np.int32), scratch(BLOCK, np.int64), len(points)
+    for start in range(0, n, BLOCK):
+        stop = min(start + BLOCK, n)
+        locate_block(intervals, points[start:stop], found)
+        for i in range(BLOCK):
+            put(starts, i, PIECE * item(found, i) if i < stop - start else 0)
         for i in range(start, stop, LANES):
             x, leverage = load_part(points, i, stop, 0.0), splat(0.0)
-            piece = load_indexed_columns(tables, slots, i - start)
+            piece = load_indexed_columns(tables, starts, i - start)
             store_part(out, i, stop, _newton(piece, x, target.deriv, target.unit))
             for table in range(1, len(tables) if target.last else 0):
-                root = _newton(load_indexed_columns(tables[table], slots, i - start), x, 0, 1.0)
+                root = _newton(load_indexed_columns(tables[table], starts, i - start), x, 0, 1.0)
                 leverage += root * root
             for output in range(1, target.last + 1):
                 store_part(out, output * n + i, output * n + stop, leverage)

@@ -8,6 +8,8 @@ from fastsmooth._engine.simd import greatest, item, larger, load_part, smaller, 
 from fastsmooth._engine.threads import STREAM_ROWS, run, spans
 from fastsmooth._engine.vector_type import LANES
 
+_TASK_VALUES = 2 * STREAM_ROWS  # a value takes half a nanosecond
+
 
 class Survey(NamedTuple):
     """`low` and `high` pass over NaN."""
@@ -39,8 +41,8 @@ def survey_span(values: Floats) -> tuple[float, float, bool, bool, bool]:
 
 def survey(values: Floats) -> Survey:
     """Survey a non-empty array."""
-    if len(values) <= STREAM_ROWS:
+    if len(values) <= _TASK_VALUES:
         return Survey(*survey_span(values))
-    overlapping = [values[span.start : span.stop + 1] for span in spans(len(values), STREAM_ROWS)]
+    overlapping = [values[span.start : span.stop + 1] for span in spans(len(values), _TASK_VALUES)]
     low, high, has_nan, in_order, increasing = zip(*run(survey_span, overlapping), strict=True)
     return Survey(min(low), max(high), any(has_nan), all(in_order), all(increasing))

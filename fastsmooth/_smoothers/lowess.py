@@ -13,7 +13,8 @@ from fastsmooth._engine.apart import LeftOut
 from fastsmooth._engine.compiled import Floats, Indices, OutFloats
 from fastsmooth._engine.in_order import estimate_singly, estimate_span, sweep_tasks
 from fastsmooth._engine.left_out import leave_out, may_hold_degree
-from fastsmooth._engine.problem import LEVERAGE, VARIANCE, Target, Widths, Window
+from fastsmooth._engine.neighborhoods import NO_HOLES, set_means
+from fastsmooth._engine.problem import FIT, LEVERAGE, VARIANCE, Target, Widths, Window
 from fastsmooth._engine.robustness import History, gather_stage, reweigh
 from fastsmooth._engine.sites import Sites, sites_of
 from fastsmooth._engine.spacing import kth_widths
@@ -30,6 +31,7 @@ _TRICUBE, _FLAT = Window(1.0, 1.0, False, 3, 3), Window(1.0, 1.0, False, 2, 0)
 _MEDIANS = 6  # the size of a residual that gets no weight
 _OF_MEAN, _OF_Y = 1e-7, 1e-13  # a cutoff this small would only chase rounding
 _MOST_ITERATIONS = 1000
+_FEW_SPARE = 3  # rows beyond the degree, up to which the sweep would doubt most windows
 
 
 def _neighbors(span: float, n: int) -> int:
@@ -41,6 +43,12 @@ def _median(values: Floats) -> float:
     half = len(values) // 2
     parted = np.partition(values, half)
     return float(parted[half] if len(values) % 2 else (parted[half] + parted[:half].max()) / 2)
+
+
+def _flat_means(sites: Sites, points: Floats, widths: Widths) -> OutFloats:
+    edges, means = own_edges(sites.members.x, points, widths.h, _FLAT)[0], np.empty(len(points))
+    set_means(sites.ranges, edges[[0, 0, 2, 2], 1:].T.copy(), 0, NO_HOLES, means)
+    return means
 
 
 class _Case(NamedTuple):
@@ -72,14 +80,17 @@ class _LowessModel(RowModel):
         x, y, w = columns[:, :count]
         return sites_of(x, y, w, tied=len(plain.rows.x) < self.n)
 
-    def _sweep(self, sites: Sites, points: Floats, target: Target) -> OutFloats:
-        """A row for each output, with NaN where the window is empty."""
+    def _sweeper(self, points: Floats) -> Callable[[Sites, Target], OutFloats]:
+        """A function that gives a row for each output, with NaN where the window is empty."""
         if (repeats := points[1:] == points[:-1]).any():
             firsts = np.flatnonzero(np.append(True, ~repeats))
-            values = self._sweep(sites, points[firsts], target)
-            return values.repeat(np.diff(firsts, append=len(points)), axis=1)
-        values = estimate_span(sites, points, _TRICUBE, target, self._widths(points))
-        return values.reshape(target.outputs, -1)
+            once, counts = self._sweeper(points[firsts]), np.diff(firsts, append=len(points))
+            return lambda sites, target: once(sites, target).repeat(counts, axis=1)
+        widths = self._widths(points)
+        method = estimate_span if self._k > self._degree + _FEW_SPARE else estimate_singly
+        return lambda sites, target: method(sites, points, _TRICUBE, target, widths).reshape(
+            target.outputs, -1
+        )
 
     def _iterate(self) -> tuple[History, int]:
         x, y, w = self._rows
@@ -90,14 +101,18 @@ class _LowessModel(RowModel):
         sizes, roots = np.empty(self.n), np.sqrt(w)
         rounding = _OF_Y * np.abs(y * roots if len(w) else y).max()
 
-        def set_sizes(span: slice) -> None:
-            new = np.abs(y[span] - self._sweep(sites, x[span], Target(self._degree))[0])
+        tasks, long = self._tasks(x), self.n > LONG_ROWS
+        sweepers = run(lambda span: self._sweeper(x[span]), tasks, long)
+
+        def set_sizes(k: int) -> None:
+            span = tasks[k]
+            new = np.abs(y[span] - sweepers[k](sites, Target(self._degree))[0])
             new = new * roots[span] if len(w) else new
             np.copyto(sizes[span], new, where=new == new)  # an emptied window keeps its fit
 
         for stage in range(self._iterations):
             sites = self._gather(history, stage) if stage else sites
-            run(set_sizes, self._tasks(x), self.n > LONG_ROWS)
+            run(set_sizes, range(len(tasks)), long)
             cutoff = _MEDIANS * _median(sizes)
             if cutoff <= max(_OF_MEAN * sizes.mean(), rounding):
                 return history, stage
@@ -149,14 +164,19 @@ class _LowessModel(RowModel):
         sites = self._sites(last, target)
 
         def estimate(points: Floats) -> tuple[OutFloats, Indices]:
-            values, stages = self._sweep(sites, points, target), np.full(len(points), last)
+            values, stages = self._sweeper(points)(sites, target), np.full(len(points), last)
             if len(empty := np.isnan(values[0]).nonzero()[0]):
                 x, widths = points[empty], self._widths(points[empty])
-                for chosen, stage, window, degree in self._cases(x, widths):
-                    problem = self._sites(stage, target), x[chosen], widths.part(chosen), window
-                    found = estimate_singly(*problem, target._replace(degree=degree))
-                    values[:, empty[chosen]] = found.reshape(len(values), -1)
+                for chosen, stage, window, _ in self._cases(x, widths):
+                    where, own = (x[chosen], widths.part(chosen)), self._sites(stage, target)
                     stages[empty[chosen]] = stage
+                    if window is _TRICUBE:
+                        found = estimate_singly(own, where[0], window, target, where[1])
+                        values[:, empty[chosen]] = found.reshape(len(values), -1)
+                    elif (
+                        not target.deriv
+                    ):  # no row's own window is like this, so only FIT is wanted
+                        values[FIT, empty[chosen]] = _flat_means(own, *where)
             return values, stages
 
         return estimate

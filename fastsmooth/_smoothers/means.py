@@ -8,14 +8,12 @@ import numpy as np
 
 from fastsmooth._engine.apart import LeftOut, put_back
 from fastsmooth._engine.compiled import Floats, IndexTable, Indices, OutFloats
-from fastsmooth._engine.neighborhoods import set_mean_entries, set_means
+from fastsmooth._engine.neighborhoods import NO_HOLES, set_mean_entries, set_means
 from fastsmooth._engine.problem import Target
 from fastsmooth._engine.range_sums import Ranges
 from fastsmooth._engine.smoother_rows import Layout
 from fastsmooth._matrices import outline_at
 from fastsmooth._model import RowModel
-
-NO_HOLES = np.empty((0, 2), np.int64)
 
 
 class MeanModel(RowModel):

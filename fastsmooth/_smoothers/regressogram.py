@@ -3,19 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastsmooth._arguments import as_breaks, as_deriv, as_size
-from fastsmooth._engine.bins import bin_means, look_up, set_uppers
-from fastsmooth._engine.compiled import Floats, IndexTable, OutFloats, Table
-from fastsmooth._engine.intervals import intervals_to, slots_for
+from fastsmooth._engine.bins import TASK_ROWS, Binned, bin_rows, gather, look_up, set_uppers
+from fastsmooth._engine.compiled import Floats, IndexTable, Numbers, OutFloats
+from fastsmooth._engine.intervals import Intervals, intervals_to, slots_for
 from fastsmooth._engine.ordering import Points
-from fastsmooth._engine.problem import ABSENT, Rows, Target, read_only
-from fastsmooth._engine.survey import survey
-from fastsmooth._engine.threads import run, stream_spans
+from fastsmooth._engine.problem import Rows, Target, read_only
+from fastsmooth._engine.survey import Survey, survey
+from fastsmooth._engine.threads import run, spans
 from fastsmooth._fit import Fit
 from fastsmooth._inputs import Data
 from fastsmooth._model import Model
@@ -27,69 +27,110 @@ from fastsmooth._units import in_units, refuse_extreme_x, rescale
 _MOST_BINS, _BIN_BYTES = 1 << 25, 64
 
 
+class _Layout(NamedTuple):
+    """Intervals 0 and −1 are those below and above the bins."""
+
+    edges: Floats
+    intervals: Intervals
+
+
+def _lay_out(bins: int | tuple[float, ...], x: Survey, rows: int) -> _Layout:
+    if isinstance(bins, int):
+        refuse_extreme_x(x.low, x.high)
+    edges = np.linspace(x.low, x.high, bins + 1) if isinstance(bins, int) else np.array(bins)
+    uppers = np.empty(len(edges) + 1)
+    set_uppers(edges, uppers)
+    return _Layout(edges, intervals_to(uppers, slots_for(len(uppers), rows)))
+
+
 class Bins(MeanModel):
-    """It needs no sort. Intervals 0 and −1 are those below and above the bins."""
+    """It sorts only for a matrix, or for a row that is nearly alone in its bin."""
 
     def __init__(self, data: Data, bins: int | tuple[float, ...]) -> None:
         super().__init__(data)
-        checked = data.check()
-        low, high, *_ = checked.x if checked.usable is None else survey(data.rows.x[checked.usable])
-        if isinstance(bins, int):
-            refuse_extreme_x(low, high)
-            self.edges = np.linspace(low, high, bins + 1)
-        else:
-            self.edges = np.array(bins)
-        self._uppers = np.empty(len(self.edges) + 1)
-        set_uppers(self.edges, self._uppers)
-        self._holds_all = self._uppers[0] < low and high <= self._uppers[-2]
-        self._intervals = intervals_to(self._uppers, slots_for(len(self._uppers), len(data.rows.x)))
+        self._bins = bins
+
+    @cached_property
+    def layout(self) -> _Layout:
+        x, checked = self.data.rows.x, self.data.check()
+        found = checked.x if checked.usable is None else survey(x[checked.usable])
+        return _lay_out(self._bins, found, len(x))
 
     @cached_property
     def _arranged(self) -> tuple[Rows, Points]:
         """Rows outside the edges take no part."""
-        x, kept = self.data.rows.x, self.data.check().usable
-        if not self._holds_all:
-            kept = self.data.usable_among((self._uppers[0] < x) & (x <= self._uppers[-2]))
+        x, (kept, found, _, _) = self.data.rows.x, self.data.check()
+        low, high = self.layout.intervals.uppers[[0, -2]]
+        if not low < found.low <= found.high <= high:
+            kept = self.data.usable_among((low < x) & (x <= high))
         rows = self.data.scaled_rows(kept)
         return rows, Points(x) if kept is None else Points(
             rows.x, kept.nonzero()[0].astype(np.uint32)
         )
 
     @cached_property
-    def _means_and_weights(self) -> tuple[OutFloats, OutFloats]:
-        return bin_means(self._rows, self._intervals)
-
-    def _read(self, points: Floats, table: Table) -> OutFloats:
-        out = np.empty(len(table) * len(points))
-        look_up(points, self._intervals, table, out)
-        return out
+    def _binned(self) -> Binned:
+        return bin_rows(self._rows, self.layout.intervals)
 
     def _at_rows(self, target: Target) -> Callable[[slice], OutFloats]:
-        means, weights = self._means_and_weights
+        found, means, weights = self._binned
         with np.errstate(divide="ignore"):
-            table = np.array([means, *[1 / weights] * target.last])
-        return lambda span: self._read(self._rows.x[span], table)
+            outputs = means, *[1 / weights] * target.last
+
+        def at_rows(span: slice) -> OutFloats:
+            table = np.empty((len(outputs), span.stop - span.start))
+            for values, out in zip(outputs, table, strict=True):
+                gather(values, found[span], out)
+            return table.reshape(-1)
+
+        return at_rows
 
     def _neighborhoods(self, points: Floats) -> IndexTable:
-        bins = self._uppers.searchsorted(points)
-        inside = (bins > 0) & (bins < len(self.edges))
-        ends = self._ranges.rows.x.searchsorted(self._uppers[[bins - 1, bins]], "right") * inside
-        return np.ascontiguousarray(ends.T.repeat(2, axis=1))
+        uppers = self.layout.intervals.uppers
+        bins = uppers.searchsorted(points)
+        ends = self._ranges.rows.x.searchsorted(uppers[[bins - 1, bins]], "right")
+        return np.ascontiguousarray(
+            (ends * (bins > 0) * (bins < len(uppers) - 1)).T.repeat(2, axis=1)
+        )
 
     def means(self) -> OutFloats:
         """In the caller's units, for every interval."""
-        return rescale(self._means_and_weights[0].copy(), in_units(self.data, Target(0))[1])
+        return rescale(self._binned.means.copy(), in_units(self.data, Target(0))[1])
 
     def counts(self) -> NDArray[np.int64]:
-        return bin_means(self._rows._replace(w=ABSENT), self._intervals)[1].astype(np.int64)
+        return np.bincount(self._binned.found, minlength=len(self._binned.means))
+
+    def _unchecked(self) -> tuple[Intervals, Numbers, OutFloats] | None:
+        """The rows' intervals and the means with no look at y, unless those show an irregular y."""
+        data = self.data
+        if data.is_checked or len(data.rows.w) or data.x_survey().has_nan:
+            return None
+        intervals = _lay_out(self._bins, data.x_survey(), len(data.rows.x)).intervals
+        found, means, weights = bin_rows(data.rows, intervals)
+        if np.count_nonzero(np.isfinite(means)) < np.count_nonzero(weights):
+            return None
+        means[0] = means[-1] = np.nan
+        return intervals, found, means
 
     def predict(self, points: Floats, deriv: Any) -> OutFloats:
         as_deriv(deriv, 0, "for a step function")
-        table, out = self.means()[None], np.empty(len(points))
-        run(
-            lambda span: look_up(points[span], self._intervals, table, out[span]),
-            stream_spans(len(points)),
+        intervals, found, means = self._unchecked() or (
+            self.layout.intervals,
+            self._binned.found,
+            self.means(),
         )
+        at_rows, out = (
+            points is self.data.rows.x and len(found) == len(points),
+            np.empty(len(points)),
+        )
+
+        def read_span(span: slice) -> None:
+            if at_rows:
+                gather(means, found[span], out[span])
+            else:
+                look_up(means, intervals, points[span], out[span])
+
+        run(read_span, spans(len(points), TASK_ROWS))
         return out
 
 
@@ -103,7 +144,7 @@ class RegressogramFit(Fit):
     @cached_property
     def edges(self) -> NDArray[np.float64]:
         """One more than there are bins."""
-        return read_only(self._bins.edges + self._data.origin)
+        return read_only(self._bins.layout.edges + self._data.origin)
 
     @cached_property
     def counts(self) -> NDArray[np.int64]:

@@ -115,7 +115,7 @@ def _widen(
     if (widened := floors > h).any():
         target, exponent = in_units(data, target, h)
         widths = Widths(floors).part(widened)
-        values = estimate_singly(sites, ordered.x[widened], widths, form.window(h), target)
+        values = estimate_singly(sites, ordered.x[widened], form.window(h), target, widths)
         rescale(values, exponent)
         out[ordered.places(len(points))[widened]] = values
 
