@@ -79,9 +79,8 @@ def as_whole(value: Any, name: str, least: int, most: int, why: str = "") -> int
         whole = None
     if whole is None or not least <= whole <= most:
         error = TypeError if whole is None else ValueError
-        raise error(
-            f"{name} must be a whole number from {least} to {most}{why}, got {reprlib.repr(value)}"
-        )
+        wanted = f"a whole number from {least} to {most}" if least < most else least
+        raise error(f"{name} must be {wanted}{why}, got {reprlib.repr(value)}")
     return whole
 
 

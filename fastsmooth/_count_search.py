@@ -9,16 +9,17 @@ from itertools import pairwise
 
 from fastsmooth._design import noise_squares
 from fastsmooth._inputs import Data
-from fastsmooth._search import FEW_SITES, Scale, hopeless_df
+from fastsmooth._search import Scale, hopeless_df
 from fastsmooth._trials import Trials
 
-_ALWAYS_TRIED = 32  # degrees of freedom, as noise is hard to tell from a fast curve on few rows
+_FEW_ROWS = 10_000  # the score is more ragged, and cheaper, with fewer
+_ALWAYS_TRIED = 64  # degrees of freedom, as noise is hard to tell from a fast curve on few rows
 _LEAST_PENALTY = 1.5  # times ν/n; every criterion charges about 2
 _RAGGEDNESS = 3  # times √ν/n, which is how far chance moves one count's risk from its neighbours'
 _FINE, _COARSE = (
     1.005,
     1.02,
-)  # the ratio to which the best is found, and its rivals or on many sites
+)  # the ratio to which the best is found, and its rivals or on many rows
 
 
 def _walk(data: Data, trials: Trials, scale: Scale, per_octave: int) -> None:
@@ -33,13 +34,13 @@ def _walk(data: Data, trials: Trials, scale: Scale, per_octave: int) -> None:
         smoothness = max(smoothness * 0.5 ** (1 / per_octave), scale.roughest)
 
 
-def _gaps_to_halve(trials: Trials, few_sites: bool) -> list[float]:
+def _gaps_to_halve(trials: Trials, few_rows: bool) -> list[float]:
     best = trials.best()
-    margin = few_sites * _RAGGEDNESS * math.sqrt(trials.totals[best].df) / trials.totals[best].n
+    margin = few_rows * _RAGGEDNESS * math.sqrt(trials.totals[best].df) / trials.totals[best].n
 
     def is_open(rough: float, smooth: float) -> bool:
         if best in (rough, smooth):
-            return smooth / rough > (_FINE if few_sites else _COARSE)
+            return smooth / rough > (_FINE if few_rows else _COARSE)
         lower = min(trials.risk(rough), trials.risk(smooth))
         return smooth / rough > _COARSE and lower < trials.risk(best) + margin
 
@@ -49,7 +50,7 @@ def _gaps_to_halve(trials: Trials, few_sites: bool) -> list[float]:
 
 def minimise_count(data: Data, trials: Trials, scale: Scale) -> None:
     """Try the values that it takes to find the least score."""
-    few_sites = len(data.in_order()[0].rows.x) <= FEW_SITES
-    _walk(data, trials, scale, (4 if few_sites else 1) * (4 if scale.ragged else 1))
-    while middles := _gaps_to_halve(trials, few_sites):
+    few_rows = data.count <= _FEW_ROWS
+    _walk(data, trials, scale, (4 if few_rows else 1) * (4 if scale.ragged else 1))
+    while middles := _gaps_to_halve(trials, few_rows):
         trials.add(middles)

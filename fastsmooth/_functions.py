@@ -237,9 +237,8 @@ def loocv(
     >>> round(fs.loocv([1, 2, 3, 4], [0, 3, 0, 6], 2.0, degree=0, kernel="boxcar"), 6)
     18.5625
     """
-    return (
-        LocalPolynomial(as_bandwidth(h), degree, kernel)._apply(Data(x, y, weights)).totals().loocv
-    )
+    smoother = LocalPolynomial(as_bandwidth(h), degree, kernel)
+    return smoother._apply(Data(x, y, weights)).totals().loocv
 
 
 def gcv(

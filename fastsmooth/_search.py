@@ -21,7 +21,7 @@ _PARABOLAS = 8  # steps of a refinement, after which golden sections make sure t
 _GOLDEN = 0.382
 _MOST_REFINED = 3  # local minima
 _NEGLIGIBLE_DF = 0.01  # a gain no greater than the penalty for this is not looked for
-FEW_SITES, _MANY_SITES = 10_000, 100_000  # the score is more ragged, and cheaper, with fewer
+_FEW_SITES, _MANY_SITES = 10_000, 100_000  # the score is more ragged, and cheaper, with fewer
 # With no bias the risk is ln σ² + cν/n, where c is 0.7 for kernels and 1 for projections.
 _COST_OF_DF = 0.6
 _NOISE_MARGIN = 2.0  # over √sites: with the rung beyond, three standard errors of the estimated σ²
@@ -53,14 +53,14 @@ class _Ladder:
     def __init__(self, data: Data, trials: Trials, scale: Scale) -> None:
         self._data, self._trials, self._sites = data, trials, len(data.in_order()[0].rows.x)
         self._n = data.count - trials.repeats
-        self._noise = noise_squares(data) if self._sites > FEW_SITES else None
-        per_octave = 4 if self._sites <= FEW_SITES else 2 if self._sites <= _MANY_SITES else 1
+        self._noise = noise_squares(data) if self._sites > _FEW_SITES else None
+        per_octave = 4 if self._sites <= _FEW_SITES else 2 if self._sites <= _MANY_SITES else 1
         self._per_octave = per_octave
         octaves = math.log2(scale.smoothest) - math.log2(scale.roughest)
         size = math.ceil(per_octave * octaves - 1e-6) + 1
         self.rungs: list[float] = np.geomspace(scale.roughest, scale.smoothest, size).tolist()
         typical = min(int(np.searchsorted(self.rungs, scale.typical * (1 - 1e-9))), size - 1)
-        stride = 2 * per_octave if self._sites <= FEW_SITES else size
+        stride = 2 * per_octave if self._sites <= _FEW_SITES else size
         self.first = range(typical % stride, size, stride)
         self.tried: list[int] = []
 

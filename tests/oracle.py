@@ -111,6 +111,13 @@ def _exact_row(x, y, w, i, h, kernel, degree):
     return row, (ys[i] - row @ ys, unit * float(abs(row).sum())), (error, 10 * unit * (1 + norm))
 
 
+def mean_square(values, allowed, weights, scale=1.0):
+    """Within 1e-7, and what the error allowed in each value implies."""
+    value = scale * np.average(values**2, weights=weights)
+    room = scale * np.average(allowed * (2 * abs(values) + allowed), weights=weights)
+    return pytest.approx(value, rel=0, abs=1e-7 * value + room)
+
+
 def assert_scores_exact(x, y, h, *, degree, kernel="gaussian", weights=None, neighbors=0):
     """Check every part of a fit. Scores may be off by 1e-7, and by what their residuals may be."""
     fit = fs.LocalPolynomial(h, degree, kernel, neighbors).fit(x, y, weights=weights)
@@ -124,27 +131,20 @@ def assert_scores_exact(x, y, h, *, degree, kernel="gaussian", weights=None, nei
     matrix = matrix.astype(float)
     (r, r_allowed), (e, e_allowed) = (np.array([row[k] for row in rows], float).T for k in (1, 2))
 
-    def mean_square(values, allowed, scale=1.0):
-        value, room = (
-            scale * np.average(v, weights=w)
-            for v in (values**2, allowed * (2 * abs(values) + allowed))
-        )
-        return pytest.approx(value, rel=0, abs=1e-7 * value + room)
-
     assert np.all(np.abs(fit.residuals - r) <= r_allowed + EPS * abs(r))
     assert np.all(np.abs(fit.loo_residuals - e) <= e_allowed + 1e-8 * abs(e))
     assert fit.leverage == pytest.approx(matrix.diagonal(), rel=1e-9, abs=0)
     assert np.all(np.abs(fit.matrix().toarray() - matrix).sum(1) <= 1e-9 * np.abs(matrix).sum(1))
     assert fit.df == pytest.approx(matrix.trace(), rel=1e-7)
-    assert fit.mse == mean_square(r, r_allowed)
-    assert fit.loocv == mean_square(e, e_allowed)
+    assert fit.mse == mean_square(r, r_allowed, w)
+    assert fit.loocv == mean_square(e, e_allowed, w)
     if abs(spare) < 1e-200:
         assert (fit.gcv, fit.aicc, math.isnan(fit.sigma2)) == (math.inf, math.inf, True)
     elif spare > 1e-100:
         # Where S is nearly I, a residual is held to a share 1 − S of its error when left out.
         r_allowed = np.minimum(r_allowed, abs(rest.diagonal().astype(float)) * e_allowed)
-        assert fit.gcv == mean_square(r, r_allowed, (n / spare) ** 2)
-        assert fit.sigma2 == mean_square(r, r_allowed, w.sum() / residual_df)
+        assert fit.gcv == mean_square(r, r_allowed, w, (n / spare) ** 2)
+        assert fit.sigma2 == mean_square(r, r_allowed, w, w.sum() / residual_df)
 
 
 def assert_exact(

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import fastsmooth as fs
-from tests.oracle import EPS, decimals, distinct, inverse, slack
+from tests.oracle import EPS, decimals, distinct, inverse, mean_square, slack
 
 _PRECISE = Context(prec=600)
 
@@ -191,31 +191,23 @@ def assert_fit_exact(smoother, x, y, weights=None, at=()):
     n, w, ys, ws = len(x), oracle.ws.astype(float), oracle.ys, oracle.ws
     with localcontext(_PRECISE):
         matrix, refits = np.array([*map(oracle.row, x)]), np.array([*map(oracle.without, range(n))])
-        r, e, rest = (
-            (ys - matrix @ ys).astype(float),
-            (ys - refits @ ys).astype(float),
-            np.eye(n, dtype=int) - matrix,
-        )
+        r = (ys - matrix @ ys).astype(float)
+        e = (ys - refits @ ys).astype(float)
+        rest = np.eye(n, dtype=int) - matrix
         spare, residual_df = float(rest.trace()), float(ws @ (rest * rest) @ (1 / ws))
         r_allowed = np.array([*map(_allowed, [oracle] * n, x, matrix)]) + EPS * abs(y)
         e_allowed = 10 * (r_allowed + np.array([*map(_allowed, [oracle] * n, x, refits)]))
-
-    def mean_square(values, allowed, scale=1.0):
-        value, room = (
-            np.average(v, weights=w) for v in (values**2, allowed * (2 * abs(values) + allowed))
-        )
-        return pytest.approx(scale * value, rel=0, abs=scale * (1e-7 * value + room))
 
     leverage = matrix.diagonal().astype(float)
     assert np.all(np.abs(fit.residuals - r) <= r_allowed)
     assert np.all(np.abs(fit.loo_residuals - e) <= e_allowed + 1e-8 * abs(e))
     assert fit.leverage == pytest.approx(leverage, rel=1e-9, abs=oracle.doubt)
     assert fit.df == pytest.approx(leverage.sum(), rel=1e-7 + oracle.doubt)
-    assert fit.mse == mean_square(r, r_allowed)
-    assert fit.loocv == mean_square(e, e_allowed)
+    assert fit.mse == mean_square(r, r_allowed, w)
+    assert fit.loocv == mean_square(e, e_allowed, w)
     if abs(spare) < 1e-130:
         assert (fit.gcv, fit.aicc, math.isnan(fit.sigma2)) == (math.inf, math.inf, True)
     elif spare > 1e-70:
         r_allowed = np.minimum(r_allowed, abs(rest.diagonal().astype(float)) * e_allowed)
-        assert fit.gcv == mean_square(r, r_allowed, (n / spare) ** 2)
-        assert fit.sigma2 == mean_square(r, r_allowed, w.sum() / residual_df)
+        assert fit.gcv == mean_square(r, r_allowed, w, (n / spare) ** 2)
+        assert fit.sigma2 == mean_square(r, r_allowed, w, w.sum() / residual_df)

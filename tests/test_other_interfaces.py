@@ -179,6 +179,28 @@ def test_the_automatic_fit_follows_the_curve(name):
     assert np.mean((fitted - np.sin(9 * x)) ** 2) < 0.006
 
 
+@pytest.mark.parametrize("smooth", [fs.spline, fs.lowess])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_automatic_fit_stays_with_the_data_between_tied_x(smooth, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.poisson(8, 1001) + 0.01 * rng.integers(2, size=1001) * (seed % 2)
+    y = np.sin(x) + 0.3 * rng.normal(size=1001)
+    assert np.abs(smooth(x, y, None, at=np.linspace(x.min(), x.max(), 2000))).max() < 3
+
+
+def test_the_automatic_spline_resists_a_wild_swing_but_still_fits_beside_a_wide_gap():
+    rng, at = np.random.default_rng(0), np.linspace(5, 23, 200)
+    selected, automatic = [], []
+    for _ in range(6):
+        hours = rng.choice(np.arange(5, 24), 20_000, p=np.r_[1, [10] * 16, 2, 1] / 164)
+        y = hours / 10 + rng.normal(0, 0.1, 24)[hours] + rng.normal(0, 0.3, len(hours))
+        selected.append(fs.spline(hours, y, fs.Spline().select(hours, y).best, at=at))
+        automatic.append(fs.spline(hours, y, at=at))
+    assert np.abs(automatic).max() < 3 < 30 < np.abs(selected).max()
+    x, y = np.append(X, 3), np.append(Y, 0)
+    assert np.mean((fs.spline(x, y)[:-1] - np.sin(9 * X)) ** 2) < 0.01
+
+
 def test_the_search_finds_the_bins_of_a_staircase():
     x = np.linspace(0, 1, 500)
     assert (

@@ -49,10 +49,8 @@ def set_basis(knots: Floats, i: int, nodes: Floats, rows: Wides) -> None:
     They are for x in units of the interval's length. This is de Boor's recurrence, with Leibniz's
     rule for each product, so a B-spline that is 0 at a node is exactly 0.
     """
-    length, carried = (
-        complex(item(knots, i + 4) - item(knots, i + 3)),
-        scratch(BASIS, np.complex128),
-    )
+    length = complex(item(knots, i + 4) - item(knots, i + 3))
+    carried = scratch(BASIS, np.complex128)
     for at in range(len(nodes) * ROW):
         put(rows, at, 0j if at else 1 + 0j)
     for degree in range(1, BASIS):

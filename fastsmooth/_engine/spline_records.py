@@ -93,10 +93,8 @@ def _record_from(
 
 def record_ranges(sites: Sites, starts: Indices, stops: Indices, left_out: Indices) -> OutFloats:
     """A record for each range of the sites, less a site of each if any are `left_out`."""
-    source, width = (
-        sites.source_for(int((stops - starts).max())),
-        float(np.ptp(sites.rows.x[[0, -1]])),
-    )
+    source = sites.source_for(int((stops - starts).max()))
+    width = float(np.ptp(sites.rows.x[[0, -1]]))
     kernel = Window(width, width, False, 2, 0), tables_about_edge(2, 0)  # 1 everywhere
     records = np.zeros((len(starts), RECORD))
 

@@ -119,10 +119,8 @@ class Bins(MeanModel):
             self._binned.found,
             self.means(),
         )
-        at_rows, out = (
-            points is self.data.rows.x and len(found) == len(points),
-            np.empty(len(points)),
-        )
+        at_rows = points is self.data.rows.x and len(found) == len(points)
+        out = np.empty(len(points))
 
         def read_span(span: slice) -> None:
             if at_rows:

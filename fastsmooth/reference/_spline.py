@@ -28,12 +28,10 @@ def spline(
 
     data = Data(x, y, weights)
     _, xs, ys, ws = usable_rows(data)
-    given, low, high, level = (
-        data.from_origin(Spline(knots)._given()),
-        xs.min(),
-        xs.max(),
-        mean(ys, ws),
-    )
+    given = data.from_origin(Spline(knots)._given())
+    low = xs.min()
+    high = xs.max()
+    level = mean(ys, ws)
     if low == high:
         return at_each(data, at, lambda point: level if point == low else math.nan)
     inner = (
@@ -44,10 +42,8 @@ def spline(
 
     design = basis(xs) * np.sqrt(ws)[:, None]
     cutoff = max(design.shape) * 2.0**-52
-    fit, free = (
-        lstsq(design, (ys - level) * np.sqrt(ws), cutoff)[0],
-        null_space(np.linalg.qr(design, "r"), cutoff),
-    )
+    fit = lstsq(design, (ys - level) * np.sqrt(ws), cutoff)[0]
+    free = null_space(np.linalg.qr(design, "r"), cutoff)
     if free.size:  # f″ is linear between knots, so ∫ f″² = Σ length·(middle² + change²/12)
         ends, roots = basis(breaks, 2), np.sqrt(np.diff(breaks))[:, None]
         bends = np.vstack(

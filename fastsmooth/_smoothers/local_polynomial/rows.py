@@ -17,10 +17,8 @@ def refit_rows(data: Data, chosen: Flags, h: float, form: Form, errors: OutFloat
         return
     (sites, ordered), window = data.in_order(), form.window(h)
     if window.radius <= sites.near_tie_reach:
-        chosen, needed = (
-            chosen.copy(),
-            may_hold_degree(sites, ordered.x, window.radius, form.degree),
-        )
+        chosen = chosen.copy()
+        needed = may_hold_degree(sites, ordered.x, window.radius, form.degree)
         chosen[ordered.places(len(chosen))] |= needed
     if len(rows := chosen.nonzero()[0]):
         rows = rows[data.rows.x[rows].argsort()]

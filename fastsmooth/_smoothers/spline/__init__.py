@@ -18,6 +18,7 @@ from fastsmooth._smoother import Smoother
 from fastsmooth._smoothers.regressogram import Bins
 from fastsmooth._smoothers.spline.knots import breakpoints, merge_near_ties, quantiles
 from fastsmooth._smoothers.spline.model import SplineModel
+from fastsmooth._steady import steady_choice
 from fastsmooth._units import refuse_extreme_x
 
 _MOST_KNOTS, _KNOT_BYTES = 1 << 20, 800
@@ -92,11 +93,13 @@ class Spline(Smoother):
     def _from_smoothness(self, smoothness: float, data: Data) -> int:
         return min(max(round(1 / smoothness) - _LEAST_DF, 0), _MOST_KNOTS)
 
+    def _automatic(self, data: Data) -> Smoother:
+        return steady_choice(self, data)
+
     def _scale(self, data: Data) -> Scale:
         m = len(data.in_order()[0].distinct)
-        most = m + _LEAST_DF if m < data.count else max(m, _LEAST_DF)
         limits = 1 / (2 * data.count + _LEAST_DF), 1 / _LEAST_DF
-        return Scale(1 / most, 1 / 10, limits[1], limits, whole=True, ragged=True)
+        return Scale(1 / (m + _LEAST_DF), 1 / 10, limits[1], limits, whole=True, ragged=True)
 
     def _apply(self, data: Data) -> Model:
         data.keep_order()

@@ -13,10 +13,8 @@ def merge_near_ties(sites: Sites) -> Sites:
     distinct, (x, y, w) = sites.distinct, sites.members
     if len(distinct) == len(sites.rows.x):
         return sites
-    kept, gaps = (
-        distinct.searchsorted(x, "right") - 1,
-        np.diff(distinct, prepend=-np.inf, append=np.inf),
-    )
+    kept = distinct.searchsorted(x, "right") - 1
+    gaps = np.diff(distinct, prepend=-np.inf, append=np.inf)
     room = _NEGLIGIBLE * np.minimum(gaps[kept], gaps[kept + 1])
     return sites_of(np.where(x - distinct[kept] <= room, distinct[kept], x), y, w, tied=True)
 

@@ -65,10 +65,8 @@ class Solution:
         return self._pieces(1 + BASIS, math.inf)
 
     def _pieces(self, tables: int, most: float) -> Table:
-        pieces, filtered = (
-            np.full((tables, (len(self.bounds) + 1) * PIECE), math.nan),
-            self._filtered,
-        )
+        pieces = np.full((tables, (len(self.bounds) + 1) * PIECE), math.nan)
+        filtered = self._filtered
         run(
             lambda span: set_pieces(filtered, span.start, span.stop, most, pieces.ravel()),
             spans(len(self.bounds) - 1, TASK_INTERVALS),

@@ -1,0 +1,133 @@
+"""LOWESS fitted to data."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastsmooth._arguments import as_deriv
+from fastsmooth._engine.apart import LeftOut
+from fastsmooth._engine.compiled import Floats, Indices, OutFloats
+from fastsmooth._engine.in_order import estimate_singly
+from fastsmooth._engine.left_out import leave_out, may_hold_degree
+from fastsmooth._engine.problem import FIT, LEVERAGE, VARIANCE, Target, Widths, Window
+from fastsmooth._engine.sites import Sites
+from fastsmooth._inputs import Data
+from fastsmooth._matrices import Outline, outline_at
+from fastsmooth._model import RowModel
+from fastsmooth._smoothers.lowess.stages import Stages
+from fastsmooth._smoothers.lowess.windows import FLAT, TRICUBE, Windows, flat_means, have_sites
+from fastsmooth._units import in_units, refuse_extreme_x, rescale
+
+
+class LowessModel(RowModel):
+    def __init__(self, data: Data, k: int, degree: int, iterations: int) -> None:
+        super().__init__(data)
+        self._k, self._degree, self._iterations = k, degree, iterations
+
+    @cached_property
+    def _windows(self) -> Windows:
+        refuse_extreme_x(self._rows.x[0], self._rows.x[-1])
+        return Windows(self._rows.x, self._k, self._degree)
+
+    @cached_property
+    def _stages(self) -> Stages:
+        windows = self._windows
+        return Stages(self.data.in_order()[0], windows, self._iterations)
+
+    def _tasks(self, points: Floats) -> list[slice]:
+        return self._windows.tasks(points)
+
+    def _sites(self, stage: int, target: Target) -> Sites:
+        return self._stages.sites(stage, squared=target.last == VARIANCE)
+
+    def _cases(self, points: Floats, widths: Widths) -> Iterator[tuple[Indices, int, Window]]:
+        """The points to be fitted with each stage and kernel.
+
+        The stage is the last with weight in the window. The kernel is flat if all the window's rows
+        are on its edge, which is never so at a row.
+        """
+        inside = have_sites(self.data.in_order()[0], points, widths, TRICUBE)
+        for waiting, window in (inside.nonzero()[0], TRICUBE), ((~inside).nonzero()[0], FLAT):
+            for stage in self._stages.latest_first:
+                if not len(waiting):
+                    break
+                sites = self._stages.sites(stage)
+                found = have_sites(sites, points[waiting], widths.part(waiting), window)
+                if found.any():
+                    yield waiting[found], stage, window
+                waiting = waiting[~found]
+
+    def _estimator(self, target: Target) -> Callable[[Floats], tuple[OutFloats, Indices]]:
+        """A function that gives the outputs at sorted points, and the stage that each is from."""
+        last, target = self._stages.last, target._replace(degree=self._degree)
+        latest = self._sites(last, target)
+
+        def estimate(points: Floats) -> tuple[OutFloats, Indices]:
+            values = self._windows.fitter(points)(latest, target)
+            stages = np.full(len(points), last)
+            if not len(empty := np.isnan(values[FIT]).nonzero()[0]):
+                return values, stages
+            widths = self._windows.widths(points[empty])
+            for chosen, stage, window in self._cases(points[empty], widths):
+                places, own, sites = empty[chosen], widths.part(chosen), self._sites(stage, target)
+                stages[places] = stage
+                if window is TRICUBE:
+                    found = estimate_singly(sites, points[places], window, target, own)
+                    values[:, places] = found.reshape(len(values), -1)
+                elif not target.deriv:
+                    values[FIT, places] = flat_means(sites, points[places], own)
+            return values, stages
+
+        return estimate
+
+    def _at_rows(self, target: Target) -> Callable[[slice], OutFloats]:
+        estimate, history = self._estimator(target), self._stages.history
+
+        def at_rows(span: slice) -> OutFloats:
+            values, stages = estimate(self._rows.x[span])
+            if self._stages.last:
+                values[LEVERAGE] *= history.factors[span] * (history.stages[span] == stages)
+            return values.reshape(-1)
+
+        return at_rows
+
+    def _for_scores(self, target: Target) -> Callable[[slice], OutFloats]:
+        at_rows, sites = self._at_rows(target), self._sites(self._stages.last, target)
+
+        def marked(span: slice) -> OutFloats:
+            values, x = at_rows(span), self._rows.x[span]
+            unit, radii = values.reshape(-1, len(x))[LEVERAGE], self._windows.widths(x).h
+            unit[may_hold_degree(sites, x, radii, self._degree) & (unit > 0)] = math.inf
+            return values
+
+        return marked if sites.near_tie_reach else at_rows
+
+    def _leave_out(self, chosen: Indices, target: Target) -> LeftOut:
+        left = np.empty((len(LeftOut._fields), len(chosen)))
+        target = target._replace(degree=self._degree)
+        stages = self._stages.history.stages[chosen] if self._stages.last else 0 * chosen
+        for stage in set(stages.tolist()):
+            x, sites = self._rows.x[chosen[stages == stage]], self._sites(stage, target)
+            left[:, stages == stage] = leave_out(sites, x, self._windows.widths(x), TRICUBE, target)
+        return LeftOut(*left)
+
+    def predict(self, points: Floats, deriv: Any) -> OutFloats:
+        target, exponent = in_units(self.data, Target(0, as_deriv(deriv, self._degree)))
+        estimate = self._estimator(target)
+        return rescale(self._in_sorted_spans(points, lambda x: estimate(x)[0][FIT]), exponent)
+
+    def matrix(self, points: Floats) -> Any:
+        from scipy.sparse import csr_array
+
+        stages, whole = self._stages, outline_at(self.data, points)
+        x, parts = points[whole.order], []
+        widths = self._windows.widths(x)
+        for chosen, stage, window in self._cases(x, widths):
+            columns = whole.columns[stages.history.stages >= stage if stages.last else ...]
+            where, degree = (x[chosen], widths.part(chosen)), self._degree * (window is TRICUBE)
+            outline = Outline(whole.shape, whole.order[chosen], columns)
+            parts.append(outline.fill_windows(stages.sites(stage), *where, window, degree))
+        return sum(parts[1:], parts[0]) if parts else csr_array(whole.shape)

@@ -1,0 +1,75 @@
+"""LOWESS's robust iterations. Stage j has the weights after j of them."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fastsmooth._engine.compiled import Floats
+from fastsmooth._engine.problem import Target
+from fastsmooth._engine.robustness import History, gather_stage, reweigh
+from fastsmooth._engine.sites import Sites, sites_of
+from fastsmooth._engine.threads import LONG_ROWS, run
+from fastsmooth._smoothers.lowess.windows import Windows
+
+_MEDIANS = 6  # the size of a residual that gets no weight
+_OF_MEAN, _OF_Y = 1e-7, 1e-13  # a cutoff this small would only chase rounding
+
+
+def _median(values: Floats) -> float:
+    """NumPy's partitions at three places, which is not vectorised."""
+    half = len(values) // 2
+    parted = np.partition(values, half)
+    return float(parted[half] if len(values) % 2 else (parted[half] + parted[:half].max()) / 2)
+
+
+class Stages:
+    """The `history` is of the sites' members, and is empty unless there were iterations."""
+
+    def __init__(self, plain: Sites, windows: Windows, iterations: int) -> None:
+        size = len(windows.x) if iterations else 0
+        self.history = History(np.zeros(size, np.uint32), np.ones(size))
+        self._plain, self._known = plain, dict[tuple[int, bool], Sites]()
+        self.last = self._iterate(windows, iterations) if iterations else 0
+
+    def _gather(self, stage: int, power: int = 1) -> Sites:
+        rows = self._plain.members
+        columns = np.empty((3, len(rows.x)))
+        count = gather_stage(rows, self.history, stage, power, *columns)
+        x, y, w = columns[:, :count]
+        return sites_of(x, y, w, tied=len(self._plain.rows.x) < len(rows.x))
+
+    def _iterate(self, windows: Windows, iterations: int) -> int:
+        (x, y, w), sites = self._plain.members, self._plain
+        sizes, roots = np.empty(len(x)), np.sqrt(w)
+        rounding = _OF_Y * np.abs(y * roots if len(w) else y).max()
+        tasks, long = windows.tasks(x), len(x) > LONG_ROWS
+        fitters = run(lambda span: windows.fitter(x[span]), tasks, long)
+
+        def set_sizes(k: int) -> None:
+            new = np.abs(y[tasks[k]] - fitters[k](sites, Target(windows.degree))[0])
+            new = new * roots[tasks[k]] if len(w) else new
+            np.copyto(sizes[tasks[k]], new, where=new == new)  # an emptied window keeps its fit
+
+        for stage in range(iterations):
+            sites = self._gather(stage) if stage else sites
+            run(set_sizes, range(len(tasks)), long)
+            cutoff = _MEDIANS * _median(sizes)
+            if cutoff <= max(_OF_MEAN * sizes.mean(), rounding):
+                return stage
+            reweigh(sizes, cutoff, stage + 1, self.history)
+        return iterations
+
+    @cached_property
+    def latest_first(self) -> list[int]:
+        """The stages that were some row's last with any weight."""
+        return [*np.bincount(self.history.stages).nonzero()[0][::-1].tolist()] or [0]
+
+    def sites(self, stage: int, squared: bool = False) -> Sites:
+        """For a stage before the last, they are right in the windows that later ones emptied."""
+        if not self.last:
+            return self._plain
+        if (stage, squared) not in self._known:
+            sites = self._gather(stage)
+            sites.twin = self._gather(stage, power=2) if squared else None
+            self._known[stage, squared] = sites
+        return self._known[stage, squared]

@@ -1,0 +1,62 @@
+"""LOWESS's windows, which reach to the k-th nearest row whatever the weights."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._engine.compiled import Flags, Floats, OutFloats
+from fastsmooth._engine.in_order import estimate_singly, estimate_span, sweep_tasks
+from fastsmooth._engine.neighborhoods import NO_HOLES, set_means
+from fastsmooth._engine.problem import Target, Widths, Window
+from fastsmooth._engine.sites import Sites
+from fastsmooth._engine.spacing import kth_widths
+from fastsmooth._engine.windows import own_edges
+
+TRICUBE, FLAT = Window(1.0, 1.0, False, 3, 3), Window(1.0, 1.0, False, 2, 0)
+_FEW_SPARE = 3  # rows beyond the degree, up to which the sweep would doubt most windows
+
+
+def neighbors_for(span: float, n: int) -> int:
+    return min(max(math.floor(min(span, 1) * n + 1e-7), 2), n)
+
+
+class Windows(NamedTuple):
+    """All points are sorted, and so is x."""
+
+    x: Floats
+    k: int
+    degree: int
+
+    def widths(self, points: Floats) -> Widths:
+        return kth_widths(self.x, points, self.k)
+
+    def tasks(self, points: Floats) -> list[slice]:
+        return sweep_tasks(self.x, points, self.k)
+
+    def fitter(self, points: Floats) -> Callable[[Sites, Target], OutFloats]:
+        """A function that gives a row for each output, with NaN where the window is empty."""
+        if (repeats := points[1:] == points[:-1]).any():
+            firsts = np.flatnonzero(np.append(True, ~repeats))
+            once, counts = self.fitter(points[firsts]), np.diff(firsts, append=len(points))
+            return lambda sites, target: once(sites, target).repeat(counts, axis=1)
+        method = estimate_span if self.k > self.degree + _FEW_SPARE else estimate_singly
+        widths = self.widths(points)
+
+        def fit(sites: Sites, target: Target) -> OutFloats:
+            return method(sites, points, TRICUBE, target, widths).reshape(target.outputs, -1)
+
+        return fit
+
+
+def have_sites(sites: Sites, points: Floats, widths: Widths, window: Window) -> Flags:
+    edges = own_edges(sites.rows.x, points, widths.h, window)[0]
+    return np.asarray(edges[0, 1:] < edges[2, 1:])
+
+
+def flat_means(sites: Sites, points: Floats, widths: Widths) -> OutFloats:
+    """Over each window, with its edges."""
+    edges, means = own_edges(sites.members.x, points, widths.h, FLAT)[0], np.empty(len(points))
+    set_means(sites.ranges, edges[[0, 0, 2, 2], 1:].T.copy(), 0, NO_HOLES, means)
+    return means
