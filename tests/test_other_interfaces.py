@@ -191,7 +191,7 @@ def test_the_automatic_fit_stays_with_the_data_between_tied_x(smooth, seed):
 def test_the_automatic_spline_resists_a_wild_swing_but_still_fits_beside_a_wide_gap():
     rng, at = np.random.default_rng(0), np.linspace(5, 23, 200)
     selected, automatic = [], []
-    for _ in range(6):
+    for _ in range(10):
         hours = rng.choice(np.arange(5, 24), 20_000, p=np.r_[1, [10] * 16, 2, 1] / 164)
         y = hours / 10 + rng.normal(0, 0.1, 24)[hours] + rng.normal(0, 0.3, len(hours))
         selected.append(fs.spline(hours, y, fs.Spline().select(hours, y).best, at=at))
