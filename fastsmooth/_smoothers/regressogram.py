@@ -12,7 +12,7 @@ from fastsmooth._arguments import as_breaks, as_deriv, as_size
 from fastsmooth._engine.bins import TASK_ROWS, Binned, bin_rows, gather, look_up, set_uppers
 from fastsmooth._engine.compiled import Floats, IndexTable, Numbers, OutFloats
 from fastsmooth._engine.intervals import Intervals, intervals_to, slots_for
-from fastsmooth._engine.ordering import Points
+from fastsmooth._engine.ordering import IN_PLACE, Points
 from fastsmooth._engine.problem import Rows, Target, read_only
 from fastsmooth._engine.survey import Survey, survey
 from fastsmooth._engine.threads import run, spans
@@ -64,9 +64,8 @@ class Bins(MeanModel):
         if not low < found.low <= found.high <= high:
             kept = self.data.usable_among((low < x) & (x <= high))
         rows = self.data.scaled_rows(kept)
-        return rows, Points(x) if kept is None else Points(
-            rows.x, kept.nonzero()[0].astype(np.uint32)
-        )
+        order = IN_PLACE if kept is None else kept.nonzero()[0].astype(np.uint32)
+        return rows, Points(rows.x, order)
 
     @cached_property
     def _binned(self) -> Binned:
@@ -89,9 +88,8 @@ class Bins(MeanModel):
         uppers = self.layout.intervals.uppers
         bins = uppers.searchsorted(points)
         ends = self._ranges.rows.x.searchsorted(uppers[[bins - 1, bins]], "right")
-        return np.ascontiguousarray(
-            (ends * (bins > 0) * (bins < len(uppers) - 1)).T.repeat(2, axis=1)
-        )
+        ends[:, (bins == 0) | (bins == len(uppers) - 1)] = 0
+        return np.ascontiguousarray(ends.T.repeat(2, axis=1))
 
     def means(self) -> OutFloats:
         """In the caller's units, for every interval."""
@@ -114,11 +112,8 @@ class Bins(MeanModel):
 
     def predict(self, points: Floats, deriv: Any) -> OutFloats:
         as_deriv(deriv, 0, "for a step function")
-        intervals, found, means = self._unchecked() or (
-            self.layout.intervals,
-            self._binned.found,
-            self.means(),
-        )
+        read = self._unchecked() or (self.layout.intervals, self._binned.found, self.means())
+        intervals, found, means = read
         at_rows = points is self.data.rows.x and len(found) == len(points)
         out = np.empty(len(points))
 

@@ -40,9 +40,8 @@ class Solution:
         records = record_ranges(sites, bounds[:-1], bounds[1:], _NONE).reshape(-1)
         knots = breaks[np.arange(-3, len(breaks) + 3).clip(0, len(breaks) - 1)]
         shortest = (breaks[1:] - breaks[:-1]).min().item()
-        return cls(
-            sites, bounds, Equations(read_only(knots), read_only(records), stiffness, shortest)
-        )
+        equations = Equations(read_only(knots), read_only(records), stiffness, shortest)
+        return cls(sites, bounds, equations)
 
     @cached_property
     def _filtered(self) -> Filtered:
@@ -80,9 +79,8 @@ class Solution:
         def set_span(span: slice) -> None:
             own, found = chosen[span], np.empty(2 * len(chosen[span]))
             intervals = self.bounds.searchsorted(own, "right") - 1
-            records = record_ranges(
-                self.sites, self.bounds[intervals], self.bounds[intervals + 1], own
-            )
+            starts, stops = self.bounds[intervals], self.bounds[intervals + 1]
+            records = record_ranges(self.sites, starts, stops, own)
             set_predictions(filtered, intervals, records.ravel(), self.sites.rows.x[own], found)
             out[:, span] = found.reshape(2, -1)
 
@@ -118,16 +116,9 @@ class Solution:
             y[site] = records[i, RESPONSES + site - start] = 1
             factor = 1 / w[site] if len(w) else 1.0
         else:
-            found = np.empty(2)
-            set_predictions(
-                self._filtered,
-                np.array([i]),
-                equations.records[i * RECORD :],
-                np.array([point]),
-                found,
-            )
+            own, found = equations.records[i * RECORD :], np.empty(2)
+            set_predictions(self._filtered, np.array([i]), own, np.array([point]), found)
             factor = 2 * found.item(LEVERAGE)
             equations = equations._replace(probe_interval=i, probe_x=point, probe_weight=2 / factor)
-        return Solution(
-            sites, self.bounds, equations._replace(records=read_only(records.ravel()))
-        ), factor
+        equations = equations._replace(records=read_only(records.ravel()))
+        return Solution(sites, self.bounds, equations), factor
