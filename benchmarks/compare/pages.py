@@ -40,7 +40,9 @@ def number(value):
 
 
 def duration(seconds):
-    unit, size = ("s", 1) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
+    unit, size = (
+        ("s", 1) if seconds > 0.9995 else ("ms", 1e-3) if seconds > 9.995e-4 else ("µs", 1e-6)
+    )
     return f"{number(seconds / size)} {unit}"
 
 
