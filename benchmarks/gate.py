@@ -155,7 +155,7 @@ def confirmed_slowdowns(cases, new_comparison):
         print(f"suspect  {case}: {first[case]:.2f}, not measured again")
     for case in ranked:
         if first[case] < 1 / LIMIT:
-            print(f"faster   {case}: {first[case]:.2f}; move the base to keep this gain")
+            print(f"faster   {case}: {first[case]:.2f}; if it lasts, move the base")
     if first:
         middle = statistics.median(first.values())
         print(f"{len(first)} cases timed. The median takes {middle:.2f} times the base's time.")
