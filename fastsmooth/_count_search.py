@@ -16,10 +16,8 @@ _FEW_ROWS = 10_000  # the score is more ragged, and cheaper, with fewer
 _ALWAYS_TRIED = 64  # degrees of freedom, as noise is hard to tell from a fast curve on few rows
 _LEAST_PENALTY = 1.5  # times ν/n; every criterion charges about 2
 _RAGGEDNESS = 3  # times √ν/n, which is how far chance moves one count's risk from its neighbours'
-_FINE, _COARSE = (
-    1.005,
-    1.02,
-)  # the ratio to which the best is found, and its rivals or on many rows
+_FINE = 1.005  # the ratio to which the best is found on few rows
+_COARSE = 1.02  # the same on many rows, and for its rivals
 
 
 def _walk(data: Data, trials: Trials, scale: Scale, per_octave: int) -> None:

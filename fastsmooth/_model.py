@@ -11,11 +11,11 @@ import numpy as np
 from fastsmooth._engine.apart import LeftOut, tally_left_out
 from fastsmooth._engine.compiled import Floats, Indices, OutFloats
 from fastsmooth._engine.ordering import Points, order_points
-from fastsmooth._engine.problem import FIT, LEVERAGE, VARIANCE, Rows, Target
+from fastsmooth._engine.problem import Rows, Target
 from fastsmooth._engine.tally import HIGH_LEVERAGE, TALLY_SIZE, Groups, tally_groups
 from fastsmooth._engine.threads import LONG_ROWS, run, spans
 from fastsmooth._inputs import Data
-from fastsmooth._scores import Totals
+from fastsmooth._scores import Totals, scoring_target
 
 if TYPE_CHECKING:
     from fastsmooth._fit import Fit
@@ -110,7 +110,7 @@ class RowModel(Model):
         return out
 
     def leverage(self) -> OutFloats:
-        at_rows, x = self._at_rows(Target(0, 0, FIT, LEVERAGE)), self.data.rows.x
+        at_rows, x = self._at_rows(scoring_target()), self.data.rows.x
 
         def leverages(span: slice) -> Floats:
             return at_rows(span)[span.stop - span.start :] * self._weights(span)
@@ -120,7 +120,7 @@ class RowModel(Model):
         return out
 
     def loo_residuals(self, fit: "Fit") -> OutFloats:
-        target, y_scale = Target(0, 0, FIT, LEVERAGE), self.data.check().y_scale
+        target, y_scale = scoring_target(), self.data.check().y_scale
         at_rows = self._for_scores(target)
 
         def errors_in(span: slice) -> Floats:
@@ -139,7 +139,7 @@ class RowModel(Model):
         return out
 
     def totals(self, residual_df: bool = False, press: bool = True) -> Totals:
-        target = Target(0, 0, FIT, VARIANCE if residual_df else LEVERAGE)
+        target = scoring_target(residual_df)
         at_rows = self._for_scores(target)
 
         def tally_span(span: slice) -> OutFloats:

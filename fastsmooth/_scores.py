@@ -4,8 +4,14 @@ import math
 from typing import NamedTuple
 
 from fastsmooth._engine.compiled import Floats
+from fastsmooth._engine.problem import FIT, LEVERAGE, VARIANCE, Target
 
 _ROUNDING = 1e-12  # of ν, relative to n: a pole is not to be missed by that much
+
+
+def scoring_target(residual_df: bool = False, degree: int = 0) -> Target:
+    """The outputs that a tally is made from."""
+    return Target(degree, 0, FIT, VARIANCE if residual_df else LEVERAGE)
 
 
 class Totals(NamedTuple):

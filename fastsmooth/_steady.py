@@ -36,9 +36,9 @@ def _swing(smoother: "Smoother", data: Data, probes: Floats) -> float:
 def steady_choice(smoother: "Smoother", data: Data) -> "Smoother":
     """The candidate with the least score once its swing is charged for."""
     selection, x = select(smoother, data), data.in_order()[0].distinct
-    scores = dict(zip(selection.grid.tolist(), selection.scores.tolist(), strict=True))
     if len(x) == 1:
         return selection.smoother
+    scores = dict(zip(selection.grid.tolist(), selection.scores.tolist(), strict=True))
     best, least, probes = selection.best, math.inf, _probes(x)
     for value in dict.fromkeys([best, *sorted(scores, key=scores.__getitem__)]):
         score = max(scores[value], scores[selection.best])  # any that is lower is so by rounding

@@ -41,7 +41,8 @@ _SMOOTHEST = 4  # standard deviations of the kernel, in ranges of x: all but one
 
 class _LocalModel(Model):
     def __init__(self, data: Data, h: float, form: Form, bridged: bool) -> None:
-        self.data, self._h, self._form, self._bridged = data, h, form, bridged
+        super().__init__(data)
+        self._h, self._form, self._bridged = h, form, bridged
 
     def predict(self, points: Floats, deriv: Any) -> OutFloats:
         target = Target(self._form.degree, as_deriv(deriv, self._form.degree))

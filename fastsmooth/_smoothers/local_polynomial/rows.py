@@ -5,9 +5,9 @@ from typing import Any
 from fastsmooth._engine.compiled import Flags, Floats, OutFloats
 from fastsmooth._engine.in_order import errors_left_out
 from fastsmooth._engine.left_out import may_hold_degree
-from fastsmooth._engine.problem import FIT, LEVERAGE, Target
 from fastsmooth._inputs import Data
 from fastsmooth._matrices import outline_at
+from fastsmooth._scores import scoring_target
 from fastsmooth._smoothers.local_polynomial.estimates import Form
 
 
@@ -22,7 +22,7 @@ def refit_rows(data: Data, chosen: Flags, h: float, form: Form, errors: OutFloat
         chosen[ordered.places(len(chosen))] |= needed
     if len(rows := chosen.nonzero()[0]):
         rows = rows[data.rows.x[rows].argsort()]
-        x, target = data.rows.x[rows], Target(form.degree, 0, FIT, LEVERAGE)
+        x, target = data.rows.x[rows], scoring_target(degree=form.degree)
         scaled = errors_left_out(sites, x, form.widths(sites, x, h), window, target)
         errors[rows] = scaled / data.check().y_scale
 

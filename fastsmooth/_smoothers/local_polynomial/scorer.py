@@ -17,12 +17,11 @@ from fastsmooth._engine.sort import concatenated_ranges
 from fastsmooth._engine.tally import TALLY_SIZE, Groups
 from fastsmooth._engine.threads import LONG_ROWS, run
 from fastsmooth._inputs import Data
-from fastsmooth._scores import Totals
+from fastsmooth._scores import Totals, scoring_target
 from fastsmooth._smoothers.local_polynomial.estimates import Form
 from fastsmooth._smoothers.local_polynomial.totals import (
     as_totals,
     groups_of,
-    scoring_target,
     sorted_tally,
 )
 from fastsmooth.kernels import gaussian
@@ -100,7 +99,7 @@ class SharedScorer:
         return known[h]
 
     def __call__(self, values: Sequence[float], residual_df: bool = False) -> list[Totals]:
-        target = scoring_target(self._form, residual_df)
+        target = scoring_target(residual_df, self._form.degree)
         served = {h: proxies for h in values if (proxies := self._proxies_for(h))}
         begun = run(lambda h: _Start(served[h], *tally_proxies(served[h], h, target)), [*served])
         starts = dict(zip(served, begun, strict=True))

@@ -6,21 +6,17 @@ from fastsmooth._engine.compiled import OutFloats
 from fastsmooth._engine.gauss_cells import place_cells, sum_cells
 from fastsmooth._engine.gauss_pieces import rows_near, solve_cells, tally_pieces
 from fastsmooth._engine.in_order import tally_in_order, tally_widened
-from fastsmooth._engine.problem import FIT, LEVERAGE, VARIANCE, Target, Window
+from fastsmooth._engine.problem import VARIANCE, Target, Window
 from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.sort import FEW_ROWS
 from fastsmooth._engine.tally import RSS, Groups
 from fastsmooth._inputs import Data
-from fastsmooth._scores import Totals
+from fastsmooth._scores import Totals, scoring_target
 from fastsmooth._smoothers.local_polynomial.estimates import Form
 
 _LEAST_SQUARES, _MOST_SQUARES = 1e-100, 1e100  # a sum in between shows that y needs no scaling
 _FARTHEST_NEIGHBOR = 8e9  # bandwidths; beyond it, ties for the nearest row span more than a window
 _MOSTLY = 0.75  # the share of the rows from which gathering them costs more than sweeping the rest
-
-
-def scoring_target(form: Form, residual_df: bool) -> Target:
-    return Target(form.degree, 0, FIT, VARIANCE if residual_df else LEVERAGE)
 
 
 def as_totals(data: Data, tally: OutFloats, target: Target, checked: bool = True) -> Totals:
@@ -75,7 +71,7 @@ def _unsorted_totals(data: Data, window: Window, target: Target) -> Totals | Non
 
 
 def totals_at(data: Data, h: float, form: Form, residual_df: bool) -> Totals:
-    window, target = form.window(h), scoring_target(form, residual_df)
+    window, target = form.window(h), scoring_target(residual_df, form.degree)
     was_sorted = data.is_sorted or form.neighbors
     if not was_sorted and (found := _unsorted_totals(data, window, target)):
         return found

@@ -23,9 +23,8 @@ from fastsmooth._model import RowModel
 from fastsmooth._smoothers.spline.solution import Solution
 from fastsmooth._units import in_units, rescale
 
-_STIFFNESS = (
-    1e-150  # the weight of ∫ f″² beside the heaviest row's, which stands for the limit at 0
-)
+# The weight of ∫ f″² beside the heaviest row's, which stands for the limit at 0.
+_STIFFNESS = 1e-150
 # With nearly as many knots as sites, the spline can grow exponentially between them.
 _MOST_CANCELLATION = 1e19  # times the range of y, plus the 1e-4 of its size that errors may have
 _NO_WORTH = 1e-110  # a site's neighbours are worth this little only through ∫ f″²
@@ -93,24 +92,23 @@ class SplineModel(RowModel):
         without = np.concatenate([fits, *[units] * target.last])  # S² = S, so the variance is S too
         return put_back(sites, points, without, without)
 
-    def _smoother_row(self, point: float) -> OutFloats:
+    def _row_per_weight(self, point: float) -> OutFloats:
         (response, factor), sites = self._solution.response_to(point), self._sites
         fits = self._evaluate(sites.rows.x, response.site_pieces(), Target(3))
         fits[response.loose_sites] = response.at_loose_sites()[0]
         fits = fits.repeat(np.diff(sites.starts)) if len(fits) < self.n else fits
-        return factor * fits * self._weights(slice(None))
+        return factor * fits
 
     def matrix(self, points: Floats) -> Any:
         whole, x = outline_at(self.data, points), self.data.in_order()[0].members.x
         order = whole.order[(x[0] <= points[whole.order]) & (points[whole.order] <= x[-1])]
         rows = x.searchsorted(points[order])  # a row's own x may have been moved onto a near-tie
         at = np.where(x[rows] == points[order], self._rows.x[rows], points[order])
+        at, weights = np.minimum(at, self.breaks[-1]), self._weights(slice(None))
 
         def set_rows(layout: Layout, entries: OutFloats) -> None:
             for point, place in zip(at.tolist(), layout.places.tolist(), strict=True):
-                entries[place : place + self.n] = self._smoother_row(
-                    min(point, self.breaks.item(-1))
-                )
+                entries[place : place + self.n] = self._row_per_weight(point) * weights
 
         starts = np.zeros(len(order), np.int64)
         return Outline(whole.shape, order, whole.columns).fill(starts, starts + self.n, set_rows)
