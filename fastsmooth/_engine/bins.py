@@ -16,6 +16,7 @@ from fastsmooth._engine.windows import slack
 # A bin's sums: the first y that it met, Σ w, and Σ w (y − that level).
 _LEVEL, _WEIGHT, _MOMENT, _SUMS = range(4)
 TASK_ROWS = 2 * STREAM_ROWS  # as these passes are quicker than most
+_PAGE = 512  # floats between the tasks' tables, or each core would prefetch the other's
 _ROWS_PER_BIN = 8  # in a task at least, or its own table would cost more than its rows
 
 
@@ -74,7 +75,7 @@ class Binned(NamedTuple):
 def bin_rows(rows: Rows, intervals: Intervals) -> Binned:
     n, count = len(rows.x), len(intervals.uppers)
     tasks = spans(n, max(TASK_ROWS, n // 64, _ROWS_PER_BIN * count))
-    parts, found = np.zeros((len(tasks), _SUMS * count)), np.empty(n, np.int32)
+    parts, found = np.zeros((len(tasks), _SUMS * count + _PAGE)), np.empty(n, np.int32)
 
     def sum_part(k: int) -> None:
         _sum_bins(rows.part(tasks[k]), intervals, found[tasks[k]], parts[k])

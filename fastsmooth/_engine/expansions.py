@@ -31,16 +31,15 @@ def _shift_table(polynomial: "np.polynomial.Polynomial") -> Floats:
 
 @functools.cache
 def tables_about_centre(inner: int, outer: int) -> Floats:
-    """For u < 0 and then for u > 0: the kernel at u = t − s is Σ A[j, k] s^j t^k."""
+    """For K and then for K²: at u = t − s > 0 it is Σ A[j, k] s^j t^k."""
     u = np.polynomial.Polynomial([0, 1])
     mirror = (-1.0) ** np.arange(TABLE_WIDTH)[:, None]
-    halves = [(1 - (side * u) ** inner) ** (n * outer) for n in (1, 2) for side in (-1, 1)]
-    return np.ravel([mirror * _shift_table(half) for half in halves])
+    return np.ravel([mirror * _shift_table((1 - u**inner) ** (n * outer)) for n in (1, 2)])
 
 
 @functools.cache
 def tables_about_edge(inner: int, outer: int) -> Floats:
-    """The same, as Σ A[j, k] v^j s^k with v = 1 − |t|: so small weights stay accurate."""
+    """For u < 0 and u > 0, as Σ A[j, k] v^j s^k with v = 1 − |t|: so small weights stay exact."""
     v = np.polynomial.Polynomial([0, 1])
     tables = [_shift_table((1 - (1 - v) ** inner) ** (n * outer)) for n in (1, 2)]
     return np.ravel([(table * (-1.0) ** np.arange(TABLE_WIDTH), table) for table in tables])

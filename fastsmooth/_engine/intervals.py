@@ -1,27 +1,33 @@
 """Finding which of some adjacent intervals each x lies in, with hardly any search."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Floats, Indices, Numbers, compiled, helper, inlined
-from fastsmooth._engine.problem import read_only
+from fastsmooth._engine.compiled import Floats, Numbers, compiled, helper, inlined
+from fastsmooth._engine.problem import EPS, read_only
 from fastsmooth._engine.simd import (
+    greatest,
     item,
     larger,
+    load,
     load_part,
+    magnitude,
     nearest,
     prefetch,
     put,
     scratch,
     smaller,
-    store_indices,
+    splat,
+    store_numbers,
 )
 from fastsmooth._engine.vector_type import LANES
 from fastsmooth._engine.windows import first_from
 
 BLOCK = 256
 _SLOTS_EACH, _CACHED_SLOTS = 128, 1 << 13  # then only 1% of uniform x need a search
+_MOST_DRIFT = 1e-4  # with more, one block in twenty would be located twice
 
 
 class Intervals(NamedTuple):
@@ -35,20 +41,41 @@ class Intervals(NamedTuple):
     low: float
     per_x: float
     hints: Numbers
+    drift: float = math.inf  # how far any end is from those of equal intervals, in their widths
 
 
 @inlined
-def _set_slots(intervals: Intervals, x: Floats, slots: Indices) -> None:
+def _set_slots(intervals: Intervals, x: Floats, slots: Numbers) -> None:
     for i in range(0, len(x), LANES):
         prefetch(x, i + BLOCK)
-        slot = nearest((load_part(x, i, len(x), 0.0) - intervals.low) * intervals.per_x)
-        store_indices(slots, i, smaller(larger(slot, 0.0), len(intervals.hints) - 1))
+        slot = (load_part(x, i, len(x), 0.0) - intervals.low) * intervals.per_x
+        store_numbers(slots, i, smaller(larger(slot, 0.0), len(intervals.hints) - 1))
+
+
+@inlined
+def _per_width(intervals: Intervals) -> float:
+    return intervals.per_x / (len(intervals.hints) - 1) * (len(intervals.uppers) - 2)
+
+
+@inlined
+def _locate_evenly(intervals: Intervals, x: Floats, found: Numbers) -> bool:
+    """For a whole block, by arithmetic. Fails if an x is outside, or within the drift of an end."""
+    per_width, last, farthest = _per_width(intervals), len(intervals.uppers) - 2, splat(0.0)
+    for i in range(0, BLOCK, LANES):
+        prefetch(x, i + BLOCK)
+        place = larger((load(x, i) - intervals.low) * per_width + 0.5, 0.0)
+        interval = smaller(larger(nearest(place), 1.0), last)
+        farthest = larger(magnitude(place - interval), farthest)
+        store_numbers(found, i, interval)
+    return bool(greatest(farthest) < 0.5 - intervals.drift)
 
 
 @helper
 def locate_block(intervals: Intervals, x: Floats, found: Numbers) -> None:
     """For up to BLOCK values."""
-    slots, uppers = scratch(BLOCK, np.int64), intervals.uppers
+    if len(x) == BLOCK and intervals.drift < _MOST_DRIFT and _locate_evenly(intervals, x, found):
+        return
+    slots, uppers = scratch(BLOCK, np.int32), intervals.uppers
     _set_slots(intervals, x, slots)
     for i in range(len(x)):
         hint = item(intervals.hints, item(slots, i))
@@ -56,8 +83,10 @@ def locate_block(intervals: Intervals, x: Floats, found: Numbers) -> None:
 
 
 @compiled
-def _set_hints(intervals: Intervals) -> None:
-    slots, ends, hints, done = scratch(BLOCK, np.int64), intervals.uppers[:-1], intervals.hints, 0
+def _set_hints(intervals: Intervals) -> float:
+    """Returns the drift."""
+    drift, per_width = 0.0, _per_width(intervals)
+    slots, ends, hints, done = scratch(BLOCK, np.int32), intervals.uppers[:-1], intervals.hints, 0
     for start in range(0, len(ends), BLOCK):
         _set_slots(intervals, ends[start : start + BLOCK], slots)
         for k in range(start, min(start + BLOCK, len(ends))):
@@ -65,16 +94,17 @@ def _set_hints(intervals: Intervals) -> None:
             for slot in range(done, last + 1):
                 put(hints, slot, k if slot < last else ~k)
             done = last + 1
+            drift = max(drift, abs((item(ends, k) - intervals.low) * per_width - k))
     for slot in range(done, len(hints)):
         put(hints, slot, len(ends))
+    return drift + 4 * EPS * len(ends)
 
 
 def intervals_to(uppers: Floats, slots: int) -> Intervals:
     low = uppers.item(0)
     per_x = min(slots / (uppers.item(-2) - low or 1), 1e300)
     intervals = Intervals(read_only(uppers), low, per_x, np.empty(slots + 1, np.int32))
-    _set_hints(intervals)
-    return intervals
+    return intervals._replace(drift=_set_hints(intervals))
 
 
 def slots_for(intervals: int, points: int) -> int:

@@ -11,8 +11,8 @@ import numpy as np
 from fastsmooth._engine.compiled import Floats, IndexTable, Indices, OutFloats, compiled, inlined
 from fastsmooth._engine.problem import EPS, LEVERAGE, VARIANCE, Rows, weight_of
 from fastsmooth._engine.range_sums import Ranges, sum_range
-from fastsmooth._engine.simd import item, lane, put, splat
-from fastsmooth._engine.spacing import TINY, nearest_from
+from fastsmooth._engine.simd import item, lane, put, scratch, splat
+from fastsmooth._engine.spacing import FIRSTS, TINY, set_firsts
 from fastsmooth._engine.windows import edge_threshold, first_near
 
 EDGES = 4
@@ -21,14 +21,16 @@ NO_HOLES = np.empty((0, 2), np.int64)
 
 @compiled
 def set_nearest(x: Floats, points: Floats, k: int, edges: IndexTable) -> None:
-    first = -1
+    firsts = scratch(FIRSTS, np.int64)
     for q in range(len(points)):
+        if q % FIRSTS == 0:
+            set_firsts(x, points[q : q + FIRSTS], k, firsts)
         point, at = item(points, q), EDGES * q
         if q and point == item(points, q - 1):
             for edge in range(at, at + EDGES):
                 put(edges, edge, item(edges, edge - EDGES))
             continue
-        first = nearest_from(x, first, k, point)
+        first = item(firsts, q % FIRSTS)
         stop = first + k
         radius = max(point - item(x, first), item(x, stop - 1) - point, TINY)
         below = point - item(x, first - 1) if first else math.inf

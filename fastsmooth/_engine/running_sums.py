@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Indices, OutFloats, helper
+from fastsmooth._engine.compiled import Floats, IndexTable, Indices, OutFloats, helper, inlined
 from fastsmooth._engine.expansions import MOST_TERMS, exp
 from fastsmooth._engine.power_sums import STAGE_SIZE, STRETCH, WY, T, W, add_power_sums, quartet
 from fastsmooth._engine.problem import Rows
@@ -20,15 +20,17 @@ from fastsmooth._engine.simd import (
     store,
     where,
 )
-from fastsmooth._engine.vector_type import LANES
+from fastsmooth._engine.vector_type import LANES, Vector
 from fastsmooth._engine.windows import BLOCK
 
 SLAB = BLOCK * LANES  # one quartet for each point of a block
-DROPPED = 2 * MOST_TERMS
-TOTALS_SIZE = 2 * DROPPED
+_MOST_EDGES = 3
+EDGE_SIZE = 2 * MOST_TERMS  # of the totals
+TOTALS_SIZE = _MOST_EDGES * EDGE_SIZE
 
 _SCAN = 176  # rows in one scan: those that a block of points nearly always passes
 _PREFIXES_SIZE = (_SCAN + 2) * LANES
+_STAGES_SIZE, _ALL_PREFIXES = _MOST_EDGES * STAGE_SIZE, _MOST_EDGES * _PREFIXES_SIZE
 _JUMP = 32  # rows between two points beyond which only their total is worth forming
 
 
@@ -101,47 +103,75 @@ def _jump(rows: Rows, start: int, stop: int, frame: Frame, totals: OutFloats) ->
         add_power_sums(stage, count, frame.quartets, totals, 0)
 
 
+@inlined
+def _catch_up(
+    rows: Rows, frame: Frame, edges: IndexTable, column: int, passed: Indices, totals: OutFloats
+) -> None:
+    """Move each edge that is far behind this column straight to it."""
+    for edge in range(len(edges)):
+        own, to = totals[edge * EDGE_SIZE :], edges[edge, column]
+        if to - passed[edge] > _JUMP:
+            if edge and passed[edge] < passed[edge - 1]:
+                passed[edge] = passed[edge - 1]
+                for j in range(0, frame.quartets * LANES, LANES):
+                    store(own, j, load(totals, (edge - 1) * EDGE_SIZE + j))
+            _jump(rows, passed[edge], to, frame, own)
+            passed[edge] = to
+
+
+@inlined
+def _passed_by(prefixes: Floats, edges: IndexTable, passed: Indices, edge: int, q: int) -> Vector:
+    """The scanned rows' sums, up to this edge of point q."""
+    count = item(edges, edge * edges.shape[1] + 1 + q) - item(passed, edge)
+    return load(prefixes, edge * _PREFIXES_SIZE + count * LANES)
+
+
 @helper
 def slide(
     rows: Rows,
     frame: Frame,
-    left: int,
-    right: int,
-    lefts: Indices,
-    rights: Indices,
+    edges: IndexTable,
+    q: int,
+    stop: int,
+    opens: bool,
     totals: OutFloats,
-    sums: OutFloats,
+    slabs: OutFloats,
 ) -> None:
-    """Slide the window rows[left:right] to each rows[lefts[q] : rights[q]] in turn.
+    """Slide the window to each of the points q:stop, and set its quartet of every slab.
 
-    `totals` holds the sums over the rows ever added, and from DROPPED on over those dropped. Their
-    difference at window q is written to quartet q of each slab of `sums`.
+    `totals` holds the sums over the rows that each edge has passed since a point last `opens` a
+    cell. The first slabs get the window's sums. If a third edge marks the kernel's kink, the
+    others get the sums to the right of it less those to the left.
     """
-    entering, leaving = scratch(STAGE_SIZE, np.float64), scratch(STAGE_SIZE, np.float64)
-    added, dropped = scratch(_PREFIXES_SIZE, np.float64), scratch(_PREFIXES_SIZE, np.float64)
-    q = 0
-    while q < len(lefts):
-        if item(rights, q) - right > _JUMP:
-            _jump(rows, right, item(rights, q), frame, totals)
-            right = item(rights, q)
-        if item(lefts, q) - left > _JUMP:
-            _jump(rows, left, item(lefts, q), frame, totals[DROPPED:])
-            left = item(lefts, q)
-        stop = len(lefts)
-        while max(item(rights, stop - 1) - right, item(lefts, stop - 1) - left) > _SCAN:
-            stop = (q + stop + 1) // 2
-        enter, leave = item(rights, stop - 1) - right, item(lefts, stop - 1) - left
-        _stage_rows(rows, right, right + enter, frame, entering)
-        _stage_rows(rows, left, left + leave, frame, leaving)
+    stages, prefixes = scratch(_STAGES_SIZE, np.float64), scratch(_ALL_PREFIXES, np.float64)
+    passed, last = scratch(_MOST_EDGES, np.int64), len(edges) - 1
+    for edge in range(last + 1):
+        passed[edge] = edges[0, q + 1] if opens else edges[edge, q]
+        for j in range(frame.quartets if opens else 0):
+            store(totals, edge * EDGE_SIZE + j * LANES, 0.0)
+    while q < stop:
+        _catch_up(rows, frame, edges, q + 1, passed, totals)
+        end = stop
+        for edge in range(last + 1):
+            while edges[edge, end] - passed[edge] > _SCAN:
+                end = (q + end + 1) // 2
+        for edge in range(last + 1):
+            _stage_rows(rows, passed[edge], edges[edge, end], frame, stages[edge * STAGE_SIZE :])
         for j in range(frame.quartets):
-            _scan(entering, enter, j + 1 < frame.quartets, added)
-            _scan(leaving, leave, j + 1 < frame.quartets, dropped)
-            window = load(totals, j * LANES) - load(totals, DROPPED + j * LANES)
-            for k in range(q, stop):
-                change = load(added, (item(rights, k) - right) * LANES) - load(
-                    dropped, (item(lefts, k) - left) * LANES
-                )
-                store(sums, j * SLAB + k * LANES, window + change)
-            accumulate(totals, j * LANES, load(added, enter * LANES))
-            accumulate(totals, DROPPED + j * LANES, load(dropped, leave * LANES))
-        q, left, right = stop, left + leave, right + enter
+            left, right = load(totals, j * LANES), load(totals, last * EDGE_SIZE + j * LANES)
+            kink = load(totals, EDGE_SIZE + j * LANES)
+            window, signed = right - left, (right - kink) - (kink - left)
+            for edge in range(last + 1):
+                own, count = prefixes[edge * _PREFIXES_SIZE :], edges[edge, end] - passed[edge]
+                _scan(stages[edge * STAGE_SIZE :], count, j + 1 < frame.quartets, own)
+                accumulate(totals, edge * EDGE_SIZE + j * LANES, load(own, count * LANES))
+            for k in range(q, end):
+                left = _passed_by(prefixes, edges, passed, 0, k)
+                right = _passed_by(prefixes, edges, passed, last, k)
+                store(slabs, j * SLAB + k * LANES, window + (right - left))
+                if last == 2:
+                    change = right + left - 2 * _passed_by(prefixes, edges, passed, 1, k)
+                    store(slabs, (frame.quartets + j) * SLAB + k * LANES, signed + change)
+        for edge in range(last + 1):
+            passed[edge] = edges[edge, end]
+        q = end

@@ -189,6 +189,13 @@ def store_indices(e: Any, array: Any, start: Any, whole: Any) -> None:
     e.store(indices, e.bitcast(e.address(array, start), INT64S.as_pointer()), align=8)
 
 
+@operation(types.none, ARRAY, INT, VECTOR)
+def store_numbers(e: Any, array: Any, start: Any, vector: Any) -> None:
+    """As `store`, for an array of int32. Fractions are cut off."""
+    numbers = ir.VectorType(INT32, LANES)
+    e.store(e.fptosi(vector, numbers), e.bitcast(e.address(array, start), numbers.as_pointer()), 4)
+
+
 @operation(VECTOR, ARRAY, INT)
 def load_indices(e: Any, array: Any, start: Any) -> Any:
     """The reverse of `store_indices`."""

@@ -4,14 +4,28 @@ import math
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Floats, OutFloats, compiled, helper, inlined
+from fastsmooth._engine.compiled import Floats, Indices, OutFloats, compiled, helper, inlined
 from fastsmooth._engine.problem import Rows, Widths, read_only, weight_of
-from fastsmooth._engine.simd import item, lane, load_part, put, splat, total, where
+from fastsmooth._engine.simd import (
+    count_below,
+    item,
+    lane,
+    load,
+    load_part,
+    put,
+    scratch,
+    splat,
+    store,
+    store_indices,
+    total,
+    where,
+)
 from fastsmooth._engine.threads import STREAM_ROWS, run, spans
 from fastsmooth._engine.vector_type import LANES, Vector
 from fastsmooth._engine.wide import difference, is_less
-from fastsmooth._engine.windows import first_from, is_distinct, slack
+from fastsmooth._engine.windows import STEP, first_from, is_distinct, slack
 
+FIRSTS = 1024  # points at a time for `set_firsts`, which repays its opening search
 TINY = 1e-300  # a radius whose window holds only the rows at its centre
 
 
@@ -48,33 +62,51 @@ def _is_passed(x: Floats, first: int, k: int, point: float) -> bool:
 
 
 @inlined
-def nearest_from(x: Floats, first: int, k: int, point: float) -> int:
-    """Where the k nearest x start. `first` is the answer for an earlier point, or negative."""
-    if first < 0:
-        first, last = 0, len(x) - k
-        while first < last:
-            middle = (first + last) // 2
-            first, last = (middle + 1, last) if _is_passed(x, middle, k, point) else (first, middle)
-    while first + k < len(x) and _is_passed(x, first, k, point):
-        first += 1
-    return first
+def _passed_for_sure(x: Floats, first: int, k: int, points: Vector) -> Vector:
+    """For each point, how many x are passed if rounding cannot have decided it; `first` were."""
+    sums, count = scratch(STEP, np.float64), splat(first)
+    for i in range(first, len(x) - k - STEP + 1, STEP):
+        store(sums, 0, load(x, i) + load(x, i + k))
+        store(sums, LANES, load(x, i + LANES) + load(x, i + k + LANES))
+        count += count_below(sums, 0, 2 * points)
+        if not item(sums, STEP - 1) < 2 * lane(points, LANES - 1):
+            break
+    return count
+
+
+@helper
+def set_firsts(x: Floats, points: Floats, k: int, firsts: Indices) -> None:
+    """Where the k nearest x start, for each sorted point. `firsts` needs room for whole vectors."""
+    first, last = 0, len(x) - k
+    while first < last:
+        middle = (first + last) // 2
+        first, last = (middle + 1, last) if _is_passed(x, middle, k, points[0]) else (first, middle)
+    sure = first
+    for q in range(0, len(points), LANES):
+        some = load_part(points, q, len(points), points[-1])
+        store_indices(firsts, q, _passed_for_sure(x, sure, k, some))
+        sure = item(firsts, q + LANES - 1)
+    for q in range(len(points)):
+        first = max(first, item(firsts, q))
+        while first + k < len(x) and _is_passed(x, first, k, item(points, q)):
+            first += 1
+        put(firsts, q, first)
 
 
 @compiled
 def _set_distances(
     x: Floats, points: Floats, k: int, distances: OutFloats, excesses: OutFloats
 ) -> None:
-    first = -1
+    firsts = scratch(FIRSTS, np.int64)
     for q in range(len(points)):
-        point = item(points, q)
-        first = nearest_from(x, first, k, point)
+        if q % FIRSTS == 0:
+            set_firsts(x, points[q : q + FIRSTS], k, firsts)
+        point, first = item(points, q), item(firsts, q % FIRSTS)
         left, right = difference(point, item(x, first)), difference(item(x, first + k - 1), point)
+        put(distances, q, max(left.real, right.real))
         if len(excesses):  # a branch on the farther side could not be predicted
             side = 0.5 + math.copysign(0.5, (right.real - left.real) + (right.imag - left.imag))
-            put(distances, q, side * right.real + (1 - side) * left.real)
             put(excesses, q, side * right.imag + (1 - side) * left.imag)
-        else:
-            put(distances, q, max(left.real, right.real))
 
 
 def kth_distances(x: Floats, points: Floats, k: int) -> OutFloats:

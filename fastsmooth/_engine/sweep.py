@@ -24,12 +24,11 @@ from fastsmooth._engine.compiled import (
 from fastsmooth._engine.expansions import tables_about_centre
 from fastsmooth._engine.power_sums import TERMS
 from fastsmooth._engine.problem import VARIANCE, Rows, Target, Window, channels, squared
-from fastsmooth._engine.running_sums import DROPPED, SLAB, TOTALS_SIZE, Frame, slide
+from fastsmooth._engine.running_sums import EDGE_SIZE, TOTALS_SIZE, Frame, slide
 from fastsmooth._engine.simd import (
     item,
     put,
     scratch,
-    store,
 )
 from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.sweep_block import (
@@ -38,10 +37,10 @@ from fastsmooth._engine.sweep_block import (
     Block,
     Plan,
     in_channel,
+    quartets_for,
     solve_block,
     take_notes,
 )
-from fastsmooth._engine.vector_type import LANES
 from fastsmooth._engine.windows import (
     BLOCK,
     MOST_TIED,
@@ -56,8 +55,7 @@ _FARTHEST = 9  # the |t| beyond which a Gaussian has no weight to speak of
 # A Gaussian cell with more rows in reach for each point is left to the careful method when scoring,
 # which nearly always builds its tree anyway.
 _ROWS_PER_POINT = 4000
-_BOTH_TOTALS = 2 * TOTALS_SIZE  # of a kernel's two pieces
-_ALL_TOTALS = 2 * _BOTH_TOTALS  # and of its square's
+_ALL_TOTALS = 2 * TOTALS_SIZE  # under the kernel and under its square
 
 
 def _plan(window: Window, degree: int, weighted: bool, span: float) -> Plan:
@@ -76,8 +74,8 @@ def _plan(window: Window, degree: int, weighted: bool, span: float) -> Plan:
         terms = window.inner * window.outer + 1
         width = min(1 if window.outer else 0.85, 4.5 / (terms + 2 * degree)) * window.radius
     counted = not (weighted or window.gaussian)
-    quartets = math.ceil((terms + max(2 * degree - counted, degree)) / TERMS)
-    return Plan(1 / window.h, width, window.gaussian, counted, terms, quartets)
+    kernel = window.gaussian, window.inner, window.outer
+    return Plan(1 / window.h, width, *kernel, counted, terms, quartets_for(terms, degree, counted))
 
 
 @inlined
@@ -104,23 +102,6 @@ def _open_cell(rows: Rows, points: Floats, start: int, radius: float) -> tuple[f
     if row > start and (too_far or median - item(x, row - 1) < item(x, row) - median):
         row -= 1
     return item(x, row), first + (item(points, len(points) - 1) - first) / 2, item(rows.y, row)
-
-
-@inlined
-def _slide_pieces(
-    rows: Rows, block: Block, q: int, stop: int, opens: bool, frame: Frame, totals: OutFloats
-) -> None:
-    """Set the power sums of points q:stop, which share a cell. The first may open it."""
-    edges = block.edges
-    for k in range(0, _BOTH_TOTALS if opens else 0, DROPPED):
-        for j in range(frame.quartets):
-            store(totals, k + j * LANES, 0.0)
-    for piece in range(len(edges) - 1):
-        lefts, rights = edges[piece, q + 1 : stop + 1], edges[piece + 1, q + 1 : stop + 1]
-        left = edges[piece, q + opens]
-        right = left if opens else edges[piece + 1, q]
-        slab = block.slabs[piece * frame.quartets * SLAB + q * LANES :]
-        slide(rows, frame, left, right, lefts, rights, totals[piece * TOTALS_SIZE :], slab)
 
 
 @inlined
@@ -176,13 +157,13 @@ def _sweep(
             added = rows.x[first_row : first_row if sparse else edges[-1, stop]]
             hopeless = sparse or (len(added) <= target.degree and first + stop == cell_stop)
             for channel in range(channels(target)):
-                twin, own_totals = in_channel(block, channel), totals[channel * _BOTH_TOTALS :]
-                per_x, _, gaussian, counted, _, quartets = twin.plan
+                twin, own_totals = in_channel(block, channel), totals[channel * TOTALS_SIZE :]
+                per_x, _, gaussian, _, _, counted, _, quartets = twin.plan
                 frame = Frame(anchor, centre, level, per_x / h, gaussian, counted, quartets)
                 if not hopeless:
                     summed = squared_rows if channel else rows
-                    _slide_pieces(summed, twin, q, stop, opens, frame, own_totals)
-                take_notes(twin, q, stop, frame, added, own_totals)
+                    slide(summed, frame, edges, q, stop, opens, own_totals, twin.slabs)
+                take_notes(twin, q, stop, frame, added, own_totals[(len(edges) - 1) * EDGE_SIZE :])
             q = stop
         values = spare if len(order) else out[first:]
         fewest_rows = edges[-1, 1] - edges[0, size]

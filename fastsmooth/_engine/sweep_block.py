@@ -3,6 +3,9 @@
 With t = X − anchor and s = x − anchor in units of h, the kernel is a series Σ c_k(s) t^k, so every
 local sum is a combination of the window's power sums. The series is exact for a polynomial kernel.
 For the Gaussian it is that of exp(t·s). A point with its own bandwidth stretches t and s alike.
+
+A kernel with a kink has two parts. Its even powers of u apply to the window's sums, and its odd
+powers of |u| to the sums signed by the side of the kink.
 """
 
 import math
@@ -20,15 +23,15 @@ from fastsmooth._engine.compiled import (
 from fastsmooth._engine.expansions import (
     INVERSE_FACTORIALS,
     MOST_TERMS,
-    SQUARED_TABLES,
     TABLE_SIZE,
     TABLE_WIDTH,
     exp,
 )
 from fastsmooth._engine.power_sums import TERMS, term_at
 from fastsmooth._engine.problem import EPS, VARIANCE, Target, channels
-from fastsmooth._engine.running_sums import SLAB, TOTALS_SIZE, Frame
+from fastsmooth._engine.running_sums import SLAB, Frame
 from fastsmooth._engine.simd import (
+    accumulate,
     every,
     item,
     larger,
@@ -80,7 +83,7 @@ _ANCHOR, _CENTRE, _LEVEL, _PER_X, _EXTENT, _SIGMA = (k * _KEPT for k in range(6)
 _SQUARED_NOTES = _SIGMA + BASIS * _KEPT
 NOTES_SIZE = 2 * _SQUARED_NOTES
 
-# K has one piece of up to MOST_TERMS terms, or two of half as many. K² may have two of as many.
+# K has one part of up to MOST_TERMS terms, or two of half as many. K² may have two of as many.
 _SQUARED_SLABS = MOST_TERMS // TERMS * SLAB
 SLABS_SIZE = 3 * _SQUARED_SLABS
 
@@ -91,6 +94,8 @@ class Plan(NamedTuple):
     per_x: float
     cell_width: float
     gaussian: bool
+    inner: int  # as in `Window`
+    outer: int
     counted: bool  # as in `Frame`
     series_terms: int
     quartets: int
@@ -102,12 +107,19 @@ class Block(NamedTuple):
     points: Floats
     bandwidths: Floats  # if each has its own
     edges: IndexTable
-    slabs: OutFloats  # one for each quartet of each piece
+    slabs: OutFloats  # one for each quartet of each part
     notes: OutFloats
     tables: Floats
     plan: Plan
     squared_plan: Plan
     target: Target
+
+
+def quartets_for(series_terms: int, degree: int, counted: bool) -> int:
+    return (series_terms + max(2 * degree - counted, degree) + TERMS - 1) // TERMS
+
+
+_quartets_for = inlined(quartets_for)
 
 
 @inlined
@@ -119,7 +131,7 @@ def in_channel(block: Block, channel: int) -> Block:
         block.edges,
         block.slabs[channel * _SQUARED_SLABS :],
         block.notes[channel * _SQUARED_NOTES :],
-        block.tables[channel * SQUARED_TABLES :],
+        block.tables[channel * TABLE_SIZE :],
         block.squared_plan if channel else block.plan,
         block.squared_plan,
         block.target,
@@ -133,8 +145,7 @@ def _variance(totals: Floats, added: int, a: int, s: float, extent: float, plan:
     if plan.counted and a == 0:
         return rounding * added
     if not plan.gaussian:
-        at = term_at(2 * a - plan.counted)
-        return float(rounding * (item(totals, at) + item(totals, TOTALS_SIZE + at)))
+        return float(rounding * item(totals, term_at(2 * a - plan.counted)))
     # The terms of exp(t·s) add up to at most 2 cosh(t·s), and those left out to twice the first.
     kept, bound, power = plan.series_terms, 0.0, 1.0
     for k in range(0, kept, 2):
@@ -180,47 +191,53 @@ def _set_gaussian_series(s: Vector, offset: Vector, count: int, series: OutFloat
 
 
 @inlined
-def _set_polynomial_series(
-    block: Block, q: int, s: Vector, stretch: Vector, piece: int, series: OutFloats
-) -> Vector:
-    """The c_k, for points s past the anchor. Returns a bound on Σ |K's terms in s and t|."""
-    count, bound, s = block.plan.series_terms, splat(0.0), s * stretch
-    reach = load(block.notes, _EXTENT + q) * stretch + magnitude(s)
-    for k in range(count - 1, -1, -1):
-        column = piece * TABLE_SIZE + k
-        term = splat(item(block.tables, column + (count - 1 - k) * TABLE_WIDTH))
-        for j in range(count - 2 - k, -1, -1):
-            term = term * s + item(block.tables, column + j * TABLE_WIDTH)
-        store(series, k * LANES, term)
-        bound = bound * reach + abs(item(block.tables, column))
-    power = stretch
-    for k in range(LANES, count * LANES if len(block.bandwidths) else 0, LANES):
-        store(series, k, load(series, k) * power)
-        power *= stretch
-    return bound
+def _raised(base: Vector, exponent: int) -> Vector:
+    power = splat(1.0)
+    for _ in range(exponent):
+        power *= base
+    return power
 
 
 @inlined
-def _add_local_sums(block: Block, q: int, piece: int, series: Floats, system: OutFloats) -> None:
-    """Σ w K t^j and Σ w K y t^j over one piece, each as Σ c_k times the power sum j + k."""
+def _set_polynomial_series(
+    block: Block, s: Vector, stretch: Vector, top: int, series: OutFloats
+) -> None:
+    """The c_k of the part whose highest power of u is `top`, for points s past the anchor."""
+    for m in range(top, -1, -block.plan.inner * (len(block.edges) - 1)):
+        power = _raised(stretch, m * (len(block.bandwidths) > 0))
+        for k in range(m, -1, -1):
+            term = power * item(block.tables, (m - k) * TABLE_WIDTH + k)
+            if m == top:
+                store(series, k * LANES, term)
+            else:
+                accumulate(series, k * LANES, term)
+            power *= s
+
+
+@inlined
+def _add_local_sums(
+    block: Block, q: int, part: int, count: int, series: Floats, system: OutFloats
+) -> None:
+    """One part's share of Σ w K t^j and Σ w K y t^j, each as Σ c_k times the power sum j + k."""
     s_powers, t_powers = scratch(_POWERS_SIZE, np.float64), scratch(_POWERS_SIZE, np.float64)
-    plan, edges = block.plan, block.edges
-    for j in range(plan.quartets):
-        terms = load_columns(block.slabs, (piece * plan.quartets + j) * SLAB + q * LANES)
+    plan, edges, degree = block.plan, block.edges, block.target.degree
+    for j in range(_quartets_for(count, degree, plan.counted)):
+        terms = load_columns(block.slabs, (part * plan.quartets + j) * SLAB + q * LANES)
         for k in range(TERMS):
             store(s_powers, (j * TERMS + k + plan.counted) * LANES, terms[k])
             store(t_powers, (j * TERMS + k) * LANES, terms[TERMS + k])
     if plan.counted:
-        left = piece * edges.shape[1] + 1 + q
-        store(s_powers, 0, load_indices(edges, left + edges.shape[1]) - load_indices(edges, left))
-    for a in range(0, (block.target.degree + 1) * LANES, LANES):
+        left, width = load_indices(edges, 1 + q), edges.shape[1]
+        rows = load_indices(edges, (len(edges) - 1) * width + 1 + q) - left
+        store(s_powers, 0, rows - 2 * (load_indices(edges, width + 1 + q) - left) if part else rows)
+    for a in range(0, (degree + 1) * LANES, LANES):
         even, odd = 2 * a, max(2 * a - LANES, 0)
         sum_even = sum_odd = response = splat(0.0)
-        for k in range(0, plan.series_terms * LANES, LANES):
+        for k in range(0, count * LANES, LANES):
             sum_even += load(series, k) * load(s_powers, even + k)
             sum_odd += load(series, k) * load(s_powers, odd + k)
             response += load(series, k) * load(t_powers, a + k)
-        if piece:
+        if part:
             sum_even += load(system, GRAM + even)
             sum_odd += load(system, GRAM + odd)
             response += load(system, RESPONSE + a)
@@ -235,17 +252,22 @@ def _set_system(block: Block, q: int, system: OutFloats) -> Vector:
     series, notes, plan = scratch(_POWERS_SIZE, np.float64), block.notes, block.plan
     x, anchor = load_part(block.points, q, len(block.points), 0.0), load(notes, _ANCHOR + q)
     per_x, stretch = load(notes, _PER_X + q), splat(1.0)
-    s, scale = (x - anchor) * per_x, splat(0.0)
+    s, scale, parts = (x - anchor) * per_x, splat(0.0), len(block.edges) - 1
     if len(block.bandwidths):
         stretch = 1.0 / (per_x * load_part(block.bandwidths, q, len(block.points), 1.0))
-    for piece in range(len(block.edges) - 1):
+    for part in range(parts):
+        top = plan.series_terms - 1
         if plan.gaussian:
             centre = load(notes, _CENTRE + q)
             past, offset = (x - centre) * per_x, (anchor - centre) * per_x
             scale = _set_gaussian_series(past, offset, plan.series_terms, series)
         else:
-            scale = larger(_set_polynomial_series(block, q, s, stretch, piece, series), scale)
-        _add_local_sums(block, q, piece, series, system)
+            top -= plan.inner * (top & 1 != part)
+            _set_polynomial_series(block, s, stretch, top, series)
+        _add_local_sums(block, q, part, top + 1, series, system)
+    if not plan.gaussian:  # Σ |K's terms in s and t|
+        reach = (load(notes, _EXTENT + q) + magnitude(s)) * stretch
+        scale = _raised(1.0 + _raised(reach, plan.inner), plan.outer)
     set_power_probe(system, s, per_x, block.target)
     for a in range(BASIS):
         if a <= block.target.degree:

@@ -23,7 +23,7 @@ from fastsmooth._engine.simd import (
 from fastsmooth._engine.vector_type import LANES, Vector
 
 # Sites compared with eight points in a step: twice the usual advance, so one nearly always does.
-_STEP = 2 * LANES
+STEP = 2 * LANES
 BLOCK = 128  # points handled together: their sums and their rows' prefixes stay in cache
 _THRESHOLDS_SIZE = 3 * BLOCK
 
@@ -115,9 +115,9 @@ def set_edges(
             if q == 0:
                 i = first_from(x, i, n, item(thresholds, at))
             count = splat(i)
-            while i + _STEP <= n:
+            while i + STEP <= n:
                 count += count_below(x, i, limits)
-                i += _STEP
+                i += STEP
                 if item(x, i - 1) >= last:
                     break
             else:
