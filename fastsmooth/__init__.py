@@ -1,6 +1,7 @@
 """Exact nonparametric regression in linear time."""
 
 from fastsmooth import kernels, reference
+from fastsmooth._engine.progress import progress
 from fastsmooth._engine.threads import threads
 from fastsmooth._fit import Fit
 from fastsmooth._functions import (
@@ -23,7 +24,7 @@ from fastsmooth._smoothers.neighbors import NearestNeighbors
 from fastsmooth._smoothers.regressogram import Regressogram
 from fastsmooth._smoothers.spline import Spline
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Fit",
     "LocalPolynomial",
@@ -41,6 +42,7 @@ __all__ = [
     "loocv",
     "lowess",
     "nadaraya_watson",
+    "progress",
     "reference",
     "regressogram",
     "select_bandwidth",

@@ -9,10 +9,20 @@ from typing import Any
 import numpy as np
 
 from fastsmooth._arrays import as_column, as_floats, as_real_array, has_huge_integers, real_floats
+from fastsmooth._engine.compiled import Floats
+from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.sort import MOST_ROWS
 from fastsmooth.kernels import KERNELS, Kernel
 
 SMALLEST_H, LARGEST_H = 1e-300, 1e300  # so that 1/h and the window's width are finite
+
+
+def is_listed(value: Any) -> bool:
+    return (
+        isinstance(value, Sized)
+        and not isinstance(value, str)
+        and getattr(value, "shape", None) != ()
+    )
 
 
 def _as_number(value: Any, name: str, kind: str) -> float:
@@ -48,6 +58,29 @@ def as_bandwidth(h: Any, name: str = "h") -> float:
     return number
 
 
+def as_bandwidths(h: Any, name: str = "h") -> float | tuple[float, ...]:
+    """One for all the columns, or one for each."""
+    if type(h) is float or not is_listed(h) or len(h) == 1:
+        return as_bandwidth(h, name)
+    values = real_floats(h, name)
+    if values.ndim != 1 or not values.size:
+        raise ValueError(
+            f"{name} must be a single number or one for each column, got shape {values.shape}"
+        )
+    return tuple(as_bandwidth(value, name) for value in values.tolist())
+
+
+def for_each_column(h: float | tuple[float, ...], columns: int) -> Floats:
+    if isinstance(h, tuple) and len(h) != columns:
+        each = (
+            f" or one for each of the {columns} columns of x"
+            if columns > 1
+            else " for one column of x"
+        )
+        raise ValueError(f"h must be a single number{each}, got {len(h)} numbers")
+    return read_only(np.full(columns, h))
+
+
 def as_variance(sigma2: Any) -> float:
     number = _as_number(sigma2, "sigma2", "non-negative")
     if number < 0:
@@ -55,10 +88,17 @@ def as_variance(sigma2: Any) -> float:
     return number
 
 
-def as_grid(grid: Any) -> list[float]:
+def as_grid(grid: Any, columns: int) -> list[Any]:
+    """Numbers, or rows with a number for each column."""
     array = real_floats(grid, "grid")
     if array.ndim == 0 or array.size == 0:
         raise ValueError(f"grid must list one or more candidates, got {reprlib.repr(grid)}")
+    if columns > 1 and array.shape[1:] not in ((), (1,)):
+        if array.shape[1:] != (columns,):
+            raise ValueError(
+                f"grid must hold numbers or rows of {columns} numbers, got shape {array.shape}"
+            )
+        return list(array.tolist())
     return list(as_column(array, "grid").tolist())
 
 
@@ -110,7 +150,7 @@ def as_breaks(
     value: Any, name: str, fewest: int, most: int, as_number: Callable[[Any, str], int]
 ) -> int | tuple[float, ...]:
     """How many there are to be, or their increasing places. Huge integers keep their digits."""
-    if not isinstance(value, Sized) or getattr(value, "shape", None) == ():
+    if not is_listed(value):
         return as_number(value, name)
     given = as_real_array(value, name)
     places = as_column(as_floats(given, name), name)

@@ -117,5 +117,29 @@ def as_column(array: Floats, name: str, rows: int | None = None) -> Floats:
     return array
 
 
+def as_predictors(x: Floats) -> Floats:
+    """One column, or a table of several."""
+    if x.ndim == 1:
+        return x
+    if x.ndim != 2 or not x.shape[1]:
+        raise ValueError(f"x must have shape (n,) or (n, d), got shape {x.shape}")
+    return x.reshape(-1) if x.shape[1] == 1 else x
+
+
+def shape_of_points(shape: tuple[int, ...], columns: int) -> tuple[int, ...]:
+    """(m,) for a list of m points, and () for a single one."""
+    single = (columns,) if columns > 1 else ()
+    if shape == single:
+        return ()
+    if shape == (0,) or (shape and shape[1:] in (single, (columns,))):
+        return shape[:1]
+    wanted = (
+        "(n,) or (n, 1)"
+        if columns == 1
+        else f"(m, {columns}) or ({columns},), as x has {columns} columns"
+    )
+    raise ValueError(f"at must have shape {wanted}, got shape {shape}")
+
+
 def real_floats(values: Any, name: str, origin: float = 0.0) -> Floats:
     return as_floats(as_real_array(values, name), name, origin)

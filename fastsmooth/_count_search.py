@@ -1,7 +1,8 @@
 """Searching a smoothing parameter that is a count, such as k or the number of bins.
 
 Scores are ragged in a count, so no curve is fitted to them. The search walks from the smoothest
-value until variance alone rules out any rougher, and then halves the gaps beside the best.
+value until variance alone rules out any rougher, or from the roughest until bias has taken over.
+It then halves the gaps beside the best.
 """
 
 import math
@@ -16,12 +17,13 @@ _FEW_ROWS = 10_000  # the score is more ragged, and cheaper, with fewer
 _ALWAYS_TRIED = 64  # degrees of freedom, as noise is hard to tell from a fast curve on few rows
 _LEAST_PENALTY = 1.5  # times ν/n; every criterion charges about 2
 _RAGGEDNESS = 3  # times √ν/n, which is how far chance moves one count's risk from its neighbours'
+_PATIENCE = 4  # times the best so far, at which a walk upwards ends
 _FINE = 1.005  # the ratio to which the best is found on few rows
 _COARSE = 1.02  # the same on many rows, and for its rivals
 
 
 def _walk(data: Data, trials: Trials, scale: Scale, per_octave: int) -> None:
-    noise, smoothness = noise_squares(data), scale.smoothest
+    noise, smoothness = noise_squares(data) if data.columns == 1 else 0.0, scale.smoothest
     while True:
         trials.add([smoothness])
         totals, best = trials.totals[min(trials.totals)], trials.risk(trials.best())
@@ -30,6 +32,15 @@ def _walk(data: Data, trials: Trials, scale: Scale, per_octave: int) -> None:
         if unbeatable or hopeless or smoothness <= scale.roughest:
             return
         smoothness = max(smoothness * 0.5 ** (1 / per_octave), scale.roughest)
+
+
+def _walk_up(trials: Trials, scale: Scale, per_octave: int) -> None:
+    smoothness = scale.roughest
+    while True:
+        trials.add([smoothness])
+        if smoothness >= min(_PATIENCE * max(trials.best(), _PATIENCE), scale.smoothest):
+            return
+        smoothness = min(smoothness * 2 ** (1 / per_octave), scale.smoothest)
 
 
 def _gaps_to_halve(trials: Trials, few_rows: bool) -> list[float]:
@@ -49,6 +60,10 @@ def _gaps_to_halve(trials: Trials, few_rows: bool) -> list[float]:
 def minimise_count(data: Data, trials: Trials, scale: Scale) -> None:
     """Try the values that it takes to find the least score."""
     few_rows = data.count <= _FEW_ROWS
-    _walk(data, trials, scale, (4 if few_rows else 1) * (4 if scale.ragged else 1))
+    per_octave = (4 if few_rows else 1) * (4 if scale.ragged else 1)
+    if scale.upwards:
+        _walk_up(trials, scale, per_octave)
+    else:
+        _walk(data, trials, scale, per_octave)
     while middles := _gaps_to_halve(trials, few_rows):
         trials.add(middles)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Indices
+from fastsmooth._engine.compiled import Floats, Indices
 from fastsmooth._engine.sort import spread_picks
 from fastsmooth._engine.spacing import kth_distances, sum_bends
 from fastsmooth._engine.ties import may_have_ties
@@ -25,10 +25,10 @@ def _picks(n: int) -> Indices:
 
 
 class Spacing:
-    """How the distinct x are spread. With only one, its own size stands in for every length."""
+    """How sorted, distinct x are spread. With only one, its own size stands in for every length."""
 
-    def __init__(self, data: Data) -> None:
-        self._x = x = data.in_order()[0].distinct
+    def __init__(self, x: Floats) -> None:
+        self._x = x
         self.count = m = len(x)
         picks = _picks(m - 1)
         self._half_gaps = half_difference(x[picks + 1], x[picks])
@@ -52,7 +52,9 @@ def repeated_rows(data: Data) -> int:
     multiple of c times, the whole data set was repeated, and one in c of them counts.
     """
     checked = data.check()
-    if checked.x.increasing or not (data.is_sorted or may_have_ties(data.rows.x, checked.usable)):
+    if data.columns == 1 and (
+        checked.x.increasing or not (data.is_sorted or may_have_ties(data.x, checked.usable))
+    ):
         return 0
     sites = data.in_order()[0]
     x, y, _ = sites.members

@@ -50,9 +50,13 @@ class Fit:
         return self._model.n
 
     def predict(self, at: ArrayLike | None = None, deriv: int = 0) -> Any:
-        """The curve, or a derivative of it, at these points or else at every row's x."""
+        """The curve, or a derivative of it, at these points or else at every row's x.
+
+        For several columns, `deriv=1` gives the gradient along a last axis.
+        """
         points, shape = self._data.points(at)
         values = self._model.predict(points, deriv)
+        shape += values.shape[1:]  # a gradient's
         return values.reshape(shape) if shape else values.item()
 
     def refit(self, smoother: "Smoother") -> "Fit":

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastsmooth._engine.compiled import Indices
-from fastsmooth._engine.spacing import set_nearest_means
+from fastsmooth._engine.problem import read_only
+from fastsmooth._engine.progress import Meter
 from fastsmooth._inputs import Data
 from fastsmooth._scores import Totals
 from fastsmooth._trials import Scorer
@@ -43,25 +44,25 @@ def fold_numbers(folds: Any, data: Data) -> Indices:
 
 def fold_scorer(smoother: "Smoother", data: Data, numbers: Indices, plain: Scorer) -> Scorer:
     """As `plain`, with PRESS from real refits. Where those give NaN, the nearest rows predict."""
-    all_x, all_y, all_w = data.in_order()[0].members
+    keys, all_y, all_w = data.in_order()[0].members
+    all_x, folds = keys if data.columns == 1 else data.x[keys.astype(np.intp)], numbers.max() + 1
 
-    def score(values: Sequence[float], residual_df: bool = False) -> list[Totals]:
+    def score(values: Sequence[Any], meter: Meter, residual_df: bool = False) -> list[Totals]:
         press = np.zeros(len(values))
-        for fold in range(numbers.max() + 1):
+        for fold in range(folds):
             held = numbers == fold
-            x, y, w = all_x[held], all_y[held], all_w[held] if len(all_w) else 1.0
+            x, y, w = read_only(all_x[held]), all_y[held], all_w[held] if len(all_w) else 1.0
             others = Data(all_x[~held], all_y[~held], all_w[~held] if len(all_w) else None)
             others.keep_order()
             for k, value in enumerate(values):
-                within = smoother._from_smoothness(smoother._smoothness(value), others)
-                predicted = smoother._with(within)._apply(others).predict(x, 0)
+                model = smoother._with(smoother._valid_for(value, others))._apply(others)
+                predicted = model.predict(x, 0)
                 if (empty := np.isnan(predicted)).any():
-                    means = np.empty(np.count_nonzero(empty))
-                    set_nearest_means(others.in_order()[0].rows, x[empty], means)
-                    predicted[empty] = means / others.check().y_scale
+                    predicted[empty] = model.nearest_means(x[empty])
                 with np.errstate(over="ignore"):
                     press[k] += (w * (y - predicted) ** 2).sum()
-        totals = plain(values, residual_df)
+                meter.advance(1 / folds)
+        totals = plain(values, Meter("", None, wanted=False), residual_df)
         return [own._replace(press=s) for own, s in zip(totals, press.tolist(), strict=True)]
 
     return score

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastsmooth._arguments import as_bandwidth
-from fastsmooth._inputs import Data
-from fastsmooth._selection import Selection, select
+from fastsmooth._arguments import as_bandwidths
+from fastsmooth._inputs import ANY_Y, Data
+from fastsmooth._model import Model
+from fastsmooth._selection import SelectedBandwidth, SelectedBandwidths, select
 from fastsmooth._smoothers.local_polynomial import LocalPolynomial
 from fastsmooth._smoothers.lowess import Lowess
 from fastsmooth._smoothers.neighbors import NearestNeighbors
@@ -19,7 +20,7 @@ from fastsmooth.kernels import Kernel
 def locpoly(
     x: ArrayLike,
     y: ArrayLike,
-    h: float | None = None,
+    h: ArrayLike | None = None,
     *,
     degree: int = 1,
     deriv: int = 0,
@@ -29,21 +30,24 @@ def locpoly(
 ) -> Any:
     """Local polynomial regression, or a derivative of it.
 
-    At each point, fit a polynomial in x by least squares with weights w·K((x − point)/h). A window
-    with too few distinct x for the degree is fitted at the degree that it supports.
+    At each point, fit a polynomial in x by least squares with weights w·K(‖(x − point)/h‖). A
+    window with too few distinct x for the degree is fitted at the degree that it supports.
 
     Parameters
     ----------
     x, y
-        One number for each row, in any order. A row with a missing value takes no part.
+        The rows, in any order. x has shape (n,), or (n, d) for several predictors. A row with a
+        missing value takes no part.
     h
         The bandwidth, in the units of x: the Gaussian's standard deviation, the boxcar's full
-        width, and the half width of the other kernels. With None it is chosen from the data, and
-        the kernel widens where x is sparse; `LocalPolynomial().fit(x, y).smoother` shows how.
+        width, and the half width of the other kernels. Each column may have its own. With None it
+        is chosen from the data, and the kernel widens where x is sparse;
+        `LocalPolynomial().fit(x, y).smoother` shows how.
     degree
-        0, 1, 2 or 3.
+        0, 1, 2 or, for one column, 3.
     deriv
-        Which derivative to estimate, from 0 (the curve itself) to `degree`.
+        Which derivative to estimate, from 0 (the curve itself) to `degree`. For several columns,
+        1 gives the gradient along a last axis of length d.
     at
         The points, or one point. The default is x.
     kernel
@@ -63,6 +67,9 @@ def locpoly(
     >>> x = np.linspace(0, 2, 101)
     >>> fs.locpoly(x, x**2, 0.1, degree=2, deriv=1, at=[0.5, 1.5, 9.0]).round(6)
     array([ 1.,  3., nan])
+    >>> xy = np.random.default_rng(0).random((500, 2))
+    >>> fs.locpoly(xy, xy[:, 0] * xy[:, 1], [0.1, 0.2], degree=2, deriv=1, at=[0.25, 0.5]).round(6)
+    array([0.5 , 0.25])
     """
     return LocalPolynomial(h, degree, kernel)._fit(Data(x, y, weights)).predict(at, deriv)
 
@@ -70,7 +77,7 @@ def locpoly(
 def loclin(
     x: ArrayLike,
     y: ArrayLike,
-    h: float | None = None,
+    h: ArrayLike | None = None,
     *,
     at: ArrayLike | None = None,
     kernel: str | Kernel = "gaussian",
@@ -90,7 +97,7 @@ def loclin(
 def nadaraya_watson(
     x: ArrayLike,
     y: ArrayLike,
-    h: float | None = None,
+    h: ArrayLike | None = None,
     *,
     at: ArrayLike | None = None,
     kernel: str | Kernel = "gaussian",
@@ -194,9 +201,15 @@ def spline(
     return Spline(knots)._fit(Data(x, y, weights)).predict(at)
 
 
+def _model(data: Data, h: ArrayLike, degree: int, kernel: str | Kernel) -> Model:
+    smoother = LocalPolynomial(as_bandwidths(h), degree, kernel)
+    smoother._admit(data)
+    return smoother._apply(data)
+
+
 def leverage(
     x: ArrayLike,
-    h: float,
+    h: ArrayLike,
     *,
     degree: int = 1,
     kernel: str | Kernel = "gaussian",
@@ -213,14 +226,13 @@ def leverage(
     >>> fs.leverage([1, 2, 3, 9], 2.0, degree=0, kernel="boxcar").round(3)
     array([0.5  , 0.333, 0.5  , 1.   ])
     """
-    smoother = LocalPolynomial(as_bandwidth(h), degree, kernel)
-    return smoother._apply(Data(x, x, weights)).leverage()  # any y with no new holes will do
+    return _model(Data(x, ANY_Y, weights), h, degree, kernel).leverage()
 
 
 def loocv(
     x: ArrayLike,
     y: ArrayLike,
-    h: float,
+    h: ArrayLike,
     *,
     degree: int = 1,
     kernel: str | Kernel = "gaussian",
@@ -237,30 +249,20 @@ def loocv(
     >>> round(fs.loocv([1, 2, 3, 4], [0, 3, 0, 6], 2.0, degree=0, kernel="boxcar"), 6)
     18.5625
     """
-    smoother = LocalPolynomial(as_bandwidth(h), degree, kernel)
-    return smoother._apply(Data(x, y, weights)).totals().loocv
+    return _model(Data(x, y, weights), h, degree, kernel).totals().loocv
 
 
 def gcv(
     x: ArrayLike,
     y: ArrayLike,
-    h: float,
+    h: ArrayLike,
     *,
     degree: int = 1,
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
 ) -> float:
     """Generalised cross-validation, mse/(1 − ν/n)². The arguments are those of `locpoly`."""
-    return LocalPolynomial(as_bandwidth(h), degree, kernel)._apply(Data(x, y, weights)).totals().gcv
-
-
-class SelectedBandwidth(Selection, float):
-    """A `Selection` that is also the float `best`, so that it goes wherever a bandwidth does."""
-
-    def __init__(self, best: float) -> None:
-        self.best = best
-
-    __repr__ = float.__repr__
+    return _model(Data(x, y, weights), h, degree, kernel).totals().gcv
 
 
 def select_bandwidth(
@@ -272,11 +274,11 @@ def select_bandwidth(
     degree: int = 1,
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
-) -> SelectedBandwidth:
+) -> SelectedBandwidth | SelectedBandwidths:
     """The bandwidth with the least score, in `grid` or else over the whole range that x allows.
 
-    See `LocalPolynomial.select` and `locpoly` for the arguments. The result is a float that also
-    has the attributes of a `Selection`.
+    See `LocalPolynomial.select` and `locpoly` for the arguments. The result is a float, or an array
+    with a bandwidth for each column, that also has the attributes of a `Selection`.
 
     Examples
     --------
@@ -288,6 +290,7 @@ def select_bandwidth(
     (0.03, array([0.092, 0.087, 0.132]))
     """
     chosen = select(LocalPolynomial(None, degree, kernel), Data(x, y, weights), grid, criterion)
-    bandwidth = SelectedBandwidth(chosen.best)
+    kind = SelectedBandwidths if np.ndim(chosen.best) else SelectedBandwidth
+    bandwidth = kind(chosen.best)
     vars(bandwidth).update(vars(chosen))
     return bandwidth

@@ -10,17 +10,23 @@ from numpy.typing import ArrayLike
 from fastsmooth._arrays import (
     as_column,
     as_floats,
+    as_predictors,
     as_real_array,
     has_huge_integers,
     integer_origin,
     real_floats,
+    shape_of_points,
 )
 from fastsmooth._engine.compiled import Flags, Floats
 from fastsmooth._engine.ordering import Points, order_rows
 from fastsmooth._engine.problem import ABSENT, Rows, part_of, read_only
 from fastsmooth._engine.sites import Sites
+from fastsmooth._engine.space.cloud import Cloud
+from fastsmooth._engine.space.twins import first_twins
 from fastsmooth._engine.survey import Survey, survey
+from fastsmooth._engine.ties import may_have_ties
 
+ANY_Y: Any = object()  # for what does not depend on y
 _WIDEST_WEIGHTS = 1e100  # the greatest ratio of positive weights; sums underflow beyond it
 
 # The binary exponents that the greatest weight and the greatest |y| may have for sums of
@@ -35,11 +41,12 @@ def _scale_into(size: float, exponents: tuple[int, int]) -> float:
 
 
 def _finite_survey(values: Floats, name: str) -> Survey:
-    found = survey(values)
+    found = survey(values.reshape(-1))
     if found.low == -math.inf or found.high == math.inf:
-        row = int(np.isinf(values).argmax())
+        place = np.argwhere(np.isinf(values))[0].tolist()
+        where = ", ".join(map(str, place))
         raise ValueError(
-            f"{name} must be finite, got {values[row]} at position {row}; "
+            f"{name} must be finite, got {values[*place]} at position {where}; "
             "use NaN for a missing value"
         )
     return found
@@ -55,9 +62,11 @@ class Checked(NamedTuple):
 
 
 class Data:
-    """x, y and weights as float64 columns of one length. They may be views of the caller's arrays.
+    """x, y and weights as float64 of one length. They may be views of the caller's arrays.
 
-    Huge integers in x are measured from an origin among them, and so are the points.
+    Huge integers in x are measured from an origin among them, and so are the points. If x has
+    several columns, `rows.x` holds the row's number in their place, and a site's x is the number of
+    its first row. So holes, ties and scores are dealt with as for one column.
 
     The values of x and y are examined by `check`, as late as possible: a pass over them would
     cost a third of the Gaussian method or the regressogram, which notice an irregular row anyway.
@@ -66,54 +75,103 @@ class Data:
     def __init__(self, x: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> None:
         given = as_real_array(x, "x")
         floats = as_floats(given, "x")
-        column = as_column(floats, "x")
-        n = len(column)
+        self.x = as_predictors(floats)
+        n, self.columns = len(self.x), 1 if self.x.ndim == 1 else self.x.shape[1]
         if not n:
             raise ValueError("x must have at least one row, got none")
-        response = floats if y is x else real_floats(y, "y")
+        column = self._as_column()
+        response = column if y is ANY_Y else floats if y is x else real_floats(y, "y")
         w = ABSENT if weights is None else as_column(real_floats(weights, "weights"), "weights", n)
-        self.rows, self.origin = Rows(column, as_column(response, "y", n), w), 0.0
+        self.rows = Rows(column, as_column(response, "y", n), w)
+        self.origins = (0.0,) * self.columns
         if has_huge_integers(given, floats):
-            self.origin = integer_origin(np.asarray(given).reshape(-1)[self._usable()])
-            self.rows = self.rows._replace(x=as_floats(given, "x", self.origin).reshape(-1))
+            usable = np.asarray(given).reshape(n, -1)[self._usable()]
+            self.origins = tuple(map(integer_origin, usable.T))
+            self.x = as_predictors(self._from_origins(given, "x"))
+            self.rows = self.rows._replace(x=self._as_column())
         self._y_columns = response.shape[1:]
         self.weight_scale, self._weight_holes = (
             (1.0, False) if weights is None else _check_weights(w)
         )
+        self._forget()
+
+    def _forget(self) -> None:
         self._x_survey: Survey | None = None
         self._checked: Checked | None = None
         self._keeps_order = False
         self._in_order: tuple[Sites, Points] | None = None
+        self._cloud: Cloud | None = None
+
+    def _as_column(self) -> Floats:
+        if self.columns == 1:
+            return self.x
+        numbers = np.arange(float(len(self.x)))
+        if _finite_survey(self.x, "x").has_nan:
+            numbers[np.isnan(self.x).any(axis=1)] = math.nan
+        return read_only(numbers)
+
+    def _from_origins(self, given: Any, name: str) -> Floats:
+        if self.columns == 1 or not any(self.origins):
+            return as_floats(given, name, self.origins[0])
+        columns = (as_floats(given[..., j], name, own) for j, own in enumerate(self.origins))
+        return read_only(np.stack([*columns], axis=-1))
 
     def copy(self) -> "Data":
         """Checked data that shares no memory with the caller's, and that keeps its order."""
         self.check()
         own = copy.copy(self)
         own.rows = Rows(*(read_only(column.copy()) for column in self.rows))
+        own.x = own.rows.x if self.columns == 1 else read_only(self.x.copy())
         own.keep_order()
         return own
 
+    def with_x(self, x: Floats) -> "Data":
+        """The same y and weights on one other column."""
+        other = copy.copy(self)
+        other.x, other.rows, other.columns, other.origins = x, self.rows._replace(x=x), 1, (0.0,)
+        other._forget()
+        return other
+
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_in_order": None}
+        return {**vars(self), "_in_order": None, "_cloud": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, rows=Rows(*map(read_only, state["rows"])))
+        rows = Rows(*map(read_only, state["rows"]))
+        vars(self).update(
+            state, rows=rows, x=rows.x if state["columns"] == 1 else read_only(state["x"])
+        )
 
     def points(self, at: ArrayLike | None) -> tuple[Floats, tuple[int, ...]]:
-        """Where to estimate, with NaN for a missing point, and the shape that the result has."""
+        """Where to estimate, with NaN for a missing value, and the shape that the result has."""
         if at is None:
-            return self.rows.x, self.rows.x.shape + self._y_columns
-        given = real_floats(at, "at", self.origin)
-        points = as_column(given if given.ndim else given.reshape(1), "at")
+            return self.x, self.rows.x.shape + self._y_columns
+        given = as_real_array(at, "at")
+        shape = shape_of_points(given.shape, self.columns)
+        points = self._from_origins(given.reshape(-1, *self.x.shape[1:]), "at")
         if len(points):
             _finite_survey(points, "at")
-        return points, given.shape[:1] + self._y_columns
+        return points, shape + self._y_columns
 
-    def from_origin(self, breaks: int | tuple[float, ...]) -> int | tuple[float, ...]:
-        """A count as it is, or places measured as x is."""
+    def known(self, points: Floats) -> Flags:
+        """Which points of several columns have no hole."""
+        return np.asarray(
+            self.rows.x == self.rows.x if points is self.x else ~np.isnan(points).any(axis=1)
+        )
+
+    def refuse_columns(self, smoother: str) -> None:
+        if self.columns > 1:
+            raise ValueError(
+                f"{smoother} takes one column of x, got {self.columns}; "
+                "loclin, locpoly, nadaraya_watson, knn and regressogram take several"
+            )
+
+    def from_origin(
+        self, breaks: int | tuple[float, ...], column: int = 0
+    ) -> int | tuple[float, ...]:
+        """A count as it is, or places measured as that column of x is."""
         if isinstance(breaks, int):
             return breaks
-        return tuple(real_floats(np.array(breaks, object), "places", self.origin).tolist())
+        return tuple(real_floats(np.array(breaks, object), "places", self.origins[column]).tolist())
 
     def _usable(self) -> Flags:
         x, y, w = self.rows
@@ -186,10 +244,21 @@ class Data:
         checked, kept = self.check(), self._keeps_order
         keep = checked.usable if kept or near is None else near
         scales = checked.y_scale, self.weight_scale
-        ordered = order_rows(self.rows, checked.x, keep, *scales, members or kept)
+        rows, found = self.rows, checked.x
+        if self.columns > 1 and may_have_ties(read_only(self.x[:, 0].copy()), checked.usable):
+            rows = rows._replace(x=read_only(first_twins(self.x)))
+            found = survey(rows.x)
+        ordered = order_rows(rows, found, keep, *scales, members or kept)
         if kept:
             self._in_order = ordered
         return ordered
+
+    def cloud(self) -> Cloud:
+        """The sites of several columns."""
+        if self._cloud is None:
+            self.keep_order()
+            self._cloud = Cloud(self.x, self.in_order()[0])
+        return self._cloud
 
 
 def _check_weights(w: Floats) -> tuple[float, bool]:

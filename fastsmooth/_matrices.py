@@ -14,15 +14,15 @@ from fastsmooth._engine.threads import STREAM_ROWS
 from fastsmooth._engine.windows import own_edges
 from fastsmooth._inputs import Data
 
-_MOST_ENTRIES = 1 << 28  # 3.2 GB
+MOST_ENTRIES = 1 << 28  # 3.2 GB
 _ENTRY_BYTES = 12
 
 
-def _refuse_large(entries: float) -> None:
-    if entries > _MOST_ENTRIES:
+def refuse_large(entries: float) -> None:
+    if entries > MOST_ENTRIES:
         gigabytes = entries * _ENTRY_BYTES / 1e9
         raise ValueError(
-            f"the matrix may have at most {_MOST_ENTRIES:,} entries, but would have {entries:,.0f} "
+            f"the matrix may have at most {MOST_ENTRIES:,} entries, but would have {entries:,.0f} "
             f"and take {gigabytes:,.1f} GB; ask for fewer points at a time with at="
         )
 
@@ -45,7 +45,7 @@ class Outline:
         order, (firsts, ends) = self.order, np.zeros((2, self.shape[0]), np.int64)
         firsts[order], ends[order] = starts, stops
         counts = ends - firsts
-        _refuse_large(counts.sum(dtype=np.float64))
+        refuse_large(counts.sum(dtype=np.float64))
         places = np.append(0, counts.cumsum())
         entries = np.empty(places[-1])
         set_rows(Layout(firsts[order], counts[order], places[order]), entries)

@@ -12,6 +12,7 @@ from fastsmooth._engine.apart import LeftOut, tally_left_out
 from fastsmooth._engine.compiled import Floats, Indices, OutFloats
 from fastsmooth._engine.ordering import Points, order_points
 from fastsmooth._engine.problem import Rows, Target
+from fastsmooth._engine.spacing import set_nearest_means
 from fastsmooth._engine.tally import HIGH_LEVERAGE, TALLY_SIZE, Groups, tally_groups
 from fastsmooth._engine.threads import LONG_ROWS, run, spans
 from fastsmooth._inputs import Data
@@ -48,6 +49,12 @@ class Model(ABC):
 
     @abstractmethod
     def matrix(self, points: Floats) -> Any: ...
+
+    def nearest_means(self, points: Floats) -> OutFloats:
+        """The mean y of the nearest rows, which predicts where the curve is NaN."""
+        means = np.empty(len(points))
+        set_nearest_means(self.data.in_order()[0].rows, points, means)
+        return means / self.data.check().y_scale
 
 
 class RowModel(Model):

@@ -38,6 +38,7 @@ class Scale(NamedTuple):
     limits: tuple[float, float]
     whole: bool = False  # the parameter is a count
     ragged: bool = False  # and one count can fit far better than those beside it
+    upwards: bool = False  # and smooth ones are too slow to start from
 
 
 def hopeless_df(data: Data, trials: Trials, noise: float, best: float) -> float:
@@ -131,7 +132,7 @@ class _Ladder:
         return found[:_MOST_REFINED]
 
 
-def _vertex(places: list[float], risks: list[float]) -> float:
+def vertex(places: list[float], risks: list[float]) -> float:
     """Where the parabola through three points is least; NaN if it has no minimum."""
     (a, b, c), (risk_a, risk_b, risk_c) = places, risks
     slope, next_slope = (risk_b - risk_a) / (b - a), (risk_c - risk_b) / (c - b)
@@ -150,15 +151,16 @@ def _refine(trials: Trials, low: float, high: float) -> None:
     Unlike SciPy's minimisers, this starts from the candidates that were already tried.
     """
     for attempt in count():
-        best = trials.best(low, high)
-        risks = {math.log(v / best): trials.risk(v) for v in trials.totals if low <= v <= high}
+        inside = [v for v in trials.totals if low <= v <= high]
+        best = trials.best(inside)
+        risks = {math.log(v / best): trials.risk(v) for v in inside}
         below = max((place for place in risks if place < 0), default=0.0)
         above = min((place for place in risks if place > 0), default=0.0)
         wider = max(below, above, key=_distance)
         if abs(wider) <= _PRECISION:
             return
         nearest = sorted(risks, key=_distance)[:3]
-        step = _vertex(nearest, [risks[place] for place in nearest]) if len(nearest) == 3 else 0.0
+        step = vertex(nearest, [risks[place] for place in nearest]) if len(nearest) == 3 else 0.0
         if attempt >= _PARABOLAS or not below <= step <= above:
             step = _GOLDEN * wider
         elif abs(step) < _PRECISION:

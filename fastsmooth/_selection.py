@@ -2,16 +2,17 @@
 
 import reprlib
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from fastsmooth._arguments import as_grid, as_positive
-from fastsmooth._count_search import minimise_count
+from fastsmooth._engine.compiled import Floats
+from fastsmooth._engine.progress import Meter
 from fastsmooth._folds import fold_numbers, fold_scorer
 from fastsmooth._inputs import Data
-from fastsmooth._search import match_df, minimise
-from fastsmooth._trials import CRITERIA, Trials
+from fastsmooth._search import match_df
+from fastsmooth._trials import CRITERIA, Smoothness, Trials
 
 if TYPE_CHECKING:
     from fastsmooth._smoother import Smoother
@@ -25,7 +26,7 @@ class Selection:
     Attributes
     ----------
     best
-        The chosen value of the smoothing parameter.
+        The chosen value of the smoothing parameter, which is an array if each column has its own.
     smoother
         The smoother with that value.
     criterion
@@ -38,7 +39,8 @@ class Selection:
     def __init__(
         self, smoother: "Smoother", criterion: str, grid: list[Any], trials: Trials
     ) -> None:
-        self.best: Any = smoother._value
+        value = smoother._value
+        self.best: Any = np.array(value) if isinstance(value, tuple) else value
         self.smoother, self.criterion, self.grid = smoother, criterion, np.array(grid)
         tried = [*map(smoother._smoothness, grid)]
         self.scores = np.array([trials.score(value) for value in tried])
@@ -46,6 +48,37 @@ class Selection:
 
     def __repr__(self) -> str:
         return f"Selection({self.smoother!r}, criterion={self.criterion!r}, tried={len(self.grid)})"
+
+
+class SelectedBandwidth(Selection, float):
+    """A `Selection` that is also the float `best`, so that it goes wherever a bandwidth does."""
+
+    def __init__(self, best: float) -> None:
+        self.best = best
+
+    __repr__ = float.__repr__
+
+
+class SelectedBandwidths(Selection, np.ndarray[Any, np.dtype[np.float64]]):
+    """The same for the array of a bandwidth for each column. Arithmetic gives plain arrays."""
+
+    def __new__(cls, best: Floats) -> Self:
+        return np.array(best).view(cls)
+
+    def __init__(self, best: Floats) -> None:
+        self.best = best
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else np.asarray(array)
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return type(self), (np.asarray(self),), vars(self)
+
+    def __setstate__(self, state: Any) -> None:
+        vars(self).update(state)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
 
 
 def _check_options(criterion: Any, df: Any, folds: Any) -> None:
@@ -60,28 +93,28 @@ def _check_options(criterion: Any, df: Any, folds: Any) -> None:
 
 
 def _new_trials(
-    smoother: "Smoother", data: Data, roughest: Any, criterion: str, folds: Any
+    smoother: "Smoother", data: Data, roughest: Any, criterion: str, folds: Any, meter: Meter
 ) -> Trials:
-    if folds is None:
-        return Trials(
-            smoother, data, smoother._scorer(data, roughest, criterion == "loocv"), criterion
-        )
-    numbers = fold_numbers(folds, data)
-    if numbers.max() + 1 == len(numbers):  # a row in each, which needs no refits
-        return _new_trials(smoother, data, roughest, "loocv", None)
-    plain = smoother._scorer(data, roughest, False)
-    return Trials(smoother, data, fold_scorer(smoother, data, numbers, plain), "loocv")
+    numbers = None if folds is None else fold_numbers(folds, data)
+    criterion = criterion if numbers is None else "loocv"
+    if numbers is None or numbers.max() + 1 == len(numbers):  # a row in each needs no refits
+        scorer = smoother._scorer(data, roughest, criterion == "loocv")
+    else:
+        scorer = fold_scorer(smoother, data, numbers, smoother._scorer(data, roughest, False))
+    return Trials(smoother, data, scorer, criterion, meter)
 
 
-def _falls_short(best: float, trials: Trials, df: float | None) -> bool:
+def _falls_short(best: Smoothness, trials: Trials, df: float | None) -> bool:
     """Whether a better value may lie beyond the grid."""
     if df is not None:
         reached = [totals.df for totals in trials.totals.values()]
         return not min(reached) * (1 - _DF_ROUNDING) <= df <= max(reached) * (1 + _DF_ROUNDING)
-    ends = {min(trials.totals): best / 4, max(trials.totals): best * 4}
+    ends = {min(trials.totals): 1 / 4, max(trials.totals): 4}
     if len(ends) == 1 or best not in ends:
         return False
-    return trials.nearest_valid(ends[best]) != trials.nearest_valid(best)
+    return isinstance(best, tuple) or trials.nearest_valid(
+        best * ends[best]
+    ) != trials.nearest_valid(best)
 
 
 def select(
@@ -95,26 +128,31 @@ def select(
     """See `Smoother.select`."""
     _check_options(criterion, df, folds)
     df = None if df is None else as_positive(df, "df")
+    smoother._admit(data)
     data.keep_order()
-    if grid is None:
-        scale = smoother._scale(data)
-        roughest = smoother._from_smoothness(scale.roughest, data)
-        trials = _new_trials(smoother, data, roughest, criterion, folds)
-        if df is not None:
-            match_df(trials, scale, df)
+    given = [] if grid is None else as_grid(grid, data.columns)
+    tried = [smoother._as_parameter(value, "each value of grid") for value in given]
+    with Meter(f"choosing {smoother._parameter}", len(set(tried)) or None) as meter:
+        if tried:
+            roughest = min(tried, key=smoother._smoothness)
+            trials = _new_trials(smoother, data, roughest, criterion, folds, meter)
+            trials.add_parameters(tried)
         else:
-            (minimise_count if scale.whole else minimise)(data, trials, scale)
-        tried = sorted(trials.parameters.values())
-    else:
-        tried = [smoother._as_parameter(value, "each value of grid") for value in as_grid(grid)]
-        trials = _new_trials(smoother, data, min(tried, key=smoother._smoothness), criterion, folds)
-        trials.add_parameters(tried)
-    chosen = trials.best() if df is None else trials.nearest_in_df(df)
+            scale = smoother._scale(data)
+            roughest = smoother._from_smoothness(scale.roughest, data)
+            trials = _new_trials(smoother, data, roughest, criterion, folds, meter)
+            if df is None:
+                smoother._minimise(data, trials, scale)
+            else:
+                match_df(trials, scale, df)
+            tried = sorted(trials.parameters.values())
+        chosen = trials.best() if df is None else trials.nearest_in_df(df)
     best = trials.parameters[chosen]
-    if grid is not None and _falls_short(chosen, trials, df):
-        end = "smallest" if best == min(tried) else "largest"
+    if given and _falls_short(chosen, trials, df):
+        end = "smallest" if best == min(tried, key=np.prod) else "largest"
+        values = ", ".join(f"{value:g}" for value in np.ravel(best))
         warnings.warn(
-            f"the best {smoother._parameter} is the {end} of the grid, {best:g}; "
+            f"the best {smoother._parameter} is the {end} of the grid, {values}; "
             "extend the grid, or leave it out to search the whole range",
             stacklevel=3,
         )

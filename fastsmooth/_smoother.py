@@ -1,23 +1,28 @@
 """What every linear smoother shares, and what each has to supply."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 
+from fastsmooth._count_search import minimise_count
+from fastsmooth._engine.progress import Meter
 from fastsmooth._fit import Fit
 from fastsmooth._inputs import Data
 from fastsmooth._model import Model
-from fastsmooth._search import Scale
+from fastsmooth._scores import Totals
+from fastsmooth._search import Scale, minimise
 from fastsmooth._selection import Selection, select
-from fastsmooth._trials import Scorer
+from fastsmooth._trials import Scorer, Smoothness, Trials
 
 
 class Smoother(ABC):
     """An immutable description of a linear smoother with one smoothing parameter."""
 
     _parameter: ClassVar[str]  # the name of the field that holds it
+    _one_column: ClassVar[str] = ""  # what to call it, if it takes no more
     _fit_type: ClassVar[type[Fit]] = Fit
 
     def fit(self, x: ArrayLike, y: ArrayLike, *, weights: ArrayLike | None = None) -> Fit:
@@ -42,8 +47,9 @@ class Smoother(ABC):
         x, y, weights
             The data, as in `fit`.
         grid
-            The candidates. The default searches from the roughest that makes sense for these x to
-            the smoothest, and refines the best.
+            The candidates: numbers, or rows with a bandwidth or a number of bins for each column.
+            The default searches from the roughest that makes sense for these x to the smoothest,
+            and refines the best.
         criterion
             "auto", "aicc", "loocv", "gcv" or "cp". "auto" is AICc with repeated rows counted once.
         df
@@ -73,25 +79,42 @@ class Smoother(ABC):
 
     def _fit(self, data: Data) -> Fit:
         """As `fit`, on data that may be borrowed."""
+        self._admit(data)
         return self._fit_type(self._automatic(data) if self._value is None else self, data)
+
+    def _admit(self, data: Data) -> None:
+        """Refuse data with columns that this smoother cannot take."""
+        if self._one_column:
+            data.refuse_columns(self._one_column)
 
     def _automatic(self, data: Data) -> "Smoother":
         """This smoother with its parameter chosen for the data."""
         return select(self, data).smoother
 
-    def _smoothness(self, value: Any) -> float:
-        """A positive number that grows as the parameter smooths more: roughly in step with 1/ν."""
+    def _smoothness(self, value: Any) -> Smoothness:
+        """It grows as the parameter smooths more: roughly in step with 1/ν."""
         return float(value)
 
     def _from_smoothness(self, smoothness: float, data: Data) -> Any:
         """The nearest value of the parameter that is valid for this data."""
         return smoothness
 
+    def _valid_for(self, value: Any, data: Data) -> Any:
+        """The nearest value that suits other data."""
+        return self._from_smoothness(self._smoothness(value), data)
+
     def _scorer(self, data: Data, roughest: Any, press: bool) -> Scorer:
         """Totals for many values from `roughest` on. PRESS may be NaN unless asked for."""
-        return lambda values, residual_df=False: [
-            self._with(value)._apply(data).totals(residual_df, press) for value in values
-        ]
+
+        def score(values: Sequence[Any], meter: Meter, residual_df: bool = False) -> list[Totals]:
+            models = (self._with(value)._apply(data) for value in values)
+            return [*map(meter.counting(lambda model: model.totals(residual_df, press)), models)]
+
+        return score
+
+    def _minimise(self, data: Data, trials: Trials, scale: Scale) -> None:
+        """Try the values that it takes to find the least score."""
+        (minimise_count if scale.whole else minimise)(data, trials, scale)
 
     @abstractmethod
     def _as_parameter(self, value: Any, name: str) -> Any:

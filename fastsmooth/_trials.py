@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from fastsmooth._design import negligible_residual, repeated_rows
+from fastsmooth._engine.progress import Meter
 from fastsmooth._inputs import Data
 from fastsmooth._scores import Totals
 
@@ -17,10 +18,15 @@ CRITERIA = "auto", "aicc", "loocv", "gcv", "cp"
 _TINY = 1e-250  # below any mean square in scaled units, and above underflow with any weight
 _EQUAL = 1e-12  # the relative difference between scores that rounding may cause
 
+# A positive number or, with a parameter for each column, a tuple that starts with one.
+Smoothness = Any
+
 
 class Scorer(Protocol):
-    def __call__(self, values: Sequence[Any], residual_df: bool = False) -> list[Totals]:
-        """The totals at each value of the smoothing parameter."""
+    def __call__(
+        self, values: Sequence[Any], meter: Meter, residual_df: bool = False
+    ) -> list[Totals]:
+        """The totals at each value of the smoothing parameter, each counted by the meter."""
 
 
 class Trials:
@@ -30,35 +36,38 @@ class Trials:
     the criteria and any units. Risks that differ only by rounding are made equal.
     """
 
-    def __init__(self, smoother: "Smoother", data: Data, scorer: Scorer, criterion: str) -> None:
-        self._smoother, self._data = smoother, data
-        self.parameters: dict[float, Any] = {}
-        self.totals: dict[float, Totals] = {}
+    def __init__(
+        self, smoother: "Smoother", data: Data, scorer: Scorer, criterion: str, meter: Meter
+    ) -> None:
+        self._smoother, self._data, self._meter = smoother, data, meter
+        self.parameters: dict[Smoothness, Any] = {}
+        self.totals: dict[Smoothness, Totals] = {}
         self.repeats = repeated_rows(data) if criterion == "auto" else 0
         self._scorer, self._criterion = scorer, "aicc" if criterion == "auto" else criterion
         self._perfect = max(negligible_residual(data) ** 2, _TINY)
         self._with_variance = functools.cache(
-            lambda value: scorer([self.parameters[value]], residual_df=True)[0]
+            lambda value: scorer([self.parameters[value]], meter, residual_df=True)[0]
         )
         self._variance_from = math.nan  # the candidate that gives Cp its σ²
-        self._risks: dict[float, float] = {}
+        self._risks: dict[Smoothness, float] = {}
         self._distinct_risks: list[float] = []
 
-    def nearest_valid(self, smoothness: float) -> float:
+    def nearest_valid(self, smoothness: float) -> Smoothness:
         return self._smoother._smoothness(self._smoother._from_smoothness(smoothness, self._data))
 
     def add(self, values: Iterable[float]) -> None:
         self.add_parameters(self._smoother._from_smoothness(value, self._data) for value in values)
 
-    def add_parameters(self, parameters: Iterable[Any]) -> None:
+    def add_parameters(self, parameters: Iterable[Any]) -> list[Smoothness]:
         given = {self._smoother._smoothness(parameter): parameter for parameter in parameters}
         new = {value: parameter for value, parameter in given.items() if value not in self.totals}
         self.parameters.update(new)
-        self.totals.update(zip(new, self._scorer([*new.values()]), strict=True))
+        self.totals.update(zip(new, self._scorer([*new.values()], self._meter), strict=True))
         if self._criterion == "cp":
             moderate = (v for v, t in self.totals.items() if t.df <= t.n / 2 * (1 + _EQUAL))
             self._variance_from = min(moderate, default=max(self.totals))
             self._risks.clear()
+        return [*given]
 
     def _score(self, totals: Totals) -> float:
         if self._criterion == "aicc":
@@ -68,7 +77,7 @@ class Trials:
             return totals.cp(rough._replace(y_unit=totals.y_unit, w_unit=totals.w_unit).sigma2)
         return totals.gcv if self._criterion == "gcv" else totals.loocv
 
-    def score(self, value: float) -> float:
+    def score(self, value: Smoothness) -> float:
         return self._score(self.totals[value])
 
     def log_mean(self, squares: float, weight: float) -> float:
@@ -88,16 +97,14 @@ class Trials:
             seen.insert(place, risk)
         return seen[place]
 
-    def risk(self, value: float) -> float:
+    def risk(self, value: Smoothness) -> float:
         if value not in self._risks:
             self._risks[value] = self._new_risk(self.totals[value])
         return self._risks[value]
 
-    def best(self, low: float = 0.0, high: float = math.inf) -> float:
-        """The smoothest of the candidates in this range that have the least risk."""
-        return min(
-            sorted((v for v in self.totals if low <= v <= high), reverse=True), key=self.risk
-        )
+    def best(self, among: Iterable[Smoothness] | None = None) -> Smoothness:
+        """The smoothest of the candidates that have the least risk."""
+        return min(sorted(self.totals if among is None else among, reverse=True), key=self.risk)
 
-    def nearest_in_df(self, df: float) -> float:
+    def nearest_in_df(self, df: float) -> Smoothness:
         return min(sorted(self.totals, reverse=True), key=lambda v: abs(self.totals[v].df - df))

@@ -13,7 +13,7 @@ EPS = 2.0**-52
 _PRECISE, _BRIEF = Context(prec=400), Context(prec=30)
 
 
-def _kernel_weight(kernel, u):
+def kernel_weight(kernel, u):
     if kernel.exponents is None:
         return (-u * u / 2).exp(_BRIEF)
     inner, outer = kernel.exponents
@@ -56,7 +56,7 @@ def _hat(x, w, point, h, kernel, degree):
     if not inside.any():
         return inside, [], math.nan
     offsets = decimals(x[inside]) - Decimal(point)
-    weights = decimals(w[inside]) * [_kernel_weight(kernel, d / Decimal(h)) for d in offsets]
+    weights = decimals(w[inside]) * [kernel_weight(kernel, d / Decimal(h)) for d in offsets]
     size = distinct(x[inside], degree + 1)
     design = np.array(
         [[d**j / math.factorial(j) if j else 1 for d in offsets] for j in range(size)]

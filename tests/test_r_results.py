@@ -25,7 +25,7 @@ def cases():
     for path in sorted(FOLDER.glob("*.json")):
         data = json.loads(path.read_text())
         for number, case in enumerate(data["cases"]):
-            if np.ndim(data["x"]) == 1 and case["get"] not in NOT_OFFERED:
+            if case["get"] not in NOT_OFFERED:
                 yield pytest.param(data, case, id=f"{path.stem}-{number}-{case['get']}")
 
 

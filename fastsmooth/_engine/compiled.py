@@ -17,8 +17,10 @@ from numpy.typing import NDArray
 Floats = Annotated[NDArray[np.float64], types.Array(types.float64, 1, "C", readonly=True)]
 Table = Annotated[NDArray[np.float64], types.Array(types.float64, 2, "C", readonly=True)]
 OutFloats = Annotated[NDArray[np.float64], types.float64[::1]]
+OutTable = Annotated[NDArray[np.float64], types.float64[:, ::1]]
 Indices = Annotated[NDArray[np.int64], types.int64[::1]]
 IndexTable = Annotated[NDArray[np.int64], types.int64[:, ::1]]
+Bits = Annotated[NDArray[np.int64], types.Array(types.int64, 2, "C", readonly=True)]
 Order = Annotated[NDArray[np.uint32], types.uint32[::1]]
 Numbers = Annotated[NDArray[np.int32], types.int32[::1]]
 Shorts = Annotated[NDArray[np.uint16], types.uint16[::1]]
@@ -36,7 +38,8 @@ _OPTIONS = {
 
 # Numba's cache watches only the caller's file. Naming entries after all of the engine's source
 # keeps an upgrade from running stale code.
-_SOURCE_KEY = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+_SOURCES = sorted(Path(__file__).parent.rglob("*.py"))
+_SOURCE_KEY = zlib.crc32(b"".join(map(Path.read_bytes, _SOURCES)))
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -46,6 +46,14 @@ def tables_about_edge(inner: int, outer: int) -> Floats:
 
 
 @inlined
+def raised(base: Vector, exponent: int) -> Vector:
+    power = splat(1.0)
+    for _ in range(exponent):
+        power *= base
+    return power
+
+
+@inlined
 def exp(z: Vector) -> Vector:
     """e^z for |z| < 700, as 2^k e^r with |r| ≤ ln(2)/2. The library's exp does not vectorise."""
     k = nearest(z * (1 / _LN2_HIGH))

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Flags, Floats, Indices, inlined
+from fastsmooth._engine.compiled import Flags, Floats, Indices, OutFloats, inlined
 from fastsmooth._engine.simd import item
+from fastsmooth._engine.vector_type import LANES
 
 EPS = 2.0**-52
 
@@ -16,6 +17,12 @@ def read_only(array: Floats) -> Floats:
     view = array.view()
     view.setflags(write=False)
     return view
+
+
+def aligned_zeros(*shape: int) -> OutFloats:
+    """They start on a line of the cache, so that no whole vector lies across two."""
+    padded = np.zeros(math.prod(shape) + LANES)
+    return padded[-padded.ctypes.data // 8 % LANES :][: math.prod(shape)].reshape(shape)
 
 
 ABSENT = read_only(np.empty(0))  # stands for an optional column

@@ -12,6 +12,8 @@ where G₂ has K² in place of K. At degree 1 in powers of X − x, the fit is
 (S_2 T_0 − S_1 T_1)/(S_0 S_2 − S_1²), the local linear closed form.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastsmooth._engine.compiled import Floats, OutFloats, helper, inlined
@@ -19,20 +21,37 @@ from fastsmooth._engine.problem import FIT, LEVERAGE, VARIANCE, Target
 from fastsmooth._engine.simd import larger, load, magnitude, root, scratch, smaller, splat, store
 from fastsmooth._engine.vector_type import LANES, Vector
 
-BASIS = 4  # functions at most, for degree 3
+BASIS = 4  # functions at most in one column, for degree 3
 
-# Offsets in a system. Entry a of a part lies a·LANES further on. Solving sets INVERSE to 1/d_a.
-RESPONSE, PROBE, NOISE, INVERSE, GRAM = (k * BASIS * LANES for k in range(5))
+
+class Parts(NamedTuple):
+    """Offsets in a system with room for some functions. Entry a of a part lies a·LANES on."""
+
+    probe: int
+    noise: int
+    inverse: int  # solving sets it to 1/d_a
+    gram: int
+    factor: int
+    value: int  # a vector for each output
+    doubt: int
+    size: int
+
+
+def parts_for(room: int) -> Parts:
+    row = room * LANES
+    value = (4 + 2 * room) * row
+    doubt = value + (VARIANCE + 1) * LANES
+    return Parts(row, 2 * row, 3 * row, 4 * row, (4 + room) * row, value, doubt, doubt + LANES)
+
+
+compiled_parts_for = inlined(parts_for)
+
+RESPONSE = 0
+PROBE, NOISE, INVERSE, GRAM, _FACTOR, VALUE, DOUBT, SYSTEM_SIZE = parts_for(BASIS)
+SUMS_SIZE = _FACTOR  # of the parts that are given
 
 # G_ab is entry a·stride + b of its part. In powers of t it depends on a + b alone.
 GENERAL, POWERS = BASIS, 1
-SUMS_SIZE = GRAM + BASIS * BASIS * LANES  # of the parts above
-
-_FACTOR = SUMS_SIZE
-VALUE = _FACTOR + BASIS * BASIS * LANES  # a vector for each output
-_LEVERAGE, _VARIANCE = VALUE + LEVERAGE * LANES, VALUE + VARIANCE * LANES
-DOUBT = _VARIANCE + LANES
-SYSTEM_SIZE = DOUBT + LANES
 
 # The largest bound on the relative error that is accepted; the promise is 1e-9.
 DOUBT_LIMIT = 2.5e-10
@@ -51,9 +70,9 @@ def gram(a: int, b: int) -> int:
 
 
 @inlined
-def _factor(a: int, b: int) -> int:
+def _factor(a: int, b: int, room: int) -> int:
     """Where L_ab lies for a > b, and L_ba d_a for a < b."""
-    return _FACTOR + (a * BASIS + b) * LANES
+    return compiled_parts_for(room).factor + (a * room + b) * LANES
 
 
 @inlined
@@ -76,36 +95,42 @@ def set_power_probe(system: OutFloats, t: Vector, per_x: Vector, target: Target)
 
 
 @inlined
-def _orthogonalise(systems: OutFloats, count: int, stride: int, b: int) -> None:
+def _add_term(systems: OutFloats, at: int, term: Vector, b: int) -> None:
+    store(systems, at, term + load(systems, at) if b else term)
+
+
+@inlined
+def orthogonalise(systems: OutFloats, count: int, stride: int, b: int, room: int) -> None:
     """Row b of G = L D Lᵀ, and its term of the fit, the leverage and the doubt."""
-    for at in range(0, count * SYSTEM_SIZE, SYSTEM_SIZE):
+    parts = compiled_parts_for(room)
+    for at in range(0, count * parts.size, parts.size):
         own = at + b * LANES
-        pivot = load(systems, own + GRAM + b * stride * LANES)
-        probe, response = load(systems, own + PROBE), load(systems, own + RESPONSE)
-        noise = load(systems, own + NOISE) + _NOISE_FLOOR
+        pivot = load(systems, own + parts.gram + b * stride * LANES)
+        probe, response = load(systems, own + parts.probe), load(systems, own + RESPONSE)
+        noise = load(systems, own + parts.noise) + _NOISE_FLOOR
         for a in range(b):
             other = at + a * LANES
-            overlap = load(systems, own + GRAM + a * stride * LANES)
+            overlap = load(systems, own + parts.gram + a * stride * LANES)
             for c in range(a):
-                overlap -= load(systems, at + _factor(a, c)) * load(systems, at + _factor(c, b))
-            share = overlap * load(systems, other + INVERSE)
-            store(systems, at + _factor(a, b), overlap)
-            store(systems, at + _factor(b, a), share)
+                lower, upper = _factor(a, c, room), _factor(c, b, room)
+                overlap -= load(systems, at + lower) * load(systems, at + upper)
+            share = overlap * load(systems, other + parts.inverse)
+            store(systems, at + _factor(a, b, room), overlap)
+            store(systems, at + _factor(b, a, room), share)
             pivot -= share * overlap
-            probe -= share * load(systems, other + PROBE)
+            probe -= share * load(systems, other + parts.probe)
             response -= share * load(systems, other + RESPONSE)
-            noise += magnitude(share) * load(systems, other + NOISE)
+            noise += magnitude(share) * load(systems, other + parts.noise)
         inverse = 1.0 / larger(pivot, 0.0)
-        store(systems, own + INVERSE, inverse)
+        store(systems, own + parts.inverse, inverse)
         if b:
-            store(systems, own + PROBE, probe)
+            store(systems, own + parts.probe, probe)
             store(systems, own + RESPONSE, response)
-        store(systems, own + NOISE, noise)
-        share, doubt = probe * inverse, noise * noise * inverse
-        fit, leverage = share * response, share * probe
-        store(systems, at + VALUE, fit + load(systems, at + VALUE) if b else fit)
-        store(systems, at + _LEVERAGE, leverage + load(systems, at + _LEVERAGE) if b else leverage)
-        store(systems, at + DOUBT, doubt + load(systems, at + DOUBT) if b else doubt)
+        store(systems, own + parts.noise, noise)
+        share = probe * inverse
+        _add_term(systems, at + parts.value + FIT * LANES, share * response, b)
+        _add_term(systems, at + parts.value + LEVERAGE * LANES, share * probe, b)
+        _add_term(systems, at + parts.doubt, noise * noise * inverse, b)
 
 
 @helper
@@ -116,26 +141,45 @@ def solve(systems: OutFloats, count: int, stride: int, degree: int) -> None:
     Σ σ_a²/d_a there. It is infinite or NaN where a pivot is not positive.
     """
     # A row at a time, so that its loops unroll and the systems' divisions overlap.
-    _orthogonalise(systems, count, stride, 0)
-    _orthogonalise(systems, count * (degree >= 1), stride, 1)
-    _orthogonalise(systems, count * (degree >= 2), stride, 2)
-    _orthogonalise(systems, count * (degree >= 3), stride, 3)
+    orthogonalise(systems, count, stride, 0, BASIS)
+    orthogonalise(systems, count * (degree >= 1), stride, 1, BASIS)
+    orthogonalise(systems, count * (degree >= 2), stride, 2, BASIS)
+    orthogonalise(systems, count * (degree >= 3), stride, 3, BASIS)
 
 
 @inlined
 def lower_factor(system: Floats, a: int, b: int) -> Vector:
     """L_ab of a solved system, for a > b."""
-    return load(system, _factor(a, b))
+    return load(system, _factor(a, b, BASIS))
+
+
+@inlined
+def substitute(system: Floats, part: int, size: int, room: int, c: OutFloats) -> None:
+    """c = G⁻¹ times a solved system's probe or response."""
+    for a in range(size - 1, -1, -1):
+        inverse = load(system, compiled_parts_for(room).inverse + a * LANES)
+        term = load(system, part + a * LANES) * inverse
+        for b in range(a + 1, size):
+            term -= load(system, _factor(b, a, room)) * load(c, b * LANES)
+        store(c, a * LANES, term)
 
 
 @inlined
 def set_coefficients(system: Floats, degree: int, c: OutFloats) -> None:
     """c = G⁻¹e for a solved system, so that ℓ_i = w_i K_i Σ c_a φ_a(X_i)."""
-    for a in range(degree, -1, -1):
-        term = load(system, PROBE + a * LANES) * load(system, INVERSE + a * LANES)
-        for b in range(a + 1, degree + 1):
-            term -= load(system, _factor(b, a)) * load(c, b * LANES)
-        store(c, a * LANES, term)
+    substitute(system, PROBE, degree + 1, BASIS, c)
+
+
+@inlined
+def quadratic_form(matrix: Floats, stride: int, size: int, c: Floats) -> Vector:
+    """cᵀGc, for a G laid out as in a system."""
+    result = splat(0.0)
+    for b in range(size):
+        row = load(c, b * LANES) * load(matrix, (b * stride + b) * LANES)
+        for a in range(b):
+            row += 2 * load(c, a * LANES) * load(matrix, (a * stride + b) * LANES)
+        result += load(c, b * LANES) * row
+    return result
 
 
 @helper
@@ -148,18 +192,13 @@ def set_variance(
     """
     c = scratch(COEFFICIENTS_SIZE, np.float64)
     set_coefficients(system, degree, c)
-    variance = noise = splat(0.0)
-    shrink = 1.0
-    for b in range(degree + 1):
-        own = load(c, b * LANES) * shrink
-        store(c, b * LANES, own)
-        row = own * load(squares, GRAM + (b * stride + b) * LANES)
-        for a in range(b):
-            row += 2 * load(c, a * LANES) * load(squares, GRAM + (a * stride + b) * LANES)
-        variance += own * row
-        noise += magnitude(own) * load(squares, NOISE + b * LANES)
+    noise, shrink = splat(0.0), 1.0
+    for b in range(0, (degree + 1) * LANES, LANES):
+        store(c, b, load(c, b) * shrink)
+        noise += magnitude(load(c, b)) * load(squares, NOISE + b)
         shrink /= stretch
-    store(system, _VARIANCE, variance)
+    variance = quadratic_form(squares[GRAM:], stride, degree + 1, c)
+    store(system, VALUE + VARIANCE * LANES, variance)
     return noise * noise / (_VARIANCE_LENIENCE * larger(variance, 0.0))
 
 

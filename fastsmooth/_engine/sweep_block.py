@@ -26,6 +26,7 @@ from fastsmooth._engine.expansions import (
     TABLE_SIZE,
     TABLE_WIDTH,
     exp,
+    raised,
 )
 from fastsmooth._engine.power_sums import TERMS, term_at
 from fastsmooth._engine.problem import EPS, VARIANCE, Target, channels
@@ -191,20 +192,12 @@ def _set_gaussian_series(s: Vector, offset: Vector, count: int, series: OutFloat
 
 
 @inlined
-def _raised(base: Vector, exponent: int) -> Vector:
-    power = splat(1.0)
-    for _ in range(exponent):
-        power *= base
-    return power
-
-
-@inlined
 def _set_polynomial_series(
     block: Block, s: Vector, stretch: Vector, top: int, series: OutFloats
 ) -> None:
     """The c_k of the part whose highest power of u is `top`, for points s past the anchor."""
     for m in range(top, -1, -block.plan.inner * (len(block.edges) - 1)):
-        power = _raised(stretch, m * (len(block.bandwidths) > 0))
+        power = raised(stretch, m * (len(block.bandwidths) > 0))
         for k in range(m, -1, -1):
             term = power * item(block.tables, (m - k) * TABLE_WIDTH + k)
             if m == top:
@@ -267,7 +260,7 @@ def _set_system(block: Block, q: int, system: OutFloats) -> Vector:
         _add_local_sums(block, q, part, top + 1, series, system)
     if not plan.gaussian:  # Σ |K's terms in s and t|
         reach = (load(notes, _EXTENT + q) + magnitude(s)) * stretch
-        scale = _raised(1.0 + _raised(reach, plan.inner), plan.outer)
+        scale = raised(1.0 + raised(reach, plan.inner), plan.outer)
     set_power_probe(system, s, per_x, block.target)
     for a in range(BASIS):
         if a <= block.target.degree:

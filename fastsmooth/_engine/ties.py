@@ -2,14 +2,20 @@
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Flags, Floats, Indices, compiled
+from fastsmooth._engine.compiled import Flags, Floats, Indices, compiled, inlined
 from fastsmooth._engine.problem import ABSENT, Rows
 from fastsmooth._engine.simd import item, put
 from fastsmooth._engine.sort import deal_rows
 from fastsmooth._engine.threads import STREAM_ROWS, run, spans
 
-_FREE, _MINUS_ZERO = -1, -(2**63)  # as bit patterns; the first is a NaN
+_FREE, MINUS_ZERO = -1, -(2**63)  # as bit patterns; the first is a NaN
 _MIXER = 0x4F1BBCDCBFA53E0B  # 2^63 over the golden ratio
+
+
+@inlined
+def mixed(key: int) -> int:
+    """Its high bits depend on all of the key's."""
+    return (key ^ key >> 32) * _MIXER
 
 
 @compiled
@@ -20,8 +26,8 @@ def _any_repeats(keys: Indices, bounds: Indices, table: Indices) -> bool:
         for slot in range(len(table)):
             put(table, slot, _FREE)
         for i in range(item(bounds, bucket), item(bounds, bucket + 1)):
-            key = 0 if item(keys, i) == _MINUS_ZERO else item(keys, i)
-            slot = ((key ^ key >> 32) * _MIXER >> 32) & mask
+            key = 0 if item(keys, i) == MINUS_ZERO else item(keys, i)
+            slot = (mixed(key) >> 32) & mask
             while item(table, slot) != _FREE:
                 if item(table, slot) == key:
                     return True

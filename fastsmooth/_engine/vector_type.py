@@ -135,8 +135,12 @@ def _arithmetic(name: str) -> Callable[..., Any]:
     return lambda e, a, b: getattr(e, name)(a, b, flags=["contract"])
 
 
+def _comparison(relation: str) -> Callable[..., Any]:
+    return lambda e, a, b: e.fcmp_ordered(relation, a, b)
+
+
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     for _function in getattr(operator, _name), getattr(operator, "i" + _name):
         _define_operator(_function, VECTOR, _arithmetic(_instruction))
-_define_operator(operator.lt, MASK, lambda e, a, b: e.fcmp_ordered("<", a, b))
-_define_operator(operator.le, MASK, lambda e, a, b: e.fcmp_ordered("<=", a, b))
+for _name, _relation in {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
+    _define_operator(getattr(operator, _name), MASK, _comparison(_relation))

@@ -7,24 +7,25 @@ import numpy as np
 from numpy.polynomial.polynomial import polyfromroots
 from numpy.typing import ArrayLike, NDArray
 
-from fastsmooth._arguments import as_bandwidth, as_degree, as_deriv, as_kernel
-from fastsmooth._inputs import Data
+from fastsmooth._arguments import as_bandwidths, as_deriv, as_kernel, for_each_column
+from fastsmooth._inputs import ANY_Y, Data
+from fastsmooth._smoothers.local_polynomial import LocalPolynomial
 from fastsmooth.kernels import Kernel
-from fastsmooth.reference._shared import ROUNDING, Floats, at_each, slack_at, usable_rows
+from fastsmooth.reference._columns import smoother_rows
+from fastsmooth.reference._shared import ROUNDING, Floats, at_each, lengths, slack_at, usable_rows
 
 
-def _in_window(x: Floats, point: float, h: float, kernel: Kernel) -> NDArray[np.bool_]:
-    """An x within the slack of the edge is on it, and counts if the kernel is positive there."""
-    radius = kernel.radius * h
+def _in_window(distances: Floats, point: Any, radius: float, kernel: Kernel) -> NDArray[np.bool_]:
+    """A row within the slack of the edge is on it, and counts if the kernel is positive there."""
     slack = slack_at(point, radius)
     if kernel(kernel.radius) > 0:
-        return np.abs(x - point) <= radius + slack
-    return np.abs(x - point) < radius - slack
+        return distances <= radius + slack
+    return distances < radius - slack
 
 
-def _kernel_weights(x: Floats, point: float, h: float, kernel: Kernel) -> Floats:
+def _kernel_weights(x: Floats, point: Any, h: Any, kernel: Kernel) -> Floats:
     """K(u) for x in the window. Extended precision keeps 1 − |u| accurate near the edge."""
-    u = np.abs(x.astype(np.longdouble) - point) / h
+    u = lengths((x.astype(np.longdouble) - point) / h)
     if kernel.exponents is None:
         return np.asarray(np.exp(-(u**2) / 2, dtype=np.float64))
     inner, outer = kernel.exponents
@@ -66,29 +67,48 @@ def _smoother_row(
     return row
 
 
+def _weights_at(
+    x: Floats, w: Floats, point: Any, h: Any, kernel: Kernel, degree: int, deriv: int
+) -> tuple[NDArray[np.bool_], Floats | None]:
+    """The window, and ℓ over it if it supports the derivative: a row for each of several slopes."""
+    if x.ndim == 1:
+        inside = _in_window(np.abs(x - point), point, kernel.radius * h, kernel)
+        supported = _count_distinct(x[inside], degree + 1) - 1
+        if supported < deriv:
+            return inside, None
+        return inside, _smoother_row(x[inside], w[inside], point, h, kernel, supported, deriv)
+    u = (x - point) / h
+    inside = _in_window(lengths(u), point / h, kernel.radius, kernel)
+    if not inside.any():
+        return inside, None
+    w = w[inside] / w.max() * _kernel_weights(x[inside], point, h, kernel)
+    rows = smoother_rows(u[inside], w, slack_at(point / h, kernel.radius), degree, deriv)
+    return inside, rows / h[:, None] if deriv else rows
+
+
 def estimate(
-    x: Floats,
-    y: Floats,
-    w: Floats,
-    point: float,
-    h: float,
-    kernel: Kernel,
-    degree: int,
-    deriv: int,
-) -> float:
-    inside = _in_window(x, point, h, kernel)
-    supported = _count_distinct(x[inside], degree + 1) - 1
-    if supported < deriv:
+    x: Floats, y: Floats, w: Floats, point: Any, h: Any, kernel: Kernel, degree: int, deriv: int
+) -> Any:
+    inside, row = _weights_at(x, w, point, h, kernel, degree, deriv)
+    if row is None:
         return math.nan
-    row = _smoother_row(x[inside], w[inside], point, h, kernel, supported, deriv)
-    level = y[inside][np.abs(row).argmax()]  # Σ ℓ_i is 1, or 0 for a derivative
-    return float(row @ (y[inside] - level) + (level if deriv == 0 else 0))
+    level = y[inside][np.abs(row).argmax(axis=-1).max()]  # Σ ℓ_i is 1, or 0 for a derivative
+    return row @ (y[inside] - level) + (level if deriv == 0 else 0)
+
+
+def _checked(
+    data: Data, h: ArrayLike, degree: int, kernel: str | Kernel
+) -> tuple[Any, Kernel, int]:
+    smoother = LocalPolynomial(as_bandwidths(h), degree, kernel)
+    smoother._admit(data)
+    each = for_each_column(smoother._value, data.columns)
+    return each if data.columns > 1 else each.item(), as_kernel(kernel), smoother.degree
 
 
 def locpoly(
     x: ArrayLike,
     y: ArrayLike,
-    h: float,
+    h: ArrayLike,
     *,
     degree: int = 1,
     deriv: int = 0,
@@ -97,17 +117,19 @@ def locpoly(
     weights: ArrayLike | None = None,
 ) -> Any:
     """Σ ℓ_i y_i at each point. See `fastsmooth.locpoly`."""
-    degree = as_degree(degree)
-    deriv, h, kernel = as_deriv(deriv, degree), as_bandwidth(h), as_kernel(kernel)
     data = Data(x, y, weights)
+    form = _checked(data, h, degree, kernel)
+    deriv = as_deriv(deriv, degree if data.columns == 1 else min(degree, 1))
     _, xs, ys, ws = usable_rows(data)
-    return at_each(data, at, lambda point: estimate(xs, ys, ws, point, h, kernel, degree, deriv))
+    return at_each(
+        data, at, lambda point: estimate(xs, ys, ws, point, *form, deriv), *xs.shape[1:] * deriv
+    )
 
 
 def loclin(
     x: ArrayLike,
     y: ArrayLike,
-    h: float,
+    h: ArrayLike,
     *,
     at: ArrayLike | None = None,
     kernel: str | Kernel = "gaussian",
@@ -120,7 +142,7 @@ def loclin(
 def nadaraya_watson(
     x: ArrayLike,
     y: ArrayLike,
-    h: float,
+    h: ArrayLike,
     *,
     at: ArrayLike | None = None,
     kernel: str | Kernel = "gaussian",
@@ -132,44 +154,43 @@ def nadaraya_watson(
 
 def leverage(
     x: ArrayLike,
-    h: float,
+    h: ArrayLike,
     *,
     degree: int = 1,
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
 ) -> Floats:
     """ℓ_i(x_i) for each row. See `fastsmooth.leverage`."""
-    degree, h, kernel = as_degree(degree), as_bandwidth(h), as_kernel(kernel)
-    data = Data(x, x, weights)
+    data = Data(x, ANY_Y, weights)
+    form = _checked(data, h, degree, kernel)
     usable, xs, _, ws = usable_rows(data)
     values = np.where(np.isnan(data.rows.x), np.nan, 0.0)
     for i, place in enumerate(np.flatnonzero(usable)):
-        inside = _in_window(xs, xs[i], h, kernel)
-        supported = _count_distinct(xs[inside], degree + 1) - 1
-        row = _smoother_row(xs[inside], ws[inside], xs[i], h, kernel, supported, 0)
-        values[place] = row[np.count_nonzero(inside[:i])]
+        inside, row = _weights_at(xs, ws, xs[i], *form, 0)
+        values[place] = np.asarray(row)[np.count_nonzero(inside[:i])]
     return values
 
 
 def loocv(
     x: ArrayLike,
     y: ArrayLike,
-    h: float,
+    h: ArrayLike,
     *,
     degree: int = 1,
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
 ) -> float:
     """Σ w e² / Σ w, by really fitting without each row. See `fastsmooth.loocv`."""
-    degree, h, kernel = as_degree(degree), as_bandwidth(h), as_kernel(kernel)
-    _, xs, ys, ws = usable_rows(Data(x, y, weights))
+    data = Data(x, y, weights)
+    form, (_, xs, ys, ws) = _checked(data, h, degree, kernel), usable_rows(data)
+    unit = form[0] if data.columns > 1 else 1.0
     errors = np.full(len(xs), np.nan)
     for i in range(len(xs) if len(xs) > 1 else 0):
-        other_x, other_y, other_w = (np.delete(column, i) for column in (xs, ys, ws))
-        predicted = estimate(other_x, other_y, other_w, xs[i], h, kernel, degree, 0)
+        other_x, other_y, other_w = (np.delete(column, i, 0) for column in (xs, ys, ws))
+        predicted = estimate(other_x, other_y, other_w, xs[i], *form, 0)
         if math.isnan(predicted):
-            distance = np.abs(other_x - xs[i])
-            nearest = distance <= distance.min() + slack_at(xs[i], distance.min())
+            distance = lengths((other_x - xs[i]) / unit)
+            nearest = distance <= distance.min() + slack_at(xs[i] / unit, distance.min())
             predicted = np.average(other_y[nearest], weights=other_w[nearest])
         errors[i] = ys[i] - predicted
     return float(np.average(errors**2, weights=ws))
@@ -178,7 +199,7 @@ def loocv(
 def gcv(
     x: ArrayLike,
     y: ArrayLike,
-    h: float,
+    h: ArrayLike,
     *,
     degree: int = 1,
     kernel: str | Kernel = "gaussian",

@@ -18,7 +18,7 @@ def _local_fit(x: Floats, y: Floats, w: Floats, point: float, k: int, degree: in
     distances = np.abs(x - point)
     h = np.partition(distances, k - 1)[k - 1]
     if distances.min() < h - slack_at(point, h):
-        return estimate(x[w > 0], y[w > 0], w[w > 0], point, h, tricube, degree, 0)
+        return float(estimate(x[w > 0], y[w > 0], w[w > 0], point, h, tricube, degree, 0))
     return mean(y, w * (distances <= h + slack_at(point, h)))
 
 
@@ -34,6 +34,7 @@ def lowess(
 ) -> Any:
     """A tricube fit out to the k-th nearest row, with robust weights. See `fastsmooth.lowess`."""
     smoother, data = Lowess(span, degree, iterations), Data(x, y, weights)
+    smoother._admit(data)
     _, xs, ys, ws = usable_rows(data)
     k = min(max(math.floor(min(smoother._given(), 1) * len(xs) + 1e-7), 2), len(xs))
     stages = [ws]

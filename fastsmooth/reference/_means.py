@@ -7,12 +7,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastsmooth._inputs import Data
 from fastsmooth._smoothers.neighbors import NearestNeighbors, check_neighbors
-from fastsmooth._smoothers.regressogram import Regressogram
-from fastsmooth.reference._shared import Floats, at_each, mean, slack_at, usable_rows
+from fastsmooth._smoothers.regressogram import Regressogram, breaks_by_column
+from fastsmooth.reference._shared import Floats, at_each, lengths, mean, slack_at, usable_rows
 
 
-def _bins_of(x: Floats, edges: Floats, slacks: Floats) -> NDArray[np.intp]:
+def _bins_of(x: Floats, edges: Floats) -> NDArray[np.intp]:
     """−1 outside the edges. An x within the slack of an edge is on it."""
+    widths = np.diff(edges)  # an edge's slack is that of the bin below it, if there is one
+    slacks = np.array([*map(slack_at, edges, [widths[0], *widths])])
     reached = edges[:-1].searchsorted(x, "right")
     reached += (reached < len(edges) - 1) & (edges[reached] - x <= slacks[reached])
     return np.where(x - edges[-1] > slacks[-1], -1, reached - 1)
@@ -29,18 +31,22 @@ def regressogram(
     """Σ w y / Σ w over the point's bin. See `fastsmooth.regressogram`."""
     data = Data(x, y, weights)
     _, xs, ys, ws = usable_rows(data)
-    given = data.from_origin(Regressogram(bins)._given())
-    edges = (
-        np.linspace(xs.min(), xs.max(), given + 1) if isinstance(given, int) else np.array(given)
+    points, shape = data.points(at)
+    both = np.concatenate([xs, points]).reshape(-1, data.columns)
+    cells = np.empty(both.shape, np.intp)
+    for j, given in enumerate(breaks_by_column(Regressogram(bins)._given(), data)):
+        own = both[: len(xs), j]
+        edges = (
+            np.linspace(own.min(), own.max(), given + 1)
+            if isinstance(given, int)
+            else np.array(given)
+        )
+        cells[:, j] = np.where(np.isnan(both[:, j]), -1, _bins_of(both[:, j], edges))
+    rows = cells[: len(xs)]
+    means = np.array(
+        [mean(ys, ws * np.all((rows >= 0) & (rows == cell), axis=1)) for cell in cells[len(xs) :]]
     )
-    widths = np.diff(edges)  # an edge's slack is that of the bin below it, if there is one
-    slacks = np.array([*map(slack_at, edges, [widths[0], *widths])])
-    own = _bins_of(xs, edges, slacks)
-
-    def curve(point: float) -> float:
-        return mean(ys, ws * (own >= 0) * (own == _bins_of(np.array([point]), edges, slacks)))
-
-    return at_each(data, at, curve)
+    return means.reshape(shape) if shape else means.item()
 
 
 def knn(
@@ -57,8 +63,8 @@ def knn(
     k = NearestNeighbors(k)._given()
     check_neighbors(k, data)
 
-    def curve(point: float) -> float:
-        distances = np.abs(xs - point)
+    def curve(point: Any) -> float:
+        distances = lengths(xs - point)
         radius = np.partition(distances, k - 1)[k - 1]
         tied = np.abs(distances - radius) <= slack_at(point, radius)
         nearer = (distances < radius) & ~tied

@@ -13,22 +13,31 @@ Floats = NDArray[np.float64]
 ROUNDING = 4 * 2.0**-52
 
 
-def slack_at(point: float, radius: float) -> float:
+def lengths(offsets: Any) -> Any:
+    """Of numbers, or of the rows of a table."""
+    return np.abs(offsets) if np.ndim(offsets) < 2 else np.hypot.reduce(offsets, axis=1)
+
+
+def slack_at(point: Any, radius: float) -> float:
     """A distance this near the radius is equal to it."""
-    return min(ROUNDING * abs(point) + 1e-9 * radius, radius / 8)
+    return min(ROUNDING * math.hypot(*np.ravel(point)) + 1e-9 * radius, radius / 8)
 
 
 def usable_rows(data: Data) -> tuple[NDArray[np.bool_], Floats, Floats, Floats]:
-    x, y, w = data.rows
+    x, (_, y, w) = data.x, data.rows
     usable = data.check().usable
     usable = np.ones(len(x), np.bool_) if usable is None else usable
     return usable, x[usable], y[usable], (w if len(w) else np.ones(len(x)))[usable]
 
 
-def at_each(data: Data, at: ArrayLike | None, curve: Callable[[float], float]) -> Any:
+def at_each(data: Data, at: ArrayLike | None, curve: Callable[[Any], Any], *axes: int) -> Any:
+    """The curve's values have these axes."""
     points, shape = data.points(at)
-    values = np.array([math.nan if math.isnan(point) else curve(point) for point in points])
-    return values.reshape(shape) if shape else values.item()
+    values = np.full((len(points), *axes), math.nan)
+    for i, point in enumerate(points):
+        if not np.isnan(point).any():
+            values[i] = curve(point)
+    return values.reshape(shape + axes) if shape + axes else values.item()
 
 
 def mean(y: Floats, w: Floats) -> float:

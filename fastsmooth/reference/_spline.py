@@ -27,6 +27,7 @@ def spline(
     from scipy.linalg import lstsq, null_space
 
     data = Data(x, y, weights)
+    Spline(knots)._admit(data)
     _, xs, ys, ws = usable_rows(data)
     given = data.from_origin(Spline(knots)._given())
     low = xs.min()

@@ -1,42 +1,69 @@
 """Local polynomial regression."""
 
 import math
+import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastsmooth._arguments import (
     LARGEST_H,
     SMALLEST_H,
-    as_bandwidth,
+    as_bandwidths,
     as_count,
     as_degree,
     as_deriv,
     as_flag,
     as_kernel,
+    as_whole,
+    for_each_column,
 )
+from fastsmooth._column_search import Lengths, minimise_columns
 from fastsmooth._design import Spacing
 from fastsmooth._engine.compiled import Floats, OutFloats
 from fastsmooth._engine.problem import Target
+from fastsmooth._engine.space.basis import basis_size
 from fastsmooth._engine.tally import HIGH_LEVERAGE
 from fastsmooth._fit import Fit
 from fastsmooth._inputs import Data
 from fastsmooth._model import Model
 from fastsmooth._scores import Totals
 from fastsmooth._search import Scale
+from fastsmooth._selection import select
 from fastsmooth._smoother import Smoother
 from fastsmooth._smoothers.local_polynomial.bridges import bridge_values, bridged_matrix
+from fastsmooth._smoothers.local_polynomial.columns import ColumnsModel
 from fastsmooth._smoothers.local_polynomial.estimates import Form, estimate, leverages
 from fastsmooth._smoothers.local_polynomial.inspection import find_flaws
 from fastsmooth._smoothers.local_polynomial.rows import matrix, refit_rows
 from fastsmooth._smoothers.local_polynomial.scorer import SharedScorer
 from fastsmooth._smoothers.local_polynomial.totals import totals_at
+from fastsmooth._trials import Scorer, Smoothness, Trials
 from fastsmooth.kernels import KERNELS, Kernel
 
 _MOST_NEIGHBORS = 10  # in the automatic fit, and a tenth of the distinct x at most
 _SMOOTHEST = 4  # standard deviations of the kernel, in ranges of x: all but one global polynomial
+_MOST_TERMS = 256  # whose equations take 20 MB for each thread
+_MOSTLY = 0.75  # of a lattice's points, which the data must have to count as one
+
+Bandwidth = float | tuple[float, ...]
+
+
+def _spacings(data: Data) -> list[Spacing]:
+    return [
+        *map(Spacing, [data.in_order()[0].distinct] if data.columns == 1 else data.cloud().columns)
+    ]
+
+
+def _usual_neighbors(data: Data) -> int:
+    """On a lattice, more than one would clip real peaks."""
+    m, spacings = len(data.in_order()[0].distinct), _spacings(data)
+    k = min(max(m // 10, 1), _MOST_NEIGHBORS)
+    is_full = m / _MOSTLY >= math.prod(own.count for own in spacings)
+    return 1 if is_full and all(own.is_even(k) for own in spacings) else k
 
 
 class _LocalModel(Model):
@@ -80,12 +107,13 @@ class LocalPolynomial(Smoother):
         As in `locpoly`.
     min_neighbors
         Widens the kernel where x is sparse, so that its standard deviation at a point is at least
-        half the distance to the `min_neighbors`-th nearest distinct x. None means 0, except that
-        `fit` chooses it together with h.
+        half the distance to the `min_neighbors`-th nearest distinct x, in units of h. None means 0,
+        except that `fit` chooses it together with h.
     bridge_gaps
         Makes the curve a straight line across each gap in x that is wider than three of the
         kernel's standard deviations, or than a tenth of the range. When `fit` chooses both h and
-        `min_neighbors`, it turns this on if the curve would stray in such a gap.
+        `min_neighbors`, it turns this on if the curve would stray in such a gap. It is for
+        one column of x.
 
     Examples
     --------
@@ -95,7 +123,7 @@ class LocalPolynomial(Smoother):
     (array([1.5, 1. , 3. , 3. ]), 18.5625)
     """
 
-    h: float | None
+    h: Bandwidth | None
     degree: int
     kernel: str
     min_neighbors: int | None
@@ -105,7 +133,7 @@ class LocalPolynomial(Smoother):
 
     def __init__(
         self,
-        h: float | None = None,
+        h: ArrayLike | None = None,
         degree: int = 1,
         kernel: str | Kernel = "gaussian",
         min_neighbors: int | None = None,
@@ -115,7 +143,7 @@ class LocalPolynomial(Smoother):
         if min_neighbors is not None:
             min_neighbors = as_count(min_neighbors, "min_neighbors")
         vars(self).update(
-            h=None if h is None else as_bandwidth(h),
+            h=None if h is None else as_bandwidths(h),
             degree=as_degree(degree),
             kernel=as_kernel(kernel).name,
             min_neighbors=min_neighbors,
@@ -126,15 +154,30 @@ class LocalPolynomial(Smoother):
     def _form(self) -> Form:
         return Form(self.degree, KERNELS[self.kernel], self.min_neighbors or 0)
 
-    def _as_parameter(self, value: Any, name: str) -> float:
-        return as_bandwidth(value, name)
+    def _as_parameter(self, value: Any, name: str) -> Bandwidth:
+        return as_bandwidths(value, name)
+
+    def _admit(self, data: Data) -> None:
+        if data.columns == 1:
+            return
+        if self.bridge_gaps:
+            data.refuse_columns("bridge_gaps")
+        as_whole(self.degree, "degree", 0, 2, " for several columns of x")
+        if (terms := basis_size(data.columns, self.degree)) > _MOST_TERMS:
+            raise ValueError(
+                f"a local polynomial may have at most {_MOST_TERMS} terms, but degree "
+                f"{self.degree} in {data.columns} columns of x has {terms}; lower either"
+            )
 
     def _automatic(self, data: Data) -> Smoother:
         if self.min_neighbors is not None:
             return super()._automatic(data)
         data.keep_order()
+        usual = replace(self, min_neighbors=_usual_neighbors(data))
+        if data.columns > 1:
+            return usual._automatic(data)
         drafts = []
-        for draft in self._drafts(data):
+        for draft in usual._drafts(data):
             flaws = find_flaws(data, draft._value, draft._form)
             drafts.append(replace(draft, bridge_gaps=self.bridge_gaps or flaws.in_gaps))
             if not flaws.at_rows:
@@ -143,24 +186,64 @@ class LocalPolynomial(Smoother):
 
     def _drafts(self, data: Data) -> Iterator["LocalPolynomial"]:
         """Automatic fits, in order of preference."""
-        spacing, narrow = Spacing(data), replace(self, min_neighbors=1)
-        k = min(max(spacing.count // 10, 1), _MOST_NEIGHBORS)
-        usual = narrow if spacing.is_even(k) else replace(self, min_neighbors=k)
-        h = usual._automatic(data)._value
-        yield usual._with(h)
-        if usual != narrow:  # a far outlier's kernel may have taken in the bulk, and its slope
+        h, narrow = self._automatic(data)._value, replace(self, min_neighbors=1)
+        yield self._with(h)
+        if self != narrow:  # a far outlier's kernel may have taken in the bulk, and its slope
             yield narrow._with(h)
             yield narrow._with(narrow._automatic(data)._value)
 
+    def _bandwidths(self, *deviations: float) -> list[float]:
+        per_deviation = 1 / math.sqrt(self._form.kernel.mu2)
+        return [min(max(per_deviation * own, SMALLEST_H), LARGEST_H) for own in deviations]
+
+    def _lengths(self, data: Data) -> Lengths:
+        """Of several columns. A constant one has nothing to search."""
+        lengths = (
+            self._bandwidths(own.median_gap / 8, own.spread, _SMOOTHEST * own.range)
+            if own.count > 1
+            else self._bandwidths(own.range) * 3
+            for own in _spacings(data)
+        )
+        return Lengths(*np.transpose([*lengths]))
+
     def _scale(self, data: Data) -> Scale:
-        spacing, per_deviation = Spacing(data), 1 / math.sqrt(self._form.kernel.mu2)
+        """For several columns, a smoothness is a multiple of their spreads."""
+        if data.columns > 1:
+            return Scale(SMALLEST_H, 0.5, LARGEST_H, limits=(SMALLEST_H, LARGEST_H))
+        [spacing] = _spacings(data)
         typical = spacing.spread * spacing.count**-0.2 / 2
-        deviations = spacing.median_gap / 8, typical, _SMOOTHEST * spacing.range
-        low, middle, high = (min(max(per_deviation * s, SMALLEST_H), LARGEST_H) for s in deviations)
+        low, middle, high = self._bandwidths(
+            spacing.median_gap / 8, typical, _SMOOTHEST * spacing.range
+        )
         return Scale(low, middle, high, limits=(SMALLEST_H, LARGEST_H))
 
-    def _scorer(self, data: Data, roughest: float, press: bool) -> SharedScorer:
+    def _smoothness(self, value: Bandwidth) -> Smoothness:
+        return (statistics.geometric_mean(value), *value) if isinstance(value, tuple) else value
+
+    def _from_smoothness(self, smoothness: float, data: Data) -> Bandwidth:
+        if data.columns == 1:
+            return smoothness
+        spreads = self._lengths(data).spreads.tolist()
+        return tuple(min(max(smoothness * own, SMALLEST_H), LARGEST_H) for own in spreads)
+
+    def _valid_for(self, value: Bandwidth, data: Data) -> Bandwidth:
+        return value
+
+    def _scorer(self, data: Data, roughest: Any, press: bool) -> Scorer:
+        if data.columns > 1:
+            return super()._scorer(data, roughest, press)
         return SharedScorer(data, self._form, roughest, press)
 
+    def _minimise(self, data: Data, trials: Trials, scale: Scale) -> None:
+        if data.columns > 1:
+            # Once every row is widened, a score says little about any column's own bandwidth.
+            plain = replace(self, min_neighbors=None)
+            start = select(plain, data).best if self.min_neighbors else None
+            minimise_columns(trials, self._lengths(data), data.count, start)
+        else:
+            super()._minimise(data, trials, scale)
+
     def _apply(self, data: Data) -> Model:
-        return _LocalModel(data, self._value, self._form, self.bridge_gaps)
+        if data.columns == 1 and isinstance(self.h, float):
+            return _LocalModel(data, self.h, self._form, self.bridge_gaps)
+        return ColumnsModel(data, for_each_column(self._value, data.columns), self._form)

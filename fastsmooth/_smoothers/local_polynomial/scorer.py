@@ -13,6 +13,7 @@ from fastsmooth._engine.gauss_proxies import Proxies, condense, merge_pairs, run
 from fastsmooth._engine.gauss_tables import CELL
 from fastsmooth._engine.in_order import tally_in_order, tally_widened
 from fastsmooth._engine.problem import Target
+from fastsmooth._engine.progress import Meter
 from fastsmooth._engine.sort import concatenated_ranges
 from fastsmooth._engine.tally import TALLY_SIZE, Groups
 from fastsmooth._engine.threads import LONG_ROWS, run
@@ -98,20 +99,20 @@ class SharedScorer:
         known[h] = known[larger] + between
         return known[h]
 
-    def __call__(self, values: Sequence[float], residual_df: bool = False) -> list[Totals]:
+    def __call__(
+        self, values: Sequence[float], meter: Meter, residual_df: bool = False
+    ) -> list[Totals]:
         target = scoring_target(residual_df, self._form.degree)
         served = {h: proxies for h in values if (proxies := self._proxies_for(h))}
         begun = run(lambda h: _Start(served[h], *tally_proxies(served[h], h, target)), [*served])
         starts = dict(zip(served, begun, strict=True))
         tallies = {h: start.tally for h, start in starts.items() if not start.apart.any()}
+        meter.advance(len(tallies))
         if rest := [h for h in values if h not in tallies]:
             rows = len(self._groups.rows.x)  # sorted now, with every thread
-            if rows > _MANY_ROWS and len(rest) >= _MANY_BANDWIDTHS:
-                done = run(
-                    lambda h: self._finish(h, target, starts.get(h), True), rest, rows > LONG_ROWS
-                )
-            else:
-                done = [self._finish(h, target, starts.get(h), False) for h in rest]
+            apiece = rows > _MANY_ROWS and len(rest) >= _MANY_BANDWIDTHS
+            finish = meter.counting(lambda h: self._finish(h, target, starts.get(h), apiece))
+            done = run(finish, rest, rows > LONG_ROWS) if apiece else map(finish, rest)
             tallies.update(zip(rest, done, strict=True))
         for h in sorted(tallies, reverse=True) if self._form.neighbors else ():
             tallies[h] += self._widened_tally(h, target)

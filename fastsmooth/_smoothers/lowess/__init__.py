@@ -43,6 +43,7 @@ class Lowess(Smoother):
     iterations: int
 
     _parameter: ClassVar[str] = "span"
+    _one_column: ClassVar[str] = "LOWESS"
 
     def __init__(self, span: float | None = 2 / 3, degree: int = 1, iterations: int = 3) -> None:
         vars(self).update(

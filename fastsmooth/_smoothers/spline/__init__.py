@@ -15,7 +15,7 @@ from fastsmooth._inputs import Data
 from fastsmooth._model import Model
 from fastsmooth._search import Scale
 from fastsmooth._smoother import Smoother
-from fastsmooth._smoothers.regressogram import Bins
+from fastsmooth._smoothers.regressogram.bins import Bins
 from fastsmooth._smoothers.spline.knots import breakpoints, merge_near_ties, quantiles
 from fastsmooth._smoothers.spline.model import SplineModel
 from fastsmooth._steady import steady_choice
@@ -49,7 +49,7 @@ class SplineFit(Fit):
         """The distinct knots that are strictly inside the range of x."""
         if not isinstance(self._model, SplineModel):
             return ABSENT
-        return read_only(self._model.breaks[1:-1] + self._data.origin)
+        return read_only(self._model.breaks[1:-1] + self._data.origins[0])
 
 
 @dataclass(frozen=True, init=False)
@@ -77,6 +77,7 @@ class Spline(Smoother):
     knots: int | tuple[float, ...] | None
 
     _parameter: ClassVar[str] = "knots"
+    _one_column: ClassVar[str] = "a spline"
     _fit_type: ClassVar[type[Fit]] = SplineFit
 
     def __init__(self, knots: int | ArrayLike | None = None) -> None:

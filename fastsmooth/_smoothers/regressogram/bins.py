@@ -1,60 +1,64 @@
-"""The mean of y in bins of x."""
+"""Bins in one column."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from fastsmooth._arguments import as_breaks, as_deriv, as_size
+from fastsmooth._arguments import as_deriv
 from fastsmooth._engine.bins import TASK_ROWS, Binned, bin_rows, gather, look_up, set_uppers
 from fastsmooth._engine.compiled import Floats, IndexTable, Numbers, OutFloats
 from fastsmooth._engine.intervals import Intervals, intervals_to, slots_for
 from fastsmooth._engine.ordering import IN_PLACE, Points
-from fastsmooth._engine.problem import Rows, Target, read_only
+from fastsmooth._engine.problem import Rows, Target
 from fastsmooth._engine.survey import Survey, survey
 from fastsmooth._engine.threads import run, spans
-from fastsmooth._fit import Fit
 from fastsmooth._inputs import Data
-from fastsmooth._model import Model
-from fastsmooth._search import Scale
-from fastsmooth._smoother import Smoother
 from fastsmooth._smoothers.means import MeanModel
 from fastsmooth._units import in_units, refuse_extreme_x, rescale
 
-_MOST_BINS, _BIN_BYTES = 1 << 25, 64
+Breaks = int | tuple[float, ...]  # how many bins, or their edges
 
 
-class _Layout(NamedTuple):
+class Layout(NamedTuple):
     """Intervals 0 and −1 are those below and above the bins."""
 
     edges: Floats
     intervals: Intervals
 
 
-def _lay_out(bins: int | tuple[float, ...], x: Survey, rows: int) -> _Layout:
+def lay_out(bins: Breaks, x: Survey, rows: int) -> Layout:
     if isinstance(bins, int):
         refuse_extreme_x(x.low, x.high)
     edges = np.linspace(x.low, x.high, bins + 1) if isinstance(bins, int) else np.array(bins)
     uppers = np.empty(len(edges) + 1)
     set_uppers(edges, uppers)
-    return _Layout(edges, intervals_to(uppers, slots_for(len(uppers), rows)))
+    return Layout(edges, intervals_to(uppers, slots_for(len(uppers), rows)))
 
 
 class Bins(MeanModel):
     """It sorts only for a matrix, or for a row that is nearly alone in its bin."""
 
-    def __init__(self, data: Data, bins: int | tuple[float, ...]) -> None:
+    def __init__(self, data: Data, bins: Breaks) -> None:
         super().__init__(data)
         self._bins = bins
 
     @cached_property
-    def layout(self) -> _Layout:
+    def layout(self) -> Layout:
         x, checked = self.data.rows.x, self.data.check()
         found = checked.x if checked.usable is None else survey(x[checked.usable])
-        return _lay_out(self._bins, found, len(x))
+        return lay_out(self._bins, found, len(x))
+
+    @cached_property
+    def layouts(self) -> list[Layout]:
+        """Of each column of the caller's x."""
+        return [self.layout]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(layout.edges) - 1 for layout in self.layouts)
 
     @cached_property
     def _arranged(self) -> tuple[Rows, Points]:
@@ -103,7 +107,7 @@ class Bins(MeanModel):
         data = self.data
         if data.is_checked or len(data.rows.w) or data.x_survey().has_nan:
             return None
-        intervals = _lay_out(self._bins, data.x_survey(), len(data.rows.x)).intervals
+        intervals = lay_out(self._bins, data.x_survey(), len(data.rows.x)).intervals
         found, means, weights = bin_rows(data.rows, intervals)
         if np.count_nonzero(np.isfinite(means)) < np.count_nonzero(weights):
             return None
@@ -125,73 +129,3 @@ class Bins(MeanModel):
 
         run(read_span, spans(len(points), TASK_ROWS))
         return out
-
-
-class RegressogramFit(Fit):
-    """A `Fit` that also shows its bins."""
-
-    @property
-    def _bins(self) -> Bins:
-        return cast(Bins, self._model)
-
-    @cached_property
-    def edges(self) -> NDArray[np.float64]:
-        """One more than there are bins."""
-        return read_only(self._bins.layout.edges + self._data.origin)
-
-    @cached_property
-    def counts(self) -> NDArray[np.int64]:
-        """The number of rows that take part in each bin."""
-        counts = self._bins.counts()[1:-1]
-        counts.setflags(write=False)
-        return counts
-
-    @cached_property
-    def means(self) -> NDArray[np.float64]:
-        """The weighted mean of y in each bin, or NaN if it is empty."""
-        return read_only(self._bins.means()[1:-1])
-
-
-@dataclass(frozen=True, init=False)
-class Regressogram(Smoother):
-    """The weighted mean of y in each bin of x, as an immutable description.
-
-    Parameters
-    ----------
-    bins
-        A number of equal bins over the range of x, or their increasing edges. Each holds its left
-        edge, and the last its right edge too. With None, `fit` chooses the number.
-
-    Examples
-    --------
-    >>> import fastsmooth as fs
-    >>> fit = fs.Regressogram(3).fit([0, 1, 5, 6], [1, 2, 7, 9])
-    >>> fit.edges, fit.counts, fit.means
-    (array([0., 2., 4., 6.]), array([2, 0, 2]), array([1.5, nan, 8. ]))
-    """
-
-    bins: int | tuple[float, ...] | None
-
-    _parameter: ClassVar[str] = "bins"
-    _fit_type: ClassVar[type[Fit]] = RegressogramFit
-
-    def __init__(self, bins: int | ArrayLike | None = None) -> None:
-        if bins is not None:
-            bins = as_breaks(bins, "bins", 2, _MOST_BINS, self._as_parameter)
-        vars(self).update(bins=bins)
-
-    def _as_parameter(self, value: Any, name: str) -> int:
-        return as_size(value, name, 1, _MOST_BINS, _BIN_BYTES)
-
-    def _smoothness(self, value: int) -> float:
-        return 1 / value
-
-    def _from_smoothness(self, smoothness: float, data: Data) -> int:
-        return min(max(round(1 / smoothness), 1), _MOST_BINS)
-
-    def _scale(self, data: Data) -> Scale:
-        m = len(data.in_order()[0].distinct)
-        return Scale(1 / (4 * m), m ** (-1 / 3), 1, (1 / (64 * m), 1), whole=True, ragged=True)
-
-    def _apply(self, data: Data) -> Model:
-        return Bins(data, data.from_origin(self._value))

@@ -1,0 +1,1 @@
+"""The methods for several columns. A table of x has a row for each site or point."""

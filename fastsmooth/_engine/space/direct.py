@@ -1,0 +1,124 @@
+"""Local polynomials at any points by walking the tree: dividing the work, and listing ℓ."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._engine.compiled import Floats, IndexTable, Indices, OutFloats, OutTable, Table
+from fastsmooth._engine.problem import Target, Window, part_of, read_only
+from fastsmooth._engine.progress import run_shown
+from fastsmooth._engine.space.basis import basis_size, new_equations
+from fastsmooth._engine.space.covers import Proxies, count_windows, new_cover
+from fastsmooth._engine.space.kd_tree import Tree, new_batch
+from fastsmooth._engine.space.proxies import NO_PROXIES, build_proxies
+from fastsmooth._engine.space.window_fits import fit_windows
+from fastsmooth._engine.space.window_sums import Work, new_buffers
+from fastsmooth._engine.threads import run, spans
+from fastsmooth._engine.vector_type import LANES
+
+_TASK_WORK = 1 << 24  # pairs of a point and a site, times the size of the basis: 20 ms or so
+_POINT_PAIRS = 256  # that cost as much as finding and solving a window
+_SAMPLED = 64  # of the points, one in this many has its window counted
+_PROXY_PAIRS = 1000  # for each site, from which making proxies repays itself
+_COUNTED_POINTS = 1 << 9
+
+_NO_LISTS = np.empty((0, 2), np.int64), np.empty(0, np.int64), np.empty(0)
+
+
+class Windows(NamedTuple):
+    """About points that have near ones together. The `window` is for h = 1."""
+
+    tree: Tree
+    points: Table
+    h: Floats
+    stretches: Floats  # what each point multiplies h by, if any does
+    window: Window
+
+    def part(self, which: slice | Indices) -> "Windows":
+        points = read_only(np.ascontiguousarray(self.points[which]))
+        stretches = read_only(np.ascontiguousarray(part_of(self.stretches, which)))
+        return self._replace(points=points, stretches=stretches)
+
+    def counts(self) -> OutTable:
+        """Of the sites in each, and of their rows."""
+
+        def count(span: slice) -> OutTable:
+            out = np.empty((2, span.stop - span.start))
+            count_windows(*self.part(span), new_batch(len(self.h)), out)
+            return out
+
+        return np.concatenate(run(count, spans(len(self.points), _COUNTED_POINTS)), axis=1)
+
+
+def result_rows(target: Target, d: int) -> int:
+    """A run of outputs for the fit or for each slope, and then RANK and FRAIL."""
+    return target.outputs * (d if target.deriv else 1) + 2
+
+
+def _tasks(sites: Floats, size: int) -> list[slice]:
+    """Spans of whole batches and equal work, given about how many sites each window has."""
+    work = np.cumsum(sites + _POINT_PAIRS) * (size + 2)
+    cuts = work.searchsorted(np.arange(_TASK_WORK, work[-1], max(_TASK_WORK, work[-1] / len(work))))
+    bounds = np.unique([0, *(cuts // LANES * LANES), len(sites)]).tolist()
+    return [slice(*pair) for pair in pairwise(bounds)]
+
+
+def _fit(
+    windows: Windows,
+    target: Target,
+    sites: Floats,
+    proxies: Proxies = NO_PROXIES,
+    hollow: bool = False,
+    lists: tuple[IndexTable, Indices, OutFloats] = _NO_LISTS,
+) -> OutTable:
+    tree, d = windows.tree, len(windows.h)
+    out = np.empty((result_rows(target, d), len(windows.points)))
+
+    def fit_span(span: slice) -> None:
+        (_, points, h, stretches, window), own = windows.part(span), np.empty_like(out[:, span])
+        buffers = new_batch(d), new_cover(tree), *new_buffers(d, target.degree)
+        work, equations = (
+            Work(tree, proxies, window, hollow, *buffers),
+            new_equations(d, target.degree),
+        )
+        fit_windows(work, equations, points, h, stretches, target, own, lists[0][span], *lists[1:])
+        out[:, span] = own
+
+    run_shown(fit_span, _tasks(sites, basis_size(d, target.degree)), "fitting")
+    return out
+
+
+def fit_directly(windows: Windows, target: Target, hollow: bool = False) -> OutTable:
+    """The results, with slopes per unit of each point's own h. `hollow` is as in `Work`."""
+    tree, points, h, stretches, window = windows
+    out = np.empty((result_rows(target, len(h)), len(points)))
+    # Points with about the same h share their proxies.
+    scales = np.floor(np.log2(stretches) / 2) if len(stretches) else np.zeros(len(points))
+    for scale in np.unique(scales).tolist():
+        which = np.flatnonzero(scales == scale)
+        some, sites = windows.part(which), np.full(len(which), float(len(tree.x)))
+        if len(which) * len(tree.x) > _TASK_WORK / 16:
+            step = _SAMPLED if len(which) > _SAMPLED**2 else 1
+            sites = some.part(slice(None, None, step)).counts()[0].repeat(step)[: len(which)]
+        crowded = window.gaussian and sites.sum() > _PROXY_PAIRS * len(tree.x) + _TASK_WORK
+        proxies = build_proxies(tree, h * 4**scale, target.degree) if crowded else NO_PROXIES
+        if proxies is not NO_PROXIES:
+            sites = np.minimum(sites, len(proxies.rows) + len(tree.x) / 16)
+        out[:, which] = _fit(some, target, sites, proxies, hollow)
+    return out
+
+
+def list_weights(
+    windows: Windows, degree: int, sites: Floats
+) -> tuple[OutFloats, IndexTable, Indices, Indices]:
+    """ℓ for the sites of each window, as compressed sparse rows. `sites` are their `counts`."""
+    starts = np.append(0, sites.astype(np.int64).cumsum())
+    columns, entries = np.zeros(starts[-1], np.int64), np.zeros(starts[-1])
+    _fit(
+        windows,
+        Target(degree),
+        sites,
+        lists=(np.column_stack([starts[:-1], starts[1:]]), columns, entries),
+    )
+    return entries, columns, starts

@@ -1,0 +1,93 @@
+"""What the grid's guard needs to know about each point, from coarse cells."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._engine.compiled import Floats, Indices, OutTable, Table, compiled, inlined
+from fastsmooth._engine.problem import read_only
+from fastsmooth._engine.simd import item
+from fastsmooth._engine.space.grid import AXES
+from fastsmooth._engine.space.grid_spread import W, Y
+from fastsmooth._engine.space.grid_tables import ERROR_REACH, FAR_ERROR, error_bound
+from fastsmooth._engine.threads import run
+
+_RADIUS = 8.0
+# A cell's side. Small ones bound the weight just past the radius more sharply. With the largest, a
+# block of cells that holds a window still lies within two radii.
+_SMALLEST, _LARGEST = 0.125, 0.6
+
+# What is noted for the points in a cell: their noise, and the range of y over a block about it.
+NOISE, MINUS_LOW, HIGH, NOTES = range(4)
+
+
+class Cells(NamedTuple):
+    lows: Floats
+    per_u: float
+    shape: Indices
+    notes: OutTable
+
+
+def _noise_kernel(side: float, reaches: Indices, degree: int) -> Table:
+    """The most that a unit weight adds to a point's noise, by the offset between their cells."""
+    offsets = np.ix_(*(np.abs(np.arange(-reach, reach + 1)) for reach in reaches))
+    nears = [side * np.maximum(own - 1, 0) for own in offsets]
+    near, far = sum(own**2 for own in nears), sum((side * (own + 1)) ** 2 for own in offsets)
+    uncut = np.exp(-np.maximum(near, _RADIUS**2) / 2) * (far > _RADIUS**2)
+    # An axis's error is multiplied by the others' moments, which are at most this over 8^j.
+    errors = (error_bound(own, degree) * np.exp((own**2 - near) / 2) for own in nears)
+    return np.asarray(uncut + sum(errors))
+
+
+@inlined
+def coarse_cell(cells: Cells, rows: Table, i: int) -> int:
+    cell = 0
+    for axis in range(AXES):
+        place = int((item(rows, i * rows.shape[1] + axis) - item(cells.lows, axis)) * cells.per_u)
+        cell = cell * item(cells.shape, axis) + max(min(place, item(cells.shape, axis) - 1), 0)
+    return cell
+
+
+@compiled
+def _note_sites(cells: Cells, sites: Table) -> None:
+    for i in range(len(sites)):
+        cell, y = coarse_cell(cells, sites, i), sites[i, Y]
+        cells.notes[NOISE, cell] += sites[i, W]
+        cells.notes[MINUS_LOW, cell] = max(cells.notes[MINUS_LOW, cell], -y)
+        cells.notes[HIGH, cell] = max(cells.notes[HIGH, cell], y)
+
+
+def survey_cells(sites: Table, lows: Floats, highs: Floats, degree: int, slack: float) -> Cells:
+    """Over that box, for sites from `deal`."""
+    from scipy.fft import irfftn, next_fast_len, rfftn
+    from scipy.ndimage import maximum_filter
+
+    lengths = (highs - lows)[highs > lows]
+    volume = np.prod(lengths + np.minimum(lengths, ERROR_REACH) + _SMALLEST)
+    side = min(max((volume / len(sites)) ** (1 / len(lengths)), _SMALLEST), _LARGEST)
+    shape = (lengths / side).astype(int) + 1
+    cells = Cells(
+        read_only(lows),
+        1 / side,
+        np.ones(AXES, np.int64),
+        np.full((NOTES, shape.prod()), -math.inf),
+    )
+    cells.shape[highs > lows], cells.notes[NOISE] = shape, 0
+    _note_sites(cells, sites)
+    notes, total = cells.notes.reshape(NOTES, *shape), cells.notes[NOISE].sum()
+
+    def set_note(note: int) -> None:
+        if note != NOISE:
+            size = 2 * math.ceil((_RADIUS + slack) / side) + 1
+            notes[note] = maximum_filter(notes[note], size, mode="nearest")
+            return
+        reaches = np.minimum(math.ceil(ERROR_REACH / side), shape - 1)
+        padded = [next_fast_len(length, real=True) for length in (shape + 2 * reaches).tolist()]
+        shares, kernel = notes[NOISE] / total, _noise_kernel(side, reaches, degree)
+        product = math.prod(rfftn(own.astype(np.float32), padded) for own in (shares, kernel))
+        noise = irfftn(product, padded)[*map(slice, reaches, reaches + shape)]
+        notes[NOISE] = total * (np.maximum(noise, 0, dtype=float) + FAR_ERROR)
+
+    run(set_note, range(NOTES))
+    return cells

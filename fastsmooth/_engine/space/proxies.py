@@ -1,0 +1,97 @@
+"""Standing in for a crowd of sites, under the Gaussian, with a few weighted points.
+
+Over a small box, the kernel times any polynomial of the fit is itself a polynomial to 14 digits. It
+is then enough to know it at Chebyshev's nodes, which take the weights Σ w·(Lagrange polynomial).
+The box lies along the crowd's own principal axes, so that a thin one needs few nodes.
+"""
+
+import functools
+import math
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from fastsmooth._engine.compiled import Floats, OutTable, Table
+from fastsmooth._engine.problem import ABSENT, read_only
+from fastsmooth._engine.space.covers import Proxies
+from fastsmooth._engine.space.kd_tree import LEVEL, SKIP, START, STOP, WEIGHT, Tree
+from fastsmooth._engine.threads import spans
+
+NO_PROXIES = Proxies(np.empty((0, 2), np.int64), ABSENT, read_only(np.empty((0, 0))))
+
+_LARGEST = 0.75  # half of a box's diagonal, in units of h
+_FEWEST_SITES, _MOST_PROXIES = 128, 4096
+_TRUNCATION = 1e-14
+# A node inside one that has proxies gets its own only if it is this much emptier, or smaller.
+_FEWER, _SMALLER = 8, 256
+_BLOCK = 1 << 18  # products formed at a time
+
+
+def _nodes_needed(half_width: float, degree: int) -> int:
+    """The kernel varies at most as exp(rate·t), whose Chebyshev series has terms 2 I_k(rate)."""
+    rate, terms = 8 * half_width, 1
+    while 2 * (rate / 2) ** terms * math.exp(rate) > _TRUNCATION * math.factorial(terms):
+        terms += 1
+    return terms + 2 * degree if half_width else 1
+
+
+@functools.cache
+def _to_lagrange(count: int) -> Table:
+    return np.linalg.inv(chebyshev.chebvander(chebyshev.chebpts1(count), count - 1))
+
+
+def _condense(x: Table, sites: Table, h: Floats, degree: int) -> OutTable | None:
+    """None unless that at least halves them."""
+    u, w = (x - x[0]) / h, sites[:, WEIGHT]
+    centred = u - u.mean(axis=0)
+    axes = np.linalg.eigh(centred.T @ centred)[1]
+    turned = axes.T @ u.T
+    low, high = turned.min(axis=1), turned.max(axis=1)
+    middles, halves = (high + low) / 2, (high - low) / 2
+    counts = [_nodes_needed(half, degree) for half in halves.tolist()]
+    if (size := math.prod(counts)) > min(len(x) / 2, _MOST_PROXIES):
+        return None
+    t = (turned - middles[:, None]) / np.where(halves, halves, 1)[:, None]
+    weights, sums = np.array([w, w * (sites[:, LEVEL] - sites[0, LEVEL])]), np.zeros((2, size))
+    for span in spans(len(x), _BLOCK * counts[-1] // size):
+        *firsts, last = (
+            chebyshev.chebvander(own[span], count - 1) @ _to_lagrange(count)
+            for own, count in zip(t, counts, strict=True)
+        )
+        products = weights[:, span]
+        for factor in firsts:
+            products = (products[:, None] * factor.T).reshape(-1, len(last))
+        sums += (products @ last).reshape(2, -1)
+    nodes = np.stack(np.meshgrid(*map(chebyshev.chebpts1, counts), indexing="ij"), -1)
+    places = (middles + halves * nodes.reshape(size, -1)) @ axes.T * h
+    shares = np.where(sums[0], sums[0], 1e-30 * w.sum())
+    return np.column_stack([places, sums[1] / shares, shares])
+
+
+def build_proxies(tree: Tree, h: Floats, degree: int) -> Proxies:
+    """They serve any bandwidths from h up."""
+    with np.errstate(over="ignore"):
+        sides = (tree.boxes[:, len(h) :] - tree.boxes[:, : len(h)]) / h
+        halves = np.sqrt((sides * sides).sum(axis=1)) / 2
+    counts = tree.nodes[:, STOP] - tree.nodes[:, START]
+    places, sizes = np.zeros((len(counts), 2), np.int64), np.full(len(counts), math.inf)
+    blocks, ancestors, done = list[OutTable](), list[int](), 0
+    for node in np.flatnonzero((counts >= _FEWEST_SITES) & (halves <= _LARGEST)).tolist():
+        while ancestors and tree.nodes[ancestors[-1], SKIP] <= node:
+            ancestors.pop()
+        above = ancestors[-1] if ancestors else -1
+        if (
+            ancestors
+            and _FEWER * counts[node] > counts[above]
+            and _SMALLER * halves[node] > halves[above]
+        ):
+            continue
+        span = slice(*tree.nodes[node, :SKIP])
+        if (block := _condense(tree.x[span], tree.sites[span], h, degree)) is not None:
+            places[node], sizes[node] = (done, done + len(block)), halves[node]
+            done += len(block)
+            blocks.append(block)
+            ancestors.append(node)
+    if not blocks:
+        return NO_PROXIES
+    return Proxies(places, read_only(sizes), read_only(np.concatenate(blocks)))

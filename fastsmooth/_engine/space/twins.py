@@ -1,0 +1,51 @@
+"""Which rows of a table are equal, by hashing."""
+
+import math
+
+import numpy as np
+
+from fastsmooth._engine.compiled import Bits, Order, OutFloats, Table, compiled, inlined
+from fastsmooth._engine.simd import item, prefetch, put
+from fastsmooth._engine.threads import LONG_ROWS, run
+from fastsmooth._engine.ties import MINUS_ZERO, mixed
+
+_AHEAD = 16  # rows by which a slot is prefetched
+
+
+@inlined
+def _hash(bits: Bits, row: int) -> int:
+    key = 0
+    for at in range(row * bits.shape[1], (row + 1) * bits.shape[1]):
+        key = mixed(key + (0 if item(bits, at) == MINUS_ZERO else item(bits, at)))
+    return key >> 24
+
+
+@compiled
+def _set_twins(x: Table, bits: Bits, slots: Order, twins: OutFloats) -> None:
+    """By linear probing. A slot holds one more than its row's number."""
+    (n, d), mask = x.shape, len(slots) - 1
+    for i in range(n):
+        prefetch(slots, _hash(bits, min(i + _AHEAD, n - 1)) & mask)
+        slot, twin = _hash(bits, i) & mask, i
+        while item(slots, slot):
+            other, alike = item(slots, slot) - 1, True
+            for j in range(d):
+                alike &= (
+                    item(bits, i * d + j) == item(bits, other * d + j) or x[i, j] == x[other, j]
+                )
+            if alike:
+                twin = other
+                break
+            slot = (slot + 1) & mask
+        put(slots, slot, twin + 1)
+        put(twins, i, twin)
+        for j in range(d):
+            if math.isnan(item(x, i * d + j)):
+                put(twins, i, math.nan)
+
+
+def first_twins(x: Table) -> OutFloats:
+    """The number of the first row that equals each row, or NaN for a row with a hole."""
+    twins, slots = np.empty(len(x)), np.zeros(1 << (3 * len(x)).bit_length(), np.uint32)
+    run(lambda x: _set_twins(x, x.view(np.int64), slots, twins), [x], x.size > LONG_ROWS)
+    return twins

@@ -1,0 +1,92 @@
+"""A local polynomial in several columns."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastsmooth._arguments import as_deriv
+from fastsmooth._cloud_model import CloudModel
+from fastsmooth._engine.apart import LeftOut, put_back
+from fastsmooth._engine.compiled import Floats, Indices, OutFloats, OutTable, Table
+from fastsmooth._engine.problem import FIT, LEVERAGE, VARIANCE, Target, part_of, read_only
+from fastsmooth._engine.space.window_fits import RANK
+from fastsmooth._engine.tally import HIGH_LEVERAGE
+from fastsmooth._inputs import Data
+from fastsmooth._smoothers.local_polynomial.estimates import Form
+from fastsmooth._units import rescale
+
+_LEVERAGE_ERROR = 1e-9
+
+
+class ColumnsModel(CloudModel):
+    def __init__(self, data: Data, h: Floats, form: Form) -> None:
+        super().__init__(data, h)
+        self._form, self._window = form, form.window(1.0)
+
+    def _stretches(self, points: Table) -> Floats:
+        """The standard deviation along each column is at least half the k-th distance."""
+        reach = 2 * math.sqrt(self._form.kernel.mu2)
+        return self._cloud.stretches(points, self._h, self._form.neighbors, reach)
+
+    @cached_property
+    def _site_stretches(self) -> Floats:
+        return self._stretches(self._cloud.x)
+
+    def _at_sites(self, target: Target) -> tuple[OutTable, Indices]:
+        target = target._replace(degree=self._form.degree)
+        return self._cloud.fit(self._cloud.x, self._h, self._site_stretches, self._window, target)
+
+    def _at_rows(self, target: Target) -> Callable[[slice], OutFloats]:
+        return self._by_row(self._at_sites(target)[0])
+
+    def _for_scores(self, target: Target) -> Callable[[slice], OutFloats]:
+        values, frail = self._at_sites(target)
+        values[LEVERAGE, frail[self._cloud.counts[frail] == 1]] = math.inf
+        return self._by_row(values)
+
+    def _leave_out(self, chosen: Indices, target: Target) -> LeftOut:
+        cloud, sites = self._cloud, self._sites_of(chosen)
+        points, target = read_only(cloud.x[sites]), target._replace(degree=self._form.degree)
+        problem = points, self._h, part_of(self._site_stretches, sites), self._window, target
+        whole, without = cloud.fit_directly(*problem), cloud.fit_directly(*problem, hollow=True)
+        refits, alone = without[FIT].copy(), without[RANK] == 0
+        refits[alone] = cloud.nearest_others(points[alone], self._h, hollow=True)
+        without[LEVERAGE, without[RANK] < whole[RANK]] = math.inf  # the fit passes through the site
+        left = put_back(
+            self.data.in_order()[0], self._rows.x[chosen], without[:RANK].ravel(), refits
+        )
+
+        # If the two fits drop different directions, only the whole one can give the residual.
+        w = self._weights(chosen)
+        leverage = w * whole[LEVERAGE]
+        own = (leverage < HIGH_LEVERAGE) | (np.abs(1 - leverage - left.spares) > _LEVERAGE_ERROR)
+        np.copyto(left.residuals, self._rows.y[chosen] - whole[FIT], where=own)
+        np.copyto(left.spares, 1 - leverage, where=own)
+        if target.last == VARIANCE:
+            np.copyto(left.variances, whole[VARIANCE] - leverage**2 / w, where=own)
+        return left
+
+    def predict(self, points: Table, deriv: Any) -> OutFloats:
+        degree = self._form.degree
+        why = "the gradient is the most for several columns" if degree else "the degree"
+        target = Target(degree, as_deriv(deriv, min(degree, 1), why))
+
+        def values(points: Table) -> OutTable:
+            stretches = self._site_stretches if points is self._cloud.x else self._stretches(points)
+            out = self._cloud.fit(points, self._h, stretches, self._window, target)[0]
+            exponent = -round(math.log2(self.data.check().y_scale))
+            if not target.deriv:
+                return rescale(out, exponent)
+            fractions, exponents = np.frexp(self._h[:, None] * (stretches if len(stretches) else 1))
+            with np.errstate(over="ignore"):
+                return np.ldexp(out / fractions, exponent - exponents)
+
+        out = self._where_known(points, len(self._h) if target.deriv else 1, values)
+        return out.T.copy() if target.deriv else out[0]
+
+    def _site_matrix(self, points: Table) -> Any:
+        windows = self._cloud.windows(points, self._h, self._stretches(points), self._window)
+        return self._listed(*windows, self._form.degree)[0]

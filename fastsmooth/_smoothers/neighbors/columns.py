@@ -1,0 +1,65 @@
+"""The k nearest rows in several columns, by Euclidean distance."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastsmooth._arguments import as_deriv
+from fastsmooth._cloud_model import CloudModel
+from fastsmooth._engine.apart import LeftOut, put_back
+from fastsmooth._engine.compiled import Indices, OutFloats, Table
+from fastsmooth._engine.problem import FIT, LEVERAGE, Target, Window, read_only
+from fastsmooth._engine.space.nearest import DISTANCE
+from fastsmooth._engine.spacing import TINY
+from fastsmooth._inputs import Data
+from fastsmooth._matrices import refuse_large
+from fastsmooth._units import in_units, refuse_extreme_x, rescale
+
+_WITH_EDGE, _WITHOUT_EDGE = Window(1.0, 1.0, False, 2, 0), Window(1.0, 1.0, False, 2, 1)
+
+
+class NearestInColumns(CloudModel):
+    """A row that is left out leaves its place empty."""
+
+    def __init__(self, data: Data, k: int) -> None:
+        super().__init__(data, read_only(np.ones(data.columns)))
+        self.k = k
+        refuse_extreme_x(self._cloud.bounds.min(), self._cloud.bounds.max())
+
+    def _at_rows(self, target: Target) -> Callable[[slice], OutFloats]:
+        return self._by_row(self._cloud.nearest(self._cloud.x, self._h, self.k)[: target.outputs])
+
+    def _leave_out(self, chosen: Indices, target: Target) -> LeftOut:
+        cloud, sites = self._cloud, self._sites_of(chosen)
+        without, places = (
+            np.full((target.outputs, len(sites)), math.inf),
+            self.k - cloud.counts[sites],
+        )
+        without[FIT] = math.nan
+        if (some := places > 0).any():
+            found = cloud.nearest(cloud.x[sites[some]], self._h, places[some], hollow=True)
+            without[:, some] = found[: target.outputs]
+        return put_back(
+            self.data.in_order()[0], self._rows.x[chosen], without.ravel(), without[FIT]
+        )
+
+    def predict(self, points: Table, deriv: Any) -> OutFloats:
+        _, exponent = in_units(self.data, Target(0, as_deriv(deriv, 0, "for a step function")))
+        means = self._where_known(
+            points, 1, lambda x: self._cloud.nearest(x, self._h, self.k)[:LEVERAGE]
+        )
+        return rescale(means[FIT].copy(), exponent)
+
+    def _site_matrix(self, points: Table) -> Any:
+        from scipy.sparse import diags_array
+
+        refuse_large(float(self.k) * len(points))
+        radii = read_only(np.maximum(self._cloud.nearest(points, self._h, self.k)[DISTANCE], TINY))
+        windows, back = self._cloud.windows(points, self._h, radii, _WITH_EDGE)
+        outer, reached = self._listed(windows, back, 0)
+        inner, nearer = self._listed(windows._replace(window=_WITHOUT_EDGE), back, 0)
+        shares = np.where(reached > nearer, (self.k - nearer) / np.maximum(reached - nearer, 1), 1)
+        weights = diags_array(shares) @ outer + diags_array(1 - shares) @ outer.multiply(inner > 0)
+        return (diags_array(1 / weights.sum(axis=1)) @ weights).tocsr()

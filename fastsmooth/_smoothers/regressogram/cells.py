@@ -1,0 +1,92 @@
+"""Bins in several columns. Each cell has a number, and those are binned as one column."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastsmooth._engine.apart import LeftOut
+from fastsmooth._engine.bins import TASK_ROWS, look_up
+from fastsmooth._engine.compiled import Floats, Indices, OutFloats, Table
+from fastsmooth._engine.problem import Target, read_only
+from fastsmooth._engine.survey import survey
+from fastsmooth._engine.threads import run, spans
+from fastsmooth._inputs import Data
+from fastsmooth._smoothers.regressogram.bins import Bins, Breaks, Layout, lay_out
+
+
+class Cells(Bins):
+    """Its `data` has each row's cell as x. Distances are in the mean widths of the bins."""
+
+    def __init__(self, source: Data, bins: list[Breaks]) -> None:
+        usable, n = source.check().usable, len(source.x)
+        columns = np.ascontiguousarray(source.x.T if usable is None else source.x[usable].T)
+        layouts = zip(bins, map(survey, columns), strict=True)
+        self._source, self.layouts = source, [lay_out(own, found, n) for own, found in layouts]
+        super().__init__(source.with_x(self._numbers(source.x)), math.prod(self.shape))
+        self.data.check()
+
+    def _numbers(self, points: Table) -> Floats:
+        """Negative outside the edges, and NaN for a point with a hole."""
+        numbers, cells, tables, stride = np.zeros(len(points)), math.prod(self.shape), [], 1
+        for count in reversed(self.shape):
+            tables.insert(0, np.concatenate([[-cells], stride * np.arange(float(count)), [-cells]]))
+            stride *= count
+
+        def number_span(span: slice) -> None:
+            found = np.empty(span.stop - span.start)
+            for table, layout, column in zip(tables, self.layouts, points[span].T, strict=True):
+                look_up(table, layout.intervals, column.copy(), found)
+                numbers[span] += found
+
+        run(number_span, spans(len(points), TASK_ROWS))
+        numbers[~self._source.known(points)] = math.nan
+        return read_only(numbers)
+
+    @cached_property
+    def layout(self) -> Layout:
+        cells = math.prod(self.shape)
+        return lay_out(cells, survey(np.array([-0.5, cells - 0.5])), len(self.data.x))
+
+    def _tasks(self, points: Floats) -> list[slice]:
+        return spans(len(points), len(points) or 1)  # the cloud shares out its own work
+
+    @cached_property
+    def _inside(self) -> Data:
+        """The source, less the rows outside the edges."""
+        source, outside = self._source, self.data.x < 0
+        if not outside.any():
+            return source
+        _, y, w = source.rows
+        return Data(source.x, np.where(outside, math.nan, y), w if len(w) else None)
+
+    def _nearest(self, points: Table, hollow: bool) -> OutFloats:
+        if not self.n:
+            return np.full(len(points), math.nan)
+        widths = [
+            np.ptp(layout.edges) / count or 1.0
+            for layout, count in zip(self.layouts, self.shape, strict=True)
+        ]
+        means = self._inside.cloud().nearest_others(points, np.array(widths), hollow)
+        return means / self._inside.check().y_scale
+
+    def nearest_means(self, points: Table) -> OutFloats:
+        return self._nearest(points, hollow=False)
+
+    def _leave_out(self, chosen: Indices, target: Target) -> LeftOut:
+        left = super()._leave_out(chosen, target)
+        alone = left.spares == 0
+        rows = self._arranged[1].places(len(self.data.x))[chosen[alone]]
+        means = self._nearest(self._source.x[rows], hollow=True) * self.data.check().y_scale
+        left.errors[alone] = self._rows.y[chosen[alone]] - means
+        return left
+
+    def _as_numbers(self, points: Table) -> Floats:
+        return self.data.x if points is self._source.x else self._numbers(points)
+
+    def predict(self, points: Table, deriv: Any) -> OutFloats:
+        return super().predict(self._as_numbers(points), deriv)
+
+    def matrix(self, points: Table) -> Any:
+        return super().matrix(self._as_numbers(points))
