@@ -47,11 +47,22 @@ class Sample:
 
     def __init__(self, design, n):
         rng = np.random.default_rng(n)
+        self.design, self._tables = design, {}
         self.x = x = DESIGNS[design](rng, n)
         self.range = float(np.ptp(x))
         self.y = np.sin(9 * (x - x.min()) / self.range) + rng.normal(size=n)
         self.h = 0.01 * self.range
         self.grid = np.geomspace(0.001, 0.1, 100) * self.range
+
+    def table(self, columns):
+        """x with more columns from its design, each in its own order; y; and their ranges."""
+        if columns not in self._tables:
+            rng, n = np.random.default_rng(4), len(self.x)
+            more = [rng.permutation(DESIGNS[self.design](rng, n)) for _ in range(1, columns)]
+            y = self.y + np.cos(5 * (more[0] - more[0].min()) / np.ptp(more[0]))
+            x = np.column_stack([self.x, *more])
+            self._tables[columns] = x, y, np.ptp(x, axis=0)
+        return self._tables[columns]
 
     @functools.cached_property
     def weights(self):

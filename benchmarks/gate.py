@@ -54,12 +54,15 @@ class Start(NamedTuple):
 
 
 def all_cases():
-    calls = [
-        Call(name, design, n if design in _FRIENDLY else min(n, _MOST_HARD_ROWS))
+    calls = {
+        Call(
+            name, design, min(n, workload.most_rows, n if design in _FRIENDLY else _MOST_HARD_ROWS)
+        )
         for n in SIZES
         for design in USUAL_DESIGNS
-        for name in WORKLOADS
-    ]
+        for name, workload in WORKLOADS.items()
+    }
+    calls = sorted(calls, key=lambda call: call[::-1])  # so that each sample is made once
     script = FIRST_CALLS["gaussian, n = 1,000"]
     return [*calls, Start("warm start", script), Start("cold start", cold(script))]
 

@@ -5,9 +5,16 @@ import functools
 import re
 
 import fastsmooth as fs
-from benchmarks.designs import MILLION, sample
+from benchmarks.designs import MILLION
 from benchmarks.measure import cold, ignore_grid_warnings, peak_bytes
-from benchmarks.workloads import FIRST_CALLS, NOT_YET_THERE, SIZES, USUAL_DESIGNS, WORKLOADS
+from benchmarks.workloads import (
+    FIRST_CALLS,
+    NOT_YET_THERE,
+    SIZES,
+    USUAL_DESIGNS,
+    WORKLOADS,
+    sample_for,
+)
 
 # asv reads these for every benchmark in the module.
 timeout = 600  # whichever comes first has to compile
@@ -18,7 +25,7 @@ version = "1"  # otherwise any edit to this file would discard the history
 @functools.cache  # asv sets up again before every timed call
 def _ready(name, design, n):
     ignore_grid_warnings()
-    call = functools.partial(WORKLOADS[name].call, fs, sample(design, n))
+    call = functools.partial(WORKLOADS[name].call, fs, sample_for(name, design, n))
     try:
         call()
     except NOT_YET_THERE as error:

@@ -104,16 +104,32 @@ def statsmodels(d):
     return regression(d.y, d.x, "c", reg_type="ll", bw=[d.h], rng=0).fit()[0]
 
 
+def statsmodels_in_five_columns(d):
+    regression, (x, y, ranges) = _library("statsmodels.nonparametric.kernel_regression"), d.table(5)
+    return regression.KernelReg(y, x, "c" * 5, reg_type="ll", bw=ranges / 4, rng=0).fit()[0]
+
+
+def bincount_in_two_columns(d, bins=30):
+    x, y, _ = d.table(2)
+    index = _bin_numbers(x[:, 0], bins) * bins + _bin_numbers(x[:, 1], bins)
+    return (np.bincount(index, y) / np.bincount(index))[index]
+
+
+def _bin_numbers(x, bins):
+    low, high = x.min(), x.max()
+    return np.minimum(((x - low) * (bins / (high - low))).astype(np.intp), bins - 1)
+
+
 def bincount(d, bins=100):
     """By hand, which is ten times as fast as SciPy's `binned_statistic`."""
-    low, high = d.x.min(), d.x.max()
-    index = np.minimum(((d.x - low) * (bins / (high - low))).astype(np.intp), bins - 1)
+    index = _bin_numbers(d.x, bins)
     return (np.bincount(index, d.y, bins) / np.bincount(index, None, bins))[index]
 
 
-def neighbors_regressor(d, k=50):
+def neighbors_regressor(d, k=50, columns=1):
+    x, y = (d.x[:, None], d.y) if columns == 1 else d.table(columns)[:2]
     regressor = _library("sklearn.neighbors").KNeighborsRegressor(min(k, len(d.x)), n_jobs=-1)
-    return regressor.fit(d.x[:, None], d.y).predict(d.x[:, None])
+    return regressor.fit(x, y).predict(x)
 
 
 def fastlowess(d, span=0.05, iterations=0):

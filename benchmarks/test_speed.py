@@ -6,9 +6,8 @@ pytest benchmarks -k "loclin and uniform and small"
 import numpy as np
 
 import fastsmooth as fs
-from benchmarks.designs import sample
 from benchmarks.measure import ignore_grid_warnings
-from benchmarks.workloads import SIZES, USUAL_DESIGNS, WORKLOADS
+from benchmarks.workloads import SIZES, USUAL_DESIGNS, WORKLOADS, sample_for
 
 
 def pytest_generate_tests(metafunc):
@@ -25,9 +24,9 @@ def pytest_generate_tests(metafunc):
 
 def test_speed(benchmark, name, design, n, module):
     ignore_grid_warnings()
-    call, data = WORKLOADS[name].call, sample(design, n)
+    call, data = WORKLOADS[name].call, sample_for(name, design, n)
     expected = call(fs, data)  # which also compiles
-    benchmark.group, benchmark.name = f"{name}; {design}; n = {n:,}", module.__name__
+    benchmark.group, benchmark.name = f"{name}; {design}; n = {len(data.x):,}", module.__name__
     result = benchmark(call, module, data)
     if module is fs.reference:
         np.testing.assert_allclose(result, expected, rtol=1e-6, atol=1e-8)

@@ -5,19 +5,22 @@ and the naive reference too.
 """
 
 import itertools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from benchmarks.designs import MILLION
+from benchmarks.designs import MILLION, sample
 from benchmarks.peers import (
     Binned,
     KernSmooth,
     bincount,
+    bincount_in_two_columns,
     fastlowess,
     lsq_spline,
     neighbors_regressor,
     statsmodels,
+    statsmodels_in_five_columns,
 )
 
 # Every workload is timed at each of these sizes on each of these designs.
@@ -36,6 +39,7 @@ class Workload:
     peer_name: str = "KernSmooth"
     has_reference: bool = False  # `call` also takes fastsmooth.reference as the module
     targets: dict = field(default_factory=dict)  # (design, n): times the peer's speed
+    most_rows: float = math.inf  # for one that would hold up every run at the usual large size
 
 
 def _by_order(sorted_and_shuffled):
@@ -65,6 +69,21 @@ def _every_part(smoother):
         return fit.fitted[0], fit.leverage[0], fit.loo_residuals[0], fit.loocv, fit.sigma2
 
     return Workload(call)
+
+
+def _in_columns(columns, call, most_rows, peer=None, **options):
+    """`call` takes the module, x, y and the columns' ranges."""
+    return Workload(lambda fs, d: call(fs, *d.table(columns)), peer, most_rows=most_rows, **options)
+
+
+def _every_part_in_columns(fs, x, y, ranges):
+    fit = fs.LocalPolynomial(0.1 * ranges).fit(x, y)
+    return fit.leverage[0], fit.loo_residuals[0], fit.loocv, fit.sigma2, *fit.predict(x[0], 1)
+
+
+def _without_bars(fs, d):
+    with fs.progress(False):
+        return fs.loclin(d.x, d.y, d.h)
 
 
 def _on_one_thread(fs, d):
@@ -126,6 +145,42 @@ WORKLOADS = {
         lambda d: Binned(d).scores(d.grid[::11]),
     ),
     "threads, one": Workload(_on_one_thread, KernSmooth.fitted),
+    "progress, off": Workload(_without_bars, KernSmooth.fitted, most_rows=1000),
+    "loclin, 2 columns": _in_columns(
+        2, lambda fs, x, y, ranges: fs.loclin(x, y, 0.03 * ranges), 100_000, has_reference=True
+    ),
+    "loclin, 3 columns": _in_columns(
+        3, lambda fs, x, y, ranges: fs.loclin(x, y, 0.03 * ranges), 20_000
+    ),
+    "loclin, 5 columns": _in_columns(
+        5,
+        lambda fs, x, y, ranges: fs.loclin(x, y, 0.25 * ranges),
+        2000,
+        statsmodels_in_five_columns,
+        peer_name="statsmodels",
+        has_reference=True,
+    ),
+    "loclin, 2 columns, epanechnikov": _in_columns(
+        2, lambda fs, x, y, ranges: fs.loclin(x, y, 0.03 * ranges, kernel="epanechnikov"), 5000
+    ),
+    "loclin, 2 columns, no h": _in_columns(2, lambda fs, x, y, _: fs.loclin(x, y), 500),
+    "LocalPolynomial.fit, 2 columns": _in_columns(2, _every_part_in_columns, 20_000),
+    "knn, 2 columns": _in_columns(
+        2,
+        lambda fs, x, y, _: fs.knn(x, y, 20),
+        100_000,
+        partial(neighbors_regressor, k=20, columns=2),
+        peer_name="scikit-learn",
+        has_reference=True,
+    ),
+    "regressogram, 2 columns": _in_columns(
+        2,
+        lambda fs, x, y, _: fs.regressogram(x, y, 30),
+        MILLION,
+        bincount_in_two_columns,
+        peer_name="np.bincount",
+        has_reference=True,
+    ),
     "LocalPolynomial.fit, min_neighbors": Workload(
         lambda fs, d: fs.LocalPolynomial(d.h, min_neighbors=10).fit(d.x, d.y).fitted,
         KernSmooth.fitted,
@@ -201,6 +256,12 @@ WORKLOADS = {
     ),
     "Fit.matrix, 5 points": _of_fit(lambda fit, d: fit.matrix(d.x[:5]), peer=None),
 }
+
+
+def sample_for(name, design, n):
+    """The data that a workload is timed on when n rows are asked for."""
+    return sample(design, min(n, WORKLOADS[name].most_rows))
+
 
 # Exact methods for the job of "loclin", whose time grows as n².
 EXACT_PEERS = {"statsmodels": statsmodels}

@@ -1,6 +1,6 @@
 """Check the theory of smoothing by simulation, and draw it.
 
-python examples/theory.py FOLDER    prints the rates, and saves four figures there
+python examples/theory.py FOLDER    prints the rates, and saves five figures there
 """
 
 import sys
@@ -92,7 +92,7 @@ def best_at(study, n):
     values = study.candidates(n)
     errors = np.zeros(len(values))
     for _ in range(study.samples):
-        x = rng.random(n)
+        x = rng.random((n, *study.points.shape[1:]))
         fit = study.smoother(values[0]).fit(x, noisy(study.curve, x))
         curves = [fit.refit(study.smoother(value)).predict(study.points) for value in values]
         errors += np.mean((curves - study.curve(study.points)) ** 2, axis=1) / study.samples
@@ -100,6 +100,12 @@ def best_at(study, n):
     parabola = np.polynomial.Polynomial.fit(np.log(values[near]), np.log(errors[near]), 2)
     least = parabola.deriv().roots()[0]
     return np.exp(least), np.exp(parabola(least))
+
+
+def draw_rate(axes, sizes, found, power, label):
+    (dots,) = axes.loglog(sizes, found, "o", label=label)
+    line = sizes**power * np.exp(np.mean(np.log(found / sizes**power)))
+    axes.loglog(sizes, line, color=dots.get_color(), linewidth=1)
 
 
 def rates():
@@ -116,9 +122,7 @@ def rates():
             (left, right), (best / best[0], errors), study.predicted, strict=True
         ):
             label = f"{name}: {study.parameter}" if axes is left else name
-            (dots,) = axes.loglog(sizes, found, "o", label=label)
-            line = sizes**power * np.exp(np.mean(np.log(found / sizes**power)))
-            axes.loglog(sizes, line, color=dots.get_color(), linewidth=1)
+            draw_rate(axes, sizes, found, power, label)
     left.set(xlabel="n", title="Best parameter, relative to n = 1,000")
     right.set(xlabel="n", title="Its mean squared error")
     left.legend(fontsize="small")
@@ -193,8 +197,38 @@ def boundary_bias():
     return figure
 
 
+def bowl(x):
+    """Its bend is shared among the columns, so that one h gives one bias in any dimension."""
+    return 40 * np.mean((x - 0.5) ** 2, axis=1)
+
+
+def dimensions():
+    """The curse of dimensionality, for local linear fits near the middle of a unit cube."""
+    figure, (left, right) = panels(2)
+    sizes, columns = np.geomspace(1000, 30_000, 4).astype(int), np.arange(1, 21)
+    print(f"\n{'power of n':<18}{'error':>18}{'predicted':>11}")
+    for d in 1, 2, 3, 4:
+        middle, predicted = rng.uniform(0.25, 0.75, (64, d)), -4 / (4 + d)
+        bandwidths = np.geomspace(0.008, 0.05, 7) * d**0.7
+        study = Study(fs.LocalPolynomial, "h", lambda n, h=bandwidths: h, bowl, middle, 12, ())
+        errors = np.array([best_at(study, n)[1] for n in sizes])
+        print(f"{f'd = {d}':<18}{slope(sizes, errors):>18.2f}{predicted:>11.2f}")
+        draw_rate(left, sizes, errors, predicted, f"d = {d}")
+    left.set(xlabel="n", title="Mean squared error at the best h")
+    left.legend()
+    distances = []
+    for d in columns:  # the mean of the distances to the nearest rows is itself a k-NN fit
+        x, point = rng.random((10_000, d)), np.full(d, 0.5)
+        distances.append(fs.knn(x, np.linalg.norm(x - point, axis=1), 100, at=[point]))
+    right.plot(columns, distances, "o")
+    right.axhline(0.5, color="k", linestyle="--", linewidth=1, label="to a face of the cube")
+    right.set(xlabel="d", xticks=[1, 5, 10, 15, 20], title="From the middle to the nearest 1%")
+    right.legend()
+    return figure
+
+
 if __name__ == "__main__":
     folder = Path(sys.argv[1] if len(sys.argv) > 1 else ".")
     folder.mkdir(parents=True, exist_ok=True)
-    for draw in rates, bias_and_variance, neighbors_and_kernel, boundary_bias:
+    for draw in rates, bias_and_variance, neighbors_and_kernel, boundary_bias, dimensions:
         draw().savefig(folder / f"{draw.__name__}.png")

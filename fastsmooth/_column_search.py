@@ -96,7 +96,7 @@ class _Search:
         directions, steps = np.eye(len(self._best))[varied], np.full(len(varied), _FIRST_STEP)
         for attempt in range(_MOST_ROUNDS):
             before = trials.risk(trials.best())
-            for column in varied if attempt < jumping_rounds else ():
+            for column in varied.tolist() if attempt < jumping_rounds else ():
                 self._jump(column)
             for k, direction in enumerate(directions):
                 moved = self._along(direction, steps[k])

@@ -93,6 +93,10 @@ class RowModel(Model):
         """As `_at_rows`, with an infinite leverage for any other row that needs a real refit."""
         return self._at_rows(target)
 
+    def _for_leverage(self) -> Callable[[slice], OutFloats]:
+        """As `_at_rows`, for outputs that end with the leverage."""
+        return self._at_rows(scoring_target())
+
     def _weights(self, which: slice | Indices) -> Floats | float:
         return self._rows.w[which] if len(self._rows.w) else 1.0
 
@@ -117,10 +121,10 @@ class RowModel(Model):
         return out
 
     def leverage(self) -> OutFloats:
-        at_rows, x = self._at_rows(scoring_target()), self.data.rows.x
+        at_rows, x = self._for_leverage(), self.data.rows.x
 
         def leverages(span: slice) -> Floats:
-            return at_rows(span)[span.stop - span.start :] * self._weights(span)
+            return at_rows(span)[span.start - span.stop :] * self._weights(span)
 
         out = np.empty(len(x)) if self.n == len(x) else np.where(x == x, 0.0, math.nan)
         self._arranged[1].restore(leverages, self._tasks(self._rows.x), out)

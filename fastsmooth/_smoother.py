@@ -107,8 +107,10 @@ class Smoother(ABC):
         """Totals for many values from `roughest` on. PRESS may be NaN unless asked for."""
 
         def score(values: Sequence[Any], meter: Meter, residual_df: bool = False) -> list[Totals]:
-            models = (self._with(value)._apply(data) for value in values)
-            return [*map(meter.counting(lambda model: model.totals(residual_df, press)), models)]
+            def totals(value: Any) -> Totals:
+                return self._with(value)._apply(data).totals(residual_df, press)
+
+            return [*map(meter.counting(totals), values)]
 
         return score
 

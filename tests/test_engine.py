@@ -6,12 +6,14 @@ import threading
 
 import numpy as np
 import pytest
+from numpy.polynomial.chebyshev import chebvander
 
 from fastsmooth import _engine
 from fastsmooth._engine import gauss_tables as tables
 from fastsmooth._engine.compiled import _Lazy
 from fastsmooth._engine.problem import ABSENT, Rows, read_only
 from fastsmooth._engine.sort import sort_rows, undeal
+from fastsmooth._engine.space import grid_tables
 from fastsmooth._engine.survey import survey
 from fastsmooth._engine.threads import STREAM_ROWS, run
 from fastsmooth._engine.ties import may_have_ties
@@ -99,10 +101,37 @@ def test_one_tie_is_found_among_many_rows(pair):
     assert not may_have_ties(read_only(x), np.arange(len(x)) != 7)
 
 
+def _series(taps, which, t):
+    terms = taps.lists.reshape(grid_tables.LISTS, grid_tables.TAPS, -1)[which]
+    return chebvander(t, len(terms) - 1) @ terms
+
+
+@pytest.mark.parametrize("degree", range(3))
+def test_a_long_axis_of_the_grid_keeps_its_stated_error(degree):
+    split, t, k = grid_tables.SPLITS[degree], np.linspace(-1, 1, 9, dtype=np.longdouble), np.r_[:16]
+    taps = grid_tables.long_taps(split, 1.0)
+    between = np.pad(taps.between_nodes, 100)
+    for cells in range(-70, 71):
+        u = (cells + (t[:, None] - t) / 2) * split.spacing
+        field = _series(taps, 0, t) @ between[len(between) // 2 + cells + k[:, None] - k]
+        near = np.abs(u) < grid_tables.ERROR_REACH
+        for j in range(2 * degree + 1):
+            error = np.abs(field @ _series(taps, 1 + j, t).T - u**j * np.exp(-(u**2) / 2)) / 8**j
+            assert np.all(error <= np.where(near, taps.error, grid_tables.FAR_ERROR))
+
+
+@pytest.mark.parametrize("half", [1e-6, 0.3, 0.5, 0.6, grid_tables.SHORT])
+def test_a_short_axis_of_the_grid_keeps_its_stated_error(half):
+    taps, t = grid_tables.short_taps(half, 1.0), np.linspace(-1, 1, 33, dtype=np.longdouble)
+    kernel = np.exp(-((half * t - grid_tables.short_reach(half) * t[:, None]) ** 2) / 2)
+    for j in range(5):
+        moments = _series(taps, 1 + j, t) @ _series(taps, 0, t).T
+        error = moments - kernel * (grid_tables.SHORT_BASIS * t) ** j
+        assert np.abs(error).max() <= taps.error * 8**j
+
+
 def test_each_compiled_function_has_one_signature():
-    names = [
-        module.name for module in pkgutil.iter_modules(_engine.__path__, _engine.__name__ + ".")
-    ]
+    names = [own.name for own in pkgutil.walk_packages(_engine.__path__, _engine.__name__ + ".")]
     members = [member for name in names for member in vars(importlib.import_module(name)).values()]
     entries = {member for member in members if isinstance(member, _Lazy) and member._cache}
     assert len(entries) > 10

@@ -166,9 +166,9 @@ MISTAKES = [
     ({"x": [10**400] * 100}, ValueError, "x must fit in float64"),
     ({"x": [[1, 2], [3]]}, ValueError, "x must be an array of numbers"),
     (
-        {"x": np.ones((100, 2))},
+        {"x": np.ones((100, 2, 1))},
         ValueError,
-        r"x must have shape \(n,\) or \(n, 1\), got shape \(100, 2\)",
+        r"x must have shape \(n,\) or \(n, d\), got shape \(100, 2, 1\)",
     ),
     ({"x": 3.0}, ValueError, "x must have shape"),
     ({"x": np.broadcast_to(1.0, 2**33)}, ValueError, "x may hold at most 4,294,967,295 values"),

@@ -244,7 +244,7 @@ def test_only_an_end_of_the_grid_that_can_be_extended_warns():
         (lambda: fs.knn(X, Y, True), TypeError, "k must be a whole number"),
         (lambda: fs.knn(X * 1e305, Y, 3), ValueError, "rescale x"),
         (lambda: fs.regressogram(X, Y, 1e12), ValueError, "bins .* would take 64,000.0 GB"),
-        (lambda: fs.regressogram(X, Y, "auto"), TypeError, "bins must hold real numbers"),
+        (lambda: fs.regressogram(X, Y, "auto"), TypeError, "bins must be a whole number"),
         (lambda: fs.regressogram(X, Y, [0]), ValueError, "bins must list from 2"),
         (lambda: fs.regressogram(X, Y, [0, 2, 1]), ValueError, "bins .* strictly increasing"),
         (lambda: fs.regressogram(X, Y, [0, np.inf]), ValueError, "bins must be finite"),

@@ -139,6 +139,28 @@ def test_ctrl_c_stops_a_call_and_the_next_one_works():
     assert output(start(script, NUMBA_NUM_THREADS=2)) == "True True"
 
 
+@posix_only
+def test_ctrl_c_stops_minutes_of_work_in_several_columns():
+    script = """
+        import os, signal
+        from fastsmooth._engine.space import direct
+        table, fit_windows, points = x.reshape(-1, 4), direct.fit_windows, []
+        def interrupting(*args):
+            points.append(len(args[2]))
+            if len(points) == 3:
+                os.kill(os.getpid(), signal.SIGINT)
+            return fit_windows(*args)
+        direct.fit_windows = interrupting
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            fs.loclin(table, table[:, 0], 0.5)
+        except KeyboardInterrupt:
+            direct.fit_windows = fit_windows
+            print(round(fs.loclin(table, table[:, 0], 0.5, at=[0.25] * 4), 9), sum(points) < 1000)
+    """
+    assert output(start(script, NUMBA_NUM_THREADS=2)) == "0.25 True"
+
+
 def test_several_processes_compile_at_once(tmp_path):
     processes = [start("print(line_is_kept())", NUMBA_CACHE_DIR=tmp_path) for _ in range(3)]
     assert [output(process) for process in processes] == ["True"] * 3
@@ -194,3 +216,24 @@ def test_no_access_is_out_of_bounds(tmp_path):
     """
     root = Path(__file__).parents[1]
     assert output(start(script, root, NUMBA_BOUNDSCHECK=1, NUMBA_CACHE_DIR=tmp_path)) == "True True"
+
+
+def test_no_access_is_out_of_bounds_in_several_columns(tmp_path):
+    script = """
+        from fastsmooth._engine.space import direct, patches
+        from tests.column_designs import DESIGNS
+        direct._PROXY_PAIRS, patches._PATCH_PAIRS, patches._ROW_PAIRS = -np.inf, 1e5, [0] * 4
+        rng, fits = np.random.default_rng(0), 0
+        for design in DESIGNS.values():
+            for n in 1, 9, 1501:
+                table, h = design(rng, n, rng.integers(2, 4)), 10 ** rng.uniform(-1.3, 0.5)
+                kernel = "gaussian" if fits % 4 else "tricube"
+                local = fs.LocalPolynomial(h, rng.integers(3), kernel, rng.integers(2) * 3)
+                for smoother in local, fs.NearestNeighbors(rng.integers(n) + 1):
+                    fit = smoother.fit(table, x[:n])
+                    fit.sigma2, fit.predict(1.1 * table), fit.matrix(table[:9])
+                fits += 1
+        print(fits == 3 * len(DESIGNS))
+    """
+    root = Path(__file__).parents[1]
+    assert output(start(script, root, NUMBA_BOUNDSCHECK=1, NUMBA_CACHE_DIR=tmp_path)) == "True"

@@ -41,7 +41,8 @@ def by_engine(kind, x, y, get, options, at, weights):
 
 def by_reference(kind, x, y, get, options, at, weights):
     if kind != "LocalPolynomial":
-        return getattr(fs.reference, kind.lower())(x, y, at=at, weights=weights, **options)
+        name = "knn" if kind == "NearestNeighbors" else kind.lower()
+        return getattr(fs.reference, name)(x, y, at=at, weights=weights, **options)
     if get == "leverage":
         return fs.reference.leverage(x, weights=weights, **options)
     if get == "loocv":

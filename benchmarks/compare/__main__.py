@@ -5,7 +5,7 @@ With no section named, this runs them all, which takes about forty minutes.
 
 import argparse
 
-from benchmarks.compare import beside_peers, pages, scaling, studies
+from benchmarks.compare import beside_peers, columns, pages, scaling, studies
 from benchmarks.designs import DESIGNS
 from benchmarks.measure import ignore_grid_warnings
 from benchmarks.workloads import SIZES, USUAL_DESIGNS, WORKLOADS
@@ -17,6 +17,7 @@ SECTIONS = {
     "scaling": [scaling.exact_methods, scaling.time_against_n],
     "worst": [studies.worst_cases],
     "others": [studies.worst_of_others],
+    "columns": [columns.column_targets, columns.column_designs],
     "grid": [studies.grids],
     "automatic": [studies.automatic],
     "loop": [studies.loops],

@@ -12,7 +12,7 @@ import fastsmooth as fs
 from benchmarks.compare.pages import duration, number, table
 from benchmarks.designs import MILLION, sample
 from benchmarks.measure import interleaved
-from benchmarks.workloads import SIZES, USUAL_DESIGNS, WORKLOADS
+from benchmarks.workloads import SIZES, USUAL_DESIGNS, WORKLOADS, sample_for
 
 _PASSES = 5  # over the targets, so that no one busy spell decides a row
 _HEADLINES = {"loclin": "Gaussian", "loclin, epanechnikov": "Epanechnikov"}
@@ -29,7 +29,7 @@ class Timing(NamedTuple):
 
 
 def _beside_peer(name, design, n):
-    workload, data = WORKLOADS[name], sample(design, n)
+    workload, data = WORKLOADS[name], sample_for(name, design, n)
     ours = partial(workload.call, fs, data)
     if workload.peer is None:
         return Timing(*interleaved(ours))
@@ -59,9 +59,17 @@ def wide(names=WORKLOADS, sizes=SIZES, designs=USUAL_DESIGNS):
 
     rows = (
         (
-            name,
+            name
+            + (
+                f" (up to {most:,} rows)"
+                if (most := WORKLOADS[name].most_rows) < max(sizes)
+                else ""
+            ),
             WORKLOADS[name].peer_name if WORKLOADS[name].peer else "none",
-            *(_cell(timings[name, design, n], n) for design, n in columns),
+            *(
+                _cell(timings[name, design, n], min(n, WORKLOADS[name].most_rows))
+                for design, n in columns
+            ),
         )
         for name in sorted(names, key=least_speed)
     )

@@ -22,7 +22,7 @@ def _workload(name, data):
     return partial(WORKLOADS[name].call, fs, data)
 
 
-def _p():
+def unit_call():
     """The call whose time is the unit P."""
     return partial(WORKLOADS["loclin"].peer, Sample("uniform", MILLION))
 
@@ -47,7 +47,7 @@ def _slowest(cases, peer, again):
 
 
 def worst_cases():
-    peer = _p()
+    peer = unit_call()
 
     def worst(data, degree):
         return _slowest(
@@ -83,7 +83,7 @@ def _other_smoothers(data):
 
 
 def worst_of_others():
-    peer, names, rows = _p(), [], []
+    peer, names, rows = unit_call(), [], []
     for design in DESIGNS:
         names, cases = zip(*_other_smoothers(Sample(design, MILLION)), strict=True)
         rows.append((design, *("{} ({})".format(*_slowest(some, peer, 1)) for some in cases)))
@@ -99,15 +99,15 @@ def grids():
 
     million, ten_million = Sample("uniform", MILLION), Sample("uniform", 10 * MILLION)
     rows = [
-        row("gaussian", million, _p(), "P", 1),
+        row("gaussian", million, unit_call(), "P", 1),
         row("gaussian", ten_million, _workload("loclin", ten_million), "fits", 4),
-        row("epanechnikov", million, _p(), "P", 15),
+        row("epanechnikov", million, unit_call(), "P", 15),
     ]
     return table(["kernel", "n", *_CRITERIA, "target"], rows)
 
 
 def automatic():
-    peer = _p()
+    peer = unit_call()
 
     def row(design):
         p, ours = interleaved(peer, _workload("loclin, no h", Sample(design, MILLION)))

@@ -61,17 +61,16 @@ class Cloud:
         return last[1:]
 
     def locate(self, points: Table, h: Floats) -> Located:
+        back = np.empty(len(points), np.intp)
         if points is self.x:
             tree, firsts = self.tree(h)
-            ordered, twins = tree.x, slice(None)
-        else:
-            twins = first_twins(points).astype(np.intp)
-            firsts = np.flatnonzero(twins == np.arange(len(points)))
-            ordered, order, _, _ = arrange(points.take(firsts, axis=0), h)
-            firsts = firsts[order]
-        back = np.empty(len(points), np.intp)
-        back[firsts] = np.arange(len(firsts))
-        return Located(read_only(ordered), firsts, back[twins])
+            back[firsts] = np.arange(len(firsts))
+            return Located(tree.x, firsts, back)
+        twins = first_twins(points).astype(np.intp)
+        firsts = np.flatnonzero(twins == np.arange(len(points)))
+        ordered, order, _, _ = arrange(points.take(firsts, axis=0), h)
+        back[firsts[order]] = np.arange(len(firsts))
+        return Located(read_only(ordered), firsts[order], back[twins])
 
     def nearest(
         self, points: Table, h: Floats, k: int | Floats, hollow: bool = False, rows: bool = True
@@ -149,7 +148,7 @@ class Cloud:
         else:
             out = np.full((result_rows(target, len(h)) + RANK, len(points)), math.nan)
         waiting = np.isnan(out).any(axis=0) | (stretches > 1 if len(stretches) else False)
-        if not len(which := waiting.nonzero()[0]):
+        if not len(which := np.flatnonzero(waiting)):
             return out, which
         found = self.fit_directly(
             _some(points, which), h, part_of(stretches, which), window, target

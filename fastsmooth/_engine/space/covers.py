@@ -60,8 +60,8 @@ class Cover(NamedTuple):
 
 def new_cover(tree: Tree) -> Cover:
     values, excesses = np.zeros((2, (tree.x.shape[1] + 2) * CHUNK))
-    indices = (np.empty(size, np.int64) for size in (len(tree.nodes), 3, CHUNK))
-    return Cover(*indices, values, excesses)
+    nodes, cursor, sites = (np.empty(size, np.int64) for size in (len(tree.nodes), 3, CHUNK))
+    return Cover(nodes, cursor, sites, values, excesses)
 
 
 @inlined

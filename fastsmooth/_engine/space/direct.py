@@ -77,9 +77,16 @@ def _fit(
 
     def fit_span(span: slice) -> None:
         (_, points, h, stretches, window), own = windows.part(span), np.empty_like(out[:, span])
-        buffers = new_batch(d), new_cover(tree), *new_buffers(d, target.degree)
         work, equations = (
-            Work(tree, proxies, window, hollow, *buffers),
+            Work(
+                tree,
+                proxies,
+                window,
+                hollow,
+                new_batch(d),
+                new_cover(tree),
+                *new_buffers(d, target.degree),
+            ),
             new_equations(d, target.degree),
         )
         fit_windows(work, equations, points, h, stretches, target, own, lists[0][span], *lists[1:])
@@ -113,8 +120,9 @@ def list_weights(
     windows: Windows, degree: int, sites: Floats
 ) -> tuple[OutFloats, IndexTable, Indices, Indices]:
     """ℓ for the sites of each window, as compressed sparse rows. `sites` are their `counts`."""
-    starts = np.append(0, sites.astype(np.int64).cumsum())
-    columns, entries = np.zeros(starts[-1], np.int64), np.zeros(starts[-1])
+    starts: Indices = np.append(0, sites.astype(np.int64).cumsum())
+    size = int(starts[-1])
+    columns, entries = np.zeros(size, np.int64), np.zeros(size)
     _fit(
         windows,
         Target(degree),

@@ -49,7 +49,7 @@ def nodes_for(cells: list[int], counts: list[int]) -> list[int]:
 
 def new_grid(cells: list[int], lows: Floats, per_u: Floats, taps: list[Taps]) -> Grid:
     """With no fields yet."""
-    lists, terms, counts = zip(*taps, strict=True)
+    lists, terms, counts, _, _ = zip(*taps, strict=True)
     shape = np.array([cells, nodes_for(cells, [*counts]), counts, terms])
     tables = np.concatenate(lists, out=aligned_zeros(AXES * LISTS, TAPS * TAPS))
     return Grid(shape, *map(read_only, (lows, per_u, tables, np.empty((0, 0)))))

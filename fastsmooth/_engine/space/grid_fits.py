@@ -56,7 +56,6 @@ _FIRST_ORDER = 0.01  # the doubt up to which the bounds hold
 _CLEARANCE = 30  # of a squared spread, above the limit at which its direction is dropped
 _ROUNDING = 0.03  # the share of the noise that is rounding, which even a constant y suffers
 _OF_SIZE = 1e-4  # the error allowed for the size of y, over that for its range
-_VARIANCE_LENIENCE = 10
 
 _ALL_MOMENTS, _Z_SIZE, _NOTES_SIZE = 3 * MOMENTS_SIZE, (AXES + 1) * LANES, NOTES * LANES
 
@@ -65,6 +64,7 @@ class Setting(NamedTuple):
     """What is the same for all points. Each z is along one of the grid's axes."""
 
     target: Target
+    lenience: float  # how many times the promised error the leverage and variance may have
     moments: Indices  # where the moment of each function lies
     slopes: Table  # of z_0, z_1, … along each column of u, or one row of none for the fit
     axes: Indices  # of z_1, z_2, …
@@ -107,13 +107,8 @@ def _set_equations(setting: Setting, moments: Floats, noise: Vector, equations: 
             widest += load(moments, 2 * own) / setting.scales[a] ** 2
     least = _FIRST_ORDER * _CLEARANCE * larger(THIN * THIN * widest, setting.slack**2 * weight)
     for a in range(size):
-        own = (
-            noise
-            if not a
-            else 64 * noise + least * setting.scales[a] ** 2
-            if a < linear
-            else 64**2 * noise
-        )
+        own = noise * 64 ** ((a > 0) + (a >= linear))
+        own = own + least * setting.scales[a] ** 2 if 0 < a < linear else own
         store(equations.noise, a * LANES, root(own))
 
 
@@ -124,14 +119,14 @@ def _error(setting: Setting, equations: Equations, noise: Vector, y_range: Vecto
     reach = magnitude(load(equations.c, 0)) + _reach(equations.pairs, equations.c)
     norm, unevenness, error = output_of(equations, LEVERAGE), splat(0.0), splat(0.0)
     if target.last >= LEVERAGE:
-        error = reach * reach / norm
+        error = reach * reach / (norm * setting.lenience)
     if target.last == VARIANCE:
         variance = larger(output_of(equations, VARIANCE), 0.0)
-        error = larger(error, reach * reach / (_VARIANCE_LENIENCE * variance))
+        error = larger(error, reach * reach / (setting.lenience * variance))
     if target.first == FIT:
         for a in range(size):
             unevenness += load(system, compiled_parts_for(size).inverse + a * LANES)
-        least_norm = larger(0.25 * root(norm / unevenness), 1 / (1 + 7 * target.deriv))  # of Σ|ℓ|
+        least_norm = larger(0.5 * root(norm / unevenness), 1 / (1 + 7 * target.deriv))  # of Σ|ℓ|
         substitute(system, RESPONSE, size, size, equations.c)
         y = load(equations.c, 0)
         residual = y_range + _reach(equations.pairs, equations.c) + _ROUNDING * magnitude(y)

@@ -10,13 +10,13 @@ from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.simd import item
 from fastsmooth._engine.space.grid import AXES
 from fastsmooth._engine.space.grid_spread import W, Y
-from fastsmooth._engine.space.grid_tables import ERROR_REACH, FAR_ERROR, error_bound
+from fastsmooth._engine.space.grid_tables import ERROR_REACH, FAR_ERROR
 from fastsmooth._engine.threads import run
 
 _RADIUS = 8.0
 # A cell's side. Small ones bound the weight just past the radius more sharply. With the largest, a
 # block of cells that holds a window still lies within two radii.
-_SMALLEST, _LARGEST = 0.125, 0.6
+_SMALLEST, _LARGEST = (1 / 4, 1 / 8, 1 / 32), 0.6  # the first by degree
 
 # What is noted for the points in a cell: their noise, and the range of y over a block about it.
 NOISE, MINUS_LOW, HIGH, NOTES = range(4)
@@ -29,15 +29,15 @@ class Cells(NamedTuple):
     notes: OutTable
 
 
-def _noise_kernel(side: float, reaches: Indices, degree: int) -> Table:
+def _noise_kernel(side: float, reaches: Indices, errors: list[float]) -> Table:
     """The most that a unit weight adds to a point's noise, by the offset between their cells."""
     offsets = np.ix_(*(np.abs(np.arange(-reach, reach + 1)) for reach in reaches))
     nears = [side * np.maximum(own - 1, 0) for own in offsets]
     near, far = sum(own**2 for own in nears), sum((side * (own + 1)) ** 2 for own in offsets)
     uncut = np.exp(-np.maximum(near, _RADIUS**2) / 2) * (far > _RADIUS**2)
     # An axis's error is multiplied by the others' moments, which are at most this over 8^j.
-    errors = (error_bound(own, degree) * np.exp((own**2 - near) / 2) for own in nears)
-    return np.asarray(uncut + sum(errors))
+    others = (np.exp((own**2 - near) / 2) for own in nears)
+    return np.asarray(uncut + sum(map(np.multiply, errors, others)))
 
 
 @inlined
@@ -58,14 +58,16 @@ def _note_sites(cells: Cells, sites: Table) -> None:
         cells.notes[HIGH, cell] = max(cells.notes[HIGH, cell], y)
 
 
-def survey_cells(sites: Table, lows: Floats, highs: Floats, degree: int, slack: float) -> Cells:
-    """Over that box, for sites from `deal`."""
+def survey_cells(
+    sites: Table, lows: Floats, highs: Floats, errors: list[float], degree: int, slack: float
+) -> Cells:
+    """Over that box, for sites from `deal`, given the error of each axis that has a length."""
     from scipy.fft import irfftn, next_fast_len, rfftn
     from scipy.ndimage import maximum_filter
 
     lengths = (highs - lows)[highs > lows]
-    volume = np.prod(lengths + np.minimum(lengths, ERROR_REACH) + _SMALLEST)
-    side = min(max((volume / len(sites)) ** (1 / len(lengths)), _SMALLEST), _LARGEST)
+    volume = np.prod(lengths + np.minimum(lengths, ERROR_REACH) + _SMALLEST[degree])
+    side = min(max((volume / len(sites)) ** (1 / len(lengths)), _SMALLEST[degree]), _LARGEST)
     shape = (lengths / side).astype(int) + 1
     cells = Cells(
         read_only(lows),
@@ -84,7 +86,7 @@ def survey_cells(sites: Table, lows: Floats, highs: Floats, degree: int, slack: 
             return
         reaches = np.minimum(math.ceil(ERROR_REACH / side), shape - 1)
         padded = [next_fast_len(length, real=True) for length in (shape + 2 * reaches).tolist()]
-        shares, kernel = notes[NOISE] / total, _noise_kernel(side, reaches, degree)
+        shares, kernel = notes[NOISE] / total, _noise_kernel(side, reaches, errors)
         product = math.prod(rfftn(own.astype(np.float32), padded) for own in (shares, kernel))
         noise = irfftn(product, padded)[*map(slice, reaches, reaches + shape)]
         notes[NOISE] = total * (np.maximum(noise, 0, dtype=float) + FAR_ERROR)

@@ -30,7 +30,7 @@ from fastsmooth._engine.space.grid import (
     locate_batch,
     nodes_for,
 )
-from fastsmooth._engine.space.grid_tables import BETWEEN_NODES, LISTS, TAPS
+from fastsmooth._engine.space.grid_tables import LISTS, TAPS, Taps
 from fastsmooth._engine.threads import LONG_ROWS, STREAM_ROWS, run, spans
 from fastsmooth._engine.vector_type import LANES
 
@@ -205,25 +205,25 @@ def _convolve(given: Table, start: int, stop: int, kernel: Floats, out: OutTable
                 put(out, k * length + i, item(strip, k - left))
 
 
-def _pass(given: Table, is_long: bool, out: OutTable) -> None:
-    """Convolve along the first axis if it is long, and make it the last."""
-    if not is_long:
+def _pass(given: Table, kernel: Floats, out: OutTable) -> None:
+    """Convolve along the first axis, if it has a kernel, and make it the last."""
+    if not len(kernel):
         out[:] = given.T
     elif len(out) == 1:
-        out[0] = np.convolve(given[:, 0], BETWEEN_NODES)[len(BETWEEN_NODES) // 2 :][: len(given)]
+        out[0] = np.convolve(given[:, 0], kernel)[len(kernel) // 2 :][: len(given)]
     else:
         tasks = spans(len(out), max(_TASK_NODES // len(given), 4 * TAPS))
-        run(lambda span: _convolve(given, span.start, span.stop, BETWEEN_NODES, out), tasks)
+        run(lambda span: _convolve(given, span.start, span.stop, kernel, out), tasks)
 
 
-def fill_grid(grid: Grid, long: list[bool], sites: Table, level: float, meter: Meter) -> Table:
+def fill_grid(grid: Grid, taps: list[Taps], sites: Table, level: float, meter: Meter) -> Table:
     """The field of w and, unless the level is NaN, that of w·(y − level)."""
     fields = _spread_all(grid, sites, level, meter)
     spare = aligned_zeros(fields.shape[1])
     for field in fields:
         given, out = field, spare
-        for length, is_long in zip(grid.shape[NODES].tolist(), long, strict=True):
-            _pass(given.reshape(length, -1), is_long, out.reshape(-1, length))
+        for length, own in zip(grid.shape[NODES].tolist(), taps, strict=True):
+            _pass(given.reshape(length, -1), own.between_nodes, out.reshape(-1, length))
             given, out = out, given
         field[:] = given
     return read_only(fields)

@@ -15,72 +15,85 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from fastsmooth._engine.compiled import Floats, Table
+from fastsmooth._engine.problem import ABSENT
 
 TAPS = 16
 LISTS = 7  # one to spread, and one to read each moment up to the fourth, padded to pairs
-SPACING = 0.23  # of the nodes, in units of h: the most that leaves errors near rounding
-SHORT = 0.5  # half the length of the longest short axis, and how far from its middle it is read
-SHORT_BASIS = 4.0  # the basis along a short axis runs from minus this to this
+SHORT = 0.75  # half the length of the longest short axis
+SHORT_BASIS = 2.5  # the basis along a short axis runs to ± this, which evens its moments' errors
 
-_NARROW = 0.075  # the variance that gives the least error at this spacing
+ERROR_REACH, FAR_ERROR = 9.0, 2e-19  # beyond that distance, an axis's error is at most this
+
 _TERMS = 10
-_REACH = math.floor(8.6 / SPACING)
+_CUT = 8.6  # of the wide Gaussian, which is below 1e-18 there
+
+
+class Split(NamedTuple):
+    spacing: float  # of the nodes, in units of h
+    narrow: float  # the variance that gives the least error at that spacing
+    error: float
+
+
+_COARSE, _FINE = Split(0.23, 0.075, 3e-15), Split(0.19, 0.05, 2e-15)
+SPLITS = _COARSE, _COARSE, _FINE  # by degree, as fourth moments lose more digits
 
 
 class Taps(NamedTuple):
-    lists: Table  # [list, term, tap], flattened to two dimensions
+    lists: Table  # a row for each, with the taps of one term after those of the last
     terms: int
-    count: int
+    length: int  # of a list
+    between_nodes: Floats  # what to convolve with, if anything
+    error: float  # in moment j, over 8^j, from a site of unit weight
 
 
 def _gaussian(u: Floats, variance: float) -> Floats:
     return np.asarray(np.exp(-u * u / (2 * variance)) / math.sqrt(variance))
 
 
-BETWEEN_NODES = _gaussian(SPACING * np.arange(-_REACH, _REACH + 1), 1 - 2 * _NARROW)
-
-
-def _interpolation(terms: int) -> tuple[Floats, Table]:
-    """Places in [−1, 1], and the matrix that takes values there to a Chebyshev series."""
+@functools.cache
+def interpolation(terms: int) -> tuple[Floats, Table]:
+    """Chebyshev's nodes in [−1, 1], and the matrix that takes values there to his series."""
     places = chebyshev.chebpts1(terms)
-    return places, np.linalg.inv(chebyshev.chebvander(places, terms - 1))
+    return places, np.asarray(np.linalg.inv(chebyshev.chebvander(places, terms - 1)), np.float64)
 
 
-def _padded(lists: list[Table], count: int = TAPS) -> Taps:
-    table = np.zeros((LISTS, TAPS, TAPS))
-    for own, given in zip(table, lists, strict=False):
-        own[: len(given), :count] = given
-    return Taps(table.reshape(LISTS, -1), len(lists[0]), count)
+def _taps(lists: list[Table], between_nodes: Floats, error: float) -> Taps:
+    table, (terms, count) = np.zeros((LISTS, TAPS, TAPS)), lists[0].shape
+    table[: len(lists), :terms, :count] = lists
+    return Taps(table.reshape(LISTS, -1), terms, count, between_nodes, error)
 
 
 @functools.cache
-def long_taps(unit: float) -> Taps:
+def long_taps(split: Split, unit: float) -> Taps:
     """For the moments of u, where the kernel is that of unit·u."""
-    places, to_series = _interpolation(_TERMS)
-    sites, nodes = np.linspace(-11, 11, 221)[:, None], (np.arange(TAPS) - (TAPS - 1) / 2) * SPACING
-    u = sites - places * SPACING / 2
+    (spacing, narrow, error), (places, to_series) = split, interpolation(_TERMS)
+    sites, nodes = np.linspace(-11, 11, 221)[:, None], (np.arange(TAPS) - (TAPS - 1) / 2) * spacing
+    u, reach = sites - places * spacing / 2, math.floor(_CUT / spacing)
 
-    def taps(variance: float, wanted: Table) -> Table:
+    def fitted(variance: float, wanted: Table) -> Table:
         """Gaussians at the nodes that add up to what is wanted at every site."""
-        return np.linalg.lstsq(_gaussian(sites - nodes, variance), wanted @ to_series.T, 1e-17)[0].T
+        taps = np.linalg.lstsq(_gaussian(sites - nodes, variance), wanted @ to_series.T, 1e-17)[0]
+        return np.asarray(taps.T, np.float64)
 
-    reading = (taps(1 - _NARROW, u**j * _gaussian(u, 1)) / unit**j for j in range(5))
-    return _padded([taps(1 - 2 * _NARROW, _gaussian(u, 1 - _NARROW)), *reading])
+    reading = (fitted(1 - narrow, u**j * _gaussian(u, 1)) / unit**j for j in range(5))
+    between_nodes = _gaussian(
+        spacing * np.arange(-reach, reach + 1, dtype=np.float64), 1 - 2 * narrow
+    )
+    return _taps([fitted(1 - 2 * narrow, _gaussian(u, 1 - narrow)), *reading], between_nodes, error)
+
+
+def short_reach(half_length: float) -> float:
+    """How far from the middle of a short axis it can be read."""
+    return max(half_length, 0.5)
 
 
 def short_taps(half_length: float, unit: float) -> Taps:
-    places, to_series = _interpolation(TAPS)
-    kernel = _gaussian(unit * (half_length * places - SHORT * places[:, None]), 1)
+    places, to_series = interpolation(TAPS)
+    kernel = _gaussian(
+        unit * (half_length * places - short_reach(half_length) * places[:, None]), 1
+    )
     reading = (to_series @ (kernel * (SHORT_BASIS * places) ** j) @ to_series.T for j in range(5))
-    return _padded([np.eye(TAPS), *reading])
+    return _taps([np.eye(TAPS), *reading], ABSENT, 4e-15 + 4e-13 * (half_length / SHORT) ** 12)
 
 
-NO_AXIS = _padded([np.ones((1, 1))] * 2, 1)
-
-
-def error_bound(distance: Floats, degree: int) -> Floats:
-    """On moment j along one axis, over 8^j, from a unit weight this far away or farther."""
-    return np.asarray((2e-15, 2e-15, 7e-15)[degree] * (1 + 4 * _gaussian(distance, 2)))
-
-
-ERROR_REACH, FAR_ERROR = 9.0, 2e-19  # beyond that distance, the bound is this
+NO_AXIS = _taps([np.ones((1, 1))] * 2, ABSENT, 0.0)

@@ -1,12 +1,12 @@
 """One grid laid over some sites and points, along the axes that their x really has."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Floats, OutTable, Table, compiled
+from fastsmooth._engine.compiled import Floats, Indices, OutTable, Table, compiled
 from fastsmooth._engine.problem import ABSENT, EPS, FIT, VARIANCE, Target, read_only
 from fastsmooth._engine.progress import Meter
 from fastsmooth._engine.space.basis import THIN, new_equations, pairs_for
@@ -23,9 +23,12 @@ from fastsmooth._engine.space.grid_tables import (
     NO_AXIS,
     SHORT,
     SHORT_BASIS,
-    SPACING,
+    SPLITS,
     TAPS,
+    Split,
+    Taps,
     long_taps,
+    short_reach,
     short_taps,
 )
 from fastsmooth._engine.threads import STREAM_ROWS, run, spans
@@ -38,6 +41,7 @@ _FLAT = 3e-7, 1e-10
 _LEAST_SLACK, _MOST_SLACK = 8e-9, 0.01
 _WORTH_TURNING = 8  # times less volume
 _SLOTS = [2], [0, 2], [0, 1, 2]  # the grid's axes that serve one, two and three of the data's
+_FOR_SCORES = 30.0  # leverages that come with the fit serve scores, whose promise is 1e-7
 _FAR_Y = 1e-26  # the most that a site beyond two radii adds to a moment, over the least noise
 
 
@@ -79,6 +83,7 @@ class _Axis(NamedTuple):
     half: float
     low: float
     high: float
+    split: Split
 
     @property
     def is_long(self) -> bool:
@@ -89,11 +94,17 @@ class _Axis(NamedTuple):
         return 1.0 if self.is_long else SHORT_BASIS / self.half
 
     def cells(self, unit: float) -> int:
-        return int((self.high - self.low) * (unit / SPACING)) + 1 if self.is_long else 1
+        return int((self.high - self.low) * (unit / self.split.spacing)) + 1 if self.is_long else 1
 
-    def cover(self, unit: float, half: float) -> tuple[float, float]:
-        """Its low end and its cells per unit. A short axis has one cell, of this half length."""
-        return (self.low, unit / SPACING) if self.is_long else (self.middle - half, 0.5 / half)
+    def cover(self, unit: float, of_sites: bool) -> tuple[float, float]:
+        """Its low end and its cells per unit. A short axis's one cell is wider for the points."""
+        half = self.half if of_sites else short_reach(self.half)
+        if self.is_long:
+            return self.low, unit / self.split.spacing
+        return self.middle - half, 0.5 / half
+
+    def taps(self, unit: float) -> Taps:
+        return long_taps(self.split, unit) if self.is_long else short_taps(self.half, unit)
 
 
 class Patch:
@@ -109,22 +120,18 @@ class Patch:
         self.served = np.ones(len(points), np.bool_)
         for own, middle, half in zip(read, middles, halves, strict=True):
             if not half > SHORT:
-                self.served &= np.abs(own - middle) <= (SHORT if half > flat else 2 * flat)
-        kept = np.argsort(-halves)[: np.count_nonzero(halves > flat)]
-        self._sites, self._read = sites, read if self.served.all() else read[:, self.served].copy()
-        if read is not sites and self.served.any():
-            low, high = (
-                np.minimum(low, self._read.min(axis=1)),
-                np.maximum(high, self._read.max(axis=1)),
-            )
-        self._kept, self._axes = (
-            kept,
-            [*map(_Axis, middles[kept], halves[kept], low[kept], high[kept])],
-        )
-        self._frame, self._target = frame[kept], target
-        self._slack = _LEAST_SLACK + 4 * EPS * math.hypot(
-            *np.abs(origin / h) + math.hypot(*high - low)
-        )
+                self.served &= np.abs(own - middle) <= (
+                    short_reach(half) if half > flat else 2 * flat
+                )
+        read = read if self.served.all() else read.compress(self.served, axis=1)
+        if read is not sites and read.size:
+            low, high = np.minimum(low, read.min(axis=1)), np.maximum(high, read.max(axis=1))
+
+        kept, split = np.argsort(-halves)[: np.count_nonzero(halves > flat)], SPLITS[target.degree]
+        self._axes = [_Axis(middles[j], halves[j], low[j], high[j], split) for j in kept]
+        self._sites, self._read, self._kept, self._frame = sites, read, kept, frame[kept]
+        farthest = math.hypot(*origin / h) + math.hypot(*high - low)
+        self._slack, self._target = _LEAST_SLACK + 4 * EPS * farthest, target
         thickness = math.hypot(*np.delete(halves, kept))
         self._least_spread = thickness / THIN if thickness > _LEAST_SLACK else 0.0
 
@@ -142,73 +149,73 @@ class Patch:
             math.prod(a.cells(unit) + TAPS + 3.0 for a in self._axes) for unit in self._units
         )
 
-    def _by_slot(self, values: Iterable[Any], absent: Any) -> list[Any]:
-        given = dict(zip(_SLOTS[len(self._axes) - 1], values, strict=True))
+    def _by_slot(self, of_axis: Callable[[_Axis], Any], absent: Any) -> list[Any]:
+        given = dict(zip(_SLOTS[len(self._axes) - 1], map(of_axis, self._axes), strict=True))
         return [given.get(slot, absent) for slot in range(AXES)]
 
-    def _covers(self, unit: float, of_sites: bool) -> list[Floats]:
-        covers = (axis.cover(unit, axis.half if of_sites else SHORT) for axis in self._axes)
-        return [*map(read_only, np.array(self._by_slot(covers, (0.0, 0.0))).T.copy())]
+    def _pairs_by_slot(self, of_axis: Callable[[_Axis], tuple[float, float]]) -> list[Floats]:
+        return [*map(read_only, np.array(self._by_slot(of_axis, (0.0, 0.0))).T.copy())]
 
-    def _empty_grid(self, unit: float) -> Grid:
-        cells = self._by_slot((axis.cells(unit) for axis in self._axes), 1)
-        taps = (long_taps(unit) if a.is_long else short_taps(a.half, unit) for a in self._axes)
-        return new_grid(cells, *self._covers(unit, of_sites=True), self._by_slot(taps, NO_AXIS))
+    def _deal(self, grid: Grid, u: Table, y: Floats, w: Floats) -> tuple[Table, Indices]:
+        sources = np.full(AXES, -1)
+        sources[_SLOTS[len(self._axes) - 1]] = self._kept
+        return deal(grid, u, sources, y, w)
+
+    def _grid(
+        self, unit: float, y: Floats, w: Floats, level: float, meter: Meter
+    ) -> tuple[Grid, Table, Indices]:
+        """Ready to be read, and with the sites as they were dealt."""
+        taps = self._by_slot(lambda axis: axis.taps(unit), NO_AXIS)
+        lows, per_u = self._pairs_by_slot(lambda axis: axis.cover(unit, of_sites=True))
+        grid = new_grid(self._by_slot(lambda axis: axis.cells(unit), 1), lows, per_u, taps)
+        sites, order = self._deal(grid, self._sites, y, w)
+        fields = fill_grid(grid, taps, sites, level, meter)
+        lows, per_u = self._pairs_by_slot(lambda axis: axis.cover(unit, of_sites=False))
+        return grid._replace(lows=lows, per_u=per_u, fields=fields), sites, order
 
     def _setting(self, y: Floats) -> Setting:
-        target, count = self._target, len(self._axes)
-        steps = np.array([0, *(LANES * ORDERS ** (AXES - 1 - slot) for slot in _SLOTS[count - 1])])
-        moments = steps[pairs_for(count, target.degree)].sum(axis=1)
+        target, slots = self._target, np.array(_SLOTS[len(self._axes) - 1])
+        steps = np.append(0, LANES * ORDERS ** (AXES - 1 - slots))
         scales = np.array([1, *(axis.scale for axis in self._axes)])
         slopes = np.column_stack([np.zeros(self._frame.shape[1]), self._frame.T * scales[1:]])
-        slopes = np.ascontiguousarray(slopes if target.deriv else slopes[:1])
-        # This level is no farther from any y than 0 is, so it costs no accuracy anywhere.
         low, high = float(y.min()), float(y.max())
-        of_y = min(max(0.0, low), high), _FAR_Y * (high - low)
         return Setting(
             target,
-            moments,
-            read_only(slopes),
-            np.array(_SLOTS[count - 1]),
-            read_only(scales),
-            read_only(np.array([0, *(math.nan if a.is_long else a.middle for a in self._axes)])),
-            self._slack,
-            self._least_spread,
-            *of_y,
+            lenience=_FOR_SCORES if target.first == FIT else 1.0,
+            moments=steps[pairs_for(len(slots), target.degree)].sum(axis=1),
+            slopes=read_only(np.ascontiguousarray(slopes if target.deriv else slopes[:1])),
+            axes=slots,
+            scales=read_only(scales),
+            middles=read_only(
+                np.array([0, *(math.nan if a.is_long else a.middle for a in self._axes)])
+            ),
+            slack=self._slack,
+            least_spread=self._least_spread,
+            level=min(max(0.0, low), high),  # no farther from any y than 0 is, so harmless
+            far_y=_FAR_Y * (high - low),
         )
 
     def fit(self, y: Floats, w: Floats) -> OutTable:
         """As `read_fits`, at the served points."""
         setting, target, count = self._setting(y), self._target, self._read.shape[1]
-        sources, long = (
-            np.array(self._by_slot(self._kept, -1)),
-            self._by_slot((a.is_long for a in self._axes), False),
-        )
-        out, grids = np.empty((target.outputs * len(setting.slopes), count)), []
+        out = np.empty((target.outputs * len(setting.slopes), count))
         with Meter("fitting", len(self._units) * len(y) + count) as meter:
-            for unit in reversed(self._units):
-                grid = self._empty_grid(unit)
-                sites, order = deal(grid, self._sites, sources, y, w)
-                level = setting.level if unit == 1 and target.first == FIT else math.nan
-                lows, per_u = self._covers(unit, of_sites=False)
-                grids.insert(
-                    0,
-                    grid._replace(
-                        lows=lows, per_u=per_u, fields=fill_grid(grid, long, sites, level, meter)
-                    ),
-                )
-            box = np.array(
-                self._by_slot(((a.low, a.high) for a in self._axes), (0.0, 0.0))
-            ).T.copy()
-            cells = survey_cells(sites, box[0], box[1], target.degree, self._slack)
+            squared = [self._grid(unit, y, w, math.nan, meter)[0] for unit in self._units[1:]]
+            level = setting.level if target.first == FIT else math.nan
+            grid, rows, order = self._grid(1.0, y, w, level, meter)
+            lows, highs = self._pairs_by_slot(lambda axis: (axis.low, axis.high))
+            errors = [axis.taps(1.0).error for axis in self._axes]
+            problem = (
+                grid,
+                (*squared, grid)[0],
+                survey_cells(rows, lows, highs, errors, target.degree, self._slack),
+            )
             if self._read is not self._sites:
-                sites, order = deal(grid, self._read, sources, ABSENT, ABSENT)
+                rows, order = self._deal(grid, self._read, ABSENT, ABSENT)
 
             def fit_span(span: slice) -> None:
                 equations = new_equations(len(self._axes), target.degree)
-                read_fits(
-                    grids[0], grids[-1], cells, sites[span], order[span], setting, equations, out
-                )
+                read_fits(*problem, rows[span], order[span], setting, equations, out)
                 meter.advance(span.stop - span.start)
 
             run(fit_span, spans(count, TASK_ROWS))

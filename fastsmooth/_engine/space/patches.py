@@ -8,7 +8,7 @@ from fastsmooth._engine.compiled import Floats, Indices, OutTable, Table
 from fastsmooth._engine.problem import Target, read_only
 from fastsmooth._engine.sort import spread_picks
 from fastsmooth._engine.space.grid import AXES
-from fastsmooth._engine.space.grid_tables import SPACING
+from fastsmooth._engine.space.grid_tables import SPLITS
 from fastsmooth._engine.space.patch import Patch, own_axes
 
 _RADIUS, _HALO = 8.0, 9.0  # in units of h; the second allows for any slack
@@ -92,7 +92,7 @@ def _fill(
                 out[:, slice(None) if whole else places[patch.served]] = patch.fit(y, w)
             return
         del patch
-        cut = _cut_to_fit(points, h, SPACING * most ** (1 / max(axes, 1)))
+        cut = _cut_to_fit(points, h, SPLITS[target.degree].spacing * most ** (1 / max(axes, 1)))
     below = points[:, cut[0]] <= cut[1] if cut else np.empty(0, np.bool_)
     for side in (below, ~below) if below.any() and not below.all() else ():
         _fill(x, y, w, read_only(points.compress(side, axis=0)), places[side], h, target, out)

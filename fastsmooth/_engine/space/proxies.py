@@ -5,7 +5,6 @@ is then enough to know it at Chebyshev's nodes, which take the weights Σ w·(La
 The box lies along the crowd's own principal axes, so that a thin one needs few nodes.
 """
 
-import functools
 import math
 
 import numpy as np
@@ -14,6 +13,7 @@ from numpy.polynomial import chebyshev
 from fastsmooth._engine.compiled import Floats, OutTable, Table
 from fastsmooth._engine.problem import ABSENT, read_only
 from fastsmooth._engine.space.covers import Proxies
+from fastsmooth._engine.space.grid_tables import interpolation
 from fastsmooth._engine.space.kd_tree import LEVEL, SKIP, START, STOP, WEIGHT, Tree
 from fastsmooth._engine.threads import spans
 
@@ -35,11 +35,6 @@ def _nodes_needed(half_width: float, degree: int) -> int:
     return terms + 2 * degree if half_width else 1
 
 
-@functools.cache
-def _to_lagrange(count: int) -> Table:
-    return np.linalg.inv(chebyshev.chebvander(chebyshev.chebpts1(count), count - 1))
-
-
 def _condense(x: Table, sites: Table, h: Floats, degree: int) -> OutTable | None:
     """None unless that at least halves them."""
     u, w = (x - x[0]) / h, sites[:, WEIGHT]
@@ -55,7 +50,7 @@ def _condense(x: Table, sites: Table, h: Floats, degree: int) -> OutTable | None
     weights, sums = np.array([w, w * (sites[:, LEVEL] - sites[0, LEVEL])]), np.zeros((2, size))
     for span in spans(len(x), _BLOCK * counts[-1] // size):
         *firsts, last = (
-            chebyshev.chebvander(own[span], count - 1) @ _to_lagrange(count)
+            chebyshev.chebvander(own[span], count - 1) @ interpolation(count)[1]
             for own, count in zip(t, counts, strict=True)
         )
         products = weights[:, span]

@@ -244,27 +244,12 @@ def _set_outputs(
 
 
 @helper
-def _fit_batch(work: Work, equations: Equations, target: Target, q: int, out: OutTable) -> int:
-    """Returns the stage of the basis that served."""
-    verdict, size, stage = scratch(_VERDICT, np.float64), len(equations.pairs), PLAIN
-    reach, squares = squared_reach(work.batch, work.window), target.last == VARIANCE
-    for most in _PROXY_SIZES:
-        by_proxy = find_cover(
-            work.tree, work.proxies, work.batch, reach, work.hollow, most, work.cover
-        )
-        _set_identity(work.turn, work.tree.x.shape[1] + 1)
-        _set_identity(work.mix, size)
-        store(verdict, _RANK, size)
-        store(verdict, _FRAILTY, 0.0)
-        store(verdict, _DOUBT, 0.0)
-        sum_windows(work, equations, size, PLAIN, by_proxy, squares)
-        _guard_plain_basis(work, equations)
-        if _set_outputs(work, equations, target, PLAIN, verdict, q, out):
-            return PLAIN
-        stage = _sum_carefully(work, equations, by_proxy, squares, verdict)
-        if _set_outputs(work, equations, target, stage, verdict, q, out) or not by_proxy:
-            break
-    return stage
+def _start_plain(work: Work, size: int, verdict: OutFloats) -> None:
+    _set_identity(work.turn, work.tree.x.shape[1] + 1)
+    _set_identity(work.mix, size)
+    store(verdict, _RANK, size)
+    store(verdict, _FRAILTY, 0.0)
+    store(verdict, _DOUBT, 0.0)
 
 
 @helper
@@ -290,10 +275,8 @@ def _list_weights(
             for k in range(min(LANES, len(places))):
                 place = places[k, 0]
                 if lane(weight, k) > 0 and place < places[k, 1]:
-                    sites[place], entries[place] = (
-                        item(work.cover.sites, i),
-                        lane(weight * value, k),
-                    )
+                    sites[place] = item(work.cover.sites, i)
+                    entries[place] = lane(weight * value, k)
                     places[k, 0] += 1
 
 
@@ -311,8 +294,27 @@ def fit_windows(
     entries: OutFloats,
 ) -> None:
     """Set the results. Given each point's places, which it uses up, also list its ℓ."""
+    verdict, size, squares = (
+        scratch(_VERDICT, np.float64),
+        len(equations.pairs),
+        target.last == VARIANCE,
+    )
+    tree, proxies, batch, stage = work.tree, work.proxies, work.batch, PLAIN
     for q in range(0, len(points), LANES):
-        load_batch(points, q, h, stretches, work.batch)
-        stage = _fit_batch(work, equations, target, q, out)
+        load_batch(points, q, h, stretches, batch)
+        reach = squared_reach(batch, work.window)
+        for most in _PROXY_SIZES:
+            by_proxy, stage = (
+                find_cover(tree, proxies, batch, reach, work.hollow, most, work.cover),
+                PLAIN,
+            )
+            _start_plain(work, size, verdict)
+            sum_windows(work, equations, size, stage, by_proxy, squares)
+            _guard_plain_basis(work, equations)
+            if _set_outputs(work, equations, target, stage, verdict, q, out):
+                break
+            stage = _sum_carefully(work, equations, by_proxy, squares, verdict)
+            if _set_outputs(work, equations, target, stage, verdict, q, out) or not by_proxy:
+                break
         if len(places):
             _list_weights(work, equations, stage, places[q:], sites, entries)

@@ -46,6 +46,7 @@ from fastsmooth.kernels import KERNELS, Kernel
 
 _MOST_NEIGHBORS = 10  # in the automatic fit, and a tenth of the distinct x at most
 _SMOOTHEST = 4  # standard deviations of the kernel, in ranges of x: all but one global polynomial
+_APART = 10  # standard deviations, at which the values of a dummy are clear of each other's windows
 _MOST_TERMS = 256  # whose equations take 20 MB for each thread
 _MOSTLY = 0.75  # of a lattice's points, which the data must have to count as one
 
@@ -199,7 +200,7 @@ class LocalPolynomial(Smoother):
     def _lengths(self, data: Data) -> Lengths:
         """Of several columns. A constant one has nothing to search."""
         lengths = (
-            self._bandwidths(own.median_gap / 8, own.spread, _SMOOTHEST * own.range)
+            self._bandwidths(own.median_gap / _APART, own.spread, _SMOOTHEST * own.range)
             if own.count > 1
             else self._bandwidths(own.range) * 3
             for own in _spacings(data)

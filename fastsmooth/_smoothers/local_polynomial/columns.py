@@ -42,6 +42,9 @@ class ColumnsModel(CloudModel):
     def _at_rows(self, target: Target) -> Callable[[slice], OutFloats]:
         return self._by_row(self._at_sites(target)[0])
 
+    def _for_leverage(self) -> Callable[[slice], OutFloats]:
+        return self._at_rows(Target(0, 0, LEVERAGE, LEVERAGE))
+
     def _for_scores(self, target: Target) -> Callable[[slice], OutFloats]:
         values, frail = self._at_sites(target)
         values[LEVERAGE, frail[self._cloud.counts[frail] == 1]] = math.inf
@@ -82,7 +85,7 @@ class ColumnsModel(CloudModel):
                 return rescale(out, exponent)
             fractions, exponents = np.frexp(self._h[:, None] * (stretches if len(stretches) else 1))
             with np.errstate(over="ignore"):
-                return np.ldexp(out / fractions, exponent - exponents)
+                return np.asarray(np.ldexp(out / fractions, exponent - exponents))
 
         out = self._where_known(points, len(self._h) if target.deriv else 1, values)
         return out.T.copy() if target.deriv else out[0]

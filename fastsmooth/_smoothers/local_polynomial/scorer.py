@@ -111,7 +111,11 @@ class SharedScorer:
         if rest := [h for h in values if h not in tallies]:
             rows = len(self._groups.rows.x)  # sorted now, with every thread
             apiece = rows > _MANY_ROWS and len(rest) >= _MANY_BANDWIDTHS
-            finish = meter.counting(lambda h: self._finish(h, target, starts.get(h), apiece))
+
+            @meter.counting
+            def finish(h: float) -> OutFloats:
+                return self._finish(h, target, starts.get(h), apiece)
+
             done = run(finish, rest, rows > LONG_ROWS) if apiece else map(finish, rest)
             tallies.update(zip(rest, done, strict=True))
         for h in sorted(tallies, reverse=True) if self._form.neighbors else ():

@@ -51,7 +51,7 @@ def _as_bins(bins: Any) -> Any:
 def breaks_by_column(bins: Any, data: Data) -> list[Breaks]:
     """Of valid `bins`, measured as the data's x is."""
     if isinstance(bins, int):
-        listed = [bins] * data.columns
+        listed: list[Breaks] = [bins] * data.columns
     elif (len(bins) == data.columns and _is_counts(bins)) or tuple in map(type, bins):
         listed = list(bins)
     else:

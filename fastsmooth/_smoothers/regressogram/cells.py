@@ -29,10 +29,15 @@ class Cells(Bins):
 
     def _numbers(self, points: Table) -> Floats:
         """Negative outside the edges, and NaN for a point with a hole."""
-        numbers, cells, tables, stride = np.zeros(len(points)), math.prod(self.shape), [], 1
-        for count in reversed(self.shape):
-            tables.insert(0, np.concatenate([[-cells], stride * np.arange(float(count)), [-cells]]))
-            stride *= count
+        numbers, cells = np.zeros(len(points)), math.prod(self.shape)
+        tables = [
+            np.pad(
+                np.arange(count) * math.prod(self.shape[j + 1 :], start=1.0),
+                1,
+                constant_values=-cells,
+            )
+            for j, count in enumerate(self.shape)
+        ]
 
         def number_span(span: slice) -> None:
             found = np.empty(span.stop - span.start)
