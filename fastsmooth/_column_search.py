@@ -89,10 +89,8 @@ class _Search:
             self._try(h)
 
     def refine(self, jumping_rounds: int) -> None:
-        trials, varied = (
-            self._trials,
-            np.flatnonzero(self._lengths.roughest < self._lengths.smoothest),
-        )
+        trials, (roughest, _, smoothest) = self._trials, self._lengths
+        varied = np.flatnonzero(roughest < smoothest)
         directions, steps = np.eye(len(self._best))[varied], np.full(len(varied), _FIRST_STEP)
         for attempt in range(_MOST_ROUNDS):
             before = trials.risk(trials.best())

@@ -159,6 +159,17 @@ def test_proxies(design, degree, calls, monkeypatch):
     assert any(len(args[0].proxies.rows) for args in calls["fit_windows"])
 
 
+def test_the_edge_of_a_window_never_cuts_through_proxies(monkeypatch):
+    monkeypatch.setattr(direct, "_PROXY_PAIRS", -np.inf)
+    _, x, _, _ = case("uniform", 3000, 2)
+    x[:, 1] += 0.1 * x[:, 0]  # so that the principal axes are oblique
+    at = np.column_stack([np.linspace(-7.01, -6.6, 16), np.full(16, 0.5)])
+    for point in at:
+        assert fs.nadaraya_watson(x, x[:, 1], 1.0, at=point) == pytest.approx(
+            fs.reference.nadaraya_watson(x, x[:, 1], 1.0, at=point), rel=0, abs=1e-10
+        )
+
+
 @pytest.mark.parametrize(
     "design", ["uniform", "clusters", "lattice", "Cauchy", "circle", "few values"]
 )

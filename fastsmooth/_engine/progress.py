@@ -38,11 +38,8 @@ class Meter:
 
     def __init__(self, label: str, total: int | None, wanted: bool = True) -> None:
         self._label, self._total, self._done = label, total, 0.0
-        self._start, self._wanted, self._lock = (
-            time.monotonic(),
-            wanted and _wanted.get(),
-            threading.Lock(),
-        )
+        self._start, self._lock = time.monotonic(), threading.Lock()
+        self._wanted = wanted and _wanted.get()
         self._bar: Any = None
 
     def advance(self, amount: float = 1) -> None:

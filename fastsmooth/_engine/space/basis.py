@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._engine.compiled import Floats, IndexTable, OutFloats, helper, inlined
-from fastsmooth._engine.problem import VARIANCE, aligned_zeros
+from fastsmooth._engine.problem import VARIANCE, Target, aligned_zeros
 from fastsmooth._engine.simd import load, store
 from fastsmooth._engine.solver import (
     compiled_parts_for,
@@ -27,6 +27,11 @@ THIN = 1e-6  # a direction whose spread is at most this share of the widest gets
 
 def basis_size(d: int, degree: int) -> int:
     return (1, d + 1, (d + 1) * (d + 2) // 2)[degree]
+
+
+def value_rows(target: Target, d: int) -> int:
+    """Results have a run of outputs for the fit, or one for each slope."""
+    return target.outputs * (d if target.deriv else 1)
 
 
 @functools.cache

@@ -9,8 +9,9 @@ import numpy as np
 from fastsmooth._engine.compiled import Floats, Indices, OutFloats, OutTable, Table
 from fastsmooth._engine.problem import ABSENT, FIT, Target, Window, part_of, read_only
 from fastsmooth._engine.sites import Sites
-from fastsmooth._engine.space.direct import Windows, fit_directly, result_rows
-from fastsmooth._engine.space.kd_tree import Tree, arrange, build_tree, counting_sites
+from fastsmooth._engine.space.basis import value_rows
+from fastsmooth._engine.space.direct import Windows, fit_directly
+from fastsmooth._engine.space.kd_tree import Tree, arrange, bounds_of, build_tree, counting_sites
 from fastsmooth._engine.space.nearest import DISTANCE, nearest_means
 from fastsmooth._engine.space.patches import fit_on_grids
 from fastsmooth._engine.space.twins import first_twins
@@ -49,7 +50,7 @@ class Cloud:
 
     @functools.cached_property
     def bounds(self) -> Table:
-        return np.array([(column.min(), column.max()) for column in self.x.T]).T
+        return bounds_of(self.x)
 
     def tree(self, h: Floats) -> tuple[Tree, Indices]:
         """And where each of its sites was. Bandwidths in about the same ratios share one."""
@@ -83,11 +84,8 @@ class Cloud:
             units = np.ldexp(h, exponent).clip(_LEAST_UNIT, _MOST_UNIT)
             located, tree = self.locate(points, h), self.tree(h)[0]
             reach = np.ldexp(units, _EXTENT_EXPONENT) * _FARTHEST
-            near = (
-                located.points
-                if points is self.x
-                else located.points.clip(low - reach, high + reach)
-            )
+            near = located.points
+            near = near if points is self.x else near.clip(low - reach, high + reach)
             tree = tree if rows else counting_sites(tree)
             ks = np.asarray(k)[located.firsts] if np.ndim(k) else k
             out = nearest_means(tree, near, units, ks, hollow)
@@ -113,10 +111,8 @@ class Cloud:
         crowds = np.bincount(twins[: len(self.x)], minlength=len(both) + 1)
         crowds[0], stretches = 0, np.ones(len(points))
         if len(which := np.flatnonzero(crowds[twins[-len(points) :]] < k)):
-            distances = self.nearest(_some(points, which), h, min(k, len(self.x)), rows=False)[
-                DISTANCE
-            ]
-            stretches[which] = (distances / reach).clip(1, _MOST_UNIT / max(h.max(), 1))
+            found = self.nearest(_some(points, which), h, min(k, len(self.x)), rows=False)
+            stretches[which] = (found[DISTANCE] / reach).clip(1, _MOST_UNIT / max(h.max(), 1))
         return read_only(stretches)
 
     def windows(
@@ -146,13 +142,12 @@ class Cloud:
         if window.gaussian:
             out = fit_on_grids(self.x, self.y, self.w, points, h, target)
         else:
-            out = np.full((result_rows(target, len(h)) + RANK, len(points)), math.nan)
+            out = np.full((value_rows(target, len(h)), len(points)), math.nan)
         waiting = np.isnan(out).any(axis=0) | (stretches > 1 if len(stretches) else False)
         if not len(which := np.flatnonzero(waiting)):
             return out, which
-        found = self.fit_directly(
-            _some(points, which), h, part_of(stretches, which), window, target
-        )
+        points, stretches = _some(points, which), part_of(stretches, which)
+        found = self.fit_directly(points, h, stretches, window, target)
         out[:, which] = found[:RANK]
         return out, which[found[FRAIL] > 0]
 

@@ -45,6 +45,7 @@ class Proxies(NamedTuple):
 
     spans: IndexTable  # for each node, where its rows start and stop
     sizes: Floats  # for each node, in units of h; infinite if it has no proxies
+    boxes: Table  # for each node, grown to hold its proxies
     rows: Table  # x less that of the node's first site, y likewise, and w
 
 
@@ -85,11 +86,13 @@ def find_cover(
     """Proxies serve for a node up to size `most` that no edge cuts. Returns whether any does."""
     count, node, any_proxies = 0, 0, False
     while node < len(tree.nodes):
-        near, far = box_squares(tree, node, batch)
-        whole = where(-1.0 + hollow < near, far, math.inf) <= reach
-        uncut = every(reach < where(whole, math.inf, near))
-        by_proxy = uncut and len(proxies.sizes) > 0 and proxies.sizes[node] <= most
+        near, far = box_squares(tree.boxes, node, batch)
         if not every(reach < near):
+            by_proxy = len(proxies.sizes) > 0 and proxies.sizes[node] <= most
+            if by_proxy:
+                near, far = box_squares(proxies.boxes, node, batch)
+            whole = where(-1.0 + hollow < near, far, math.inf) <= reach
+            by_proxy = by_proxy and every(reach < where(whole, math.inf, near))
             if not (by_proxy or is_leaf(tree, node) or (every(whole) and not len(proxies.sizes))):
                 node += 1
                 continue
@@ -113,9 +116,9 @@ def read_chunk(tree: Tree, proxies: Proxies, cover: Cover) -> int:
         listed = item(cover.nodes, k)
         node = max(listed, ~listed)
         first, stop = item(tree.nodes, NODE * node + START), item(tree.nodes, NODE * node + STOP)
-        start, stop = (
-            (first, stop) if listed >= 0 else (proxies.spans[node, 0], proxies.spans[node, 1])
-        )
+        start = first
+        if listed < 0:
+            start, stop = proxies.spans[node, 0], proxies.spans[node, 1]
         length = min(stop - start - done, CHUNK - size)
         for i in range(start + done, start + done + length):
             site = i if listed >= 0 else first
@@ -149,7 +152,7 @@ def count_windows(
         load_batch(points, q, h, stretches, batch)
         reach, node, sites, rows = squared_reach(batch, window), 0, splat(0.0), splat(0.0)
         while node < len(tree.nodes):
-            near, far = box_squares(tree, node, batch)
+            near, far = box_squares(tree.boxes, node, batch)
             start, stop = tree.nodes[node, START], tree.nodes[node, STOP]
             if every(reach < where(far <= reach, math.inf, near)):
                 sites += where(far <= reach, stop - start, 0.0)

@@ -8,11 +8,11 @@ import numpy as np
 from fastsmooth._engine.compiled import Floats, IndexTable, Indices, OutFloats, OutTable, Table
 from fastsmooth._engine.problem import Target, Window, part_of, read_only
 from fastsmooth._engine.progress import run_shown
-from fastsmooth._engine.space.basis import basis_size, new_equations
+from fastsmooth._engine.space.basis import basis_size, new_equations, value_rows
 from fastsmooth._engine.space.covers import Proxies, count_windows, new_cover
 from fastsmooth._engine.space.kd_tree import Tree, new_batch
 from fastsmooth._engine.space.proxies import NO_PROXIES, build_proxies
-from fastsmooth._engine.space.window_fits import fit_windows
+from fastsmooth._engine.space.window_fits import EXTRA_ROWS, fit_windows
 from fastsmooth._engine.space.window_sums import Work, new_buffers
 from fastsmooth._engine.threads import run, spans
 from fastsmooth._engine.vector_type import LANES
@@ -51,11 +51,6 @@ class Windows(NamedTuple):
         return np.concatenate(run(count, spans(len(self.points), _COUNTED_POINTS)), axis=1)
 
 
-def result_rows(target: Target, d: int) -> int:
-    """A run of outputs for the fit or for each slope, and then RANK and FRAIL."""
-    return target.outputs * (d if target.deriv else 1) + 2
-
-
 def _tasks(sites: Floats, size: int) -> list[slice]:
     """Spans of whole batches and equal work, given about how many sites each window has."""
     work = np.cumsum(sites + _POINT_PAIRS) * (size + 2)
@@ -73,22 +68,12 @@ def _fit(
     lists: tuple[IndexTable, Indices, OutFloats] = _NO_LISTS,
 ) -> OutTable:
     tree, d = windows.tree, len(windows.h)
-    out = np.empty((result_rows(target, d), len(windows.points)))
+    out = np.empty((value_rows(target, d) + EXTRA_ROWS, len(windows.points)))
 
     def fit_span(span: slice) -> None:
         (_, points, h, stretches, window), own = windows.part(span), np.empty_like(out[:, span])
-        work, equations = (
-            Work(
-                tree,
-                proxies,
-                window,
-                hollow,
-                new_batch(d),
-                new_cover(tree),
-                *new_buffers(d, target.degree),
-            ),
-            new_equations(d, target.degree),
-        )
+        batch, cover, equations = new_batch(d), new_cover(tree), new_equations(d, target.degree)
+        work = Work(tree, proxies, window, hollow, batch, cover, *new_buffers(d, target.degree))
         fit_windows(work, equations, points, h, stretches, target, own, lists[0][span], *lists[1:])
         out[:, span] = own
 
@@ -99,7 +84,7 @@ def _fit(
 def fit_directly(windows: Windows, target: Target, hollow: bool = False) -> OutTable:
     """The results, with slopes per unit of each point's own h. `hollow` is as in `Work`."""
     tree, points, h, stretches, window = windows
-    out = np.empty((result_rows(target, len(h)), len(points)))
+    out = np.empty((value_rows(target, len(h)) + EXTRA_ROWS, len(points)))
     # Points with about the same h share their proxies.
     scales = np.floor(np.log2(stretches) / 2) if len(stretches) else np.zeros(len(points))
     for scale in np.unique(scales).tolist():
@@ -118,15 +103,11 @@ def fit_directly(windows: Windows, target: Target, hollow: bool = False) -> OutT
 
 def list_weights(
     windows: Windows, degree: int, sites: Floats
-) -> tuple[OutFloats, IndexTable, Indices, Indices]:
+) -> tuple[OutFloats, Indices, Indices]:
     """ℓ for the sites of each window, as compressed sparse rows. `sites` are their `counts`."""
     starts: Indices = np.append(0, sites.astype(np.int64).cumsum())
     size = int(starts[-1])
     columns, entries = np.zeros(size, np.int64), np.zeros(size)
-    _fit(
-        windows,
-        Target(degree),
-        sites,
-        lists=(np.column_stack([starts[:-1], starts[1:]]), columns, entries),
-    )
+    places = np.column_stack([starts[:-1], starts[1:]])
+    _fit(windows, Target(degree), sites, lists=(places, columns, entries))
     return entries, columns, starts

@@ -176,9 +176,8 @@ def read_fits(
                 inverse = load(equations.system, compiled_parts_for(size).inverse + LANES)
                 needed = (setting.least_spread * setting.scales[1]) ** 2 * load(moments, 0)
                 doubt = larger(needed * inverse, doubt)
-            trusted = (
-                where(doubt <= 1.0, _error(setting, equations, noise, y_range), math.inf) <= 1.0
-            )
+            error = _error(setting, equations, noise, y_range)
+            trusted = where(doubt <= 1.0, error, math.inf) <= 1.0
             for output in range(target.first, target.last + 1):
                 value = output_of(equations, output)
                 if output == FIT:  # a window whose y are all equal gets that y, to the last bit

@@ -110,10 +110,8 @@ def _stage_group(
                 return k
             low, high, at = splat(0.0), splat(0.0), k * _ROW + axis * _SPAN + cell - corner[axis]
             for j in range(grid.shape[TERMS, axis]):
-                term, own = (
-                    item(series, (axis * TAPS + j) * LANES + k % LANES),
-                    (axis * LISTS * TAPS + j) * TAPS,
-                )
+                term = item(series, (axis * TAPS + j) * LANES + k % LANES)
+                own = (axis * LISTS * TAPS + j) * TAPS
                 low += term * load(grid.tables, own)
                 high += term * load(grid.tables, own + LANES)
             if axis == AXES - 1:

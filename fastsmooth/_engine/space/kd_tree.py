@@ -48,6 +48,11 @@ class Batch(NamedTuple):
     per_h: OutFloats
 
 
+def bounds_of(x: Table) -> Table:
+    """The lows and the highs. NumPy is far slower along the first axis of a narrow table."""
+    return np.array([(column.min(), column.max()) for column in x.T]).T
+
+
 def new_batch(d: int) -> Batch:
     return Batch(*aligned_zeros(3, d * LANES))
 
@@ -183,13 +188,13 @@ def slack_of(rounding: Vector, radius: Vector) -> Vector:
 
 
 @inlined
-def box_squares(tree: Tree, node: int, batch: Batch) -> tuple[Vector, Vector]:
+def box_squares(boxes: Table, node: int, batch: Batch) -> tuple[Vector, Vector]:
     """Bounds on `site_squares` over the node, which hold whatever the rounding."""
-    d, near, far = tree.x.shape[1], splat(0.0), splat(0.0)
+    d, near, far = boxes.shape[1] // 2, splat(0.0), splat(0.0)
     for j in range(d):
         x, per_h = load(batch.x, j * LANES), load(batch.per_h, j * LANES)
-        below = (item(tree.boxes, 2 * d * node + j) - x) * per_h
-        above = (x - item(tree.boxes, 2 * d * node + d + j)) * per_h
+        below = (item(boxes, 2 * d * node + j) - x) * per_h
+        above = (x - item(boxes, 2 * d * node + d + j)) * per_h
         least, most = larger(larger(below, above), 0.0), smaller(below, above)
         near, far = fused(least, least, near), fused(most, most, far)
     return near, far

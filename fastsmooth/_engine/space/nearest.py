@@ -118,7 +118,7 @@ def _gather(
         store(state, at, 0.0)
     size, node, count, inside, outside = 0, 0, splat(0.0), splat(0.0), splat(math.inf)
     while node < len(tree.nodes):
-        near, far = box_squares(tree, node, batch)
+        near, far = box_squares(tree.boxes, node, batch)
         whole = where(least < near, far, math.inf) < low
         if every(high < where(whole, math.inf, near)):
             outside = smaller(where(whole, math.inf, near), outside)
@@ -233,7 +233,7 @@ def _set_nearest(
     state, n, d = scratch(_STATE, np.float64), len(points), len(h)
     for q in range(0, n, LANES):
         load_batch(points, q, h, h[:0], batch)
-        k, farthest = load_part(ks, q, n, ks[-1]), box_squares(tree, 0, batch)[1]
+        k, farthest = load_part(ks, q, n, ks[-1]), box_squares(tree.boxes, 0, batch)[1]
         if not q:
             store(state, _TRIAL, farthest * (ks[0] / tree.sums[0, COUNT]) ** (2 / d))
         store(state, _LOW, 0.0)

@@ -120,9 +120,8 @@ class Patch:
         self.served = np.ones(len(points), np.bool_)
         for own, middle, half in zip(read, middles, halves, strict=True):
             if not half > SHORT:
-                self.served &= np.abs(own - middle) <= (
-                    short_reach(half) if half > flat else 2 * flat
-                )
+                reach = short_reach(half) if half > flat else 2 * flat
+                self.served &= np.abs(own - middle) <= reach
         read = read if self.served.all() else read.compress(self.served, axis=1)
         if read is not sites and read.size:
             low, high = np.minimum(low, read.min(axis=1)), np.maximum(high, read.max(axis=1))
@@ -205,11 +204,8 @@ class Patch:
             grid, rows, order = self._grid(1.0, y, w, level, meter)
             lows, highs = self._pairs_by_slot(lambda axis: (axis.low, axis.high))
             errors = [axis.taps(1.0).error for axis in self._axes]
-            problem = (
-                grid,
-                (*squared, grid)[0],
-                survey_cells(rows, lows, highs, errors, target.degree, self._slack),
-            )
+            cells = survey_cells(rows, lows, highs, errors, target.degree, self._slack)
+            problem = grid, squared[0] if squared else grid, cells
             if self._read is not self._sites:
                 rows, order = self._deal(grid, self._read, ABSENT, ABSENT)
 

@@ -1,14 +1,17 @@
 """Where a grid is quicker than direct sums: cutting the points into patches that each get one."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Floats, Indices, OutTable, Table
+from fastsmooth._engine.compiled import Flags, Floats, Indices, OutTable, Table
 from fastsmooth._engine.problem import Target, read_only
 from fastsmooth._engine.sort import spread_picks
+from fastsmooth._engine.space.basis import value_rows
 from fastsmooth._engine.space.grid import AXES
 from fastsmooth._engine.space.grid_tables import SPLITS
+from fastsmooth._engine.space.kd_tree import bounds_of
 from fastsmooth._engine.space.patch import Patch, own_axes
 
 _RADIUS, _HALO = 8.0, 9.0  # in units of h; the second allows for any slack
@@ -25,84 +28,86 @@ def _sample(x: Table, count: int) -> Table:
     return x if len(x) <= count else x[spread_picks(len(x), count)]
 
 
-def _cut_at_gap(u: Table) -> tuple[int, float] | None:
-    """Across the gap nearest the median that no window spans, as between the values of a dummy."""
-    ordered = np.sort(u, axis=0)
-    rows, columns = np.nonzero(np.diff(ordered, axis=0) > _HALO)
+def _below_gap(sites: Table, points: Table, h: Floats) -> Flags | None:
+    """The points on one side of a gap that no window spans, as between the values of a dummy."""
+    ordered = np.sort(sites, axis=0)
+    rows, columns = np.nonzero(np.diff(ordered, axis=0) > _HALO * h)
     if not len(rows):
         return None
-    best = np.abs(rows - len(u) / 2).argmin()
-    return int(columns[best]), float(ordered[rows[best] : rows[best] + 2, columns[best]].mean())
+    best = np.abs(rows - len(sites) / 2).argmin()
+    low, high = ordered[rows[best] : rows[best] + 2, columns[best]]
+    return _cut(points[:, columns[best]], low / 2 + high / 2)
 
 
-def _bounds(x: Table) -> Table:
-    return np.array([(column.min(), column.max()) for column in x.T]).T
-
-
-def _cut_to_fit(points: Table, h: Floats, length: float) -> tuple[int, float] | None:
-    """Across the longest side: in the middle, or so as to leave about that length for the bulk."""
-    low, high = _bounds(points) / 2
+def _below_middle(points: Table, h: Floats, length: float) -> Flags | None:
+    """Of the longest side, or else of a place that leaves about that length for the bulk."""
+    low, high = bounds_of(points) / 2
     column = int(((high - low) / h).argmax())
     if high[column] - low[column] < _RADIUS * h[column]:
         return None
-    median = np.sort(_sample(points, _SAMPLED_SITES)[:, column])
-    reach, median = max(length / 2 - _HALO, _RADIUS) * h[column], median[len(median) // 2]
-    return column, float(np.clip(low[column] + high[column], median - reach, median + reach))
+    sample = np.sort(_sample(points, _SAMPLED_SITES)[:, column])
+    reach, median = max(length / 2 - _HALO, _RADIUS) * h[column], sample[len(sample) // 2]
+    return _cut(
+        points[:, column], np.clip(low[column] + high[column], median - reach, median + reach)
+    )
+
+
+def _cut(column: Floats, place: float) -> Flags | None:
+    below = column <= place
+    return below if below.any() and not below.all() else None
+
+
+class _Sites(NamedTuple):
+    x: Table
+    y: Floats
+    w: Floats
+
+    def near(self, points: Table, h: Floats) -> "_Sites":
+        if points is self.x:
+            return self
+        near = np.ones(len(self.x), np.bool_)
+        for column, low, high, own in zip(self.x.T, *bounds_of(points), h, strict=True):
+            near &= (low - _HALO * own <= column) & (column <= high + _HALO * own)
+        return _Sites(*(read_only(column.compress(near, axis=0)) for column in self))
+
+
+def _share_in_windows(sample: Table, points: Table, h: Floats) -> float:
+    columns = zip(sample.T, _sample(points[::-1], _SAMPLED_POINTS).T, h, strict=True)
+    squares = sum(((own - other[:, None]) / unit) ** 2 for own, other, unit in columns)
+    return float(np.mean(squares <= _RADIUS**2))
 
 
 def _fill(
-    x: Table,
-    y: Floats,
-    w: Floats,
-    points: Table,
-    places: Indices,
-    h: Floats,
-    target: Target,
-    out: OutTable,
+    sites: _Sites, points: Table, places: Indices, h: Floats, target: Target, out: OutTable
 ) -> None:
-    if len(x) * len(points) < _PATCH_PAIRS:
+    if len(sites.x) * len(points) < _PATCH_PAIRS or not len((sites := sites.near(points, h)).x):
         return
-    if points is not x:
-        near = np.ones(len(x), np.bool_)
-        for column, low, high, own in zip(x.T, *_bounds(points), h, strict=True):
-            near &= (low - _HALO * own <= column) & (column <= high + _HALO * own)
-        if not near.any():
-            return
-        x, y, w = (read_only(column.compress(near, axis=0)) for column in (x, y, w))
-    origin = x[len(x) // 2]
-    u = np.nan_to_num((_sample(x, _SAMPLED_SITES) - origin) / h).clip(-1e100, 1e100)
-    read = (_sample(points[::-1], _SAMPLED_POINTS) - origin) / h
-    squares = sum((own - other[:, None]) ** 2 for own, other in zip(u.T, read.T, strict=True))
-    pairs = np.mean(squares <= _RADIUS**2) * len(x) * len(points)
-    frame, axes = own_axes(u)
-    gain = pairs - _PATCH_PAIRS - _ROW_PAIRS[min(axes, AXES)] * (len(x) + len(points))
-    if gain <= 0:
+    sample, rows = _sample(sites.x, _SAMPLED_SITES), len(sites.x) + len(points)
+    frame, axes = own_axes(((sample - sample[len(sample) // 2]) / h).clip(-1e100, 1e100))
+    pairs = _share_in_windows(sample, points, h) * len(sites.x) * len(points)
+    if (gain := pairs - _PATCH_PAIRS - _ROW_PAIRS[min(axes, AXES)] * rows) <= 0:
         return
-    cut = None
-    if gap := _cut_at_gap(u):
-        cut = gap[0], origin[gap[0]] + gap[1] * h[gap[0]]
-    if not cut or np.ptp(1 * (points[:, cut[0]] <= cut[1])) == 0:
-        if axes > AXES:
-            return
-        most = min(gain / _NODE_PAIRS, _SPARE_NODES + _NODES_PER_ROW * (len(x) + len(points)))
-        patch = Patch(x, points, h, frame, target)
-        if patch.nodes <= most:
-            if patch.served.any():
-                whole = len(points) == out.shape[1] and patch.served.all()
-                out[:, slice(None) if whole else places[patch.served]] = patch.fit(y, w)
-            return
-        del patch
-        cut = _cut_to_fit(points, h, SPLITS[target.degree].spacing * most ** (1 / max(axes, 1)))
-    below = points[:, cut[0]] <= cut[1] if cut else np.empty(0, np.bool_)
-    for side in (below, ~below) if below.any() and not below.all() else ():
-        _fill(x, y, w, read_only(points.compress(side, axis=0)), places[side], h, target, out)
+    below = _below_gap(sample, points, h)
+    if below is None and axes <= AXES:
+        most = min(gain / _NODE_PAIRS, _SPARE_NODES + _NODES_PER_ROW * rows)
+        patch = Patch(sites.x, points, h, frame, target)
+        if patch.nodes > most:
+            below = _below_middle(
+                points, h, SPLITS[target.degree].spacing * most ** (1 / max(axes, 1))
+            )
+        elif patch.served.any():
+            whole = len(points) == out.shape[1] and patch.served.all()
+            out[:, slice(None) if whole else places[patch.served]] = patch.fit(sites.y, sites.w)
+        del patch  # free its memory first
+    for side in () if below is None else (below, ~below):
+        _fill(sites, read_only(points.compress(side, axis=0)), places[side], h, target, out)
 
 
 def fit_on_grids(
     x: Table, y: Floats, w: Floats, points: Table, h: Floats, target: Target
 ) -> OutTable:
     """As `read_fits`, with NaN too wherever no grid was worth laying."""
-    out = np.full((target.outputs * (len(h) if target.deriv else 1), len(points)), math.nan)
+    out = np.full((value_rows(target, len(h)), len(points)), math.nan)
     with np.errstate(over="ignore", invalid="ignore"):
-        _fill(x, y, w, points, np.arange(len(points)), h, target, out)
+        _fill(_Sites(x, y, w), points, np.arange(len(points)), h, target, out)
     return out

@@ -14,10 +14,10 @@ from fastsmooth._engine.compiled import Floats, OutTable, Table
 from fastsmooth._engine.problem import ABSENT, read_only
 from fastsmooth._engine.space.covers import Proxies
 from fastsmooth._engine.space.grid_tables import interpolation
-from fastsmooth._engine.space.kd_tree import LEVEL, SKIP, START, STOP, WEIGHT, Tree
+from fastsmooth._engine.space.kd_tree import LEVEL, SKIP, START, STOP, WEIGHT, Tree, bounds_of
 from fastsmooth._engine.threads import spans
 
-NO_PROXIES = Proxies(np.empty((0, 2), np.int64), ABSENT, read_only(np.empty((0, 0))))
+NO_PROXIES = Proxies(np.empty((0, 2), np.int64), ABSENT, *[read_only(np.empty((0, 0)))] * 2)
 
 _LARGEST = 0.75  # half of a box's diagonal, in units of h
 _FEWEST_SITES, _MOST_PROXIES = 128, 4096
@@ -70,6 +70,7 @@ def build_proxies(tree: Tree, h: Floats, degree: int) -> Proxies:
         halves = np.sqrt((sides * sides).sum(axis=1)) / 2
     counts = tree.nodes[:, STOP] - tree.nodes[:, START]
     places, sizes = np.zeros((len(counts), 2), np.int64), np.full(len(counts), math.inf)
+    boxes, d = tree.boxes.copy(), len(h)
     blocks, ancestors, done = list[OutTable](), list[int](), 0
     for node in np.flatnonzero((counts >= _FEWEST_SITES) & (halves <= _LARGEST)).tolist():
         while ancestors and tree.nodes[ancestors[-1], SKIP] <= node:
@@ -84,9 +85,12 @@ def build_proxies(tree: Tree, h: Floats, degree: int) -> Proxies:
         span = slice(*tree.nodes[node, :SKIP])
         if (block := _condense(tree.x[span], tree.sites[span], h, degree)) is not None:
             places[node], sizes[node] = (done, done + len(block)), halves[node]
+            low, high = tree.x[span.start] + bounds_of(block[:, :d])
+            boxes[node, :d] = np.minimum(np.nextafter(low, -math.inf), boxes[node, :d])
+            boxes[node, d:] = np.maximum(np.nextafter(high, math.inf), boxes[node, d:])
             done += len(block)
             blocks.append(block)
             ancestors.append(node)
     if not blocks:
         return NO_PROXIES
-    return Proxies(places, read_only(sizes), read_only(np.concatenate(blocks)))
+    return Proxies(places, read_only(sizes), read_only(boxes), read_only(np.concatenate(blocks)))

@@ -20,28 +20,31 @@ def _hash(bits: Bits, row: int) -> int:
     return key >> 24
 
 
+@inlined
+def _are_equal(x: Table, i: int, other: int) -> bool:
+    d, equal = x.shape[1], True
+    for j in range(d):
+        equal &= item(x, i * d + j) == item(x, other * d + j)
+    return equal
+
+
 @compiled
 def _set_twins(x: Table, bits: Bits, slots: Order, twins: OutFloats) -> None:
     """By linear probing. A slot holds one more than its row's number."""
-    (n, d), mask = x.shape, len(slots) - 1
+    n, mask = len(x), len(slots) - 1
     for i in range(n):
         prefetch(slots, _hash(bits, min(i + _AHEAD, n - 1)) & mask)
         slot, twin = _hash(bits, i) & mask, i
+        if not _are_equal(x, i, i):
+            put(twins, i, math.nan)
+            continue
         while item(slots, slot):
-            other, alike = item(slots, slot) - 1, True
-            for j in range(d):
-                alike &= (
-                    item(bits, i * d + j) == item(bits, other * d + j) or x[i, j] == x[other, j]
-                )
-            if alike:
-                twin = other
+            if _are_equal(x, i, item(slots, slot) - 1):
+                twin = item(slots, slot) - 1
                 break
             slot = (slot + 1) & mask
         put(slots, slot, twin + 1)
         put(twins, i, twin)
-        for j in range(d):
-            if math.isnan(item(x, i * d + j)):
-                put(twins, i, math.nan)
 
 
 def first_twins(x: Table) -> OutFloats:

@@ -96,10 +96,8 @@ def _set_plain(work: Work, equations: Equations, size: int, count: int) -> None:
     for j in range(d):
         x, per_h = load(batch.x, j * LANES), load(batch.per_h, j * LANES)
         for i in range(count):
-            u = (
-                item(cover.values, j * CHUNK + i) - x + item(cover.excesses, j * CHUNK + i)
-            ) * per_h
-            u = smaller(larger(u, -_FAR), _FAR)
+            offset = item(cover.values, j * CHUNK + i) - x + item(cover.excesses, j * CHUNK + i)
+            u = smaller(larger(offset * per_h, -_FAR), _FAR)
             store(functions, (j + 1) * RUN + i * LANES, u)
             square = load(work.kernel, _SQUARE + i * LANES) if j else splat(0.0)
             store(work.kernel, _SQUARE + i * LANES, fused(u, u, square))
@@ -133,11 +131,8 @@ def _set_careful(work: Work, equations: Equations, size: int, count: int, stage:
     _fill(us, RUN, count, 0.0)
     _fill(work.kernel, _SQUARE, 2 * RUN // LANES, 0.0)
     for j in range(d):
-        x, h, per_h = (
-            load(batch.x, j * LANES),
-            load(batch.h, j * LANES),
-            load(batch.per_h, j * LANES),
-        )
+        x, h = load(batch.x, j * LANES), load(batch.h, j * LANES)
+        per_h = load(batch.per_h, j * LANES)
         for i in range(count):
             high, low = _two_sum(splat(item(cover.values, j * CHUNK + i)), 0.0 - x)
             high, lost = _two_sum(high, splat(item(cover.excesses, j * CHUNK + i)))
@@ -179,11 +174,8 @@ def _set_weights(work: Work, size: int, count: int) -> None:
             w = where(gap < _NEAR_EDGE, item(cover.values, (d + 1) * CHUNK + i // LANES), 0.0)
             accumulate(kernel, _EDGE_WEIGHT, where(inside, w, 0.0))
             if window.inner != 2:  # 1 − r = (1 − r²)/(1 + r), and 1 − r³ = (1 − r)(1 + r + r²)
-                gap *= (
-                    1.0 / (1.0 + root(square))
-                    if window.inner == 1
-                    else 1.0 + square / (1.0 + root(square))
-                )
+                factor = 1.0 / (1.0 + root(square))
+                gap *= factor if window.inner == 1 else 1.0 + square * factor
             shape = raised(gap, window.outer)
         store(kernel, _KERNEL + i, where(inside, shape, 0.0))
     level, seen = load(kernel, LEVEL), load(kernel, SEEN)

@@ -1,6 +1,5 @@
 """Local polynomial regression."""
 
-import math
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,8 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastsmooth._arguments import (
-    LARGEST_H,
-    SMALLEST_H,
     as_bandwidths,
     as_count,
     as_degree,
@@ -21,8 +18,7 @@ from fastsmooth._arguments import (
     as_whole,
     for_each_column,
 )
-from fastsmooth._column_search import Lengths, minimise_columns
-from fastsmooth._design import Spacing
+from fastsmooth._column_search import minimise_columns
 from fastsmooth._engine.compiled import Floats, OutFloats
 from fastsmooth._engine.problem import Target
 from fastsmooth._engine.space.basis import basis_size
@@ -38,33 +34,21 @@ from fastsmooth._smoothers.local_polynomial.bridges import bridge_values, bridge
 from fastsmooth._smoothers.local_polynomial.columns import ColumnsModel
 from fastsmooth._smoothers.local_polynomial.estimates import Form, estimate, leverages
 from fastsmooth._smoothers.local_polynomial.inspection import find_flaws
+from fastsmooth._smoothers.local_polynomial.lengths import (
+    bandwidth_scale,
+    column_lengths,
+    usual_neighbors,
+    within_limits,
+)
 from fastsmooth._smoothers.local_polynomial.rows import matrix, refit_rows
 from fastsmooth._smoothers.local_polynomial.scorer import SharedScorer
 from fastsmooth._smoothers.local_polynomial.totals import totals_at
 from fastsmooth._trials import Scorer, Smoothness, Trials
 from fastsmooth.kernels import KERNELS, Kernel
 
-_MOST_NEIGHBORS = 10  # in the automatic fit, and a tenth of the distinct x at most
-_SMOOTHEST = 4  # standard deviations of the kernel, in ranges of x: all but one global polynomial
-_APART = 10  # standard deviations, at which the values of a dummy are clear of each other's windows
 _MOST_TERMS = 256  # whose equations take 20 MB for each thread
-_MOSTLY = 0.75  # of a lattice's points, which the data must have to count as one
 
 Bandwidth = float | tuple[float, ...]
-
-
-def _spacings(data: Data) -> list[Spacing]:
-    return [
-        *map(Spacing, [data.in_order()[0].distinct] if data.columns == 1 else data.cloud().columns)
-    ]
-
-
-def _usual_neighbors(data: Data) -> int:
-    """On a lattice, more than one would clip real peaks."""
-    m, spacings = len(data.in_order()[0].distinct), _spacings(data)
-    k = min(max(m // 10, 1), _MOST_NEIGHBORS)
-    is_full = m / _MOSTLY >= math.prod(own.count for own in spacings)
-    return 1 if is_full and all(own.is_even(k) for own in spacings) else k
 
 
 class _LocalModel(Model):
@@ -174,7 +158,7 @@ class LocalPolynomial(Smoother):
         if self.min_neighbors is not None:
             return super()._automatic(data)
         data.keep_order()
-        usual = replace(self, min_neighbors=_usual_neighbors(data))
+        usual = replace(self, min_neighbors=usual_neighbors(data))
         if data.columns > 1:
             return usual._automatic(data)
         drafts = []
@@ -193,30 +177,8 @@ class LocalPolynomial(Smoother):
             yield narrow._with(h)
             yield narrow._with(narrow._automatic(data)._value)
 
-    def _bandwidths(self, *deviations: float) -> list[float]:
-        per_deviation = 1 / math.sqrt(self._form.kernel.mu2)
-        return [min(max(per_deviation * own, SMALLEST_H), LARGEST_H) for own in deviations]
-
-    def _lengths(self, data: Data) -> Lengths:
-        """Of several columns. A constant one has nothing to search."""
-        lengths = (
-            self._bandwidths(own.median_gap / _APART, own.spread, _SMOOTHEST * own.range)
-            if own.count > 1
-            else self._bandwidths(own.range) * 3
-            for own in _spacings(data)
-        )
-        return Lengths(*np.transpose([*lengths]))
-
     def _scale(self, data: Data) -> Scale:
-        """For several columns, a smoothness is a multiple of their spreads."""
-        if data.columns > 1:
-            return Scale(SMALLEST_H, 0.5, LARGEST_H, limits=(SMALLEST_H, LARGEST_H))
-        [spacing] = _spacings(data)
-        typical = spacing.spread * spacing.count**-0.2 / 2
-        low, middle, high = self._bandwidths(
-            spacing.median_gap / 8, typical, _SMOOTHEST * spacing.range
-        )
-        return Scale(low, middle, high, limits=(SMALLEST_H, LARGEST_H))
+        return bandwidth_scale(data, self._form.kernel)
 
     def _smoothness(self, value: Bandwidth) -> Smoothness:
         return (statistics.geometric_mean(value), *value) if isinstance(value, tuple) else value
@@ -224,8 +186,8 @@ class LocalPolynomial(Smoother):
     def _from_smoothness(self, smoothness: float, data: Data) -> Bandwidth:
         if data.columns == 1:
             return smoothness
-        spreads = self._lengths(data).spreads.tolist()
-        return tuple(min(max(smoothness * own, SMALLEST_H), LARGEST_H) for own in spreads)
+        spreads = column_lengths(data, self._form.kernel).spreads.tolist()
+        return tuple(within_limits(smoothness * own) for own in spreads)
 
     def _valid_for(self, value: Bandwidth, data: Data) -> Bandwidth:
         return value
@@ -240,7 +202,7 @@ class LocalPolynomial(Smoother):
             # Once every row is widened, a score says little about any column's own bandwidth.
             plain = replace(self, min_neighbors=None)
             start = select(plain, data).best if self.min_neighbors else None
-            minimise_columns(trials, self._lengths(data), data.count, start)
+            minimise_columns(trials, column_lengths(data, self._form.kernel), data.count, start)
         else:
             super()._minimise(data, trials, scale)
 

@@ -33,10 +33,8 @@ class NearestInColumns(CloudModel):
 
     def _leave_out(self, chosen: Indices, target: Target) -> LeftOut:
         cloud, sites = self._cloud, self._sites_of(chosen)
-        without, places = (
-            np.full((target.outputs, len(sites)), math.inf),
-            self.k - cloud.counts[sites],
-        )
+        places = self.k - cloud.counts[sites]
+        without = np.full((target.outputs, len(sites)), math.inf)
         without[FIT] = math.nan
         if (some := places > 0).any():
             found = cloud.nearest(cloud.x[sites[some]], self._h, places[some], hollow=True)
