@@ -17,6 +17,7 @@ _FEW_ROWS = 10_000  # the score is more ragged, and cheaper, with fewer
 _ALWAYS_TRIED = 64  # degrees of freedom, as noise is hard to tell from a fast curve on few rows
 _LEAST_PENALTY = 1.5  # times ν/n; every criterion charges about 2
 _RAGGEDNESS = 3  # times √ν/n, which is how far chance moves one count's risk from its neighbours'
+_MOSTLY_ALONE = 0.7  # the ν/n that ends a walk with no estimate of the noise
 _PATIENCE = 4  # times the best so far, at which a walk upwards ends
 _FINE = 1.005  # the ratio to which the best is found on few rows
 _COARSE = 1.02  # the same on many rows, and for its rivals
@@ -29,6 +30,7 @@ def _walk(data: Data, trials: Trials, scale: Scale, per_octave: int) -> None:
         totals, best = trials.totals[min(trials.totals)], trials.risk(trials.best())
         unbeatable = best <= trials.log_mean(0, 1) + _LEAST_PENALTY * totals.df / totals.n
         hopeless = totals.df > max(hopeless_df(data, trials, noise, best), _ALWAYS_TRIED)
+        hopeless = hopeless or (data.columns > 1 and totals.df > _MOSTLY_ALONE * totals.n)
         if unbeatable or hopeless or smoothness <= scale.roughest:
             return
         smoothness = max(smoothness * 0.5 ** (1 / per_octave), scale.roughest)

@@ -1,6 +1,7 @@
 """The data boundary: whatever callers hold goes in; float64 rows or a clear error come out."""
 
 import copy
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -212,6 +213,13 @@ class Data:
         """The number of rows that take part."""
         usable = self.check().usable
         return len(self.rows.x) if usable is None else int(np.count_nonzero(usable))
+
+    @functools.cached_property
+    def varying(self) -> list[bool]:
+        """Whether each of several columns has more than one value in the rows that take part."""
+        usable = self.check().usable
+        x = self.x if usable is None else self.x[usable]
+        return [bool(column[0] != column[-1] or (column != column[0]).any()) for column in x.T]
 
     def usable_among(self, chosen: Flags) -> Flags:
         usable = self.check().usable

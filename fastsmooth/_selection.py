@@ -149,7 +149,8 @@ def select(
         chosen = trials.best() if df is None else trials.nearest_in_df(df)
     best = trials.parameters[chosen]
     if given and _falls_short(chosen, trials, df):
-        end = "smallest" if best == min(tried, key=np.prod) else "largest"
+        ends = ("roughest", "smoothest") if np.ndim(best) else ("smallest", "largest")
+        end = ends[chosen != min(trials.totals) if np.ndim(best) else best != min(tried)]
         values = ", ".join(f"{value:g}" for value in np.ravel(best))
         warnings.warn(
             f"the best {smoother._parameter} is the {end} of the grid, {values}; "

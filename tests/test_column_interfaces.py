@@ -147,6 +147,7 @@ def test_bins_for_each_column():
         (lambda: fs.loclin(X.T, Y, 9), "y must have one value for each of the 2 rows"),
         (lambda: fs.locpoly(np.eye(150), Y, 9, degree=2), "at most 256 terms"),
         (lambda: fs.select_bandwidth(X, Y, [[1, 2, 3]]), "grid must hold numbers or rows of 2"),
+        (lambda: fs.LocalPolynomial().select(X, Y, df=2.5), "df must be at least 3 "),
         (lambda: fs.regressogram(X, Y, 10**5), "product of the columns' bins .* GB"),
         (lambda: fs.regressogram(X, Y, [2, 2, [0, 1]]), "each of the 2 columns of x, got 3"),
         (lambda: fs.regressogram(Y, Y, [5, 2]), "bins must be finite and strictly increasing"),
@@ -194,7 +195,7 @@ def test_the_automatic_fit_follows_units_and_smooths_out_an_irrelevant_column():
 
 def test_the_automatic_fit_has_a_value_in_empty_corners():
     x = RNG.lognormal(size=(400, 2))
-    y, corners = np.tanh(x[:, 0] - x[:, 1]), [x.max(axis=0), [0, 3 * x.max()]]
+    y, corners = np.tanh(x[:, 0] - x[:, 1]), [x.max(axis=0), [0, 3 * x.max()], [1e30, 1]]
     assert np.isfinite(fs.loclin(x, y + RNG.normal(0, 0.1, 400), at=corners)).all()
 
 
@@ -216,7 +217,7 @@ def test_selected_bandwidths_are_an_array_too():
     assert np.array_equal(fs.loclin(x, y, h), h.smoother.fit(x, y).fitted)
     assert np.array_equal(pickle.loads(pickle.dumps(h)).scores, h.scores)
     assert fs.select_bandwidth(x, y, [0.02, 0.1, 0.5]) == 0.1
-    with pytest.warns(UserWarning, match="the smallest of the grid, 0.3, 0.4"):
+    with pytest.warns(UserWarning, match="the roughest of the grid, 0.3, 0.4"):
         fs.select_bandwidth(x, y, [[0.3, 0.4], [1, 2]])
 
 
@@ -224,6 +225,11 @@ def test_selected_bandwidths_are_an_array_too():
 def test_the_search_for_a_count(kind, counts):
     x, _, y = wave(400, 2)
     assert kind().select(x, y).best == kind().select(x, y, range(1, counts)).best
+
+
+def test_constant_columns_do_not_change_the_number_of_bins():
+    padded = fs.Regressogram().fit(np.hstack([X, np.ones((len(X), 30))]), Y)
+    assert padded.fitted == pytest.approx(fs.regressogram(X, Y))
 
 
 def test_degrees_of_freedom_and_folds(smoother):

@@ -55,6 +55,15 @@ def test_rows_all_but_on_the_edge_have_exact_weights(kernel):
         assert_curve_exact(fit, x, angles, np.ones(5), np.array([[0.1, 0.1]]))
 
 
+def test_rounding_in_x_supports_no_bend():
+    arm, middle = np.linspace(0, 0.6, 8), np.tile([0.3, 0.1 + 0.2], 4)
+    x = np.vstack([np.column_stack([arm, middle]), np.column_stack([middle, arm])])
+    y = np.random.default_rng(0).normal(size=16)
+    assert_curve_exact(
+        fs.LocalPolynomial(0.5, 2).fit(x, y), x, y, np.ones(16), np.full((1, 2), 0.3)
+    )
+
+
 def test_a_lattice_has_the_same_window_everywhere_inside():
     x = np.stack(np.meshgrid(*[np.linspace(-1, 1, 21)] * 2), -1).reshape(-1, 2)
     inside = np.abs(x).max(axis=1) < 0.55

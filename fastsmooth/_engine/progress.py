@@ -80,8 +80,8 @@ class Meter:
 
 
 def run_shown(
-    function: Callable[[Task], Result], tasks: Sequence[Task], label: str
+    function: Callable[[Task], Result], tasks: Sequence[Task], label: str, long: bool = False
 ) -> list[Result]:
     """As `run`, for tasks of about equal length that may add up to a long time."""
     with Meter(label, len(tasks)) as meter:
-        return run(meter.counting(function), tasks)
+        return run(meter.counting(function), tasks, long)

@@ -12,7 +12,7 @@ import numpy as np
 
 from fastsmooth._engine.compiled import Floats, IndexTable, OutFloats, helper, inlined
 from fastsmooth._engine.problem import VARIANCE, Target, aligned_zeros
-from fastsmooth._engine.simd import load, store
+from fastsmooth._engine.simd import load, magnitude, store, where
 from fastsmooth._engine.solver import (
     compiled_parts_for,
     orthogonalise,
@@ -82,8 +82,8 @@ def set_probe(pairs: IndexTable, z: Floats, slopes: Floats, probe: OutFloats) ->
 
 
 @helper
-def solve_equations(equations: Equations, with_variance: bool) -> Vector:
-    """Set c and the outputs. Returns the doubt."""
+def solve_equations(equations: Equations, with_variance: bool, drop_zeros: bool) -> Vector:
+    """Set c and the outputs. Returns the doubt, which a function that is 0 may be kept out of."""
     size, system = len(equations.pairs), equations.system
     parts = compiled_parts_for(size)
     for b in range(size):
@@ -93,6 +93,13 @@ def solve_equations(equations: Equations, with_variance: bool) -> Vector:
         for a in range(b + 1):
             at = parts.gram + (a * size + b) * LANES
             store(system, at, load(equations.sums, entry(size, a, b)))
+        if drop_zeros:
+            square = load(equations.sums, entry(size, b, b))
+            store(
+                system,
+                parts.gram + b * (size + 1) * LANES,
+                where(magnitude(square) <= 0, 1, square),
+            )
         orthogonalise(system, 1, size, b, size)
     substitute(system, parts.probe, size, size, equations.c)
     if with_variance:

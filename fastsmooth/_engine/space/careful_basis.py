@@ -11,6 +11,7 @@ from fastsmooth._engine.compiled import (
     helper,
     inlined,
 )
+from fastsmooth._engine.problem import EPS
 from fastsmooth._engine.simd import (
     accumulate,
     larger,
@@ -30,16 +31,18 @@ from fastsmooth._engine.space.basis import (
 from fastsmooth._engine.space.kd_tree import rounding_of, slack_of
 from fastsmooth._engine.space.principal_axes import turn_to_axes
 from fastsmooth._engine.space.window_sums import (
+    EDGE_WEIGHT,
     MIXED,
+    PLAIN,
     TURNED,
     Work,
     sum_windows,
 )
 from fastsmooth._engine.vector_type import LANES, Vector
 
-# A verdict has a vector for each: the functions that are kept, how many were so near the limit that
-# leaving out an ordinary row could change that, and how many the proxies' error leaves undecided.
-KEPT, NEAR_LIMIT, UNSURE, VERDICT_SIZE = range(0, 4 * LANES, LANES)
+# A verdict has a vector for each: how many functions were so near the limit that leaving out an
+# ordinary row could take them across it, and how many the proxies' error leaves undecided.
+NEAR_LIMIT, UNSURE, VERDICT_SIZE = range(0, 3 * LANES, LANES)
 _FRAIL = 1e3  # of a squared spread, on either side of the limit
 
 
@@ -72,7 +75,6 @@ def _drop(
         square = load(equations.sums, entry(len(equations.pairs), a, a))
         for at in range(a * stop * LANES, (a + 1) * stop * LANES, LANES):
             store(change, at, where(square <= least, 0.0, load(change, at)))
-        accumulate(verdict, KEPT, where(square <= least, 0.0, 1.0))
         near = (square - least * _FRAIL) * (square - least / _FRAIL) < 0.0
         accumulate(verdict, NEAR_LIMIT, where(near, 1.0, 0.0))
         accumulate(verdict, UNSURE, where(magnitude(square - least) < error, 1.0, 0.0))
@@ -109,54 +111,61 @@ def _normalise_quadratics(work: Work, equations: Equations) -> None:
 
 
 @helper
-def sum_carefully(
-    work: Work, equations: Equations, by_proxy: bool, squares: bool, verdict: OutFloats
-) -> int:
-    """From the plain sums, choose the careful basis and sum in it. Returns its stage."""
-    size, linear, sums = len(equations.pairs), work.tree.x.shape[1] + 1, equations.sums
-    stage = TURNED
-    store(verdict, KEPT, 1.0)
-    if size > 1:
-        turn_to_axes(sums, size, work.turn, 1, linear)
-        sum_windows(work, equations, linear, stage, by_proxy, False)
-        error, widest = _proxy_error(equations, 1, linear), splat(0.0)
-        turn_to_axes(sums, size, work.turn, 1, linear)
-        for a in range(1, linear):
-            widest = larger(load(sums, entry(size, a, a)), widest)
-        _drop(equations, work.turn, 1, linear, _least_square(work, widest), error, verdict)
-    if size > linear:
-        sum_windows(work, equations, size, stage, False, False)
-        stage = MIXED
-        _normalise_quadratics(work, equations)
-        turn_to_axes(sums, size, work.mix, linear, size)
-        sum_windows(work, equations, size, stage, by_proxy, False)
-        error = _proxy_error(equations, linear, size)
-        turn_to_axes(sums, size, work.mix, linear, size)
-        _drop(equations, work.mix, linear, size, splat(THIN * THIN), error, verdict)
-    sum_windows(work, equations, size, stage, by_proxy, squares)
-    for a in range(1, size):  # a dropped function is 0 everywhere, and so gets no coefficient
-        square = load(sums, entry(size, a, a))
-        store(sums, entry(size, a, a), where(magnitude(square) <= 0.0, 1.0, square))
-    return stage
-
-
-@helper
-def guard_plain_basis(work: Work, equations: Equations) -> None:
-    """Add noise, such that a window passes only if it is far from dropping any direction."""
-    size, widest = len(equations.pairs), splat(0.0)
-    linear, weight = min(size, work.tree.x.shape[1] + 1), load(equations.sums, 0)
-    for a in range(1, linear):
-        widest += load(equations.sums, entry(size, a, a)) / weight
-    for a in range(1, linear):
-        accumulate(
-            equations.noise, a * LANES, DOUBT_LIMIT * _FRAIL * _least_square(work, widest) * weight
-        )
-
-
-@helper
-def start_plain(work: Work, size: int, verdict: OutFloats) -> None:
+def _start_plain(work: Work, size: int, verdict: OutFloats) -> None:
     _set_identity(work.turn, work.tree.x.shape[1] + 1)
     _set_identity(work.mix, size)
-    store(verdict, KEPT, size)
     store(verdict, NEAR_LIMIT, 0.0)
     store(verdict, UNSURE, 0.0)
+
+
+@helper
+def choose_basis(
+    work: Work, equations: Equations, stage: int, by_proxy: bool, verdict: OutFloats
+) -> None:
+    """For this stage, from the sums of the one before."""
+    size, linear, sums = len(equations.pairs), work.tree.x.shape[1] + 1, equations.sums
+    if stage == PLAIN:
+        _start_plain(work, size, verdict)
+    if stage == PLAIN or size == 1:
+        return
+    change, first, stop = (work.turn, 1, linear) if stage == TURNED else (work.mix, linear, size)
+    if stage == MIXED:
+        _normalise_quadratics(work, equations)
+    turn_to_axes(sums, size, change, first, stop)
+    sum_windows(work, equations, stop, stage, by_proxy, False)
+    error, widest = _proxy_error(equations, first, stop), splat(0.0)
+    turn_to_axes(sums, size, change, first, stop)
+    for a in range(first, stop):
+        widest = larger(load(sums, entry(size, a, a)), widest)
+    least = _least_square(work, widest) if stage == TURNED else splat(THIN * THIN)
+    _drop(equations, change, first, stop, least, error, verdict)
+
+
+@helper
+def guard_early_stage(work: Work, equations: Equations, stage: int, rounding: float) -> None:
+    """Add the noise of rounding, and enough to fail a window that is near to dropping anything."""
+    size, d, sums, pairs = (
+        len(equations.pairs),
+        work.tree.x.shape[1],
+        equations.sums,
+        equations.pairs,
+    )
+    weight, widest, fourths = load(sums, 0), splat(0.0), equations.c
+    for a in range(1, size):
+        if a <= d:
+            widest += load(sums, entry(size, a, a)) / weight
+        elif pairs[a, 0] == pairs[a, 1]:
+            store(fourths, pairs[a, 0] * LANES, root(load(sums, entry(size, a, a))))
+    for a in range(size):
+        noise, least = rounding * load(sums, entry(size, a, a)), splat(0.0)
+        if stage == PLAIN:
+            noise += 16 * EPS * load(work.kernel, EDGE_WEIGHT)
+            least = _least_square(work, widest) * weight if a else least
+        if a > d:
+            least = (
+                THIN
+                * THIN
+                * load(fourths, pairs[a, 0] * LANES)
+                * load(fourths, pairs[a, 1] * LANES)
+            )
+        accumulate(equations.noise, a * LANES, noise + DOUBT_LIMIT * _FRAIL * least)

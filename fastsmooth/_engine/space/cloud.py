@@ -90,6 +90,9 @@ class Cloud:
             ks = np.asarray(k)[located.firsts] if np.ndim(k) else k
             out = nearest_means(tree, near, units, ks, hollow)
             out[DISTANCE] *= (units / h).min()
+            if near is not located.points:
+                moved = (near != located.points).any(axis=1)
+                out[DISTANCE, moved] = np.hypot.reduce((located.points[moved] - low) / h, axis=1)
         return out.take(located.back, axis=1)
 
     def nearest_others(self, points: Table, h: Floats, hollow: bool) -> OutFloats:

@@ -17,7 +17,7 @@ from fastsmooth._engine.space.window_sums import Work, new_buffers
 from fastsmooth._engine.threads import run, spans
 from fastsmooth._engine.vector_type import LANES
 
-_TASK_WORK = 1 << 24  # pairs of a point and a site, times the size of the basis: 20 ms or so
+_TASK_WORK = 1 << 24  # pairs of a point and a site, times what the basis costs: 20 ms or so
 _POINT_PAIRS = 256  # that cost as much as finding and solving a window
 _SAMPLED = 64  # of the points, one in this many has its window counted
 _PROXY_PAIRS = 1000  # for each site, from which making proxies repays itself
@@ -51,11 +51,11 @@ class Windows(NamedTuple):
         return np.concatenate(run(count, spans(len(self.points), _COUNTED_POINTS)), axis=1)
 
 
-def _tasks(sites: Floats, size: int) -> list[slice]:
-    """Spans of whole batches and equal work, given about how many sites each window has."""
-    work = np.cumsum(sites + _POINT_PAIRS) * (size + 2)
+def _tasks(each: Floats) -> list[slice]:
+    """Spans of whole batches and equal work, given about how much each point is."""
+    work = each.cumsum()
     cuts = work.searchsorted(np.arange(_TASK_WORK, work[-1], max(_TASK_WORK, work[-1] / len(work))))
-    bounds = np.unique([0, *(cuts // LANES * LANES), len(sites)]).tolist()
+    bounds = np.unique([0, *(cuts // LANES * LANES), len(each)]).tolist()
     return [slice(*pair) for pair in pairwise(bounds)]
 
 
@@ -67,17 +67,23 @@ def _fit(
     hollow: bool = False,
     lists: tuple[IndexTable, Indices, OutFloats] = _NO_LISTS,
 ) -> OutTable:
-    tree, d = windows.tree, len(windows.h)
+    tree, d, halted = windows.tree, len(windows.h), np.zeros(1, np.bool_)
     out = np.empty((value_rows(target, d) + EXTRA_ROWS, len(windows.points)))
 
     def fit_span(span: slice) -> None:
         (_, points, h, stretches, window), own = windows.part(span), np.empty_like(out[:, span])
         batch, cover, equations = new_batch(d), new_cover(tree), new_equations(d, target.degree)
-        work = Work(tree, proxies, window, hollow, batch, cover, *new_buffers(d, target.degree))
+        buffers = new_buffers(d, target.degree)
+        work = Work(tree, proxies, window, hollow, halted, batch, cover, *buffers)
         fit_windows(work, equations, points, h, stretches, target, own, lists[0][span], *lists[1:])
         out[:, span] = own
 
-    run_shown(fit_span, _tasks(sites, basis_size(d, target.degree)), "fitting")
+    size = basis_size(d, target.degree)
+    work = (sites + _POINT_PAIRS) * (2 + size + size * size / 16)
+    try:
+        run_shown(fit_span, _tasks(work), "fitting", long=work.max() * LANES > _TASK_WORK)
+    finally:
+        halted[0] = True  # after Ctrl-C, as one wide window can take many seconds
     return out
 
 

@@ -171,7 +171,7 @@ def read_fits(
             for a in range(len(setting.scales)):
                 store(slopes, a * LANES, setting.slopes[column, a])
             set_probe(equations.pairs, z, slopes[: _Z_SIZE * target.deriv], equations.probe)
-            doubt = solve_equations(equations, target.last == VARIANCE) / _FIRST_ORDER
+            doubt = solve_equations(equations, target.last == VARIANCE, False) / _FIRST_ORDER
             if size > 1:
                 inverse = load(equations.system, compiled_parts_for(size).inverse + LANES)
                 needed = (setting.least_spread * setting.scales[1]) ** 2 * load(moments, 0)

@@ -13,6 +13,7 @@ from fastsmooth._engine.compiled import (
     Table,
     compiled,
     helper,
+    inlined,
 )
 from fastsmooth._engine.problem import LEVERAGE, VARIANCE, Target
 from fastsmooth._engine.simd import (
@@ -20,6 +21,7 @@ from fastsmooth._engine.simd import (
     item,
     lane,
     load,
+    magnitude,
     root,
     scratch,
     splat,
@@ -30,18 +32,17 @@ from fastsmooth._engine.simd import (
 from fastsmooth._engine.solver import DOUBT_LIMIT, adds_level
 from fastsmooth._engine.space.basis import (
     Equations,
+    entry,
     output_of,
     set_probe,
     solve_equations,
 )
 from fastsmooth._engine.space.careful_basis import (
-    KEPT,
     NEAR_LIMIT,
     UNSURE,
     VERDICT_SIZE,
-    guard_plain_basis,
-    start_plain,
-    sum_carefully,
+    choose_basis,
+    guard_early_stage,
 )
 from fastsmooth._engine.space.covers import find_cover, rewind, squared_reach
 from fastsmooth._engine.space.kd_tree import load_batch
@@ -50,7 +51,7 @@ from fastsmooth._engine.space.window_sums import (
     MIXED,
     PLAIN,
     RUN,
-    SEEN,
+    TURNED,
     WEIGHTED,
     Work,
     set_chunk,
@@ -58,9 +59,16 @@ from fastsmooth._engine.space.window_sums import (
 )
 from fastsmooth._engine.vector_type import LANES, Vector
 
-RANK, FRAIL, EXTRA_ROWS = -2, -1, 2  # the last rows of the results, from KEPT and NEAR_LIMIT
+# The last rows of the results: how many functions were kept, and how many were NEAR_LIMIT.
+RANK, FRAIL, EXTRA_ROWS = -2, -1, 2
 
 _PROXY_SIZES = 1.0, 2.0**-8, -1.0  # the largest allowed at each attempt
+
+
+@inlined
+def _last_stage(target: Target) -> int:
+    """Whose basis is orthogonal, so that rounding does no harm."""
+    return MIXED if target.degree == 2 else TURNED
 
 
 @helper
@@ -77,7 +85,7 @@ def _solve_for(work: Work, equations: Equations, column: int, stage: int, square
         for b in range(size):
             value += load(work.mix, (a * size + b) * LANES) * load(equations.c, b * LANES)
         store(equations.probe, a * LANES, value)
-    return solve_equations(equations, squares)
+    return solve_equations(equations, squares, stage != PLAIN)
 
 
 @helper
@@ -92,12 +100,13 @@ def _set_outputs(
 ) -> bool:
     """A run of outputs for the fit or for each slope. Returns whether all are to be trusted."""
     weight, n, row, trusted = load(equations.sums, 0), out.shape[1], 0, True
-    for a in range(0, len(equations.noise), LANES):
-        store(equations.noise, a, root(load(equations.noise, a)))
-    rank = where(load(work.kernel, SEEN) <= 0.0, 0.0, load(verdict, KEPT))
+    size, rank = len(equations.pairs), splat(0.0)
+    for a in range(size):
+        store(equations.noise, a * LANES, root(load(equations.noise, a * LANES)))
+        rank += where(magnitude(load(equations.sums, entry(size, a, a))) <= 0.0, 0.0, 1.0)
     for column in range(target.deriv, target.deriv * work.tree.x.shape[1] + 1):
         doubt = _solve_for(work, equations, column, stage, target.last == VARIANCE)
-        if stage == PLAIN:  # it is relative to √(Σ w K · Σ ℓ²/(w K)), and Σ|ℓ| may be less
+        if stage < _last_stage(target):  # it is relative to √(Σ w K · Σ ℓ²/(w K)), not Σ|ℓ|
             lopsidedness = root(weight * output_of(equations, LEVERAGE))
             doubt *= lopsidedness * work.window.radius**target.deriv
         trusted &= every(where(rank <= 0.0, 0.0, doubt + load(verdict, UNSURE)) <= DOUBT_LIMIT)
@@ -154,21 +163,24 @@ def fit_windows(
 ) -> None:
     """Set the results. Given each point's places, which it uses up, also list its ℓ."""
     verdict, size = scratch(VERDICT_SIZE, np.float64), len(equations.pairs)
-    squares = target.last == VARIANCE
+    squares, trusted = target.last == VARIANCE, False
     tree, proxies, batch, stage = work.tree, work.proxies, work.batch, PLAIN
     for q in range(0, len(points), LANES):
         load_batch(points, q, h, stretches, batch)
         reach = squared_reach(batch, work.window)
         for most in _PROXY_SIZES:
             by_proxy = find_cover(tree, proxies, batch, reach, work.hollow, most, work.cover)
-            stage = PLAIN
-            start_plain(work, size, verdict)
-            sum_windows(work, equations, size, stage, by_proxy, squares)
-            guard_plain_basis(work, equations)
-            if _set_outputs(work, equations, target, stage, verdict, q, out):
+            for stage in range(PLAIN, _last_stage(target) + 1):
+                choose_basis(work, equations, stage, by_proxy, verdict)
+                rounding = sum_windows(work, equations, size, stage, by_proxy, squares)
+                if stage < _last_stage(target):
+                    guard_early_stage(work, equations, stage, rounding)
+                trusted = _set_outputs(work, equations, target, stage, verdict, q, out)
+                if trusted:
+                    break
+            if trusted or not by_proxy:
                 break
-            stage = sum_carefully(work, equations, by_proxy, squares, verdict)
-            if _set_outputs(work, equations, target, stage, verdict, q, out) or not by_proxy:
-                break
+        if work.halted[0]:
+            return
         if len(places):
             _list_weights(work, equations, stage, places[q:], sites, entries)

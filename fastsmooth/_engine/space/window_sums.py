@@ -7,7 +7,7 @@ values may cancel to any extent, so they are formed in 32 digits, as pairs of fl
 import math
 from typing import NamedTuple
 
-from fastsmooth._engine.compiled import Floats, OutFloats, helper, inlined
+from fastsmooth._engine.compiled import Flags, Floats, OutFloats, helper, inlined
 from fastsmooth._engine.expansions import exp, raised
 from fastsmooth._engine.problem import EPS, Window, aligned_zeros
 from fastsmooth._engine.simd import (
@@ -37,7 +37,7 @@ _PROXY_ERROR = 2e-14  # of what a proxy adds
 
 # Runs in the `kernel`, and then single vectors: the level of y, and what was met near the edge.
 _SQUARE, _SQUARE_EXCESS, _KERNEL, WEIGHTED, LEVEL = range(0, 5 * RUN, RUN)
-SEEN, _EDGE_WEIGHT, _KERNEL_SIZE = range(LEVEL + LANES, LEVEL + 4 * LANES, LANES)
+_SEEN, EDGE_WEIGHT, _KERNEL_SIZE = range(LEVEL + LANES, LEVEL + 4 * LANES, LANES)
 
 
 class Work(NamedTuple):
@@ -47,6 +47,7 @@ class Work(NamedTuple):
     proxies: Proxies
     window: Window
     hollow: bool  # a site at the point itself is not there
+    halted: Flags  # another thread sets this to abandon the work
     batch: Batch
     cover: Cover
     kernel: OutFloats
@@ -172,13 +173,13 @@ def _set_weights(work: Work, size: int, count: int) -> None:
         else:
             gap = (1.0 - square) - load(kernel, _SQUARE_EXCESS + i)
             w = where(gap < _NEAR_EDGE, item(cover.values, (d + 1) * CHUNK + i // LANES), 0.0)
-            accumulate(kernel, _EDGE_WEIGHT, where(inside, w, 0.0))
+            accumulate(kernel, EDGE_WEIGHT, where(inside, w, 0.0))
             if window.inner != 2:  # 1 − r = (1 − r²)/(1 + r), and 1 − r³ = (1 − r)(1 + r + r²)
                 factor = 1.0 / (1.0 + root(square))
                 gap *= factor if window.inner == 1 else 1.0 + square * factor
             shape = raised(gap, window.outer)
         store(kernel, _KERNEL + i, where(inside, shape, 0.0))
-    level, seen = load(kernel, LEVEL), load(kernel, SEEN)
+    level, seen = load(kernel, LEVEL), load(kernel, _SEEN)
     for i in range(count):
         shape, y = load(kernel, _KERNEL + i * LANES), item(cover.values, d * CHUNK + i)
         level, seen = where(seen <= 0.0, y, level), larger(shape, seen)
@@ -187,7 +188,7 @@ def _set_weights(work: Work, size: int, count: int) -> None:
             work.functions, size * RUN + i * LANES, y - level + item(cover.excesses, d * CHUNK + i)
         )
     store(kernel, LEVEL, level)
-    store(kernel, SEEN, seen)
+    store(kernel, _SEEN, seen)
 
 
 @inlined
@@ -225,10 +226,10 @@ def _add_products(
 @helper
 def sum_windows(
     work: Work, equations: Equations, size: int, stage: int, by_proxy: bool, squares: bool
-) -> None:
-    """Set the sums of the first `size` functions, and the squares of their noise.
+) -> float:
+    """Set the sums of the first `size` functions, and the squares of the proxies' noise.
 
-    In a careful basis the noise is the proxies' alone, as rounding does no harm there.
+    Returns their relative rounding error.
     """
     kernel, room, chunks, d = work.kernel, len(equations.pairs), 0, work.tree.x.shape[1]
     _fill(equations.sums, 0, len(equations.sums) // LANES, 0.0)
@@ -238,7 +239,7 @@ def sum_windows(
     _fill(kernel, _SQUARE_EXCESS, CHUNK, 0.0)
     _fill(work.functions, 0, CHUNK, 1.0)
     rewind(work.cover)
-    while True:
+    while not work.halted[0]:
         count = set_chunk(work, equations, size, stage)
         if not count:
             break
@@ -255,7 +256,4 @@ def sum_windows(
             for i in range(0, count * LANES, LANES):
                 store(kernel, WEIGHTED + i, load(kernel, WEIGHTED + i) * load(kernel, _KERNEL + i))
             _add_products(kernel[WEIGHTED:], work.functions, size, count, equations.squares, room)
-    rounding = (8 + math.sqrt(chunks)) * EPS
-    for a in range(size if stage == PLAIN else 0):
-        noise = rounding * load(equations.sums, entry(room, a, a))
-        accumulate(equations.noise, a * LANES, noise + 16 * EPS * load(kernel, _EDGE_WEIGHT))
+    return (8 + math.sqrt(chunks) / 2) * EPS

@@ -37,8 +37,8 @@ from fastsmooth._smoothers.local_polynomial.inspection import find_flaws
 from fastsmooth._smoothers.local_polynomial.lengths import (
     bandwidth_scale,
     column_lengths,
+    in_proportion,
     usual_neighbors,
-    within_limits,
 )
 from fastsmooth._smoothers.local_polynomial.rows import matrix, refit_rows
 from fastsmooth._smoothers.local_polynomial.scorer import SharedScorer
@@ -186,8 +186,7 @@ class LocalPolynomial(Smoother):
     def _from_smoothness(self, smoothness: float, data: Data) -> Bandwidth:
         if data.columns == 1:
             return smoothness
-        spreads = column_lengths(data, self._form.kernel).spreads.tolist()
-        return tuple(within_limits(smoothness * own) for own in spreads)
+        return in_proportion(data, self._form.kernel, smoothness)
 
     def _valid_for(self, value: Bandwidth, data: Data) -> Bandwidth:
         return value

@@ -14,6 +14,7 @@ from fastsmooth.kernels import Kernel
 _MOST_NEIGHBORS = 10  # in the automatic fit, and a tenth of the distinct x at most
 _MOSTLY = 0.75  # of a lattice's points, which the data must have to count as one
 _SMOOTHEST = 4  # standard deviations of the kernel, in ranges of x: all but one global polynomial
+_FLATTEST = 1e3  # times the smoothest; far beyond it, a column would count as having no spread
 _APART = 10  # standard deviations, at which the values of a dummy are clear of each other's windows
 
 
@@ -30,13 +31,13 @@ def usual_neighbors(data: Data) -> int:
     return 1 if is_full and all(own.is_even(k) for own in spacings) else k
 
 
-def within_limits(h: float) -> float:
+def _within_limits(h: float) -> float:
     return min(max(h, SMALLEST_H), LARGEST_H)
 
 
 def _bandwidths(kernel: Kernel, *deviations: float) -> list[float]:
     per_deviation = 1 / math.sqrt(kernel.mu2)
-    return [within_limits(per_deviation * own) for own in deviations]
+    return [_within_limits(per_deviation * own) for own in deviations]
 
 
 def bandwidth_scale(data: Data, kernel: Kernel) -> Scale:
@@ -56,3 +57,10 @@ def column_lengths(data: Data, kernel: Kernel) -> Lengths:
         return _bandwidths(kernel, own.median_gap / _APART, own.spread, _SMOOTHEST * own.range)
 
     return Lengths(*np.transpose([*map(of_column, _spacings(data))]))
+
+
+def in_proportion(data: Data, kernel: Kernel, share: float) -> tuple[float, ...]:
+    """Bandwidths that are this share of the columns' spreads."""
+    _, spreads, smoothest = (own.tolist() for own in column_lengths(data, kernel))
+    pairs = zip(spreads, smoothest, strict=True)
+    return tuple(_within_limits(min(share * own, _FLATTEST * most)) for own, most in pairs)

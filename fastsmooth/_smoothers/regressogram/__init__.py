@@ -22,6 +22,7 @@ from fastsmooth._smoothers.regressogram.cells import Cells
 from fastsmooth._trials import Smoothness
 
 _MOST_BINS, _BIN_BYTES = 1 << 25, 64
+_SEARCHED_CELLS = 1 << 20  # at least, as correlated columns leave most of theirs empty
 _MOST_COLUMNS = 64  # as NumPy has no more axes; a longer list is of edges
 
 
@@ -62,9 +63,15 @@ def breaks_by_column(bins: Any, data: Data) -> list[Breaks]:
         )
     if data.columns > 1:
         as_whole(data.columns, "the columns of x", 1, _MOST_COLUMNS, " for a regressogram")
+        pairs = zip(listed, data.varying, strict=True)
+        listed = [own if varies or isinstance(own, tuple) else 1 for own, varies in pairs]
         cells = math.prod(own if isinstance(own, int) else len(own) - 1 for own in listed)
         _as_count(min(cells, 10**30), "the product of the columns' bins")
     return [data.from_origin(own, column) for column, own in enumerate(listed)]
+
+
+def _dimensions(data: Data) -> int:
+    return 1 if data.columns == 1 else max(sum(data.varying), 1)
 
 
 class RegressogramFit(Fit):
@@ -133,15 +140,16 @@ class Regressogram(Smoother):
         return (1 / math.prod(value), *value) if isinstance(value, tuple) else 1 / value
 
     def _from_smoothness(self, smoothness: float, data: Data) -> int:
-        return min(max(round(1 / smoothness), 1), int(_MOST_BINS ** (1 / data.columns)))
+        return min(max(round(1 / smoothness), 1), int(_MOST_BINS ** (1 / _dimensions(data))))
 
     def _valid_for(self, value: Any, data: Data) -> Any:
         return value
 
     def _scale(self, data: Data) -> Scale:
-        m, root = len(data.in_order()[0].distinct), -1 / data.columns
-        typical, limits = m ** (-1 / (2 + data.columns)), ((64 * m) ** root, 1)
-        return Scale((4 * m) ** root, typical, 1, limits, whole=True, ragged=True)
+        m, d = len(data.in_order()[0].distinct), _dimensions(data)
+        cells = 4 * m if d == 1 else max(4 * m, _SEARCHED_CELLS)
+        roughest, limits = max(cells ** (-1 / d), 1 / (4 * m)), ((16 * cells) ** (-1 / d), 1)
+        return Scale(roughest, m ** (-1 / (2 + d)), 1, limits, whole=True, ragged=True)
 
     def _apply(self, data: Data) -> Model:
         breaks = breaks_by_column(self._value, data)
