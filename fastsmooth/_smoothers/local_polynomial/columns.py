@@ -18,7 +18,7 @@ from fastsmooth._inputs import Data
 from fastsmooth._smoothers.local_polynomial.estimates import Form
 from fastsmooth._units import rescale
 
-_LEVERAGE_ERROR = 1e-9
+_LEVERAGE_ERROR, _ROUNDING = 1e-9, 1e-13
 
 
 class ColumnsModel(CloudModel):
@@ -66,7 +66,9 @@ class ColumnsModel(CloudModel):
         w = self._weights(chosen)
         leverage = w * whole[LEVERAGE]
         own = (leverage < HIGH_LEVERAGE) | (np.abs(1 - leverage - left.spares) > _LEVERAGE_ERROR)
-        np.copyto(left.residuals, self._rows.y[chosen] - whole[FIT], where=own)
+        residuals = self._rows.y[chosen] - whole[FIT]
+        differ = np.abs(residuals - left.residuals) > _ROUNDING * np.abs(whole[FIT])
+        np.copyto(left.residuals, residuals, where=own | differ)
         np.copyto(left.spares, 1 - leverage, where=own)
         if target.last == VARIANCE:
             np.copyto(left.variances, whole[VARIANCE] - leverage**2 / w, where=own)
