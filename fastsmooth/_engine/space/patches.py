@@ -18,8 +18,8 @@ _RADIUS, _HALO = 8.0, 9.0  # in units of h; the second allows for any slack
 _SAMPLED_SITES, _SAMPLED_POINTS = 1024, 128
 
 # Costs, in pairs of a point and a site summed directly.
-_PATCH_PAIRS, _NODE_PAIRS = 3e6, 12
-_ROW_PAIRS = 50, 50, 150, 1000  # of a site or a point, by the number of axes
+_PATCH_PAIRS, _NODE_PAIRS = 2e6, 6
+_ROW_PAIRS = 30, 30, 80, 400  # of a site or a point, by the number of axes
 
 _SPARE_NODES, _NODES_PER_ROW = 1 << 22, 6  # the most that are held at once
 
@@ -85,11 +85,12 @@ def _fill(
     sample, rows = _sample(sites.x, _SAMPLED_SITES), len(sites.x) + len(points)
     frame, axes = own_axes(((sample - sample[len(sample) // 2]) / h).clip(-1e100, 1e100))
     pairs = _share_in_windows(sample, points, h) * len(sites.x) * len(points)
-    if (gain := pairs - _PATCH_PAIRS - _ROW_PAIRS[min(axes, AXES)] * rows) <= 0:
-        return
     below = _below_gap(sample, points, h)
+    row_pairs = _ROW_PAIRS[min(axes if below is None else axes - 1, AXES)]
+    if (gain := pairs - _PATCH_PAIRS - row_pairs * rows) <= 0:
+        return
     if below is None and axes <= AXES:
-        most = min(gain / _NODE_PAIRS, _SPARE_NODES + _NODES_PER_ROW * rows)
+        most = min(gain / _NODE_PAIRS, _SPARE_NODES + _NODES_PER_ROW * max(rows, 2 * out.shape[1]))
         patch = Patch(sites.x, points, h, frame, target)
         if patch.nodes > most:
             below = _below_middle(
