@@ -15,7 +15,8 @@ from fastsmooth._trials import Smoothness, Trials
 
 _TOP_RUNG = 2.0  # times the spreads
 _FEW_ROWS = 10_000  # with fewer, ν grows fourfold at each rung rather than eightfold
-_HOPELESS = 1 / 16  # the ν/n from which a rung that is no better ends the ladder
+_HOPELESS, _ROUGHEST = 1 / 16, 0.9  # the ν/n that ends the ladder: if no better, and in any case
+_ALWAYS_TRIED = 8  # times the ν of one global polynomial
 _STALLED = 1.05  # a ν that grows less is between the scales of the design, so the steps lengthen
 _FIRST_STEP, _LEAST_STEP = math.log(2), 0.03
 _MOST_ROUNDS = 12
@@ -53,10 +54,8 @@ class _Search:
         while True:
             key, before = self._try(h), df
             df, is_best = trials.totals[key].df, trials.risk(key) <= trials.risk(trials.best())
-            if (
-                np.all(h <= roughest)
-                or df > self._n * (0.9 if is_best else _HOPELESS) + 8 * least_df
-            ):
+            most_df = self._n * (_ROUGHEST if is_best else _HOPELESS) + _ALWAYS_TRIED * least_df
+            if df > most_df or np.all(h <= roughest):
                 return
             step = 2 * step if 2 * least_df < df < _STALLED * before else usual
             h = h * math.exp(-min(step, 20))

@@ -112,9 +112,9 @@ def _falls_short(best: Smoothness, trials: Trials, df: float | None) -> bool:
     ends = {min(trials.totals): 1 / 4, max(trials.totals): 4}
     if len(ends) == 1 or best not in ends:
         return False
-    return isinstance(best, tuple) or trials.nearest_valid(
-        best * ends[best]
-    ) != trials.nearest_valid(best)
+    if isinstance(best, tuple):
+        return True
+    return bool(trials.nearest_valid(best * ends[best]) != trials.nearest_valid(best))
 
 
 def select(

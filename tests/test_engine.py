@@ -10,6 +10,8 @@ from numpy.polynomial.chebyshev import chebvander
 
 from fastsmooth import _engine
 from fastsmooth._engine import gauss_tables as tables
+from fastsmooth._engine import intervals
+from fastsmooth._engine.bins import look_up
 from fastsmooth._engine.compiled import _Lazy
 from fastsmooth._engine.problem import ABSENT, Rows, read_only
 from fastsmooth._engine.sort import sort_rows, undeal
@@ -99,6 +101,18 @@ def test_one_tie_is_found_among_many_rows(pair):
     x[[7, -1]] = pair
     assert may_have_ties(read_only(x), None)
     assert not may_have_ties(read_only(x), np.arange(len(x)) != 7)
+
+
+@pytest.mark.parametrize("offset", [0, 1e3, 1.7e9])
+def test_equal_intervals_are_located_as_a_search_would(offset):
+    uppers = np.append(offset + np.linspace(0, 1, 31), np.inf)
+    inside = offset + np.random.default_rng(0).random(50 * intervals.BLOCK)
+    odd = [*uppers[:-1], *np.nextafter(uppers[:-1], np.inf), -1e300, 1e300]
+    points = np.append(inside, inside)
+    points[: len(odd) * 300 : 300] = odd  # one to a block, so that each decides its own
+    found, numbers = np.empty(len(points)), np.arange(32.0)
+    look_up(numbers, intervals.intervals_to(uppers, 4000), points, found)
+    assert np.array_equal(found, uppers.searchsorted(points))
 
 
 def _series(taps, which, t):

@@ -18,7 +18,7 @@ from fastsmooth._inputs import Data
 from fastsmooth._smoothers.local_polynomial.estimates import Form
 from fastsmooth._units import rescale
 
-_LEVERAGE_ERROR, _ROUNDING = 1e-9, 1e-13
+_LEVERAGE_ERROR, _ROUNDING = 1e-9, 1e-13  # by which two right answers may differ
 
 
 class ColumnsModel(CloudModel):
