@@ -144,12 +144,8 @@ def choose_basis(
 @helper
 def guard_early_stage(work: Work, equations: Equations, stage: int, rounding: float) -> None:
     """Add the noise of rounding, and enough to fail a window that is near to dropping anything."""
-    size, d, sums, pairs = (
-        len(equations.pairs),
-        work.tree.x.shape[1],
-        equations.sums,
-        equations.pairs,
-    )
+    sums, pairs = equations.sums, equations.pairs
+    size, d = len(pairs), work.tree.x.shape[1]
     weight, widest, fourths = load(sums, 0), splat(0.0), equations.c
     for a in range(1, size):
         if a <= d:
@@ -162,10 +158,6 @@ def guard_early_stage(work: Work, equations: Equations, stage: int, rounding: fl
             noise += 16 * EPS * load(work.kernel, EDGE_WEIGHT)
             least = _least_square(work, widest) * weight if a else least
         if a > d:
-            least = (
-                THIN
-                * THIN
-                * load(fourths, pairs[a, 0] * LANES)
-                * load(fourths, pairs[a, 1] * LANES)
-            )
+            i, k = pairs[a, 0] * LANES, pairs[a, 1] * LANES
+            least = THIN * THIN * load(fourths, i) * load(fourths, k)
         accumulate(equations.noise, a * LANES, noise + DOUBT_LIMIT * _FRAIL * least)

@@ -33,6 +33,7 @@ from fastsmooth._engine.space.kd_tree import (
     load_batch,
     rounding_of,
     site_squares,
+    site_value,
     slack_of,
 )
 from fastsmooth._engine.vector_type import LANES, Vector
@@ -125,8 +126,8 @@ def read_chunk(tree: Tree, proxies: Proxies, cover: Cover) -> int:
             put(cover.sites, size, site)
             for j in range(d):
                 put(cover.values, j * CHUNK + size, item(tree.x, site * d + j))
-            put(cover.values, d * CHUNK + size, item(tree.sites, 3 * site + LEVEL))
-            w = item(tree.sites, 3 * site + WEIGHT) if listed >= 0 else proxies.rows[i, d + 1]
+            put(cover.values, d * CHUNK + size, site_value(tree, site, LEVEL))
+            w = site_value(tree, site, WEIGHT) if listed >= 0 else proxies.rows[i, d + 1]
             put(cover.values, (d + 1) * CHUNK + size, w)
             for j in range(d + 2 if len(proxies.sizes) else 0):
                 excess = 0.0 if listed >= 0 else proxies.rows[i, j] if j <= d else abs(w)

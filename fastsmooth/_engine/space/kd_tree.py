@@ -211,5 +211,10 @@ def site_squares(tree: Tree, site: int, batch: Batch) -> Vector:
 
 
 @inlined
+def site_value(tree: Tree, site: int, which: int) -> float:
+    return float(item(tree.sites, (LEVEL + 1) * site + which))
+
+
+@inlined
 def is_leaf(tree: Tree, node: int) -> bool:
     return bool(item(tree.nodes, NODE * node + SKIP) == node + 1)

@@ -56,6 +56,7 @@ from fastsmooth._engine.space.kd_tree import (
     new_batch,
     rounding_of,
     site_squares,
+    site_value,
     slack_of,
 )
 from fastsmooth._engine.threads import spans
@@ -76,6 +77,10 @@ _LOW, _HIGH, _BELOW, _UP_TO, _TRIAL, _COUNT, _WEIGHT, _LEVEL, _MOMENT, _STATE = 
 class _Shell(NamedTuple):
     sites: Indices
     squares: OutFloats  # a vector for each, with infinity for a point whose shell it is not in
+
+
+def _new_shell(room: int) -> _Shell:
+    return _Shell(np.empty(room, np.int64), aligned_zeros(room * LANES))
 
 
 @inlined
@@ -132,7 +137,7 @@ def _gather(
         for i in range(start, stop if is_leaf(tree, node) else start):
             square = site_squares(tree, i, batch)
             square = where(least < square, square, math.inf)
-            count += where(square <= trial, item(tree.sites, 3 * i + COUNT), 0.0)
+            count += where(square <= trial, site_value(tree, i, COUNT), 0.0)
             inside = larger(where(square <= trial, square, 0.0), inside)
             outside = smaller(where(square <= trial, math.inf, square), outside)
             if not every(low <= square):
@@ -186,7 +191,7 @@ def _select(tree: Tree, k: Vector, state: OutFloats, shell: _Shell, size: int) -
         count, inside, outside = load(state, _COUNT), splat(0.0), splat(math.inf)
         for i in range(size):
             square = load(shell.squares, i * LANES)
-            count += where(square <= trial, item(tree.sites, 3 * item(shell.sites, i) + COUNT), 0.0)
+            count += where(square <= trial, site_value(tree, item(shell.sites, i), COUNT), 0.0)
             inside = larger(where(square <= trial, square, 0.0), inside)
             outside = smaller(where(square <= trial, math.inf, square), outside)
         _narrow(state, k, count, inside, outside)
@@ -203,10 +208,10 @@ def _add_shell(
     """Sites between `inner` and `outer` share the places left. Returns Σ w·share²."""
     left, tied, tied_weight = k - load(state, _COUNT), splat(0.0), splat(0.0)
     for i in range(size):
-        square, site = load(shell.squares, i * LANES), 3 * item(shell.sites, i)
+        square, site = load(shell.squares, i * LANES), item(shell.sites, i)
         on_edge = where(square <= inner, math.inf, square) <= outer
-        left -= where(square <= inner, item(tree.sites, site + COUNT), 0.0)
-        tied += where(on_edge, item(tree.sites, site + COUNT), 0.0)
+        left -= where(square <= inner, site_value(tree, site, COUNT), 0.0)
+        tied += where(on_edge, site_value(tree, site, COUNT), 0.0)
     share = where(tied <= 0.0, 0.0, left / tied)
     whole_weight = load(state, _WEIGHT)
     for i in range(size):
@@ -277,9 +282,7 @@ def nearest_means(
     def set_span(span: slice) -> None:
         own, batch, room = np.empty_like(out[:, span]), new_batch(len(h)), _ROOM
         problem = tree, points[span], h, ks[span].astype(np.float64), hollow, batch
-        while not _set_nearest(
-            *problem, _Shell(np.empty(room, int), aligned_zeros(room * LANES)), own
-        ):
+        while not _set_nearest(*problem, _new_shell(room), own):
             room *= 4
         out[:, span] = own
 
