@@ -55,6 +55,14 @@ def test_rows_all_but_on_the_edge_have_exact_weights(kernel):
         assert_curve_exact(fit, x, angles, np.ones(5), np.array([[0.1, 0.1]]))
 
 
+@pytest.mark.parametrize("far", [1e6, 1e9])
+def test_a_light_outlier_whose_widened_window_holds_the_rest(far):
+    rng = np.random.default_rng(0)
+    x, y = np.vstack([rng.random((12, 2)), [far, far]]), rng.normal(size=13)
+    w, smoother = np.append(np.ones(12), 1e-12), fs.LocalPolynomial([0.2, 0.3], 2, min_neighbors=3)
+    assert_curve_exact(smoother.fit(x, y, weights=w), x, y, w, x[-1:])
+
+
 def test_rounding_in_x_supports_no_bend():
     arm, middle = np.linspace(0, 0.6, 8), np.tile([0.3, 0.1 + 0.2], 4)
     x = np.vstack([np.column_stack([arm, middle]), np.column_stack([middle, arm])])

@@ -55,6 +55,7 @@ from fastsmooth._engine.space.window_sums import (
     WEIGHTED,
     Work,
     set_chunk,
+    set_mixed_probe,
     sum_windows,
 )
 from fastsmooth._engine.vector_type import LANES, Vector
@@ -74,17 +75,14 @@ def _last_stage(target: Target) -> int:
 @helper
 def _solve_for(work: Work, equations: Equations, column: int, stage: int, squares: bool) -> Vector:
     """For the fit if `column` is 0, and otherwise for the slope along u_column."""
-    size, linear, z = len(equations.pairs), work.tree.x.shape[1] + 1, work.pairs
-    slopes = work.other_pairs[: linear * LANES * (column > 0)]
-    for a in range(linear):
-        store(z, a * LANES, load(work.turn, a * linear * LANES))
-        store(work.other_pairs, a * LANES, load(work.turn, (a * linear + column) * LANES))
-    set_probe(equations.pairs, z, slopes, equations.c if stage == MIXED else equations.probe)
-    for a in range(size if stage == MIXED else 0):
-        value = splat(0.0)
-        for b in range(size):
-            value += load(work.mix, (a * size + b) * LANES) * load(equations.c, b * LANES)
-        store(equations.probe, a * LANES, value)
+    linear, z, slopes = work.tree.x.shape[1] + 1, work.pairs, work.other_pairs
+    if stage == MIXED:
+        set_mixed_probe(work, equations, column)
+    else:
+        for a in range(linear):
+            store(z, a * LANES, load(work.turn, a * linear * LANES))
+            store(slopes, a * LANES, load(work.turn, (a * linear + column) * LANES))
+        set_probe(equations.pairs, z, slopes[: linear * LANES * (column > 0)], equations.probe)
     return solve_equations(equations, squares, stage != PLAIN)
 
 

@@ -160,6 +160,22 @@ def _set_careful(work: Work, equations: Equations, size: int, count: int, stage:
             store(work.functions, a * RUN + i, load(us if stage == MIXED else zs, 2 * a * RUN + i))
 
 
+@helper
+def set_mixed_probe(work: Work, equations: Equations, column: int) -> None:
+    """Each function at the point if `column` is 0, and otherwise its slope along u_column."""
+    size, linear, products = len(equations.pairs), work.tree.x.shape[1] + 1, work.other_pairs
+    for a in range(size):
+        _fill(products, 2 * a * RUN, 1, 0.0)
+        _fill(products, (2 * a + 1) * RUN, 1, 0.0)
+        for own in range(2 if column else 1):  # the product rule
+            i, k = equations.pairs[a, own] * linear + column, equations.pairs[a, 1 - own] * linear
+            high, low = _two_product(load(work.turn, i * LANES), load(work.turn, k * LANES))
+            _add_pair(products, 2 * a * RUN, high, low)
+    _apply(work.mix, size, 1, products, work.pairs)
+    for a in range(size):
+        store(equations.probe, a * LANES, load(work.pairs, 2 * a * RUN))
+
+
 @inlined
 def _set_weights(work: Work, size: int, count: int) -> None:
     """K, w·K, and y less that of the first site in the window."""
