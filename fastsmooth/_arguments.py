@@ -3,7 +3,7 @@
 import math
 import operator
 import reprlib
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Collection, Sized
 from typing import Any
 
 import numpy as np
@@ -103,13 +103,8 @@ def as_grid(grid: Any, columns: int) -> list[Any]:
 
 
 def as_kernel(kernel: Any) -> Kernel:
-    name = kernel.name if isinstance(kernel, Kernel) else kernel
-    if isinstance(name, str) and name in KERNELS and (name is kernel or kernel == KERNELS[name]):
-        return KERNELS[name]
-    error = ValueError if isinstance(name, str) else TypeError
-    raise error(
-        f"kernel must be one of {', '.join(map(repr, KERNELS))}, got {reprlib.repr(kernel)}"
-    )
+    is_ours = isinstance(kernel, Kernel) and kernel == KERNELS.get(kernel.name)
+    return KERNELS[kernel.name if is_ours else as_choice(kernel, "kernel", KERNELS)]
 
 
 def as_whole(value: Any, name: str, least: int, most: int, why: str = "") -> int:
@@ -168,3 +163,17 @@ def as_flag(flag: Any, name: str) -> bool:
     if not isinstance(flag, (bool, np.bool_)):
         raise TypeError(f"{name} must be True or False, got {reprlib.repr(flag)}")
     return bool(flag)
+
+
+def as_choice(value: Any, name: str, choices: Collection[str]) -> str:
+    if isinstance(value, str) and value in choices:
+        return value
+    error = ValueError if isinstance(value, str) else TypeError
+    raise error(f"{name} must be one of {', '.join(map(repr, choices))}, got {reprlib.repr(value)}")
+
+
+def as_level(level: Any) -> float:
+    number = _as_number(level, "level", "real")
+    if not 0 < number < 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.95, got {number}")
+    return number

@@ -15,6 +15,7 @@ from fastsmooth._engine.space.direct import Windows, list_weights
 from fastsmooth._inputs import Data
 from fastsmooth._matrices import MOST_ENTRIES, refuse_large
 from fastsmooth._model import RowModel
+from fastsmooth._noise import Noise
 
 _SAMPLED = 512  # windows, whose sizes show at once if a matrix is far too large
 
@@ -33,6 +34,9 @@ class CloudModel(RowModel):
     @cached_property
     def _cloud(self) -> Cloud:
         return self.data.cloud()
+
+    def _noisy_cloud(self, noise: Noise) -> Cloud:
+        return self._cloud.with_twin(noise.on(self.data.in_order()[0]).squared.rows.w)
 
     def _tasks(self, points: Floats) -> list[slice]:
         return [slice(0, len(points))]  # the cloud shares out its own work

@@ -6,13 +6,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastsmooth._arguments import as_variance
+from fastsmooth._arguments import as_choice, as_deriv, as_flag, as_level, as_variance
+from fastsmooth._engine.compiled import Floats
 from fastsmooth._engine.problem import read_only
+from fastsmooth._inference import KINDS, VARIANCES, Inference
 from fastsmooth._inputs import Data
 from fastsmooth._scores import Totals
 
 if TYPE_CHECKING:
+    from fastsmooth._scatter import Scatter
     from fastsmooth._smoother import Smoother
+
+
+def _shaped(values: Floats, shape: tuple[int, ...]) -> Any:
+    shape += values.shape[1:]  # a gradient's
+    return values.reshape(shape) if shape else values.item()
 
 
 class Fit:
@@ -55,9 +63,87 @@ class Fit:
         For several columns, `deriv=1` gives the gradient along a last axis.
         """
         points, shape = self._data.points(at)
-        values = self._model.predict(points, deriv)
-        shape += values.shape[1:]  # a gradient's
-        return values.reshape(shape) if shape else values.item()
+        return _shaped(self._model.predict(points, deriv), shape)
+
+    def se(self, at: ArrayLike | None = None, *, deriv: int = 0, variance: str = "robust") -> Any:
+        """The standard error of `predict(at, deriv)`. It does not allow for the curve's bias.
+
+        A "robust" variance is Σ ℓ²e², for the `loo_residuals` e, and is right however the noise
+        varies. A "constant" one is `sigma2`·Σ ℓ²/w.
+        """
+        points, shape = self._data.points(at)
+        variance = as_choice(variance, "variance", VARIANCES)
+        return _shaped(self._inference.errors(points, deriv, variance), shape)
+
+    def interval(
+        self,
+        at: ArrayLike | None = None,
+        *,
+        level: float = 0.95,
+        kind: str = "pointwise",
+        deriv: int = 0,
+        variance: str = "robust",
+        bias_correction: bool = True,
+    ) -> tuple[Any, Any]:
+        """The lower and the upper ends of an interval at these points, or else at every row's x.
+
+        Parameters
+        ----------
+        level
+            The probability that it covers.
+        kind
+            "pointwise" covers the true curve at each point, and "simultaneous" covers it over the
+            whole range of one column of x at once. "prediction" covers the y of a new row.
+        deriv, variance
+            As in `se`. With a "constant" variance, a prediction interval has a constant width.
+        bias_correction
+            Centre the interval of a local polynomial or of LOWESS on the fit of the next degree, so
+            that it allows for the bias of smoothing. It is then widened to hold the fit itself.
+
+        Examples
+        --------
+        >>> import numpy as np, fastsmooth as fs
+        >>> x = np.linspace(0, 1, 500)
+        >>> y = np.sin(6 * x) + np.random.default_rng(0).normal(0, 0.3, 500)
+        >>> lower, upper = fs.LocalPolynomial().fit(x, y).interval(0.25)
+        >>> lower < np.sin(1.5) < upper
+        np.True_
+        """
+        level, kind = as_level(level), as_choice(kind, "kind", KINDS)
+        variance = as_choice(variance, "variance", VARIANCES)
+        corrected = as_flag(bias_correction, "bias_correction")
+        points, shape = self._data.points(at)
+        if kind == "prediction":
+            as_deriv(deriv, 0, "for a prediction interval")
+            offsets = self._scatter(variance == "robust").offsets(points, level)
+            lower, upper = self._curve(points, 0) + offsets
+        else:
+            curve, centred = self._curve(points, deriv), self._less_biased if corrected else self
+            tail = centred._inference.tail(kind, deriv, level)
+            half = centred._inference.half_widths(points, deriv, variance, tail)
+            centre = curve if centred is self else centred._curve(points, deriv)
+            with np.errstate(over="ignore", invalid="ignore"):
+                lower, upper = np.minimum(centre - half, curve), np.maximum(centre + half, curve)
+        return _shaped(lower, shape), _shaped(upper, shape)
+
+    def _curve(self, points: Floats, deriv: Any) -> Floats:
+        if points is self._data.x and type(deriv) is int and not deriv:
+            return self.fitted.reshape(-1)
+        return self._model.predict(points, deriv)
+
+    @cached_property
+    def _inference(self) -> Inference:
+        return Inference(self)
+
+    @cached_property
+    def _less_biased(self) -> "Fit":
+        smoother = self._smoother._less_biased(self._data)
+        return self if smoother == self._smoother else Fit(smoother, self._data)
+
+    def _scatter(self, local: bool) -> "Scatter":
+        from fastsmooth._scatter import Scatter
+
+        return Scatter(self, local)
 
     def refit(self, smoother: "Smoother") -> "Fit":
         """Another smoother on the same data, which is not checked or sorted again."""
@@ -127,9 +213,13 @@ class Fit:
         return self._totals.aicc()
 
     @cached_property
+    def _residual_totals(self) -> Totals:
+        return self._model.totals(residual_df=True, press=False)
+
+    @property
     def sigma2(self) -> float:
         """The variance of a row of weight 1, as the residuals estimate it. NaN if S = I."""
-        return self._model.totals(residual_df=True, press=False).sigma2
+        return self._residual_totals.sigma2
 
     def cp(self, sigma2: float) -> float:
         """Mallows' Cp for this noise variance: mse + 2ν·sigma2/Σw."""

@@ -18,8 +18,8 @@ from fastsmooth._arrays import (
     real_floats,
     shape_of_points,
 )
-from fastsmooth._engine.compiled import Flags, Floats
-from fastsmooth._engine.ordering import Points, order_rows
+from fastsmooth._engine.compiled import Flags, Floats, OutFloats
+from fastsmooth._engine.ordering import Points, order_points, order_rows
 from fastsmooth._engine.problem import ABSENT, Rows, part_of, read_only
 from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.space.cloud import Cloud
@@ -35,7 +35,7 @@ _WIDEST_WEIGHTS = 1e100  # the greatest ratio of positive weights; sums underflo
 _WEIGHT_EXPONENTS, _Y_EXPONENTS = (-100, 100), (-300, 400)
 
 
-def _scale_into(size: float, exponents: tuple[int, int]) -> float:
+def scale_into(size: float, exponents: tuple[int, int]) -> float:
     """The power of two, nearest 1, that brings the exponent of `size` into the range."""
     own = math.frexp(size)[1]
     return math.ldexp(1.0, min(max(own, exponents[0]), exponents[1]) - own)
@@ -204,7 +204,7 @@ class Data:
                     )
                 if y is not x and (found_x.has_nan or self._weight_holes):
                     found_y = survey(y[usable])
-            y_scale = _scale_into(max(-found_y.low, found_y.high), _Y_EXPONENTS)
+            y_scale = scale_into(max(-found_y.low, found_y.high), _Y_EXPONENTS)
             self._checked = Checked(usable, found_x, found_y, y_scale)
         return self._checked
 
@@ -261,6 +261,16 @@ class Data:
             self._in_order = ordered
         return ordered
 
+    def order_for(self, points: Floats) -> tuple[OutFloats, Points]:
+        """Room for a value at each point, with NaN at the missing ones, and the others in order."""
+        out = np.empty(len(points))
+        if points is self.rows.x and self.check().usable is None:
+            return out, self.in_order()[1]
+        out.fill(math.nan)
+        if not (known := points == points).any():
+            return out, Points(ABSENT)
+        return out, order_points(points, None if known.all() else known)
+
     def cloud(self) -> Cloud:
         """The sites of several columns."""
         if self._cloud is None:
@@ -281,4 +291,4 @@ def _check_weights(w: Floats) -> tuple[float, bool]:
             f"positive weights must be within a factor of {_WIDEST_WEIGHTS:g}, got {lightest:g} "
             f"and {found.high:g}; set the negligible ones to 0"
         )
-    return _scale_into(found.high, _WEIGHT_EXPONENTS), found.has_nan or found.low == 0
+    return scale_into(found.high, _WEIGHT_EXPONENTS), found.has_nan or found.low == 0

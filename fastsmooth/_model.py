@@ -10,12 +10,13 @@ import numpy as np
 
 from fastsmooth._engine.apart import LeftOut, tally_left_out
 from fastsmooth._engine.compiled import Floats, Indices, OutFloats
-from fastsmooth._engine.ordering import Points, order_points
+from fastsmooth._engine.ordering import Points
 from fastsmooth._engine.problem import Rows, Target
 from fastsmooth._engine.spacing import set_nearest_means
 from fastsmooth._engine.tally import HIGH_LEVERAGE, TALLY_SIZE, Groups, tally_groups
 from fastsmooth._engine.threads import LONG_ROWS, run, spans
 from fastsmooth._inputs import Data
+from fastsmooth._noise import Noise
 from fastsmooth._scores import Totals, scoring_target
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ _TASK_POINTS = 1 << 15  # whose outputs stay in cache
 
 class Model(ABC):
     """Results are in the caller's units and order."""
+
+    _peak_share = 0.7  # of its leverage, that a row typically has in the variances that it enters
 
     def __init__(self, data: Data) -> None:
         self.data = data
@@ -49,6 +52,30 @@ class Model(ABC):
 
     @abstractmethod
     def matrix(self, points: Floats) -> Any: ...
+
+    @abstractmethod
+    def standard_errors(self, points: Floats, deriv: Any, noise: Noise) -> OutFloats:
+        """√Σ ℓ²·Var y"""
+
+    def unevenness(self, points: Floats, deriv: int, fit: "Fit") -> OutFloats:
+        """Σ ℓ⁴/(Σ ℓ²)², the mean over the variance of each row's share in it.
+
+        This estimate takes those shares from the leverages.
+        """
+        leverages = Noise(self.data, np.sqrt(np.abs(fit.leverage)))
+        ones = Noise(self.data, np.ones(len(fit.leverage)))
+        weighted, plain = (self.standard_errors(points, deriv, own) for own in (leverages, ones))
+        with np.errstate(invalid="ignore"):
+            mean = (weighted / plain) ** 2
+        return np.asarray(mean * (self._peak_share + (1 - self._peak_share) * mean))
+
+    def path_length(self, deriv: int) -> float | None:
+        """Of ℓ/‖ℓ‖ as the point crosses the range of x, unless that is not a continuous curve."""
+        return None
+
+    def understatement(self, points: Floats) -> Floats | float:
+        """How many times the true standard error is that of a smoother with fixed ℓ."""
+        return 1.0
 
     def nearest_means(self, points: Floats) -> OutFloats:
         """The mean y of the nearest rows, which predicts where the curve is NaN."""
@@ -110,14 +137,9 @@ class RowModel(Model):
 
     def _in_sorted_spans(self, points: Floats, curve: Callable[[Floats], Floats]) -> OutFloats:
         """A function of sorted points, at any points. It is NaN at the missing ones."""
-        ordered, out = self._arranged[1], np.empty(len(points))
-        if points is not self.data.rows.x or len(ordered.x) < len(points):
-            known = points == points
-            out.fill(math.nan)
-            if not known.any():
-                return out
-            ordered = order_points(points, None if known.all() else known)
-        ordered.restore(lambda span: curve(ordered.x[span]), self._tasks(ordered.x), out)
+        out, ordered = self.data.order_for(points)
+        if len(x := ordered.x):
+            ordered.restore(lambda span: curve(x[span]), self._tasks(x), out)
         return out
 
     def leverage(self) -> OutFloats:

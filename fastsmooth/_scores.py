@@ -68,5 +68,11 @@ class Totals(NamedTuple):
             return math.nan
         return self.rss / self.residual_df * self.y_unit * self.w_unit * self.y_unit
 
+    @property
+    def sigma(self) -> float:
+        """The root of `sigma2`, which may itself be out of range."""
+        plain = self._replace(y_unit=1.0, w_unit=1.0)
+        return math.sqrt(plain.sigma2) * math.sqrt(self.w_unit) * self.y_unit
+
     def cp(self, sigma2: float) -> float:
         return self.mse + 2 * self.df * (sigma2 / self.w_unit / self.weight)

@@ -1,12 +1,11 @@
 """Choosing a smoothing parameter, for any linear smoother."""
 
-import reprlib
 import warnings
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from fastsmooth._arguments import as_grid, as_positive
+from fastsmooth._arguments import as_choice, as_grid, as_positive
 from fastsmooth._engine.compiled import Floats
 from fastsmooth._engine.progress import Meter
 from fastsmooth._folds import fold_numbers, fold_scorer
@@ -82,10 +81,7 @@ class SelectedBandwidths(Selection, np.ndarray[Any, np.dtype[np.float64]]):
 
 
 def _check_options(criterion: Any, df: Any, folds: Any) -> None:
-    if not isinstance(criterion, str) or criterion not in CRITERIA:
-        error = ValueError if isinstance(criterion, str) else TypeError
-        names = ", ".join(map(repr, CRITERIA))
-        raise error(f"criterion must be one of {names}, got {reprlib.repr(criterion)}")
+    as_choice(criterion, "criterion", CRITERIA)
     if folds is not None and criterion not in ("auto", "loocv"):
         raise ValueError(f"folds give their own score, so leave out criterion={criterion!r}")
     if folds is not None and df is not None:

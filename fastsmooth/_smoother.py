@@ -91,6 +91,10 @@ class Smoother(ABC):
         """This smoother with its parameter chosen for the data."""
         return select(self, data).smoother
 
+    def _less_biased(self, data: Data) -> "Smoother":
+        """The smoother that an interval is centred on."""
+        return self
+
     def _smoothness(self, value: Any) -> Smoothness:
         """It grows as the parameter smooths more: roughly in step with 1/ν."""
         return float(value)

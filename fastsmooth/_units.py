@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastsmooth._engine.compiled import Flags, OutFloats
-from fastsmooth._engine.problem import FIT, Target
+from fastsmooth._engine.problem import FIT, VARIANCE, Target
 from fastsmooth._inputs import Data
 
 _ORDINARY_EXPONENT = 64  # of two, for a length in x
@@ -22,11 +22,22 @@ def refuse_extreme_x(low: float, high: float) -> None:
     )
 
 
+def _unit_exponent(data: Data, h: float) -> int:
+    """In extreme units of x, a derivative's intermediate steps would leave the range of floats."""
+    x = data.check().x
+    return math.frexp(min(h, x.high - x.low, _LARGEST_X) or 1.0)[1]
+
+
+def variance_target(data: Data, degree: int, deriv: int, h: float = math.inf) -> Target:
+    """It always has a unit of its own, as squares leave that range sooner."""
+    return Target(degree, deriv, VARIANCE, VARIANCE, math.ldexp(1, _unit_exponent(data, h)))
+
+
 def in_units(data: Data, target: Target, h: float = math.inf) -> tuple[Target, int]:
     """The target for scaled rows, and the power of two that its values are to be multiplied by."""
-    checked = data.check()
-    # In extreme units of x, a derivative's intermediate steps would leave the range of floats.
-    unit = math.frexp(min(h, checked.x.high - checked.x.low) or 1.0)[1]
+    if target.first == VARIANCE:
+        return target, 0
+    checked, unit = data.check(), _unit_exponent(data, h)
     unit = unit if abs(unit) > _ORDINARY_EXPONENT else 0
     if not unit and checked.y_scale == 1:
         return target, 0

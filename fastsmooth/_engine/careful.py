@@ -196,7 +196,7 @@ def _solve_batch(
     solve(systems, 1, GENERAL, degree)
     doubt = load(systems, DOUBT)
     if target.last == VARIANCE:
-        doubt += set_variance(systems, systems[SYSTEM_SIZE:], GENERAL, degree, 1.0)
+        doubt += set_variance(systems, systems[SYSTEM_SIZE:], GENERAL, degree, 1.0, target)
     return doubt * growth
 
 

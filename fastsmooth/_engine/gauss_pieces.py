@@ -8,7 +8,7 @@ import numpy as np
 from fastsmooth._engine.compiled import Flags, Floats, OutFloats, compiled, inlined
 from fastsmooth._engine.gauss_cells import WINDOW_CELLS, Cells, CellSums, cell_of, offset_in
 from fastsmooth._engine.gauss_tables import CELL, PANEL_CELLS, squared_table
-from fastsmooth._engine.gauss_transform import TILE, transform
+from fastsmooth._engine.gauss_transform import TILE, Problem, transform
 from fastsmooth._engine.problem import ABSENT, VARIANCE, Target
 from fastsmooth._engine.simd import (
     every,
@@ -41,14 +41,16 @@ _BLOCK = 64  # points whose cells are found together
 _VALUES_SIZE = 3 * _BLOCK
 
 
-def solve_cells(binned: CellSums, per_x: float, target: Target) -> OutFloats:
+def solve_cells(
+    binned: CellSums, per_x: float, target: Target, twin: CellSums | None = None
+) -> OutFloats:
     """The coefficients of each cell's polynomial in t for each output, or NaN."""
     size = len(binned.levels)
     pieces = np.empty(size * target.outputs * LANES)
     ends = WINDOW_CELLS + 1 if binned.skipped else 1  # a skipped row may lie just outside
     squared = squared_table() if target.last == VARIANCE else ABSENT
-    problem = binned.sums, binned.levels, per_x * CELL, target, squared
-    run(lambda first: transform(*problem, first, ends, pieces), range(0, size // PANEL_CELLS, TILE))
+    problem = Problem(binned, twin or binned, per_x * CELL, target, squared)
+    run(lambda first: transform(problem, first, ends, pieces), range(0, size // PANEL_CELLS, TILE))
     return pieces
 
 

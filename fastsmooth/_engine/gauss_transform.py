@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._engine.compiled import Floats, OutFloats, compiled, helper, inlined
+from fastsmooth._engine.gauss_cells import CellSums
 from fastsmooth._engine.gauss_tables import (
     CELL_SIZE,
     GROUP_CELLS,
@@ -69,11 +70,10 @@ from fastsmooth._engine.vector_type import LANES, Vector
 # Panels in one call: many more than the halo, and few enough for the grid to stay in cache.
 TILE = 256
 
-# A tile's grid holds each group's weight, and each point's sum of w, sum of w·y and level.
+# A tile's grid holds each group's weight and its twin's, and each point's Σ w, Σ w·y and level.
 # Group g spreads to the points g … g + 2·REACH − 1.
 _LENGTH = TILE * PANEL_GROUPS + 2 * HALO + 2 * REACH + LANES + 2
-_WEIGHT, _S, _T, _LEVEL = 0, _LENGTH, 2 * _LENGTH, 3 * _LENGTH
-_GRID_SIZE = 4 * _LENGTH
+_WEIGHT, _TWIN_WEIGHT, _S, _T, _LEVEL, _GRID_SIZE = range(0, 6 * _LENGTH, _LENGTH)
 
 _GROUP_SIZE = GROUP_CELLS * CELL_SIZE
 _SQUARED_SYSTEMS = 2 * SYSTEM_SIZE  # a system for each half of the nodes, then their sums under K²
@@ -91,11 +91,11 @@ _FIRST_ORDER = 1e-5
 _HUGE = 1e300
 
 
-class _Problem(NamedTuple):
-    """The cells' sums and levels, and what is wanted. A variance needs the `squared_table`."""
+class Problem(NamedTuple):
+    """The cells' sums, and what is wanted. A variance needs their twin and the `squared_table`."""
 
-    sums: OutFloats
-    levels: OutFloats
+    binned: CellSums
+    twin: CellSums
     per_x: float
     target: Target
     squared: Floats
@@ -158,6 +158,14 @@ def _spread(sums: Floats, levels: Floats, first_cell: int, groups: int, grid: Ou
 
 
 @inlined
+def _weigh_twin(twin: CellSums, first_cell: int, groups: int, grid: OutFloats) -> None:
+    for cell in range(max(first_cell, 0), min(first_cell + groups * GROUP_CELLS, len(twin.levels))):
+        if not math.isnan(item(twin.levels, cell)):
+            g = (cell - first_cell) // GROUP_CELLS
+            grid[_TWIN_WEIGHT + g] += item(twin.sums, cell * CELL_SIZE)
+
+
+@inlined
 def _read(grid: Floats, first: int, degree: int, level: float, systems: OutFloats) -> None:
     """Σ w K u^j and Σ w K u^j (y − level) at the nodes of the panel whose taps start at `first`."""
     folded = scratch(_FOLDED_SIZE, np.float64)
@@ -188,16 +196,16 @@ def _read(grid: Floats, first: int, degree: int, level: float, systems: OutFloat
 
 
 @helper
-def _read_squared(problem: _Problem, first_cell: int, systems: OutFloats) -> None:
+def _read_squared(problem: Problem, first_cell: int, systems: OutFloats) -> None:
     """Σ w K² u^j at the nodes of the panel that starts at this cell, straight from the cells."""
-    start, table = first_cell - SQUARED_REACH, problem.squared
+    start, table, twin = first_cell - SQUARED_REACH, problem.squared, problem.twin
     for j in range(2 * problem.target.degree + 1):
         left = right = splat(0.0)
-        for cell in range(max(start, 0), min(start + SQUARED_TAPS, len(problem.levels))):
-            if not math.isnan(item(problem.levels, cell)):
+        for cell in range(max(start, 0), min(start + SQUARED_TAPS, len(twin.levels))):
+            if not math.isnan(item(twin.levels, cell)):
                 for k in range(LANES):
                     tap = ((j * SQUARED_TAPS + cell - start) * LANES + k) * NODES
-                    power_sum = item(problem.sums, cell * CELL_SIZE + term_at(k))
+                    power_sum = item(twin.sums, cell * CELL_SIZE + term_at(k))
                     left += power_sum * load(table, tap)
                     right += power_sum * load(table, tap + LANES)
         store(systems, GRAM + j * LANES, left)
@@ -205,13 +213,14 @@ def _read_squared(problem: _Problem, first_cell: int, systems: OutFloats) -> Non
 
 
 @inlined
-def _noise(grid: Floats, first_group: int, a: int) -> float:
-    variance = splat(0.0)
-    for g in range(0, NOISE_TAPS, LANES):
-        variance += load(grid, _WEIGHT + first_group + g) * load(
-            NOISE_PER_WEIGHT, a * NOISE_TAPS + g
-        )
-    return math.sqrt(total(variance))
+def _set_noise(weights: Floats, degree: int, factor: float, systems: OutFloats) -> None:
+    """For both halves of the panel whose halo starts with these groups."""
+    for a in range(degree + 1):
+        variance = splat(0.0)
+        for g in range(0, NOISE_TAPS, LANES):
+            variance += load(weights, g) * load(NOISE_PER_WEIGHT, a * NOISE_TAPS + g)
+        for at in range(NOISE + a * LANES, _SQUARED_SYSTEMS, SYSTEM_SIZE):
+            store(systems, at, factor * math.sqrt(total(variance)))
 
 
 @helper
@@ -254,21 +263,17 @@ def _set_pieces(values: Floats, level: float, pieces: OutFloats, stride: int) ->
 
 @inlined
 def _solve_nodes(
-    grid: Floats, g: int, cell: int, level: float, problem: _Problem, systems: OutFloats
+    grid: Floats, g: int, cell: int, level: float, problem: Problem, systems: OutFloats
 ) -> bool:
     """Solve at the nodes of the panel at this group and cell. Returns whether that is exact."""
     target, squares = problem.target, systems[_SQUARED_SYSTEMS:]
-    for a in range(target.degree + 1):
-        noise = _noise(grid, g - HALO, a)
-        for at in range(NOISE + a * LANES, _SQUARED_SYSTEMS, SYSTEM_SIZE):
-            store(systems, at, noise)
-            if target.last == VARIANCE:
-                store(squares, at, SQUARED_NOISE * noise)
+    _set_noise(grid[_WEIGHT + g - HALO :], target.degree, 1.0, systems)
     for half in range(2):
         set_power_probe(systems[half * SYSTEM_SIZE :], splat(0.0), splat(problem.per_x), target)
     _read(grid, g, target.degree, level, systems)
     solve(systems, 2, POWERS, target.degree)
     if target.last == VARIANCE:
+        _set_noise(grid[_TWIN_WEIGHT + g - HALO :], target.degree, SQUARED_NOISE, squares)
         _read_squared(problem, cell, squares)
     for at in range(0, _SQUARED_SYSTEMS, SYSTEM_SIZE):
         system, doubt = systems[at:], load(systems, at + DOUBT)
@@ -277,14 +282,14 @@ def _solve_nodes(
         ):
             return False
         if target.last == VARIANCE and not every(
-            set_variance(system, squares[at:], POWERS, target.degree, 1.0) <= DOUBT_LIMIT
+            set_variance(system, squares[at:], POWERS, target.degree, 1.0, target) <= DOUBT_LIMIT
         ):
             return False
     return True
 
 
 @inlined
-def _solve_panel(grid: Floats, g: int, cell: int, problem: _Problem, pieces: OutFloats) -> bool:
+def _solve_panel(grid: Floats, g: int, cell: int, problem: Problem, pieces: OutFloats) -> bool:
     """Set the polynomials of the panel at this group and cell, if they can be trusted."""
     systems, values = scratch(_SYSTEMS_SIZE, np.float64), scratch(NODES, np.float64)
     level, target = item(grid, _LEVEL + g + REACH), problem.target
@@ -303,6 +308,8 @@ def _solve_panel(grid: Floats, g: int, cell: int, problem: _Problem, pieces: Out
     for output in range(target.first, target.last + 1):
         for half in range(2):
             store(values, half * LANES, load(systems, half * SYSTEM_SIZE + VALUE + output * LANES))
+        if target.first == VARIANCE:  # it is in other units, and has far more error to spare
+            dip = larger(smaller(load(values, 0), load(values, LANES)), 0.0)
         if output != FIT and not _is_smooth(values, dip):
             return False
         if not total(magnitude(load(values, 0)) + magnitude(load(values, LANES))) < _HUGE:
@@ -319,25 +326,18 @@ def _piece_stride(target: Target) -> int:
 
 
 @compiled
-def transform(
-    sums: OutFloats,
-    levels: OutFloats,
-    per_x: float,
-    target: Target,
-    squared: Floats,
-    first: int,
-    ends: int,
-    pieces: OutFloats,
-) -> None:
+def transform(problem: Problem, first: int, ends: int, pieces: OutFloats) -> None:
     """Set the polynomials of up to TILE panels from `first` on.
 
     They are NaN where they are in doubt, and in at least `ends` cells at each end of all the cells.
     """
-    problem = _Problem(sums, levels, per_x, target, squared)
+    (sums, levels, _), target = problem.binned, problem.target
     cells, stride = len(levels), _piece_stride(target)
     count, grid = min(TILE, cells // PANEL_CELLS - first), scratch(_GRID_SIZE, np.float64)
-    first_cell = first * PANEL_CELLS - HALO * GROUP_CELLS
-    _spread(sums, levels, first_cell, count * PANEL_GROUPS + 2 * HALO, grid)
+    first_cell, groups = first * PANEL_CELLS - HALO * GROUP_CELLS, count * PANEL_GROUPS + 2 * HALO
+    _spread(sums, levels, first_cell, groups, grid)
+    if target.last == VARIANCE:
+        _weigh_twin(problem.twin, first_cell, groups, grid)
     for panel in range(count):
         g, cell = HALO + panel * PANEL_GROUPS, (first + panel) * PANEL_CELLS
         near_rows = total(load(grid, _WEIGHT + g - (LANES - PANEL_GROUPS) // 2)) > 0

@@ -12,6 +12,7 @@ from fastsmooth._engine.compiled import Floats, IndexTable, Indices, OutFloats, 
 from fastsmooth._engine.problem import EPS, LEVERAGE, VARIANCE, Rows, weight_of
 from fastsmooth._engine.range_sums import Ranges, sum_range
 from fastsmooth._engine.simd import item, lane, put, scratch, splat
+from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.spacing import FIRSTS, TINY, set_firsts
 from fastsmooth._engine.windows import edge_threshold, first_near
 
@@ -54,17 +55,19 @@ def _share(edges: IndexTable, q: int, k: int) -> float:
 
 
 @compiled
-def set_means(ranges: Ranges, edges: IndexTable, k: int, holes: IndexTable, out: OutFloats) -> None:
-    """Set as many outputs as there is room for. `holes` may give inner rows to leave out."""
+def _set_means(
+    ranges: Ranges, twin: Ranges, edges: IndexTable, k: int, holes: IndexTable, out: OutFloats
+) -> None:
     n, rows = len(edges), ranges.rows
+    with_variance = len(out) > VARIANCE * n
     for q in range(n):
         at = EDGES * q
         start, stop = item(edges, at), item(edges, at + 3)
         inner_start, inner_stop = item(edges, at + 1), item(edges, at + 2)
-        if start == inner_start and inner_stop == stop and not len(holes):
+        if start == inner_start and inner_stop == stop and not (len(holes) or with_variance):
             level = item(rows.y, start)
             weight, moment = sum_range(ranges, start, stop, level)
-            squares = weight
+            squares = 0.0
         else:
             hole, resume = (holes[q, 0], holes[q, 1]) if len(holes) else (inner_stop, inner_stop)
             level = item(rows.y, start if start < hole else stop - 1)
@@ -82,13 +85,23 @@ def set_means(ranges: Ranges, edges: IndexTable, k: int, holes: IndexTable, out:
                     share = 1.0 if 0 < part < 3 else _share(edges, q, k)
                     weight += share * sums.weight
                     moment += share * sums.moment
-                    squares += share * share * sums.weight
+                    if with_variance:
+                        squares += share * share * sum_range(twin, low, high, level).weight
         per_weight = 1 / weight
         put(out, q, level + moment * per_weight)
         if len(out) > LEVERAGE * n:
             put(out, LEVERAGE * n + q, per_weight)
-        if len(out) > VARIANCE * n:
+        if with_variance:
             put(out, VARIANCE * n + q, squares * per_weight * per_weight)
+
+
+def means_in(
+    sites: Sites, edges: IndexTable, k: int, last: int, holes: IndexTable = NO_HOLES
+) -> OutFloats:
+    """The outputs up to `last`, over the members. `holes` may give inner rows to leave out."""
+    out = np.empty((last + 1) * len(edges))
+    _set_means(sites.ranges, sites.squared.ranges, edges, k, holes, out)
+    return out
 
 
 @compiled

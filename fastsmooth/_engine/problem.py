@@ -96,7 +96,8 @@ def squared(window: Window) -> Window:
 compiled_squared = inlined(squared)
 
 
-# What can be had at a point: Σ ℓ_i y_i, the leverage of a unit weight there, and Σ ℓ_i²/w_i.
+# What can be had at a point: Σ ℓ_i y_i, the leverage of a unit weight there, and Σ ℓ_i² Var y_i.
+# Var y is 1/w, unless the rows have a twin whose weights are w²·Var y.
 FIT, LEVERAGE, VARIANCE = range(3)
 
 

@@ -1,5 +1,6 @@
 """Rows that share an x become one site, with their total weight and their weighted mean of y."""
 
+import copy
 import functools
 from dataclasses import dataclass
 
@@ -29,6 +30,14 @@ class Sites:
     @property
     def squared(self) -> "Sites":
         return self.twin or self
+
+    def with_twin(self, weights: Floats) -> "Sites":
+        """The same sites, whose members have these weights under K²."""
+        own, members = copy.copy(self), self.members._replace(w=read_only(weights))
+        if len(self.rows.x) < len(weights):
+            weights = np.add.reduceat(weights, self.starts[:-1])
+        own.twin = Sites(self.rows._replace(w=read_only(weights)), members, ABSENT)
+        return own
 
     @functools.cached_property
     def distinct(self) -> Floats:

@@ -6,17 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._engine.careful import sum_window
-from fastsmooth._engine.compiled import Floats, IndexTable, Indices, OutFloats, compiled
+from fastsmooth._engine.compiled import Floats, IndexTable, Indices, OutFloats, compiled, helper
 from fastsmooth._engine.cover import Cover, Reach, with_covers
 from fastsmooth._engine.expansions import tables_about_edge
 from fastsmooth._engine.lagrange_sums import SPACE_SIZE, Expansion, equivalent_kernel, set_lane
-from fastsmooth._engine.problem import Rows, Target, Widths, Window, window_at
+from fastsmooth._engine.problem import LEVERAGE, Rows, Target, Widths, Window, window_at
 from fastsmooth._engine.simd import item, load_part, scratch, store_part
 from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.solver import (
     COEFFICIENTS_SIZE,
     GENERAL,
     SYSTEM_SIZE,
+    VALUE,
     set_coefficients,
     solve,
 )
@@ -36,6 +37,20 @@ class Layout(NamedTuple):
     places: Indices
 
 
+@helper
+def solve_row(
+    source: Source, reach: Reach, sums: Expansion, target: Target, cover: Cover, c: OutFloats
+) -> float:
+    """Set the c of `equivalent_kernel`. Returns Σ ℓ²/(w K), or −1 if the cover is too small."""
+    system = scratch(SYSTEM_SIZE, np.float64)
+    if not sum_window(source, sums.point, reach, sums, 1, cover)[0]:
+        return -1.0
+    set_lane(sums, sums.point, sums.window, target, system, 0)
+    solve(system, 1, GENERAL, sums.degree)
+    set_coefficients(system, sums.degree, c)
+    return float(item(system, VALUE + LEVERAGE * LANES))
+
+
 @compiled
 def _set_entries_from(
     source: Source,
@@ -51,21 +66,16 @@ def _set_entries_from(
     first_point: int,
     cover: Cover,
 ) -> int:
-    space, system = scratch(SPACE_SIZE, np.float64), scratch(SYSTEM_SIZE, np.float64)
-    c = scratch(COEFFICIENTS_SIZE, np.float64)
+    space, c = scratch(SPACE_SIZE, np.float64), scratch(COEFFICIENTS_SIZE, np.float64)
     for q in range(first_point, len(points)):
         point, first, count = item(points, q), item(layout.firsts, q), item(layout.counts, q)
         if not count:
             continue
         reach = Reach(edges[0, q], edges[1, q], edges[1, q], edges[2, q])
         degree = supported_degree(source.sites.x, reach.start, reach.stop, NO_ROW, target.degree)
-        own = window_at(window, widths, q)
-        sums = Expansion(point, degree, 0, False, own, tables, space)
-        if not sum_window(source, point, reach, sums, 1, cover)[0]:
+        sums = Expansion(point, degree, 0, False, window_at(window, widths, q), tables, space)
+        if solve_row(source, reach, sums, target, cover, c) < 0:
             return q
-        set_lane(sums, point, own, target, system, 0)
-        solve(system, 1, GENERAL, degree)
-        set_coefficients(system, degree, c)
         row = entries[item(layout.places, q) :]
         for i in range(0, count, LANES):
             weight = equivalent_kernel(

@@ -55,7 +55,9 @@ GENERAL, POWERS = BASIS, 1
 
 # The largest bound on the relative error that is accepted; the promise is 1e-9.
 DOUBT_LIMIT = 2.5e-10
-_VARIANCE_LENIENCE = 100  # variances serve scores, whose promise is 1e-7
+# A variance serves scores, whose promise is 1e-7, or on its own a standard error, whose is 1e-5.
+_FOR_SCORES, _FOR_ERRORS = 1e2, 1e4
+_LEAST_VARIANCE = 1e-300  # so that a window with no noise is not in doubt
 
 COEFFICIENTS_SIZE = BASIS * LANES
 
@@ -184,7 +186,7 @@ def quadratic_form(matrix: Floats, stride: int, size: int, c: Floats) -> Vector:
 
 @helper
 def set_variance(
-    system: OutFloats, squares: Floats, stride: int, degree: int, stretch: float
+    system: OutFloats, squares: Floats, stride: int, degree: int, stretch: float, target: Target
 ) -> Vector:
     """Set a solved system's variance from the sums under K². Returns the doubt that they add.
 
@@ -199,7 +201,8 @@ def set_variance(
         shrink /= stretch
     variance = quadratic_form(squares[GRAM:], stride, degree + 1, c)
     store(system, VALUE + VARIANCE * LANES, variance)
-    return noise * noise / (_VARIANCE_LENIENCE * larger(variance, 0.0))
+    lenience = _FOR_ERRORS if target.first == VARIANCE else _FOR_SCORES
+    return noise * noise / (lenience * larger(variance, _LEAST_VARIANCE))
 
 
 @inlined

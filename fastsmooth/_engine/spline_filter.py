@@ -76,7 +76,7 @@ def subtract_row(row: Wides, factor: complex, other: Wides, start: int) -> None:
 
 
 @helper
-def _add_equation(triangle: Wides, row: Wides, weight: complex, mirrored: bool) -> None:
+def add_equation(triangle: Wides, row: Wides, weight: complex, mirrored: bool) -> None:
     """Overwrites the row. A `mirrored` one has its B-splines in the other order."""
     if mirrored:
         row[0], row[1], row[2], row[3] = row[3], row[2], row[1], row[0]
@@ -112,30 +112,30 @@ def set_equations(knots: Floats, i: int, record: Floats, rows: Wides) -> None:
 
 
 @helper
-def _add_interval(
+def add_interval(
     equations: Equations, i: int, record: Floats, mirrored: bool, triangle: Wides
 ) -> None:
     rows, knots, count = scratch(TRIANGLE, np.complex128), equations.knots, int(item(record, COUNT))
     set_equations(knots, i, record, rows)
     for a in range(count):
-        _add_equation(triangle, rows[a * ROW :], complex(item(record, WEIGHTS + a)), mirrored)
+        add_equation(triangle, rows[a * ROW :], complex(item(record, WEIGHTS + a)), mirrored)
     nodes = scratch(BASIS, np.float64)
     if i == equations.probe_interval:
         nodes[0] = equations.probe_x
         set_basis(knots, i, nodes[:1], rows)
         put(rows, BASIS, 1.0)
-        _add_equation(triangle, rows, complex(equations.probe_weight), mirrored)
+        add_equation(triangle, rows, complex(equations.probe_weight), mirrored)
     if count < BASIS:  # for f = … + a t² + b t³ on 0 ≤ t ≤ 1, ∫ f″² = 4 (a + 3b/2)² + 3 b²
         nodes[0] = nodes[1] = nodes[2] = nodes[3] = item(knots, i + 3)
         set_basis(knots, i, nodes, rows)
         subtract_row(rows[2 * ROW :], complex(-1.5), rows[3 * ROW :], 0)
         weight = equations.stiffness * (equations.shortest / (item(knots, i + 4) - nodes[0])) ** 3
-        _add_equation(triangle, rows[2 * ROW :], complex(4 * weight), mirrored)
-        _add_equation(triangle, rows[3 * ROW :], complex(3 * weight), mirrored)
+        add_equation(triangle, rows[2 * ROW :], complex(4 * weight), mirrored)
+        add_equation(triangle, rows[3 * ROW :], complex(3 * weight), mirrored)
 
 
 @inlined
-def _resume(state: Wides, triangle: Wides) -> None:
+def resume(state: Wides, triangle: Wides) -> None:
     for k in range(TRIANGLE):
         put(triangle, k, item(state, k) if k < STATE else 0j)
 
@@ -146,8 +146,8 @@ def run_filter(equations: Equations, backwards: bool, states: Wides) -> None:
     triangle, last = scratch(TRIANGLE, np.complex128), len(states) // STATE - 1
     for step in range(last):
         i = last - step if backwards else step
-        _resume(states[i * STATE :], triangle)
-        _add_interval(equations, i, equations.records[i * RECORD :], backwards, triangle)
+        resume(states[i * STATE :], triangle)
+        add_interval(equations, i, equations.records[i * RECORD :], backwards, triangle)
         state = states[(i - 1 if backwards else i + 1) * STATE :]
         for j in range(1, BASIS):  # the first B-spline ends here, and takes its equation with it
             for k in range(j, ROW):
@@ -161,13 +161,18 @@ class Filtered(NamedTuple):
 
 
 @helper
+def add_mirrored(state: Wides, triangle: Wides) -> None:
+    """Add what the filter from the other end knows."""
+    row = scratch(ROW, np.complex128)
+    for j in range(BASIS - 1):
+        for k in range(ROW):
+            put(row, k, item(state, j * ROW + k) if k != j else 1 + 0j)
+        add_equation(triangle, row, item(state, j * ROW + j), True)
+
+
+@helper
 def join(filtered: Filtered, i: int, record: Floats, triangle: Wides) -> None:
     """Set the triangle to all that is known of interval i, with this record as its own."""
-    row = scratch(ROW, np.complex128)
-    _resume(filtered.before[i * STATE :], triangle)
-    _add_interval(filtered.equations, i, record, False, triangle)
-    for j in range(BASIS - 1):
-        held = filtered.after[i * STATE + j * ROW :]
-        for k in range(ROW):
-            put(row, k, item(held, k) if k != j else 1 + 0j)
-        _add_equation(triangle, row, item(held, j), True)
+    resume(filtered.before[i * STATE :], triangle)
+    add_interval(filtered.equations, i, record, False, triangle)
+    add_mirrored(filtered.after[i * STATE :], triangle)

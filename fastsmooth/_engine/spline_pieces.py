@@ -117,8 +117,8 @@ def _set_node_fits(filtered: Filtered, i: int, record: Floats, fits: OutFloats) 
         fits[a] += record[LEVEL]
 
 
-@inlined
-def _set_curve(
+@helper
+def set_curve(
     filtered: Filtered, i: int, record: Floats, triangle: Wides, most: float, piece: OutFloats
 ) -> None:
     knots, basis = filtered.equations.knots, scratch(TRIANGLE, np.complex128)
@@ -165,7 +165,7 @@ def _set_from_sites(
 
 
 @compiled
-def set_pieces(filtered: Filtered, start: int, stop: int, most: float, tables: OutFloats) -> None:
+def set_pieces(filtered: Filtered, most: float, start: int, stop: int, tables: OutFloats) -> None:
     """For the intervals start:stop, in tables that have a spare piece at each end.
 
     One table gets the curve, in which terms over `most` are not trusted to cancel. Five get the
@@ -177,7 +177,7 @@ def set_pieces(filtered: Filtered, start: int, stop: int, most: float, tables: O
         record, piece = filtered.equations.records[i * RECORD :], tables[(i + 1) * PIECE :]
         if len(tables) == stride:
             join(filtered, i, record, triangle)
-            _set_curve(filtered, i, record, triangle, most, piece)
+            set_curve(filtered, i, record, triangle, most, piece)
         elif item(record, COUNT) == BASIS:
             join(filtered, i, record, triangle)
             _set_from_sites(knots, i, record, triangle, piece, stride)

@@ -12,8 +12,8 @@ from fastsmooth._engine.careful import sum_window
 from fastsmooth._engine.compiled import Floats, Indices, OutFloats, compiled, inlined
 from fastsmooth._engine.cover import Cover, Reach, with_covers
 from fastsmooth._engine.expansions import tables_about_edge
-from fastsmooth._engine.lagrange_sums import SPACE_SIZE, Expansion, basis_zero, set_lane
-from fastsmooth._engine.problem import Rows, Target, Window, weight_of
+from fastsmooth._engine.lagrange_sums import SPACE_SIZE, Expansion, basis_zero, in_channel, set_lane
+from fastsmooth._engine.problem import Target, Window, weight_of
 from fastsmooth._engine.simd import item, lane, put, scratch
 from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.solver import (
@@ -22,6 +22,7 @@ from fastsmooth._engine.solver import (
     INVERSE,
     RESPONSE,
     SYSTEM_SIZE,
+    gram,
     lower_factor,
     solve,
 )
@@ -31,17 +32,23 @@ from fastsmooth._engine.vector_type import LANES
 
 # Offsets in a record. mix_ab is at MIX + 3a + b.
 COUNT, LEVEL, NODES, WEIGHTS, RESPONSES, MIX, RECORD = 0, 1, 2, 6, 10, 13, 24
+# The responses' noise is four independent parts. A part is its four effects and its variance.
+PART, NOISE_SIZE = BASIS + 1, BASIS * (BASIS + 1)
+_UNRESOLVED = 1e-14  # of a variance, when earlier parts have explained all but that
 TASK_INTERVALS = 1 << 10  # a few milliseconds
 
 
 @inlined
-def _record_sites(sites: Rows, reach: Reach, record: OutFloats) -> None:
-    count = 0
+def _record_sites(source: Source, reach: Reach, record: OutFloats, noise: OutFloats) -> None:
+    sites, count = source.sites, 0
     for i in range(reach.start, reach.stop):
         if not reach.kink <= i < reach.resume:
             put(record, NODES + count, item(sites.x, i))
             put(record, WEIGHTS + count, weight_of(sites, i))
             put(record, RESPONSES + count, item(sites.y, i))
+            if len(noise):
+                put(noise, count * PART + count, 1 / weight_of(sites, i))
+                put(noise, count * PART + BASIS, weight_of(source.squared_sites, i))
             count += 1
     put(record, COUNT, count)
 
@@ -62,6 +69,27 @@ def _record_sums(sums: Expansion, level: float, record: OutFloats) -> None:
             put(record, MIX + 3 * a + b, lane(lower_factor(system, b, a), 0))
 
 
+@inlined
+def _record_noise(twin: Expansion, record: Floats, noise: OutFloats) -> None:
+    """The twin's G is the covariance of the sums T, and the responses are D⁻¹L⁻¹T."""
+    system = scratch(SYSTEM_SIZE, np.float64)
+    set_lane(twin, twin.point, twin.window, Target(BASIS - 1, 0, 0, 0, 1.0), system, 0)
+    for a in range(BASIS):
+        part = noise[a * PART :]
+        for b in range(a, BASIS):
+            part[b] = item(system, gram(a, b))
+            for c in range(0, a * PART, PART):
+                part[b] -= noise[c + a] * noise[c + b] * noise[c + BASIS]
+        part[BASIS] = part[a] if part[a] > _UNRESOLVED * item(system, gram(a, a)) else 0.0
+        for b in range(a, BASIS):
+            part[b] = part[b] / part[BASIS] if part[BASIS] else 0.0
+    for at in range(0, NOISE_SIZE, PART):
+        for a in range(BASIS):
+            for b in range(a + 1, BASIS):
+                noise[at + b] -= record[MIX + 3 * a + b] * noise[at + a]
+            noise[at + a] /= record[WEIGHTS + a]
+
+
 @compiled
 def _record_from(
     source: Source,
@@ -71,37 +99,47 @@ def _record_from(
     flat: Window,
     tables: Floats,
     records: OutFloats,
+    noises: OutFloats,
     first: int,
     cover: Cover,
 ) -> int:
     space = scratch(SPACE_SIZE, np.float64)
     for q in range(first, len(starts)):
         start, stop, record = item(starts, q), item(stops, q), records[q * RECORD :]
+        noise = noises[q * NOISE_SIZE :]
         kink = item(left_out, q) if len(left_out) else start
         reach = Reach(start, kink, kink + (len(left_out) > 0), stop)
         if stop - start - (len(left_out) > 0) < BASIS:
-            _record_sites(source.sites, reach, record)
+            _record_sites(source, reach, record, noise)
             continue
         point = item(source.sites.x, start)
         sums = Expansion(point, BASIS - 1, 0, False, flat, tables, space)
-        work, level = sum_window(source, point, reach, sums, 1, cover)
+        work, level = sum_window(source, point, reach, sums, 1 + (len(noise) > 0), cover)
         if not work:
             return q
         _record_sums(sums, level, record)
+        if len(noise):
+            _record_noise(in_channel(sums, 1), record, noise)
     return len(starts)
 
 
-def record_ranges(sites: Sites, starts: Indices, stops: Indices, left_out: Indices) -> OutFloats:
-    """A record for each range of the sites, less a site of each if any are `left_out`."""
+def record_ranges(
+    sites: Sites, starts: Indices, stops: Indices, left_out: Indices
+) -> tuple[OutFloats, OutFloats]:
+    """A record for each range of the sites, less a site of each if any are `left_out`.
+
+    And the noise of each, if the sites have a twin.
+    """
     source = sites.source_for(int((stops - starts).max()))
     width = float(np.ptp(sites.rows.x[[0, -1]]))
     kernel = Window(width, width, False, 2, 0), tables_about_edge(2, 0)  # 1 everywhere
     records = np.zeros((len(starts), RECORD))
+    noises = np.zeros((len(starts), NOISE_SIZE if sites.twin else 0))
 
     def record_span(span: slice) -> None:
         ranges = starts[span], stops[span], left_out[span]
-        work = partial(_record_from, source, *ranges, *kernel, records[span].reshape(-1))
-        with_covers(work, span.stop - span.start)
+        out = records[span].ravel(), noises[span].ravel()
+        with_covers(partial(_record_from, source, *ranges, *kernel, *out), span.stop - span.start)
 
     run(record_span, spans(len(starts), TASK_INTERVALS))
-    return records
+    return records.ravel(), noises.ravel()

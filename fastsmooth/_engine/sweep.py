@@ -192,10 +192,10 @@ def sweep(
     Marks the points whose values are not to be trusted, and returns the most rows in their windows.
     With `bandwidths`, the window's own h is 1.
     """
-    shape = target.degree, len(sites.rows.w) > 0, points.item(-1) - points.item(0)
-    plan = squared_plan = _plan(window, *shape)
+    span = points.item(-1) - points.item(0)
+    plan = squared_plan = _plan(window, target.degree, len(sites.rows.w) > 0, span)
     if target.last == VARIANCE:  # its cells are the narrower, and serve both
-        squared_plan = _plan(squared(window), *shape)
+        squared_plan = _plan(squared(window), target.degree, len(sites.squared.rows.w) > 0, span)
     edges, tables = new_edges(window, BLOCK), tables_about_centre(window.inner, window.outer)
     problem = sites.rows, sites.squared.rows, points, bandwidths, order, edges, window
     return _sweep(*problem, plan, squared_plan, tables, target, out, doubted)

@@ -278,9 +278,8 @@ def _doubt(block: Block, q: int, system: OutFloats, scales: Floats) -> Vector:
         doubt *= larger(1.0, excess * (1 / _LOPSIDED))
     if target.last == VARIANCE:
         squares, stretch = system[_SQUARED_SYSTEMS:], block.squared_plan.per_x / plan.per_x
-        doubt += set_variance(system, squares, POWERS, target.degree, stretch) * load(
-            scales, _BATCH
-        )
+        added = set_variance(system, squares, POWERS, target.degree, stretch, target)
+        doubt += added * load(scales, _BATCH)
     return doubt
 
 

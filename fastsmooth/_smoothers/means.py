@@ -6,17 +6,23 @@ from typing import Any
 
 import numpy as np
 
+from fastsmooth._arguments import as_deriv
 from fastsmooth._engine.apart import LeftOut, put_back
 from fastsmooth._engine.compiled import Floats, IndexTable, Indices, OutFloats
-from fastsmooth._engine.neighborhoods import NO_HOLES, set_mean_entries, set_means
+from fastsmooth._engine.neighborhoods import means_in, set_mean_entries
 from fastsmooth._engine.problem import Target
-from fastsmooth._engine.range_sums import Ranges
+from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.smoother_rows import Layout
 from fastsmooth._matrices import outline_at
 from fastsmooth._model import RowModel
 
 
+def step_target(deriv: Any) -> Target:
+    return Target(0, as_deriv(deriv, 0, "for a step function"))
+
+
 class MeanModel(RowModel):
+    _peak_share = 1.0
     k = 0  # the places in a neighbourhood, where tied rows have to share them
 
     @abstractmethod
@@ -24,23 +30,18 @@ class MeanModel(RowModel):
         """Of sorted points, among the sorted rows."""
 
     @cached_property
-    def _ranges(self) -> Ranges:
+    def _sites(self) -> Sites:
         self.data.keep_order()
-        return self.data.in_order()[0].ranges
-
-    def _means(self, points: Floats, outputs: int, holes: IndexTable = NO_HOLES) -> OutFloats:
-        out = np.empty(outputs * len(points))
-        set_means(self._ranges, self._neighborhoods(points), self.k, holes, out)
-        return out
+        return self.data.in_order()[0]
 
     def _leave_out(self, chosen: Indices, target: Target) -> LeftOut:
-        x, points = self._ranges.rows.x, self._rows.x[chosen]
+        x, points = self._sites.members.x, self._rows.x[chosen]
         holes = np.column_stack([x.searchsorted(points), x.searchsorted(points, "right")])
-        without = self._means(points, target.outputs, holes)
-        return put_back(self.data.in_order()[0], points, without, without)
+        without = means_in(self._sites, self._neighborhoods(points), self.k, target.last, holes)
+        return put_back(self._sites, points, without, without)
 
     def matrix(self, points: Floats) -> Any:
-        rows, outline = self._ranges.rows, outline_at(self.data, points)
+        rows, outline = self._sites.members, outline_at(self.data, points)
         edges = self._neighborhoods(points[outline.order])
 
         def set_rows(layout: Layout, entries: OutFloats) -> None:

@@ -1,5 +1,6 @@
 """The sites in several columns, and what can be asked of them at points in any order."""
 
+import copy
 import functools
 import math
 from typing import NamedTuple
@@ -11,9 +12,16 @@ from fastsmooth._engine.problem import ABSENT, FIT, Target, Window, part_of, rea
 from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.space.basis import value_rows
 from fastsmooth._engine.space.direct import Windows, fit_directly
-from fastsmooth._engine.space.kd_tree import Tree, arrange, bounds_of, build_tree, counting_sites
+from fastsmooth._engine.space.kd_tree import (
+    Tree,
+    arrange,
+    bounds_of,
+    build_tree,
+    counting_sites,
+    with_twin,
+)
 from fastsmooth._engine.space.nearest import DISTANCE, nearest_means
-from fastsmooth._engine.space.patches import fit_on_grids
+from fastsmooth._engine.space.patches import Spread, fit_on_grids
 from fastsmooth._engine.space.twins import first_twins
 from fastsmooth._engine.space.window_fits import FRAIL, RANK
 from fastsmooth._engine.spacing import distinct_values
@@ -40,6 +48,7 @@ class Cloud:
         whole = len(labels) == len(table)
         self.x = table if whole else read_only(table.take(labels.astype(np.intp), axis=0))
         self.w = w if len(w) else np.ones(len(labels))
+        self._twin = ABSENT  # w²·Var y, unless that is w
         self.counts = np.diff(sites.starts)
         self._last_tree: tuple[list[int], Tree, Indices] | None = None
 
@@ -57,9 +66,19 @@ class Cloud:
         exponents = np.frexp(h)[1]
         ratios, last = (exponents - exponents[0]).tolist(), self._last_tree
         if last is None or last[0] != ratios:
-            sites = np.column_stack([self.counts, self.w, self.y])
+            sites = np.column_stack([self.counts, self.w, self.w, self.y])
             last = self._last_tree = ratios, *build_tree(self.x, sites, np.ldexp(1.0, exponents))
         return last[1:]
+
+    def _twinned_tree(self, h: Floats) -> Tree:
+        tree, order = self.tree(h)
+        return with_twin(tree, self._twin[order]) if len(self._twin) else tree
+
+    def with_twin(self, weights: Floats) -> "Cloud":
+        """The same sites, with these weights in variances."""
+        own = copy.copy(self)
+        own._twin = weights
+        return own
 
     def locate(self, points: Table, h: Floats) -> Located:
         back = np.empty(len(points), np.intp)
@@ -82,7 +101,7 @@ class Cloud:
             widest = np.max(np.log2(high / 2 - low / 2) - np.log2(h))
             exponent = math.ceil(widest) - _EXTENT_EXPONENT if widest > -math.inf else 0
             units = np.ldexp(h, exponent).clip(_LEAST_UNIT, _MOST_UNIT)
-            located, tree = self.locate(points, h), self.tree(h)[0]
+            located, tree = self.locate(points, h), self._twinned_tree(h)
             reach = np.ldexp(units, _EXTENT_EXPONENT) * _FARTHEST
             near = located.points
             near = near if points is self.x else near.clip(low - reach, high + reach)
@@ -124,7 +143,7 @@ class Cloud:
         """And the way `back` from them."""
         located = self.locate(points, h)
         own = part_of(stretches, located.firsts)
-        return Windows(self.tree(h)[0], located.points, h, own, window), located.back
+        return Windows(self._twinned_tree(h), located.points, h, own, window), located.back
 
     def fit_directly(
         self,
@@ -143,7 +162,7 @@ class Cloud:
     ) -> tuple[OutTable, Indices]:
         """The outputs, from a grid wherever that is quicker, and the points that are FRAIL."""
         if window.gaussian:
-            out = fit_on_grids(self.x, self.y, self.w, points, h, target)
+            out = fit_on_grids(Spread(self.x, self.y, self.w, self._twin), points, h, target)
         else:
             out = np.full((value_rows(target, len(h)), len(points)), math.nan)
         waiting = np.isnan(out).any(axis=0) | (stretches > 1 if len(stretches) else False)

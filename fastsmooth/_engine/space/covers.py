@@ -25,6 +25,7 @@ from fastsmooth._engine.space.kd_tree import (
     SKIP,
     START,
     STOP,
+    TWIN,
     WEIGHT,
     Batch,
     Tree,
@@ -47,7 +48,7 @@ class Proxies(NamedTuple):
     spans: IndexTable  # for each node, where its rows start and stop
     sizes: Floats  # for each node, in units of h; infinite if it has no proxies
     boxes: Table  # for each node, grown to hold its proxies
-    rows: Table  # x less that of the node's first site, y likewise, and w
+    rows: Table  # x less that of the node's first site, y likewise, w, and its twin
 
 
 class Cover(NamedTuple):
@@ -56,12 +57,12 @@ class Cover(NamedTuple):
     nodes: Indices
     cursor: Indices  # the number of nodes, the one being read, and how far
     sites: Indices
-    values: OutFloats  # a run for each column of x, for y, and then for w
+    values: OutFloats  # a run for each column of x, for y, for w, and then for its twin
     excesses: OutFloats  # what is to be added to x and y, and then |w| for a proxy
 
 
 def new_cover(tree: Tree) -> Cover:
-    values, excesses = np.zeros((2, (tree.x.shape[1] + 2) * CHUNK))
+    values, excesses = np.zeros((2, (tree.x.shape[1] + 3) * CHUNK))
     nodes, cursor, sites = (np.empty(size, np.int64) for size in (len(tree.nodes), 3, CHUNK))
     return Cover(nodes, cursor, sites, values, excesses)
 
@@ -129,6 +130,8 @@ def read_chunk(tree: Tree, proxies: Proxies, cover: Cover) -> int:
             put(cover.values, d * CHUNK + size, site_value(tree, site, LEVEL))
             w = site_value(tree, site, WEIGHT) if listed >= 0 else proxies.rows[i, d + 1]
             put(cover.values, (d + 1) * CHUNK + size, w)
+            twin = site_value(tree, site, TWIN) if listed >= 0 else proxies.rows[i, d + 2]
+            put(cover.values, (d + 2) * CHUNK + size, twin)
             for j in range(d + 2 if len(proxies.sizes) else 0):
                 excess = 0.0 if listed >= 0 else proxies.rows[i, j] if j <= d else abs(w)
                 put(cover.excesses, j * CHUNK + size, excess)

@@ -57,7 +57,7 @@ _CLEARANCE = 30  # of a squared spread, above the limit at which its direction i
 _ROUNDING = 0.03  # the share of the noise that is rounding, which even a constant y suffers
 _OF_SIZE = 1e-4  # the error allowed for the size of y, over that for its range
 
-_ALL_MOMENTS, _Z_SIZE, _NOTES_SIZE = 3 * MOMENTS_SIZE, (AXES + 1) * LANES, NOTES * LANES
+_ALL_MOMENTS, _Z_SIZE, _NOTES_SIZE = 3 * MOMENTS_SIZE, (AXES + 1) * LANES, (NOTES + 1) * LANES
 
 
 class Setting(NamedTuple):
@@ -113,7 +113,9 @@ def _set_equations(setting: Setting, moments: Floats, noise: Vector, equations: 
 
 
 @helper
-def _error(setting: Setting, equations: Equations, noise: Vector, y_range: Vector) -> Vector:
+def _error(
+    setting: Setting, equations: Equations, noise: Vector, twin_noise: Vector, y_range: Vector
+) -> Vector:
     """Of a solved system's outputs, over what the promise allows. It overwrites c."""
     target, size, system = setting.target, len(equations.pairs), equations.system
     reach = magnitude(load(equations.c, 0)) + _reach(equations.pairs, equations.c)
@@ -122,7 +124,7 @@ def _error(setting: Setting, equations: Equations, noise: Vector, y_range: Vecto
         error = reach * reach / (norm * setting.lenience)
     if target.last == VARIANCE:
         variance = larger(output_of(equations, VARIANCE), 0.0)
-        error = larger(error, reach * reach / (setting.lenience * variance))
+        error = larger(error, twin_noise / noise * reach * reach / (setting.lenience * variance))
     if target.first == FIT:
         for a in range(size):
             unevenness += load(system, compiled_parts_for(size).inverse + a * LANES)
@@ -141,6 +143,7 @@ def read_fits(
     grid: Grid,
     squared: Grid,
     cells: Cells,
+    twin_cells: Cells,
     points: Table,
     order: Indices,
     setting: Setting,
@@ -158,6 +161,7 @@ def read_fits(
             cell = coarse_cell(cells, points, i)
             for note in range(NOTES):
                 put(notes, note * LANES + k, cells.notes[note, cell])
+            put(notes, NOTES * LANES + k, twin_cells.notes[NOISE, cell])
             for a in range(1, len(setting.scales)):
                 offset = points[i, setting.axes[a - 1]] - setting.middles[a]
                 put(z, a * LANES + k, offset * setting.scales[a] if offset == offset else 0.0)
@@ -176,7 +180,7 @@ def read_fits(
                 inverse = load(equations.system, compiled_parts_for(size).inverse + LANES)
                 needed = (setting.least_spread * setting.scales[1]) ** 2 * load(moments, 0)
                 doubt = larger(needed * inverse, doubt)
-            error = _error(setting, equations, noise, y_range)
+            error = _error(setting, equations, noise, load(notes, NOTES * LANES), y_range)
             trusted = where(doubt <= 1.0, error, math.inf) <= 1.0
             for output in range(target.first, target.last + 1):
                 value = output_of(equations, output)

@@ -77,7 +77,7 @@ def survey_cells(
     )
     cells.shape[highs > lows], cells.notes[NOISE] = shape, 0
     _note_sites(cells, sites)
-    notes, total = cells.notes.reshape(NOTES, *shape), cells.notes[NOISE].sum()
+    notes, total = cells.notes.reshape(NOTES, *shape), cells.notes[NOISE].sum() or 1e-300
 
     def set_note(note: int) -> None:
         if note != NOISE:

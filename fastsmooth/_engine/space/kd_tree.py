@@ -28,13 +28,13 @@ _LEAF = 16  # sites at most
 
 # A node's sites, and the first node after its descendants, which follow it directly.
 START, STOP, SKIP, NODE = range(4)
-# A node's or a site's rows: their number, Σ w, a y among theirs, and Σ w (y − that level).
-COUNT, WEIGHT, LEVEL, MOMENT, SUMS = range(5)
+# A node's or a site's rows: their number, Σ w, Σ w²·Var y, a y among theirs, and Σ w (y − that).
+COUNT, WEIGHT, TWIN, LEVEL, MOMENT, SUMS = range(6)
 
 
 class Tree(NamedTuple):
     x: Table
-    sites: Table  # their COUNT, WEIGHT and LEVEL, which is the mean
+    sites: Table  # their COUNT, WEIGHT, TWIN and LEVEL, which is the mean
     nodes: IndexTable
     boxes: Table  # the lows, and then the highs
     sums: Table
@@ -121,10 +121,10 @@ def arrange(x: Table, h: Floats) -> tuple[OutTable, Indices, IndexTable, OutTabl
 
 
 @inlined
-def _add_sums(sums: OutFloats, count: float, weight: float, level: float, moment: float) -> None:
-    sums[COUNT] += count
-    sums[WEIGHT] += weight
-    sums[MOMENT] += moment + weight * (level - sums[LEVEL])
+def _add_sums(sums: OutFloats, part: Floats, moment: float) -> None:
+    for which in range(LEVEL):
+        sums[which] += part[which]
+    sums[MOMENT] += moment + part[WEIGHT] * (part[LEVEL] - sums[LEVEL])
 
 
 @compiled
@@ -134,11 +134,10 @@ def _link_and_sum(sites: Table, nodes: IndexTable, sums: OutTable) -> None:
         own[LEVEL] = sites[start, LEVEL]
         if after == len(nodes) or nodes[after, START] != start:
             for i in range(start, nodes[node, STOP]):
-                _add_sums(own, sites[i, COUNT], sites[i, WEIGHT], sites[i, LEVEL], 0.0)
+                _add_sums(own, sites[i], 0.0)
         else:
             for _ in range(2):
-                child = sums[after]
-                _add_sums(own, child[COUNT], child[WEIGHT], child[LEVEL], child[MOMENT])
+                _add_sums(own, sums[after], sums[after, MOMENT])
                 after = nodes[after, SKIP]
         nodes[node, SKIP] = after
 
@@ -149,6 +148,14 @@ def build_tree(x: Table, sites: Table, h: Floats) -> tuple[Tree, Indices]:
     sites, sums = sites.take(order, axis=0), np.zeros((len(nodes), SUMS))
     _link_and_sum(sites, nodes, sums)
     return Tree(read_only(own), read_only(sites), nodes, read_only(boxes), read_only(sums)), order
+
+
+def with_twin(tree: Tree, weights: Floats) -> Tree:
+    """Given in the tree's order."""
+    sites, sums = tree.sites.copy(), np.zeros_like(tree.sums)
+    sites[:, TWIN] = weights
+    _link_and_sum(sites, tree.nodes.copy(), sums)
+    return tree._replace(sites=read_only(sites), sums=read_only(sums))
 
 
 def counting_sites(tree: Tree) -> Tree:

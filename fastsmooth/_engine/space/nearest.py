@@ -47,6 +47,7 @@ from fastsmooth._engine.space.kd_tree import (
     SKIP,
     START,
     STOP,
+    TWIN,
     WEIGHT,
     Batch,
     Tree,
@@ -69,9 +70,8 @@ _TASK_WORK = 1 << 24  # sites visited
 
 # What each point knows: bounds on its squared distance with the rows below or up to each, and the
 # trial between them. Then the rows counted so far, as for a node.
-_LOW, _HIGH, _BELOW, _UP_TO, _TRIAL, _COUNT, _WEIGHT, _LEVEL, _MOMENT, _STATE = range(
-    0, 10 * LANES, LANES
-)
+_LOW, _HIGH, _BELOW, _UP_TO, _TRIAL = range(0, 5 * LANES, LANES)
+_COUNT, _WEIGHT, _TWIN, _LEVEL, _MOMENT, _STATE = range(5 * LANES, 11 * LANES, LANES)
 
 
 class _Shell(NamedTuple):
@@ -90,6 +90,7 @@ def _add_rows(state: OutFloats, share: Vector, sums: Floats, moment: float) -> N
     store(state, _LEVEL, level)
     accumulate(state, _COUNT, share * item(sums, COUNT))
     accumulate(state, _WEIGHT, share * item(sums, WEIGHT))
+    accumulate(state, _TWIN, share * share * item(sums, TWIN))
     accumulate(state, _MOMENT, share * (moment + item(sums, WEIGHT) * (item(sums, LEVEL) - level)))
 
 
@@ -204,23 +205,18 @@ def _select(tree: Tree, k: Vector, state: OutFloats, shell: _Shell, size: int) -
 @helper
 def _add_shell(
     tree: Tree, k: Vector, inner: Vector, outer: Vector, state: OutFloats, shell: _Shell, size: int
-) -> Vector:
-    """Sites between `inner` and `outer` share the places left. Returns Σ w·share²."""
-    left, tied, tied_weight = k - load(state, _COUNT), splat(0.0), splat(0.0)
+) -> None:
+    """Sites between `inner` and `outer` share the places left."""
+    left, tied = k - load(state, _COUNT), splat(0.0)
     for i in range(size):
         square, site = load(shell.squares, i * LANES), item(shell.sites, i)
         on_edge = where(square <= inner, math.inf, square) <= outer
         left -= where(square <= inner, site_value(tree, site, COUNT), 0.0)
         tied += where(on_edge, site_value(tree, site, COUNT), 0.0)
     share = where(tied <= 0.0, 0.0, left / tied)
-    whole_weight = load(state, _WEIGHT)
     for i in range(size):
         square, site = load(shell.squares, i * LANES), tree.sites[item(shell.sites, i)]
-        whole, on_edge = where(square <= inner, 1.0, 0.0), where(square <= outer, 1.0, 0.0)
-        whole_weight += whole * item(site, WEIGHT)
-        tied_weight += (on_edge - whole) * item(site, WEIGHT)
-        _add_rows(state, whole + share * (on_edge - whole), site, 0.0)
-    return whole_weight + share * share * tied_weight
+        _add_rows(state, where(square <= inner, 1.0, where(square <= outer, share, 0.0)), site, 0.0)
 
 
 @compiled
@@ -258,11 +254,11 @@ def _set_nearest(
             step += 1
         square, rounding = _select(tree, k, state, shell, size), rounding_of(batch)
         inner, outer = _past_slack(square, rounding, -1.0), _past_slack(square, rounding, 1.0)
-        squares = _add_shell(tree, k, inner, outer, state, shell, size)
+        _add_shell(tree, k, inner, outer, state, shell, size)
         unit = 1.0 / load(state, _WEIGHT)
         store_part(out[FIT], q, n, load(state, _LEVEL) + load(state, _MOMENT) * unit)
         store_part(out[LEVERAGE], q, n, unit)
-        store_part(out[VARIANCE], q, n, squares * unit * unit)
+        store_part(out[VARIANCE], q, n, load(state, _TWIN) * unit * unit)
         store_part(out[DISTANCE], q, n, root(square))
         growth = (_aim(ks[q]) / ks[q]) ** (2 / d) if ks[q] < _ROOM / 16 else 1.0
         store(state, _TRIAL, total(square) / LANES * growth)  # the next points are nearby

@@ -17,7 +17,7 @@ from fastsmooth._engine.space.grid import (
     new_grid,
 )
 from fastsmooth._engine.space.grid_fits import Setting, read_fits
-from fastsmooth._engine.space.grid_noise import survey_cells
+from fastsmooth._engine.space.grid_noise import Cells, survey_cells
 from fastsmooth._engine.space.grid_spread import TASK_ROWS, deal, fill_grid
 from fastsmooth._engine.space.grid_tables import (
     NO_AXIS,
@@ -41,7 +41,9 @@ _FLAT = 3e-7, 1e-10
 _LEAST_SLACK, _MOST_SLACK = 8e-9, 0.01
 _WORTH_TURNING = 8  # times less volume
 _SLOTS = [2], [0, 2], [0, 1, 2]  # the grid's axes that serve one, two and three of the data's
-_FOR_SCORES = 30.0  # leverages that come with the fit serve scores, whose promise is 1e-7
+# By the first output. Those after the fit serve scores, whose promise is 1e-7, and a variance on
+# its own serves a standard error, whose promise is 1e-5.
+_LENIENCE = 30.0, 1.0, 1e3
 _FAR_Y = 1e-26  # the most that a site beyond two radii adds to a moment, over the least noise
 
 
@@ -172,6 +174,11 @@ class Patch:
         lows, per_u = self._pairs_by_slot(lambda axis: axis.cover(unit, of_sites=False))
         return grid._replace(lows=lows, per_u=per_u, fields=fields), sites, order
 
+    def _cells(self, dealt: Table) -> Cells:
+        lows, highs = self._pairs_by_slot(lambda axis: (axis.low, axis.high))
+        errors = [axis.taps(1.0).error for axis in self._axes]
+        return survey_cells(dealt, lows, highs, errors, self._target.degree, self._slack)
+
     def _setting(self, y: Floats) -> Setting:
         target, slots = self._target, np.array(_SLOTS[len(self._axes) - 1])
         steps = np.append(0, LANES * ORDERS ** (AXES - 1 - slots))
@@ -180,7 +187,7 @@ class Patch:
         low, high = float(y.min()), float(y.max())
         return Setting(
             target,
-            lenience=_FOR_SCORES if target.first == FIT else 1.0,
+            lenience=_LENIENCE[target.first],
             moments=steps[pairs_for(len(slots), target.degree)].sum(axis=1),
             slopes=read_only(np.ascontiguousarray(slopes if target.deriv else slopes[:1])),
             axes=slots,
@@ -194,18 +201,20 @@ class Patch:
             far_y=_FAR_Y * (high - low),
         )
 
-    def fit(self, y: Floats, w: Floats) -> OutTable:
+    def fit(self, y: Floats, w: Floats, twin: Floats) -> OutTable:
         """As `read_fits`, at the served points."""
         setting, target, count = self._setting(y), self._target, self._read.shape[1]
         out = np.empty((target.outputs * len(setting.slopes), count))
         with Meter("fitting", len(self._units) * len(y) + count) as meter:
-            squared = [self._grid(unit, y, w, math.nan, meter)[0] for unit in self._units[1:]]
             level = setting.level if target.first == FIT else math.nan
             grid, rows, order = self._grid(1.0, y, w, level, meter)
-            lows, highs = self._pairs_by_slot(lambda axis: (axis.low, axis.high))
-            errors = [axis.taps(1.0).error for axis in self._axes]
-            cells = survey_cells(rows, lows, highs, errors, target.degree, self._slack)
-            problem = grid, squared[0] if squared else grid, cells
+            squared, cells = grid, self._cells(rows)
+            twin_cells = cells
+            for unit in self._units[1:]:
+                squared, dealt, _ = self._grid(unit, y, twin if len(twin) else w, math.nan, meter)
+                twin_cells = self._cells(dealt) if len(twin) else cells
+                del dealt  # free its memory
+            problem = grid, squared, cells, twin_cells
             if self._read is not self._sites:
                 rows, order = self._deal(grid, self._read, ABSENT, ABSENT)
 

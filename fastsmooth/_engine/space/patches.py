@@ -57,18 +57,21 @@ def _cut(column: Floats, place: float) -> Flags | None:
     return below if below.any() and not below.all() else None
 
 
-class _Sites(NamedTuple):
+class Spread(NamedTuple):
+    """The sites that go onto a grid."""
+
     x: Table
     y: Floats
     w: Floats
+    twin: Floats  # the weights under K², unless those are w
 
-    def near(self, points: Table, h: Floats) -> "_Sites":
+    def near(self, points: Table, h: Floats) -> "Spread":
         if points is self.x:
             return self
         near = np.ones(len(self.x), np.bool_)
         for column, low, high, own in zip(self.x.T, *bounds_of(points), h, strict=True):
             near &= (low - _HALO * own <= column) & (column <= high + _HALO * own)
-        return _Sites(*(read_only(column.compress(near, axis=0)) for column in self))
+        return Spread(*(read_only(own.compress(near[: len(own)], axis=0)) for own in self))
 
 
 def _share_in_windows(sample: Table, points: Table, h: Floats) -> float:
@@ -78,7 +81,7 @@ def _share_in_windows(sample: Table, points: Table, h: Floats) -> float:
 
 
 def _fill(
-    sites: _Sites, points: Table, places: Indices, h: Floats, target: Target, out: OutTable
+    sites: Spread, points: Table, places: Indices, h: Floats, target: Target, out: OutTable
 ) -> None:
     if len(sites.x) * len(points) < _PATCH_PAIRS or not len((sites := sites.near(points, h)).x):
         return
@@ -98,17 +101,15 @@ def _fill(
             )
         elif patch.served.any():
             whole = len(points) == out.shape[1] and patch.served.all()
-            out[:, slice(None) if whole else places[patch.served]] = patch.fit(sites.y, sites.w)
+            out[:, slice(None) if whole else places[patch.served]] = patch.fit(*sites[1:])
         del patch  # free its memory first
     for side in () if below is None else (below, ~below):
         _fill(sites, read_only(points.compress(side, axis=0)), places[side], h, target, out)
 
 
-def fit_on_grids(
-    x: Table, y: Floats, w: Floats, points: Table, h: Floats, target: Target
-) -> OutTable:
+def fit_on_grids(sites: Spread, points: Table, h: Floats, target: Target) -> OutTable:
     """As `read_fits`, with NaN too wherever no grid was worth laying."""
     out = np.full((value_rows(target, len(h)), len(points)), math.nan)
     with np.errstate(over="ignore", invalid="ignore"):
-        _fill(_Sites(x, y, w), points, np.arange(len(points)), h, target, out)
+        _fill(sites, points, np.arange(len(points)), h, target, out)
     return out

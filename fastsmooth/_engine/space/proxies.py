@@ -14,7 +14,7 @@ from fastsmooth._engine.compiled import Floats, OutTable, Table
 from fastsmooth._engine.problem import ABSENT, read_only
 from fastsmooth._engine.space.covers import Proxies
 from fastsmooth._engine.space.grid_tables import interpolation
-from fastsmooth._engine.space.kd_tree import LEVEL, SKIP, START, STOP, WEIGHT, Tree, bounds_of
+from fastsmooth._engine.space.kd_tree import LEVEL, SKIP, START, STOP, TWIN, WEIGHT, Tree, bounds_of
 from fastsmooth._engine.threads import spans
 
 NO_PROXIES = Proxies(np.empty((0, 2), np.int64), ABSENT, *[read_only(np.empty((0, 0)))] * 2)
@@ -47,7 +47,8 @@ def _condense(x: Table, sites: Table, h: Floats, degree: int) -> OutTable | None
     if (size := math.prod(counts)) > min(len(x) / 2, _MOST_PROXIES):
         return None
     t = (turned - middles[:, None]) / np.where(halves, halves, 1)[:, None]
-    weights, sums = np.array([w, w * (sites[:, LEVEL] - sites[0, LEVEL])]), np.zeros((2, size))
+    weights = np.array([w, w * (sites[:, LEVEL] - sites[0, LEVEL]), sites[:, TWIN]])
+    sums = np.zeros((len(weights), size))
     for span in spans(len(x), _BLOCK * counts[-1] // size):
         *firsts, last = (
             chebyshev.chebvander(own[span], count - 1) @ interpolation(count)[1]
@@ -56,11 +57,11 @@ def _condense(x: Table, sites: Table, h: Floats, degree: int) -> OutTable | None
         products = weights[:, span]
         for factor in firsts:
             products = (products[:, None] * factor.T).reshape(-1, len(last))
-        sums += (products @ last).reshape(2, -1)
+        sums += (products @ last).reshape(sums.shape)
     nodes = np.stack(np.meshgrid(*map(chebyshev.chebpts1, counts), indexing="ij"), -1)
     places = (middles + halves * nodes.reshape(size, -1)) @ axes.T * h
     shares = np.where(sums[0], sums[0], 1e-30 * w.sum())
-    return np.column_stack([places, sums[1] / shares, shares])
+    return np.column_stack([places, sums[1] / shares, shares, sums[2]])
 
 
 def build_proxies(tree: Tree, h: Floats, degree: int) -> Proxies:

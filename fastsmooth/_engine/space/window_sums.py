@@ -269,7 +269,9 @@ def sum_windows(
                 noise += weight * load(kernel, _KERNEL + i * LANES) * value * value
             accumulate(equations.noise, a * LANES, _PROXY_ERROR * noise)
         if squares:
-            for i in range(0, count * LANES, LANES):
-                store(kernel, WEIGHTED + i, load(kernel, WEIGHTED + i) * load(kernel, _KERNEL + i))
+            for i in range(count):
+                shape = load(kernel, _KERNEL + i * LANES)
+                twin = item(work.cover.values, (d + 2) * CHUNK + i)
+                store(kernel, WEIGHTED + i * LANES, twin * shape * shape)
             _add_products(kernel[WEIGHTED:], work.functions, size, count, equations.squares, room)
     return (8 + math.sqrt(chunks) / 2) * EPS

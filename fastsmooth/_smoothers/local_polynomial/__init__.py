@@ -5,34 +5,27 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from fastsmooth._arguments import (
     as_bandwidths,
     as_count,
     as_degree,
-    as_deriv,
     as_flag,
     as_kernel,
     as_whole,
     for_each_column,
 )
 from fastsmooth._column_search import minimise_columns
-from fastsmooth._engine.compiled import Floats, OutFloats
-from fastsmooth._engine.problem import Target
 from fastsmooth._engine.space.basis import basis_size
-from fastsmooth._engine.tally import HIGH_LEVERAGE
-from fastsmooth._fit import Fit
 from fastsmooth._inputs import Data
 from fastsmooth._model import Model
-from fastsmooth._scores import Totals
 from fastsmooth._search import Scale
 from fastsmooth._selection import select
 from fastsmooth._smoother import Smoother
-from fastsmooth._smoothers.local_polynomial.bridges import bridge_values, bridged_matrix
+from fastsmooth._smoothers.local_polynomial.bridges import BridgedModel
 from fastsmooth._smoothers.local_polynomial.columns import ColumnsModel
-from fastsmooth._smoothers.local_polynomial.estimates import Form, estimate, leverages
+from fastsmooth._smoothers.local_polynomial.estimates import Form
 from fastsmooth._smoothers.local_polynomial.inspection import find_flaws
 from fastsmooth._smoothers.local_polynomial.lengths import (
     bandwidth_scale,
@@ -40,44 +33,14 @@ from fastsmooth._smoothers.local_polynomial.lengths import (
     in_proportion,
     usual_neighbors,
 )
-from fastsmooth._smoothers.local_polynomial.rows import matrix, refit_rows
+from fastsmooth._smoothers.local_polynomial.model import LocalModel
 from fastsmooth._smoothers.local_polynomial.scorer import SharedScorer
-from fastsmooth._smoothers.local_polynomial.totals import totals_at
 from fastsmooth._trials import Scorer, Smoothness, Trials
 from fastsmooth.kernels import KERNELS, Kernel
 
 _MOST_TERMS = 256  # whose equations take 20 MB for each thread
 
 Bandwidth = float | tuple[float, ...]
-
-
-class _LocalModel(Model):
-    def __init__(self, data: Data, h: float, form: Form, bridged: bool) -> None:
-        super().__init__(data)
-        self._h, self._form, self._bridged = h, form, bridged
-
-    def predict(self, points: Floats, deriv: Any) -> OutFloats:
-        target = Target(self._form.degree, as_deriv(deriv, self._form.degree))
-        values = estimate(self.data, points, self._h, self._form, target)
-        if self._bridged:
-            bridge_values(self.data, points, self._h, self._form, target.deriv, values)
-        return values
-
-    def leverage(self) -> OutFloats:
-        return leverages(self.data, self._h, self._form)
-
-    def loo_residuals(self, fit: Fit) -> OutFloats:
-        high = fit.leverage > HIGH_LEVERAGE  # where the shortcut cancels, or does not hold
-        with np.errstate(over="ignore"):
-            errors = fit.residuals.reshape(-1) / np.where(high, 1, 1 - fit.leverage)
-            refit_rows(self.data, high, self._h, self._form, errors)
-        return errors
-
-    def totals(self, residual_df: bool = False, press: bool = True) -> Totals:
-        return totals_at(self.data, self._h, self._form, residual_df)
-
-    def matrix(self, points: Floats) -> Any:
-        return (bridged_matrix if self._bridged else matrix)(self.data, points, self._h, self._form)
 
 
 @dataclass(frozen=True, init=False)
@@ -205,7 +168,19 @@ class LocalPolynomial(Smoother):
         else:
             super()._minimise(data, trials, scale)
 
+    def _less_biased(self, data: Data) -> Smoother:
+        highest = 3 if data.columns == 1 else 2
+        if (
+            self.degree < highest
+            and basis_size(data.columns, min(self.degree + 1, 2)) > _MOST_TERMS
+        ):
+            raise ValueError(
+                f"bias_correction needs degree {self.degree + 1}, which has over {_MOST_TERMS} "
+                f"terms in {data.columns} columns of x; set it to False"
+            )
+        return replace(self, degree=min(self.degree + 1, highest))
+
     def _apply(self, data: Data) -> Model:
         if data.columns == 1 and isinstance(self.h, float):
-            return _LocalModel(data, self.h, self._form, self.bridge_gaps)
+            return (BridgedModel if self.bridge_gaps else LocalModel)(data, self.h, self._form)
         return ColumnsModel(data, for_each_column(self._value, data.columns), self._form)

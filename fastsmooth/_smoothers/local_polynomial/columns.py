@@ -12,9 +12,11 @@ from fastsmooth._cloud_model import CloudModel
 from fastsmooth._engine.apart import LeftOut, put_back
 from fastsmooth._engine.compiled import Floats, Indices, OutFloats, OutTable, Table
 from fastsmooth._engine.problem import FIT, LEVERAGE, VARIANCE, Target, part_of, read_only
+from fastsmooth._engine.space.cloud import Cloud
 from fastsmooth._engine.space.window_fits import RANK
 from fastsmooth._engine.tally import HIGH_LEVERAGE
 from fastsmooth._inputs import Data
+from fastsmooth._noise import Noise
 from fastsmooth._smoothers.local_polynomial.estimates import Form
 from fastsmooth._units import rescale
 
@@ -74,15 +76,18 @@ class ColumnsModel(CloudModel):
             np.copyto(left.variances, whole[VARIANCE] - leverage**2 / w, where=own)
         return left
 
-    def predict(self, points: Table, deriv: Any) -> OutFloats:
+    def _target(self, deriv: Any, output: int) -> Target:
         degree = self._form.degree
         why = "the gradient is the most for several columns" if degree else "the degree"
-        target = Target(degree, as_deriv(deriv, min(degree, 1), why))
+        return Target(degree, as_deriv(deriv, min(degree, 1), why), output, output)
+
+    def _values(self, cloud: Cloud, points: Table, target: Target, exponent: int) -> OutFloats:
+        """The fit or the root of the variance, times 2^exponent, with slopes per unit of x."""
 
         def values(points: Table) -> OutTable:
-            stretches = self._site_stretches if points is self._cloud.x else self._stretches(points)
-            out = self._cloud.fit(points, self._h, stretches, self._window, target)[0]
-            exponent = -round(math.log2(self.data.check().y_scale))
+            stretches = self._site_stretches if points is cloud.x else self._stretches(points)
+            out = cloud.fit(points, self._h, stretches, self._window, target)[0]
+            out = np.sqrt(np.maximum(out, 0)) if target.first == VARIANCE else out
             if not target.deriv:
                 return rescale(out, exponent)
             fractions, exponents = np.frexp(self._h[:, None] * (stretches if len(stretches) else 1))
@@ -91,6 +96,14 @@ class ColumnsModel(CloudModel):
 
         out = self._where_known(points, len(self._h) if target.deriv else 1, values)
         return out.T.copy() if target.deriv else out[0]
+
+    def predict(self, points: Table, deriv: Any) -> OutFloats:
+        exponent = -round(math.log2(self.data.check().y_scale))
+        return self._values(self._cloud, points, self._target(deriv, FIT), exponent)
+
+    def standard_errors(self, points: Table, deriv: Any, noise: Noise) -> OutFloats:
+        target = self._target(deriv, VARIANCE)
+        return self._values(self._noisy_cloud(noise), points, target, noise.exponent)
 
     def _site_matrix(self, points: Table) -> Any:
         windows = self._cloud.windows(points, self._h, self._stretches(points), self._window)

@@ -10,11 +10,12 @@ from fastsmooth._engine.compiled import Flags, Floats, OutFloats
 from fastsmooth._engine.gauss_cells import Cells, place_cells, sum_cells
 from fastsmooth._engine.gauss_pieces import evaluate, rows_near, solve_cells
 from fastsmooth._engine.in_order import estimate_in_order, estimate_singly
-from fastsmooth._engine.ordering import order_points
+from fastsmooth._engine.ordering import Points, order_points
 from fastsmooth._engine.problem import LEVERAGE, Target, Widths, Window, read_only
 from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.spacing import kth_distances
 from fastsmooth._inputs import Data
+from fastsmooth._noise import Noise
 from fastsmooth._units import in_units, rescale
 from fastsmooth.kernels import Kernel, gaussian
 
@@ -44,17 +45,29 @@ class Form(NamedTuple):
         return Widths(read_only(np.maximum(floors, h)))
 
 
+class _Question(NamedTuple):
+    """A variance is for this noise."""
+
+    data: Data
+    window: Window
+    target: Target
+    noise: Noise | None
+
+    def in_order(self, near: Flags | None = None, members: bool = True) -> tuple[Sites, Points]:
+        sites, ordered = self.data.in_order(near, members)
+        return self.noise.on(sites) if self.noise else sites, ordered
+
+
 def _by_sorting(
-    data: Data,
+    asked: _Question,
     points: Floats,
-    window: Window,
-    target: Target,
     near: Flags | None,
     wanted: Flags | None,
     out: OutFloats,
 ) -> None:
     """Set out[wanted], which needs only the rows `near`. None stands for all."""
-    sites, ordered = data.in_order(near, members=False)
+    data, window, target, _ = asked
+    sites, ordered = asked.in_order(near, members=False)
     if points is not data.rows.x or wanted is not None or len(ordered.x) < len(points):
         del ordered  # free its memory first
         ordered = order_points(points, wanted)
@@ -63,15 +76,14 @@ def _by_sorting(
     rescale(out, exponent, wanted)
 
 
-def _by_cells(
-    data: Data, points: Floats, window: Window, cells: Cells, target: Target
-) -> OutFloats | None:
+def _by_cells(asked: _Question, points: Floats, cells: Cells) -> OutFloats | None:
     """The Gaussian with no sort, but for the rows near doubted points. None if those are many."""
-    binned = sum_cells(data.rows, cells)
+    data, _, target, noise = asked
+    binned, twin = sum_cells(data.rows, cells), noise and sum_cells(noise.twin_rows(), cells)
     if binned.skipped:
         data.check()
-    pieces = solve_cells(binned, cells.per_x, target)
-    del binned
+    pieces = solve_cells(binned, cells.per_x, target, twin)
+    del binned, twin
     out = np.empty(len(points))
     if evaluate(points, cells, pieces, out):
         return out
@@ -86,13 +98,14 @@ def _by_cells(
             else data.usable_among(rows_near(data.rows.x, points, doubted, cells))
         )
         if near is None or near.any():
-            _by_sorting(data, points, window, target, near, doubted, out)
+            _by_sorting(asked, points, near, doubted, out)
     return out
 
 
-def _at_one_bandwidth(data: Data, points: Floats, window: Window, target: Target) -> OutFloats:
+def _at_one_bandwidth(asked: _Question, points: Floats) -> OutFloats:
+    data, window = asked.data, asked.window
     if window.gaussian and data.needs_no_scaling and (cells := place_cells(data.rows.x, window.h)):
-        out = _by_cells(data, points, window, cells, target)
+        out = _by_cells(asked, points, cells)
         if out is not None:
             return out
     usable, out, wanted = data.check().usable, np.empty(len(points)), None
@@ -100,31 +113,32 @@ def _at_one_bandwidth(data: Data, points: Floats, window: Window, target: Target
         wanted = points == points
         out.fill(math.nan)
     if len(points) and (wanted is None or wanted.any()):
-        _by_sorting(data, points, window, target, None, wanted, out)
+        _by_sorting(asked, points, None, wanted, out)
     return out
 
 
-def _widen(
-    data: Data, points: Floats, h: float, form: Form, target: Target, out: OutFloats
-) -> None:
+def _widen(asked: _Question, points: Floats, form: Form, out: OutFloats) -> None:
     """Replace the values at the points whose floor is above h."""
-    sites, ordered = data.in_order()
+    (data, window, target, _), (sites, ordered) = asked, asked.in_order()
     if points is not data.rows.x or len(ordered.x) < len(points):
         ordered = order_points(points, points == points)
     floors = form.floors(sites, ordered.x)
-    if (widened := floors > h).any():
-        target, exponent = in_units(data, target, h)
+    if (widened := floors > window.h).any():
+        target, exponent = in_units(data, target, window.h)
         widths = Widths(floors).part(widened)
-        values = estimate_singly(sites, ordered.x[widened], form.window(h), target, widths)
+        values = estimate_singly(sites, ordered.x[widened], window, target, widths)
         rescale(values, exponent)
         out[ordered.places(len(points))[widened]] = values
 
 
-def estimate(data: Data, points: Floats, h: float, form: Form, target: Target) -> OutFloats:
+def estimate(
+    data: Data, points: Floats, h: float, form: Form, target: Target, noise: Noise | None = None
+) -> OutFloats:
     """The target's value at each point; NaN where the point is missing or its window is empty."""
-    out = _at_one_bandwidth(data, points, form.window(h), target)
+    asked = _Question(data, form.window(h), target, noise)
+    out = _at_one_bandwidth(asked, points)
     if form.neighbors:
-        _widen(data, points, h, form, target, out)
+        _widen(asked, points, form, out)
     return out
 
 

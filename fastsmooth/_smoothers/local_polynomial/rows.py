@@ -1,12 +1,16 @@
-"""What needs the weights ℓ_i of single rows: the smoother matrix, and leaving a row out."""
+"""What needs the weights ℓ_i of single rows: the matrix, its shape, and leaving a row out."""
 
 from typing import Any
 
 from fastsmooth._engine.compiled import Flags, Floats, OutFloats
 from fastsmooth._engine.in_order import errors_left_out
 from fastsmooth._engine.left_out import may_hold_degree
+from fastsmooth._engine.problem import Target
+from fastsmooth._engine.shapes import Shapes
+from fastsmooth._engine.sites import Sites
 from fastsmooth._inputs import Data
 from fastsmooth._matrices import outline_at
+from fastsmooth._path import ShapesAt
 from fastsmooth._scores import scoring_target
 from fastsmooth._smoothers.local_polynomial.estimates import Form
 
@@ -32,3 +36,8 @@ def matrix(data: Data, points: Floats, h: float, form: Form) -> Any:
     outline, sites = outline_at(data, points), data.in_order()[0]
     x = points[outline.order]
     return outline.fill_windows(sites, x, form.widths(sites, x, h), form.window(h), form.degree)
+
+
+def shapes_of(sites: Sites, h: float, form: Form, target: Target) -> ShapesAt:
+    shapes = Shapes(sites, form.window(h), target)
+    return lambda points: shapes.at(points, form.widths(sites, points, h))

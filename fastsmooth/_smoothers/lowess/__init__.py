@@ -1,5 +1,6 @@
 """LOWESS: a local polynomial over the nearest rows, refitted so as to ignore outliers."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -64,6 +65,11 @@ class Lowess(Smoother):
     def _scale(self, data: Data) -> Scale:
         least = min(2 / data.count, 1)
         return Scale(least, data.count**-0.2, 1, limits=(least, 1), whole=True)
+
+    def _less_biased(self, data: Data) -> Smoother:
+        higher = copy.copy(self)
+        vars(higher).update(degree=self.degree + 1)  # which may be more than users can ask for
+        return higher
 
     def _apply(self, data: Data) -> Model:
         return LowessModel(

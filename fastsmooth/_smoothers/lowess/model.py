@@ -2,24 +2,28 @@
 
 import math
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
 from fastsmooth._arguments import as_deriv
 from fastsmooth._engine.apart import LeftOut
-from fastsmooth._engine.compiled import Floats, Indices, OutFloats
+from fastsmooth._engine.compiled import Floats, Indices, OutFloats, OutTable
 from fastsmooth._engine.in_order import estimate_singly
 from fastsmooth._engine.left_out import leave_out, may_hold_degree
 from fastsmooth._engine.problem import FIT, LEVERAGE, VARIANCE, Target, Widths, Window
+from fastsmooth._engine.shapes import COSINE, Shapes
 from fastsmooth._engine.sites import Sites
+from fastsmooth._fit import Fit
 from fastsmooth._inputs import Data
 from fastsmooth._matrices import Outline, outline_at
 from fastsmooth._model import RowModel
+from fastsmooth._noise import Noise
+from fastsmooth._path import ShapesAt, length_of_path, unevenness_at
 from fastsmooth._smoothers.lowess.stages import Stages
 from fastsmooth._smoothers.lowess.windows import FLAT, TRICUBE, Windows, flat_means, have_sites
-from fastsmooth._units import in_units, refuse_extreme_x, rescale
+from fastsmooth._units import in_units, refuse_extreme_x, rescale, variance_target
 
 
 class LowessModel(RowModel):
@@ -60,25 +64,34 @@ class LowessModel(RowModel):
                     yield waiting[found], stage, window
                 waiting = waiting[~found]
 
-    def _estimator(self, target: Target) -> Callable[[Floats], tuple[OutFloats, Indices]]:
+    def _estimator(
+        self, target: Target, noise: Noise | None = None
+    ) -> Callable[[Floats], tuple[OutFloats, Indices]]:
         """A function that gives the outputs at sorted points, and the stage that each is from."""
         last, target = self._stages.last, target._replace(degree=self._degree)
-        latest = self._sites(last, target)
+
+        @cache
+        def sites_of(stage: int) -> Sites:
+            if noise is None:
+                return self._sites(stage, target)
+            return noise.on(self._stages.sites(stage), self._stages.members_of(stage))
+
+        latest = sites_of(last)
 
         def estimate(points: Floats) -> tuple[OutFloats, Indices]:
             values = self._windows.fitter(points)(latest, target)
             stages = np.full(len(points), last)
-            if not len(empty := np.isnan(values[FIT]).nonzero()[0]):
+            if not len(empty := np.isnan(values[0]).nonzero()[0]):
                 return values, stages
             widths = self._windows.widths(points[empty])
             for chosen, stage, window in self._cases(points[empty], widths):
-                places, own, sites = empty[chosen], widths.part(chosen), self._sites(stage, target)
+                places, own, sites = empty[chosen], widths.part(chosen), sites_of(stage)
                 stages[places] = stage
                 if window is TRICUBE:
                     found = estimate_singly(sites, points[places], window, target, own)
                     values[:, places] = found.reshape(len(values), -1)
                 elif not target.deriv:
-                    values[FIT, places] = flat_means(sites, points[places], own)
+                    values[:, places] = flat_means(sites, points[places], own, target)
             return values, stages
 
         return estimate
@@ -126,8 +139,34 @@ class LowessModel(RowModel):
         x, parts = points[whole.order], []
         widths = self._windows.widths(x)
         for chosen, stage, window in self._cases(x, widths):
-            columns = whole.columns[stages.history.stages >= stage if stages.last else ...]
+            columns = whole.columns[stages.members_of(stage) if stages.last else ...]
             where, degree = (x[chosen], widths.part(chosen)), self._degree * (window is TRICUBE)
             outline = Outline(whole.shape, whole.order[chosen], columns)
             parts.append(outline.fill_windows(stages.sites(stage), *where, window, degree))
         return sum(parts[1:], parts[0]) if parts else csr_array(whole.shape)
+
+    def standard_errors(self, points: Floats, deriv: Any, noise: Noise) -> OutFloats:
+        target = variance_target(self.data, self._degree, as_deriv(deriv, self._degree))
+        estimate = self._estimator(target, noise)
+        return noise.roots(self._in_sorted_spans(points, lambda x: estimate(x)[0][0]), target)
+
+    def _shapes(self, deriv: int) -> ShapesAt:
+        @cache
+        def shapes_of(stage: int, window: Window) -> Shapes:
+            target = variance_target(self.data, self._degree * (window is TRICUBE), deriv)
+            return Shapes(self._stages.sites(stage), window, target)
+
+        def shapes_at(points: Floats) -> OutTable:
+            out, widths = np.full((2, len(points)), math.nan), self._windows.widths(points)
+            for chosen, stage, window in self._cases(points, widths):
+                out[:, chosen] = shapes_of(stage, window).at(points[chosen], widths.part(chosen))
+                out[COSINE, chosen[np.diff(chosen, prepend=-1) > 1]] = 0  # ℓ jumps between cases
+            return out
+
+        return shapes_at
+
+    def unevenness(self, points: Floats, deriv: int, fit: Fit) -> OutFloats:
+        return unevenness_at(self.data, points, self._shapes(deriv))
+
+    def path_length(self, deriv: int) -> float:
+        return length_of_path(self.data.in_order()[0].rows.x, self._shapes(deriv))

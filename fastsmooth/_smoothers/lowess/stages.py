@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Floats
+from fastsmooth._engine.compiled import Flags, Floats
 from fastsmooth._engine.problem import Target
 from fastsmooth._engine.robustness import History, gather_stage, reweigh
 from fastsmooth._engine.sites import Sites, sites_of
@@ -63,6 +63,10 @@ class Stages:
     def latest_first(self) -> list[int]:
         """The stages that were some row's last with any weight."""
         return [*np.bincount(self.history.stages).nonzero()[0][::-1].tolist()] or [0]
+
+    def members_of(self, stage: int) -> Flags | None:
+        """Among the sorted rows, unless all are."""
+        return self.history.stages >= stage if self.last else None
 
     def sites(self, stage: int, squared: bool = False) -> Sites:
         """For a stage before the last, they are right in the windows that later ones emptied."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastsmooth._engine.compiled import Flags, Floats, OutFloats
 from fastsmooth._engine.in_order import estimate_singly, estimate_span, sweep_tasks
-from fastsmooth._engine.neighborhoods import NO_HOLES, set_means
+from fastsmooth._engine.neighborhoods import means_in
 from fastsmooth._engine.problem import Target, Widths, Window
 from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.spacing import kth_widths
@@ -55,8 +55,7 @@ def have_sites(sites: Sites, points: Floats, widths: Widths, window: Window) -> 
     return np.asarray(edges[0, 1:] < edges[2, 1:])
 
 
-def flat_means(sites: Sites, points: Floats, widths: Widths) -> OutFloats:
-    """Over each window, with its edges."""
-    edges, means = own_edges(sites.members.x, points, widths.h, FLAT)[0], np.empty(len(points))
-    set_means(sites.ranges, edges[[0, 0, 2, 2], 1:].T.copy(), 0, NO_HOLES, means)
-    return means
+def flat_means(sites: Sites, points: Floats, widths: Widths, target: Target) -> OutFloats:
+    """A row for each output, of the mean over each window with its edges."""
+    edges = own_edges(sites.members.x, points, widths.h, FLAT)[0][[0, 0, 2, 2], 1:].T.copy()
+    return means_in(sites, edges, 0, target.last).reshape(-1, len(points))[target.first :]

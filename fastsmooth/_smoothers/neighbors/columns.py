@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from fastsmooth._arguments import as_deriv
 from fastsmooth._cloud_model import CloudModel
 from fastsmooth._engine.apart import LeftOut, put_back
 from fastsmooth._engine.compiled import Indices, OutFloats, Table
-from fastsmooth._engine.problem import FIT, LEVERAGE, Target, Window, read_only
+from fastsmooth._engine.problem import FIT, LEVERAGE, VARIANCE, Target, Window, read_only
 from fastsmooth._engine.space.nearest import DISTANCE
 from fastsmooth._engine.spacing import TINY
 from fastsmooth._inputs import Data
 from fastsmooth._matrices import refuse_large
+from fastsmooth._noise import Noise
+from fastsmooth._smoothers.means import step_target
 from fastsmooth._units import in_units, refuse_extreme_x, rescale
 
 _WITH_EDGE, _WITHOUT_EDGE = Window(1.0, 1.0, False, 2, 0), Window(1.0, 1.0, False, 2, 1)
@@ -22,6 +23,8 @@ _WITH_EDGE, _WITHOUT_EDGE = Window(1.0, 1.0, False, 2, 0), Window(1.0, 1.0, Fals
 
 class NearestInColumns(CloudModel):
     """A row that is left out leaves its place empty."""
+
+    _peak_share = 1.0
 
     def __init__(self, data: Data, k: int) -> None:
         super().__init__(data, read_only(np.ones(data.columns)))
@@ -44,11 +47,18 @@ class NearestInColumns(CloudModel):
         )
 
     def predict(self, points: Table, deriv: Any) -> OutFloats:
-        _, exponent = in_units(self.data, Target(0, as_deriv(deriv, 0, "for a step function")))
+        _, exponent = in_units(self.data, step_target(deriv))
         means = self._where_known(
             points, 1, lambda x: self._cloud.nearest(x, self._h, self.k)[:LEVERAGE]
         )
         return rescale(means[FIT].copy(), exponent)
+
+    def standard_errors(self, points: Table, deriv: Any, noise: Noise) -> OutFloats:
+        target, cloud = step_target(deriv), self._noisy_cloud(noise)
+        variances = self._where_known(
+            points, 1, lambda x: cloud.nearest(x, self._h, self.k)[VARIANCE:DISTANCE]
+        )
+        return noise.roots(variances[0].copy(), target)
 
     def _site_matrix(self, points: Table) -> Any:
         from scipy.sparse import diags_array

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from fastsmooth._arguments import as_deriv
 from fastsmooth._engine.compiled import Floats, IndexTable, OutFloats
-from fastsmooth._engine.neighborhoods import EDGES, set_nearest
-from fastsmooth._engine.problem import Target
+from fastsmooth._engine.neighborhoods import EDGES, means_in, set_nearest
+from fastsmooth._engine.problem import FIT, VARIANCE, Target
+from fastsmooth._engine.sites import Sites
 from fastsmooth._inputs import Data
-from fastsmooth._smoothers.means import MeanModel
+from fastsmooth._noise import Noise
+from fastsmooth._smoothers.means import MeanModel, step_target
 from fastsmooth._units import in_units, refuse_extreme_x, rescale
 
 
@@ -26,15 +27,21 @@ class NearestInOrder(MeanModel):
         set_nearest(self._rows.x, points, self.k, edges)
         return edges
 
-    def _mean_of(self, outputs: int) -> Callable[[Floats], OutFloats]:
-        x = self._ranges.rows.x  # built here, with every thread
+    def _means(self, sites: Sites, last: int) -> Callable[[Floats], OutFloats]:
+        """A function that gives the outputs up to `last` at sorted points."""
+        x, _ = sites.ranges.rows.x, sites.squared.ranges  # built here, with every thread
         refuse_extreme_x(x[0], x[-1])
-        return lambda points: self._means(points, outputs)
+        return lambda points: means_in(sites, self._neighborhoods(points), self.k, last)
 
     def _at_rows(self, target: Target) -> Callable[[slice], OutFloats]:
-        means = self._mean_of(target.outputs)
+        means = self._means(self._sites, target.last)
         return lambda span: means(self._rows.x[span])
 
     def predict(self, points: Floats, deriv: Any) -> OutFloats:
-        _, exponent = in_units(self.data, Target(0, as_deriv(deriv, 0, "for a step function")))
-        return rescale(self._in_sorted_spans(points, self._mean_of(1)), exponent)
+        _, exponent = in_units(self.data, step_target(deriv))
+        return rescale(self._in_sorted_spans(points, self._means(self._sites, FIT)), exponent)
+
+    def standard_errors(self, points: Floats, deriv: Any, noise: Noise) -> OutFloats:
+        target, means = step_target(deriv), self._means(noise.on(self._sites), VARIANCE)
+        variances = self._in_sorted_spans(points, lambda x: means(x)[VARIANCE * len(x) :])
+        return noise.roots(variances, target)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmooth._arguments import as_deriv
 from fastsmooth._engine.bins import TASK_ROWS, Binned, bin_rows, gather, look_up, set_uppers
 from fastsmooth._engine.compiled import Floats, IndexTable, Numbers, OutFloats
 from fastsmooth._engine.intervals import Intervals, intervals_to, slots_for
@@ -16,7 +15,8 @@ from fastsmooth._engine.problem import Rows, Target
 from fastsmooth._engine.survey import Survey, survey
 from fastsmooth._engine.threads import run, spans
 from fastsmooth._inputs import Data
-from fastsmooth._smoothers.means import MeanModel
+from fastsmooth._noise import Noise
+from fastsmooth._smoothers.means import MeanModel, step_target
 from fastsmooth._units import in_units, refuse_extreme_x, rescale
 
 Breaks = int | tuple[float, ...]  # how many bins, or their edges
@@ -91,7 +91,7 @@ class Bins(MeanModel):
     def _neighborhoods(self, points: Floats) -> IndexTable:
         uppers = self.layout.intervals.uppers
         bins = uppers.searchsorted(points)
-        ends = self._ranges.rows.x.searchsorted(uppers[[bins - 1, bins]], "right")
+        ends = self._sites.members.x.searchsorted(uppers[[bins - 1, bins]], "right")
         ends[:, (bins == 0) | (bins == len(uppers) - 1)] = 0
         return np.ascontiguousarray(ends.T.repeat(2, axis=1))
 
@@ -114,18 +114,34 @@ class Bins(MeanModel):
         means[0] = means[-1] = np.nan
         return intervals, found, means
 
-    def predict(self, points: Floats, deriv: Any) -> OutFloats:
-        as_deriv(deriv, 0, "for a step function")
-        read = self._unchecked() or (self.layout.intervals, self._binned.found, self.means())
-        intervals, found, means = read
+    def _read(
+        self, points: Floats, intervals: Intervals, found: Numbers, values: Floats
+    ) -> OutFloats:
+        """The value of each point's interval."""
         at_rows = points is self.data.rows.x and len(found) == len(points)
         out = np.empty(len(points))
 
         def read_span(span: slice) -> None:
             if at_rows:
-                gather(means, found[span], out[span])
+                gather(values, found[span], out[span])
             else:
-                look_up(means, intervals, points[span], out[span])
+                look_up(values, intervals, points[span], out[span])
 
         run(read_span, spans(len(points), TASK_ROWS))
         return out
+
+    def predict(self, points: Floats, deriv: Any) -> OutFloats:
+        step_target(deriv)
+        read = self._unchecked() or (self.layout.intervals, self._binned.found, self.means())
+        return self._read(points, *read)
+
+    def standard_errors(self, points: Floats, deriv: Any, noise: Noise) -> OutFloats:
+        (found, _, weights), twin, order = (
+            self._binned,
+            noise.twin_rows().w,
+            self._arranged[1].order,
+        )
+        squares = np.bincount(found, twin if len(found) == len(twin) else twin[order], len(weights))
+        with np.errstate(invalid="ignore"):
+            errors = noise.roots(squares / weights / weights, step_target(deriv))
+        return self._read(points, self.layout.intervals, found, errors)

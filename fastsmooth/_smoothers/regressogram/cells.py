@@ -13,6 +13,7 @@ from fastsmooth._engine.problem import Target, read_only
 from fastsmooth._engine.survey import survey
 from fastsmooth._engine.threads import run, spans
 from fastsmooth._inputs import Data
+from fastsmooth._noise import Noise
 from fastsmooth._smoothers.regressogram.bins import Bins, Breaks, Layout, lay_out
 
 
@@ -92,6 +93,9 @@ class Cells(Bins):
 
     def predict(self, points: Table, deriv: Any) -> OutFloats:
         return super().predict(self._as_numbers(points), deriv)
+
+    def standard_errors(self, points: Table, deriv: Any, noise: Noise) -> OutFloats:
+        return super().standard_errors(self._as_numbers(points), deriv, noise)
 
     def matrix(self, points: Table) -> Any:
         return super().matrix(self._as_numbers(points))

@@ -13,6 +13,7 @@ from fastsmooth._engine.problem import ABSENT, read_only
 from fastsmooth._fit import Fit
 from fastsmooth._inputs import Data
 from fastsmooth._model import Model
+from fastsmooth._noise import Noise
 from fastsmooth._search import Scale
 from fastsmooth._smoother import Smoother
 from fastsmooth._smoothers.regressogram.bins import Bins
@@ -39,6 +40,12 @@ class _Constant(Bins):
 
     def predict(self, points: Floats, deriv: Any) -> OutFloats:
         return super().predict(points, 0) * (np.nan if as_deriv(deriv, 3, "for a cubic") else 1)
+
+    def standard_errors(self, points: Floats, deriv: Any, noise: Noise) -> OutFloats:
+        return super().standard_errors(points, 0, noise) + 0 * self.predict(points, deriv)
+
+    def path_length(self, deriv: int) -> float:
+        return 0.0
 
 
 class SplineFit(Fit):

@@ -12,22 +12,27 @@ from fastsmooth._engine.apart import LeftOut, put_back
 from fastsmooth._engine.compiled import Floats, Indices, OutFloats, Table
 from fastsmooth._engine.intervals import intervals_to, slots_for
 from fastsmooth._engine.ordering import Points
-from fastsmooth._engine.problem import LEVERAGE, Rows, Target
+from fastsmooth._engine.problem import FIT, LEVERAGE, Rows, Target
 from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.smoother_rows import Layout
 from fastsmooth._engine.spline_pieces import evaluate
-from fastsmooth._engine.threads import run, stream_spans
+from fastsmooth._engine.spline_records import TASK_INTERVALS
+from fastsmooth._engine.threads import run, spans, stream_spans
 from fastsmooth._inputs import Data
 from fastsmooth._matrices import Outline, outline_at
 from fastsmooth._model import RowModel
+from fastsmooth._noise import Noise
 from fastsmooth._smoothers.spline.solution import Solution
-from fastsmooth._units import in_units, rescale
+from fastsmooth._units import in_units, rescale, variance_target
 
 # The weight of ∫ f″² beside the heaviest row's, which stands for the limit at 0.
 _STIFFNESS = 1e-150
 # With nearly as many knots as sites, the spline can grow exponentially between them.
 _MOST_CANCELLATION = 1e19  # times the range of y, plus the 1e-4 of its size that errors may have
 _NO_WORTH = 1e-110  # a site's neighbours are worth this little only through ∫ f″²
+_STEPS = (
+    np.sin(np.linspace(0, math.pi / 2, 25)) ** 2
+)  # across an interval; ℓ turns fastest at its ends
 
 
 class SplineModel(RowModel):
@@ -112,3 +117,38 @@ class SplineModel(RowModel):
 
         starts = np.zeros(len(order), np.int64)
         return Outline(whole.shape, order, whole.columns).fill(starts, starts + self.n, set_rows)
+
+    def _roots(self, points: Floats, pieces: Table, target: Target) -> OutFloats:
+        """Within an interval, ℓ·√Var y in an orthonormal basis."""
+        of_curve = target._replace(first=FIT, last=FIT)
+        return np.array([self._evaluate(points, own[None], of_curve) for own in pieces])
+
+    def standard_errors(self, points: Floats, deriv: Any, noise: Noise) -> OutFloats:
+        target = variance_target(self.data, 3, as_deriv(deriv, 3, "for a cubic"))
+        pieces, out = self._solution.noise_pieces(noise.on(self._sites)), np.empty(len(points))
+
+        def set_span(span: slice) -> None:
+            roots = self._roots(points[span], pieces, target)
+            np.einsum("ij,ij->j", roots, roots, out=out[span])
+
+        run(set_span, self._tasks(points))
+        return noise.roots(out, target)
+
+    def path_length(self, deriv: int) -> float | None:
+        if deriv == 3:
+            return None
+        ones, target = (
+            Noise(self.data, np.ones(len(self.data.x))),
+            variance_target(self.data, 3, deriv),
+        )
+        pieces = self._solution.noise_pieces(ones.on(self._sites))
+        lefts, rights = self.breaks[:-1, None], np.nextafter(self.breaks[1:, None], -math.inf)
+
+        def length_in(span: slice) -> float:
+            points = np.minimum(lefts[span] + (rights[span] - lefts[span]) * _STEPS, rights[span])
+            roots = self._roots(points.ravel(), pieces, target).reshape(-1, *points.shape)
+            with np.errstate(invalid="ignore"):
+                path = roots / np.hypot.reduce(roots)
+            return float(np.nansum(np.hypot.reduce(np.diff(path))))
+
+        return sum(run(length_in, spans(len(lefts), TASK_INTERVALS)))

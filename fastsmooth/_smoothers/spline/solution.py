@@ -1,17 +1,19 @@
 """The least-squares spline on some sites."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Floats, Indices, OutFloats, Table
+from fastsmooth._engine.compiled import Floats, Indices, OutFloats, Table, Wides
 from fastsmooth._engine.problem import ABSENT, LEVERAGE, read_only
 from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.solver import BASIS
 from fastsmooth._engine.sort import concatenated_ranges
 from fastsmooth._engine.spline_filter import STATE, Equations, Filtered, run_filter
+from fastsmooth._engine.spline_noise import filter_noise, set_noise_pieces
 from fastsmooth._engine.spline_pieces import PIECE, set_pieces, set_predictions
 from fastsmooth._engine.spline_records import (
     LEVEL,
@@ -22,7 +24,7 @@ from fastsmooth._engine.spline_records import (
 )
 from fastsmooth._engine.threads import run, spans
 
-_LONG_INTERVALS = 1 << 17  # from which a filter takes a good part of a second
+_LONG_INTERVALS = 1 << 14  # from which a filter of the noise takes a good part of a second
 _NONE = np.empty(0, np.int64)
 
 
@@ -37,37 +39,46 @@ class Solution:
     @classmethod
     def of(cls, sites: Sites, breaks: Floats, stiffness: float) -> "Solution":
         bounds = np.append(sites.rows.x.searchsorted(breaks[:-1]), len(sites.rows.x))
-        records = record_ranges(sites, bounds[:-1], bounds[1:], _NONE).reshape(-1)
+        records = record_ranges(sites, bounds[:-1], bounds[1:], _NONE)[0]
         knots = breaks[np.arange(-3, len(breaks) + 3).clip(0, len(breaks) - 1)]
         shortest = (breaks[1:] - breaks[:-1]).min().item()
         equations = Equations(read_only(knots), read_only(records), stiffness, shortest)
         return cls(sites, bounds, equations)
 
-    @cached_property
-    def _filtered(self) -> Filtered:
+    def _both_ways(self, one_way: Callable[[bool, Wides], None]) -> Wides:
+        """The states that a filter leaves when it runs forwards, and backwards."""
         intervals = len(self.bounds) - 1
         states = np.zeros((2, intervals * STATE), np.complex128)
 
         def run_ways(ways: slice) -> None:
             for way in range(2)[ways]:
-                run_filter(self.equations, way == 1, states[way])
+                one_way(way == 1, states[way])
 
         run(run_ways, spans(2, 1 if intervals > TASK_INTERVALS else 2), intervals > _LONG_INTERVALS)
-        return Filtered(self.equations, states[0], states[1])
+        return states
+
+    @cached_property
+    def _filtered(self) -> Filtered:
+        return Filtered(self.equations, *self._both_ways(partial(run_filter, self.equations)))
 
     def curve(self, most: float) -> Table:
         """Terms over `most` are not trusted to cancel."""
-        return self._pieces(1, most)
+        return self._pieces(1, partial(set_pieces, self._filtered, most))
 
     def site_pieces(self) -> Table:
         """The fit and four roots of the leverage, for use at sites that are not loose."""
-        return self._pieces(1 + BASIS, math.inf)
+        return self._pieces(1 + BASIS, partial(set_pieces, self._filtered, math.inf))
 
-    def _pieces(self, tables: int, most: float) -> Table:
+    def noise_pieces(self, noisy: Sites) -> Table:
+        """Four roots of the variance, given the same sites with a twin."""
+        problem = self._filtered, record_ranges(noisy, self.bounds[:-1], self.bounds[1:], _NONE)[1]
+        parts = self._both_ways(partial(filter_noise, *problem))
+        return self._pieces(BASIS, partial(set_noise_pieces, *problem, *parts))
+
+    def _pieces(self, tables: int, set_span: Callable[[int, int, OutFloats], None]) -> Table:
         pieces = np.full((tables, (len(self.bounds) + 1) * PIECE), math.nan)
-        filtered = self._filtered
         run(
-            lambda span: set_pieces(filtered, span.start, span.stop, most, pieces.ravel()),
+            lambda span: set_span(span.start, span.stop, pieces.ravel()),
             spans(len(self.bounds) - 1, TASK_INTERVALS),
         )
         return pieces
@@ -80,8 +91,8 @@ class Solution:
             own, found = chosen[span], np.empty(2 * len(chosen[span]))
             intervals = self.bounds.searchsorted(own, "right") - 1
             starts, stops = self.bounds[intervals], self.bounds[intervals + 1]
-            records = record_ranges(self.sites, starts, stops, own)
-            set_predictions(filtered, intervals, records.ravel(), self.sites.rows.x[own], found)
+            records = record_ranges(self.sites, starts, stops, own)[0]
+            set_predictions(filtered, intervals, records, self.sites.rows.x[own], found)
             out[:, span] = found.reshape(2, -1)
 
         run(set_span, spans(len(chosen), TASK_INTERVALS))
