@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastsmooth._arguments import as_choice, as_deriv, as_flag, as_level, as_variance
 from fastsmooth._engine.compiled import Floats
 from fastsmooth._engine.problem import read_only
-from fastsmooth._inference import KINDS, VARIANCES, Inference
+from fastsmooth._inference import KINDS, VARIANCES, band, standard_errors, tail_for
 from fastsmooth._inputs import Data
 from fastsmooth._scores import Totals
 
@@ -73,7 +73,7 @@ class Fit:
         """
         points, shape = self._data.points(at)
         variance = as_choice(variance, "variance", VARIANCES)
-        return _shaped(self._inference.errors(points, deriv, variance), shape)
+        return _shaped(standard_errors(self, points, deriv, variance), shape)
 
     def interval(
         self,
@@ -118,12 +118,10 @@ class Fit:
             offsets = self._scatter(variance == "robust").offsets(points, level)
             lower, upper = self._curve(points, 0) + offsets
         else:
-            curve, centred = self._curve(points, deriv), self._less_biased if corrected else self
-            tail = centred._inference.tail(kind, deriv, level)
-            half = centred._inference.half_widths(points, deriv, variance, tail)
-            centre = curve if centred is self else centred._curve(points, deriv)
-            with np.errstate(over="ignore", invalid="ignore"):
-                lower, upper = np.minimum(centre - half, curve), np.maximum(centre + half, curve)
+            curve, centred = self._curve(points, deriv), (corrected and self._less_biased) or self
+            tail = tail_for(centred, kind, deriv, level)
+            centres = curve if centred is self else centred._curve(points, deriv)
+            lower, upper = band(centred, points, curve, centres, deriv, variance, tail)
         return _shaped(lower, shape), _shaped(upper, shape)
 
     def _curve(self, points: Floats, deriv: Any) -> Floats:
@@ -132,13 +130,9 @@ class Fit:
         return self._model.predict(points, deriv)
 
     @cached_property
-    def _inference(self) -> Inference:
-        return Inference(self)
-
-    @cached_property
-    def _less_biased(self) -> "Fit":
+    def _less_biased(self) -> "Fit | None":
         smoother = self._smoother._less_biased(self._data)
-        return self if smoother == self._smoother else Fit(smoother, self._data)
+        return None if smoother == self._smoother else Fit(smoother, self._data)
 
     def _scatter(self, local: bool) -> "Scatter":
         from fastsmooth._scatter import Scatter

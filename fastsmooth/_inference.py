@@ -1,20 +1,19 @@
 """Standard errors and intervals, for any linear smoother."""
 
 import math
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastsmooth._engine.bands import INVERSE_DF, set_ends
 from fastsmooth._engine.compiled import Floats, OutFloats
+from fastsmooth._engine.threads import run, stream_spans
 from fastsmooth._noise import Noise
 
 if TYPE_CHECKING:
     from fastsmooth._fit import Fit
 
 KINDS, VARIANCES = ("pointwise", "simultaneous", "prediction"), ("robust", "constant")
-
-_INVERSE_DF = np.linspace(0, 1, 1025)  # between which Student's quantiles are interpolated
 
 
 def _tube_tail(length: float, alpha: float) -> float:
@@ -27,56 +26,62 @@ def _tube_tail(length: float, alpha: float) -> float:
     return math.erfc(brentq(excess, 0, 40) / math.sqrt(2)) / 2
 
 
-class Inference:
-    """What is worth keeping about one fit's uncertainty."""
+def _noise_of(fit: "Fit", variance: str) -> Noise | None:
+    """None if the residuals say nothing about it."""
+    if variance == "robust":
+        return Noise(fit._data, fit.loo_residuals.reshape(-1)) if fit.n > 1 else None
+    sigma, (x, _, w) = fit._residual_totals.sigma, fit._data.rows
+    with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+        deviations = sigma / np.sqrt(w) if len(w) else np.full(len(x), sigma)
+    return None if math.isnan(sigma) else Noise(fit._data, deviations)
 
-    def __init__(self, fit: "Fit") -> None:
-        self._fit, self._model, self._data = fit, fit._model, fit._data
-        self._lengths: dict[int, float | None] = {}
 
-    @cached_property
-    def _robust(self) -> Noise | None:
-        errors = self._fit.loo_residuals.reshape(-1)
-        return Noise(self._data, errors) if self._model.n > 1 else None
+def standard_errors(fit: "Fit", points: Floats, deriv: Any, variance: str) -> OutFloats:
+    noise = _noise_of(fit, variance)
+    if noise and noise.greatest:
+        return fit._model.standard_errors(points, deriv, noise)
+    return np.where(np.isnan(fit._model.predict(points, deriv)) | (not noise), math.nan, 0.0)
 
-    @cached_property
-    def _constant(self) -> Noise | None:
-        sigma, (x, _, w) = self._fit._residual_totals.sigma, self._data.rows
-        with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-            deviations = sigma / np.sqrt(w) if len(w) else np.full(len(x), sigma)
-        return None if math.isnan(sigma) else Noise(self._data, deviations)
 
-    def errors(self, points: Floats, deriv: Any, variance: str) -> OutFloats:
-        """NaN where the fit is, and everywhere if the residuals say nothing about the noise."""
-        noise = self._robust if variance == "robust" else self._constant
-        if noise and noise.greatest:
-            return self._model.standard_errors(points, deriv, noise)
-        return np.where(np.isnan(self._model.predict(points, deriv)) | (not noise), math.nan, 0.0)
+def tail_for(fit: "Fit", kind: str, deriv: int, level: float) -> float:
+    """The probability beyond each end of an interval, at any one point."""
+    if kind == "pointwise":
+        return (1 - level) / 2
+    if fit._data.columns > 1:
+        raise ValueError(
+            f'kind="simultaneous" takes one column of x, got {fit._data.columns}; use "pointwise"'
+        )
+    if (length := fit._model.path_length(deriv)) is None:
+        raise ValueError(
+            'kind="simultaneous" needs a continuous curve, which the boxcar, k-NN, the '
+            'regressogram and a spline\'s third derivative do not give; use "pointwise"'
+        )
+    return _tube_tail(length, 1 - level)
 
-    def tail(self, kind: str, deriv: int, level: float) -> float:
-        """The probability beyond each end of an interval, at any one point."""
-        if kind == "pointwise":
-            return (1 - level) / 2
-        self._data.refuse_columns("a simultaneous band")
-        if deriv not in self._lengths:
-            self._lengths[deriv] = self._model.path_length(deriv)
-        if (length := self._lengths[deriv]) is None:
-            raise ValueError(
-                'kind="simultaneous" needs a continuous curve, which the boxcar, k-NN, the '
-                'regressogram and a spline\'s third derivative do not give; use kind="pointwise"'
-            )
-        return _tube_tail(length, 1 - level)
 
-    def half_widths(self, points: Floats, deriv: int, variance: str, tail: float) -> OutFloats:
-        """Student's quantile times the standard error."""
-        from scipy.special import stdtrit
+def band(
+    fit: "Fit",
+    points: Floats,
+    held: Floats,
+    centres: Floats,
+    deriv: int,
+    variance: str,
+    tail: float,
+) -> tuple[OutFloats, OutFloats]:
+    """The centres less and plus Student's quantile times the standard error, or out to `held`."""
+    from scipy.special import stdtrit
 
-        widths = self.errors(points, deriv, variance)
-        with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-            if variance == "constant":
-                quantiles = -stdtrit(max(self._fit._residual_totals.residual_df, 1), tail)
-            else:
-                unevenness = np.nan_to_num(self._model.unevenness(points, deriv, self._fit), nan=1)
-                quantiles = np.interp(unevenness, _INVERSE_DF, -stdtrit(1 / _INVERSE_DF, tail))
-            widths *= quantiles * self._model.understatement(points)
-        return widths
+    lower = fit._model.allowing_for_weights(points, standard_errors(fit, points, deriv, variance))
+    if variance == "constant":
+        upper = np.full(lower.shape, 1 / max(fit._residual_totals.residual_df, 1))
+    else:
+        upper = fit._model.unevenness(points, deriv, fit)
+    with np.errstate(divide="ignore"):
+        quantiles = -stdtrit(1 / INVERSE_DF, tail)
+
+    def set_span(span: slice) -> None:
+        curve, centre, *ends = (part[span].reshape(-1) for part in (held, centres, lower, upper))
+        set_ends(curve, centre, quantiles, *ends)
+
+    run(set_span, stream_spans(len(points)))
+    return lower, upper

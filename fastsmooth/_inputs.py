@@ -262,14 +262,10 @@ class Data:
         return ordered
 
     def order_for(self, points: Floats) -> tuple[OutFloats, Points]:
-        """Room for a value at each point, with NaN at the missing ones, and the others in order."""
-        out = np.empty(len(points))
+        """As `order_points`, but the rows are not sorted twice."""
         if points is self.rows.x and self.check().usable is None:
-            return out, self.in_order()[1]
-        out.fill(math.nan)
-        if not (known := points == points).any():
-            return out, Points(ABSENT)
-        return out, order_points(points, None if known.all() else known)
+            return np.empty(len(points)), self.in_order()[1]
+        return order_points(points)
 
     def cloud(self) -> Cloud:
         """The sites of several columns."""

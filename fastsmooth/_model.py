@@ -73,9 +73,9 @@ class Model(ABC):
         """Of ℓ/‖ℓ‖ as the point crosses the range of x, unless that is not a continuous curve."""
         return None
 
-    def understatement(self, points: Floats) -> Floats | float:
-        """How many times the true standard error is that of a smoother with fixed ℓ."""
-        return 1.0
+    def allowing_for_weights(self, points: Floats, errors: OutFloats) -> OutFloats:
+        """The standard errors, raised if ℓ itself follows the noise in y."""
+        return errors
 
     def nearest_means(self, points: Floats) -> OutFloats:
         """The mean y of the nearest rows, which predicts where the curve is NaN."""

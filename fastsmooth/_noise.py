@@ -38,7 +38,7 @@ class Noise:
 
     @cached_property
     def _in_order(self) -> Floats:
-        return self.deviations[self._data.in_order()[1].places(len(self.deviations))]
+        return self._data.in_order()[1].arrange(self.deviations)
 
     def on(self, sites: Sites, kept: Flags | None = None) -> Sites:
         """With this noise as the twin of sites whose members are the sorted rows, or those kept."""

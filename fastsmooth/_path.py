@@ -6,13 +6,13 @@ from collections.abc import Callable
 import numpy as np
 
 from fastsmooth._engine.compiled import Floats, OutFloats, OutTable
+from fastsmooth._engine.intervals import interpolate
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.shapes import COSINE, UNEVENNESS
 from fastsmooth._engine.sort import concatenated_ranges, spread_picks
-from fastsmooth._engine.threads import stream_spans
 from fastsmooth._inputs import Data
 
-ShapesAt = Callable[[Floats], OutTable]  # of sorted points
+ShapesAt = Callable[[Floats, bool], OutTable]  # as `Shapes.at`, with the smoother's own widths
 
 _FIRST_STEPS = 16
 _LONGEST_ARC = 0.25  # radians; a chord then falls short of the path by under 1%
@@ -24,7 +24,7 @@ _WIDEST_ANGLE, _INTERPOLATION = 0.8, 0.005  # the second bounds the error in the
 def _across(shapes_at: ShapesAt, lefts: Floats, rights: Floats) -> tuple[Floats, Floats]:
     """For steps in increasing order: the unevenness at each end, and the angle between them."""
     points, places = np.unique([lefts, rights], return_inverse=True)
-    shapes, places = shapes_at(read_only(points)), places.reshape(2, -1)
+    shapes, places = shapes_at(read_only(points), True), places.reshape(2, -1)
     return shapes[UNEVENNESS, places], np.arccos(shapes[COSINE, places[1]].clip(-1, 1))
 
 
@@ -71,13 +71,13 @@ def _unevenness_table(x: Floats, points: Floats, shapes_at: ShapesAt) -> tuple[F
         starts, stops, steps = [*starts, *lasts[short]], [*stops, *firsts[short]], steps[~short]
     rest = read_only(np.unique(points[concatenated_ranges(np.sort(starts), np.sort(stops))]))
     table, firsts = np.unique(np.concatenate([rest, *places]), return_index=True)
-    return table, np.concatenate([shapes_at(rest)[UNEVENNESS], *values])[firsts]
+    return table, np.concatenate([shapes_at(rest, False)[UNEVENNESS], *values])[firsts]
 
 
 def unevenness_at(data: Data, points: Floats, shapes_at: ShapesAt) -> OutFloats:
-    """At any points."""
+    """At any points, or 1 where there is no fit."""
     out, ordered = data.order_for(points)
-    if len(x := ordered.x):
-        table = _unevenness_table(data.in_order()[0].rows.x, x, shapes_at)
-        ordered.restore(lambda span: np.interp(x[span], *table), stream_spans(len(x)), out)
+    if len(ordered.x):
+        places, values = _unevenness_table(data.in_order()[0].rows.x, ordered.x, shapes_at)
+        interpolate(points, places, np.nan_to_num(values, nan=1), out)
     return out

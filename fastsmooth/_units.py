@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Flags, OutFloats
+from fastsmooth._engine.compiled import OutFloats
 from fastsmooth._engine.problem import FIT, VARIANCE, Target
 from fastsmooth._inputs import Data
 
@@ -45,8 +45,8 @@ def in_units(data: Data, target: Target, h: float = math.inf) -> tuple[Target, i
     return target._replace(unit=math.ldexp(1, unit)), -y_exponent - unit * target.deriv
 
 
-def rescale(out: OutFloats, exponent: int, wanted: Flags | None = None) -> OutFloats:
+def rescale(out: OutFloats, exponent: int) -> OutFloats:
     if exponent:
         with np.errstate(over="ignore"):
-            np.ldexp(out, exponent, out=out, where=True if wanted is None else wanted)
+            np.ldexp(out, exponent, out=out)
     return out

@@ -65,12 +65,12 @@ def are_from(machine):
     return all(machine in page.read_text("utf-8") for page in PAGES)
 
 
-def write(blocks):
+def write(blocks, pages=PAGES):
     """Replace each block wherever a page has one of its name."""
-    texts = {page: page.read_text("utf-8") for page in PAGES}
+    texts = {page: page.read_text("utf-8") for page in pages}
     for name, block in blocks.items():
         place = re.compile(rf"<!-- {name} -->.*?<!-- end -->", re.DOTALL)
-        holders = [page for page in PAGES if place.search(texts[page])]
+        holders = [page for page in pages if place.search(texts[page])]
         if not holders:
             raise LookupError(f"no page has a block <!-- {name} -->")
         for page in holders:

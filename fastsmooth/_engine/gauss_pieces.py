@@ -147,25 +147,23 @@ def tally_pieces(
 
 
 @compiled
-def _exchange_marks(x: Floats, cells: Cells, marked: Flags, chosen: Flags, to_cells: bool) -> None:
-    """Mark the cells of the chosen x, or else choose the x in marked cells."""
+def _exchange_marks(x: Floats, cells: Cells, marked: Flags, chosen: Flags) -> None:
+    """Choose the x in marked cells or, with no room for that, mark the cells of all the x."""
     numbers = scratch(LANES, np.int64)
     for i in range(0, len(x), LANES):
         store_indices(numbers, 0, cell_of(load_part(x, i, len(x), 0.0), cells))
         for k in range(min(LANES, len(x) - i)):
-            if not to_cells:
+            if len(chosen):
                 chosen[i + k] = item(marked, item(numbers, k))
-            elif item(chosen, i + k):
+            else:
                 marked[item(numbers, k)] = True
 
 
-def rows_near(
-    x: Floats, points: Floats, chosen: Flags, cells: Cells, occupied: Flags | None = None
-) -> Flags:
-    """Which x may be in the window of a chosen point, or of the `occupied` cells next to it."""
+def rows_near(x: Floats, points: Floats, cells: Cells, occupied: Flags | None = None) -> Flags:
+    """Which x may be in the window of a point, or of the `occupied` cells next to it."""
     marked, near = np.zeros(cells.size, np.bool_), np.empty(len(x), np.bool_)
     run(
-        lambda s: _exchange_marks(points[s], cells, marked, chosen[s], True),
+        lambda s: _exchange_marks(points[s], cells, marked, near[:0]),
         spans(len(points), STREAM_ROWS),
     )
     if occupied is not None:
@@ -174,5 +172,5 @@ def rows_near(
         marked[ranked[:-1][beside[1:]]] = marked[ranked[1:][beside[:-1]]] = True
     before = np.pad(marked, (WINDOW_CELLS + 1, WINDOW_CELLS)).cumsum()
     reached = before[2 * WINDOW_CELLS + 1 :] > before[: cells.size]
-    run(lambda s: _exchange_marks(x[s], cells, reached, near[s], False), spans(len(x), STREAM_ROWS))
+    run(lambda s: _exchange_marks(x[s], cells, reached, near[s]), spans(len(x), STREAM_ROWS))
     return near

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Floats, Numbers, compiled, helper, inlined
+from fastsmooth._engine.compiled import Floats, Numbers, OutFloats, compiled, helper, inlined
 from fastsmooth._engine.problem import EPS, read_only
 from fastsmooth._engine.simd import (
     greatest,
@@ -22,6 +22,7 @@ from fastsmooth._engine.simd import (
     splat,
     store_numbers,
 )
+from fastsmooth._engine.threads import run, stream_spans
 from fastsmooth._engine.vector_type import LANES
 from fastsmooth._engine.windows import first_from
 
@@ -110,3 +111,23 @@ def intervals_to(uppers: Floats, slots: int) -> Intervals:
 def slots_for(intervals: int, points: int) -> int:
     """As many as repay setting them up, and stay in cache if the intervals themselves do."""
     return max(min(_SLOTS_EACH * intervals, _CACHED_SLOTS, 4 * points), min(2 * intervals, points))
+
+
+@compiled
+def _interpolate(values: Floats, intervals: Intervals, points: Floats, out: OutFloats) -> None:
+    found, places = scratch(BLOCK, np.int32), intervals.uppers
+    for start in range(0, len(points), BLOCK):
+        locate_block(intervals, points[start : start + BLOCK], found)
+        for i in range(start, min(start + BLOCK, len(points))):
+            k = item(found, i - start)
+            j = max(k - 1, 0)
+            back = (item(places, k) - item(points, i)) / (item(places, k) - item(places, j))
+            change = (item(values, j) - item(values, k)) * back if 0 < back <= 1 else 0.0
+            put(out, i, item(values, k) + change)
+
+
+def interpolate(points: Floats, places: Floats, values: Floats, out: OutFloats) -> None:
+    """Linearly, for points within the increasing places. `np.interp` is slow out of order."""
+    intervals = intervals_to(np.append(places, np.inf), slots_for(len(places), len(points)))
+    padded = np.append(values, np.nan)
+    run(lambda s: _interpolate(padded, intervals, points[s], out[s]), stream_spans(len(points)))

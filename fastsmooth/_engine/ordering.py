@@ -9,9 +9,9 @@ from fastsmooth._engine.compiled import Flags, Floats, Indices, Order, OutFloats
 from fastsmooth._engine.problem import ABSENT, Rows, read_only
 from fastsmooth._engine.simd import item, put
 from fastsmooth._engine.sites import Sites, sites_of
-from fastsmooth._engine.sort import Deal, sort_rows, undeal
+from fastsmooth._engine.sort import Deal, apply_deal, sort_rows, undeal
 from fastsmooth._engine.survey import Survey, survey
-from fastsmooth._engine.threads import LONG_ROWS, run
+from fastsmooth._engine.threads import LONG_ROWS, run, stream_spans
 
 IN_PLACE = np.empty(0, np.uint32)
 
@@ -22,6 +22,12 @@ def _scatter(values: Floats, order: Order, out: OutFloats) -> None:
         put(out, item(order, i), item(values, i))
 
 
+@compiled
+def _collect(values: Floats, order: Order, out: OutFloats) -> None:
+    for i in range(len(order)):
+        put(out, i, item(values, item(order, i)))
+
+
 class Points(NamedTuple):
     """Sorted points, and their way back, as in `Sorted`. An empty order leaves them in place."""
 
@@ -29,15 +35,19 @@ class Points(NamedTuple):
     order: Order = IN_PLACE
     deal: Deal | None = None
 
+    def arrange(self, values: Floats) -> Floats:
+        """A value for each of the points that these were kept from, for these and in order."""
+        if not len(self.order):
+            return values[: len(self.x)]
+        if self.deal is not None:
+            values = apply_deal(Rows(read_only(values), ABSENT, ABSENT), self.deal, len(self.x))[0]
+        out = np.empty(len(self.x))
+        run(lambda span: _collect(values, self.order[span], out[span]), stream_spans(len(out)))
+        return out
+
     def places(self, given: int) -> Indices:
         """Where each point was, among the `given` points that it was kept from."""
-        if self.deal is None:
-            return self.order.astype(np.int64) if len(self.order) else np.arange(len(self.x))
-        dealt_to = np.full(given, -1.0)
-        undeal(np.arange(float(len(self.x))), self.deal, dealt_to)
-        came_from = np.empty(len(self.x) + 1, np.int64)  # the last takes those not kept
-        came_from[dealt_to.astype(np.int64)] = np.arange(given)
-        return came_from[self.order]
+        return self.arrange(np.arange(float(given))).astype(np.int64)
 
     def restore(
         self, values_in: Callable[[slice], Floats], tasks: list[slice], out: OutFloats
@@ -56,11 +66,13 @@ class Points(NamedTuple):
             undeal(dealt, self.deal, out)
 
 
-def order_points(x: Floats, keep: Flags | None) -> Points:
-    if keep is None and survey(x).sorted:
-        return Points(x)
-    ordered = sort_rows(Rows(read_only(x), ABSENT, ABSENT), keep)
-    return Points(ordered.x, ordered.order, ordered.deal)
+def order_points(x: Floats) -> tuple[OutFloats, Points]:
+    """Room for a value at each point, with NaN at the missing ones, and the others in order."""
+    if not len(x) or (found := survey(x)).sorted:
+        return np.empty(len(x)), Points(x)
+    ordered = sort_rows(Rows(read_only(x), ABSENT, ABSENT), x == x if found.has_nan else None)
+    out = np.full(len(x), np.nan) if found.has_nan else np.empty(len(x))
+    return out, Points(ordered.x, ordered.order, ordered.deal)
 
 
 def order_rows(

@@ -118,6 +118,7 @@ def _set_shapes_from(
     window: Window,
     tables: Floats,
     target: Target,
+    cosines: bool,
     out: OutTable,
     first: int,
     end: int,
@@ -140,7 +141,7 @@ def _set_shapes_from(
         row = _Row(own, c, 1 / math.sqrt(size), item(x, start), item(x, stop - 1))
         for at in range(0, _SUMS_SIZE, LANES):
             store(sums, at, 0.0)
-        _add_cover(row, before, powers, cover, stop - start, sums)
+        _add_cover(row, before if cosines else none, powers, cover, stop - start, sums)
         square = total(load(sums, _SQUARES))
         if q >= first:
             out[UNEVENNESS, q] = total(load(sums, _FOURTHS)) / square / square
@@ -167,13 +168,13 @@ class Shapes:
         squares, fourths = self._squares.source_for(longest), self._fourths.source_for(longest)
         return Source(squares.sites, squares.tree, fourths.sites, fourths.tree)
 
-    def at(self, points: Floats, widths: Widths) -> OutTable:
-        """At sorted points, with NaN where the fit is."""
+    def at(self, points: Floats, widths: Widths, cosines: bool) -> OutTable:
+        """At sorted points, with NaN where the fit is. The cosines may be left at 0."""
         window, out = self._window, np.full((2, len(points)), math.nan)
         edges, longest = own_edges(self._sites.rows.x, points, widths.h, window)
         tables = tables_about_edge(window.inner, window.outer)
         sources = self._sites.source_for(longest), self._powers(longest)
-        problem = *sources, points, widths, edges, window, tables, self._target, out
+        problem = *sources, points, widths, edges, window, tables, self._target, cosines, out
 
         def set_span(span: slice) -> None:
             def work(done: int, cover: Cover) -> int:

@@ -160,13 +160,18 @@ def deal_rows(rows: Rows, keep: Flags | None) -> tuple[list[OutFloats], Deal, li
     size = len(rows.x) if keep is None else int(np.count_nonzero(keep))
     count = min(size // _BUCKET_ROWS + 2, _MOST_BUCKETS)
     deal, bounds = _plan_deal(rows.x, _EVERY_ROW if keep is None else keep, count)
+    return apply_deal(rows, deal, size), deal, bounds
+
+
+def apply_deal(rows: Rows, deal: Deal, size: int) -> list[OutFloats]:
+    """The columns in their buckets, which hold `size` rows in all."""
     x, y, w = (np.empty(size if len(column) else 0) for column in rows)
 
     def deal_part(k: int) -> None:
         _deal(rows.part(deal.parts[k]), deal.buckets[deal.parts[k]], deal.places[k].copy(), x, y, w)
 
     run(deal_part, range(len(deal.parts)), long=size > LONG_ROWS)
-    return [x, y, w], deal, bounds
+    return [x, y, w]
 
 
 def sort_rows(rows: Rows, keep: Flags | None) -> Sorted:

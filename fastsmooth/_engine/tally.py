@@ -124,3 +124,10 @@ def tally_groups(groups: Groups, values: Floats, tally: OutFloats, apart: Flags)
     whole = tally_span(groups, 0, len(apart), math.inf, values, lanes, apart)
     add_lanes(lanes, tally)
     return whole
+
+
+@compiled
+def set_errors(y: Floats, fitted: Floats, leverage: Floats, errors: OutFloats) -> None:
+    """The errors when left out, by the shortcut. It does not serve above HIGH_LEVERAGE."""
+    for i in range(len(errors)):
+        put(errors, i, (item(y, i) - item(fitted, i)) / (1 - item(leverage, i)))

@@ -38,6 +38,7 @@ from fastsmooth._smoothers.local_polynomial.scorer import SharedScorer
 from fastsmooth._trials import Scorer, Smoothness, Trials
 from fastsmooth.kernels import KERNELS, Kernel
 
+_FEWER_NEIGHBORS = 8, 6, 4, 3, 2, 1  # to try in turn; each step down makes a sparse tail noisier
 _MOST_TERMS = 256  # whose equations take 20 MB for each thread
 
 Bandwidth = float | tuple[float, ...]
@@ -137,7 +138,8 @@ class LocalPolynomial(Smoother):
         h, narrow = self._automatic(data)._value, replace(self, min_neighbors=1)
         yield self._with(h)
         if self != narrow:  # a far outlier's kernel may have taken in the bulk, and its slope
-            yield narrow._with(h)
+            fewer = (k for k in _FEWER_NEIGHBORS if k < self._form.neighbors)
+            yield from (replace(self, h=h, min_neighbors=k) for k in fewer)
             yield narrow._with(narrow._automatic(data)._value)
 
     def _scale(self, data: Data) -> Scale:

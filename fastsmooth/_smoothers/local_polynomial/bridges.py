@@ -95,7 +95,9 @@ class BridgedModel(LocalModel):
             return out
         sites = noise.on(self.data.in_order()[0])
         shapes_at = shapes_of(sites, self._h, self._form, self._variance_target(0))
-        cosine = np.nan_to_num(crossings.at_ends(lambda x: shapes_at(x)[COSINE])[1]).clip(-1, 1)
+        cosine = np.nan_to_num(crossings.at_ends(lambda x: shapes_at(x, True)[COSINE])[1]).clip(
+            -1, 1
+        )
         with np.errstate(over="ignore", invalid="ignore"):
             left, right = crossings.at_ends(partial(super().standard_errors, deriv=0, noise=noise))
             shared = crossings.combine(left, right * cosine, deriv)
@@ -115,9 +117,9 @@ class BridgedModel(LocalModel):
         """A gap's points have the shape at its left end: ℓ/‖ℓ‖ takes the shortest way across."""
         shapes_at = super()._shapes(deriv)
 
-        def bridged(points: Floats) -> OutTable:
+        def bridged(points: Floats, cosines: bool) -> OutTable:
             (which, ends, _), moved = self._crossings(points), points.copy()
             moved[which] = ends[0]
-            return shapes_at(read_only(moved))
+            return shapes_at(read_only(moved), cosines)
 
         return bridged

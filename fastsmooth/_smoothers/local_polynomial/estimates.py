@@ -58,22 +58,19 @@ class _Question(NamedTuple):
         return self.noise.on(sites) if self.noise else sites, ordered
 
 
-def _by_sorting(
-    asked: _Question,
-    points: Floats,
-    near: Flags | None,
-    wanted: Flags | None,
-    out: OutFloats,
-) -> None:
-    """Set out[wanted], which needs only the rows `near`. None stands for all."""
+def _by_sorting(asked: _Question, points: Floats, near: Flags | None = None) -> OutFloats:
+    """The points' windows hold only rows that are `near`, if that is given."""
     data, window, target, _ = asked
     sites, ordered = asked.in_order(near, members=False)
-    if points is not data.rows.x or wanted is not None or len(ordered.x) < len(points):
+    if points is data.rows.x and len(ordered.x) == len(points):
+        out = np.empty(len(points))
+    else:
         del ordered  # free its memory first
-        ordered = order_points(points, wanted)
+        out, ordered = order_points(points)
     target, exponent = in_units(data, target, window.h)
-    estimate_in_order(sites, ordered, window, target, out)
-    rescale(out, exponent, wanted)
+    if len(ordered.x):
+        estimate_in_order(sites, ordered, window, target, out)
+    return rescale(out, exponent)
 
 
 def _by_cells(asked: _Question, points: Floats, cells: Cells) -> OutFloats | None:
@@ -88,17 +85,14 @@ def _by_cells(asked: _Question, points: Floats, cells: Cells) -> OutFloats | Non
     if evaluate(points, cells, pieces, out):
         return out
     del pieces
-    doubted = np.isnan(out) & (points == points)
-    if np.count_nonzero(doubted) > len(data.rows.x) / 2:
+    doubted = np.flatnonzero(np.isnan(out))
+    doubted = doubted[~np.isnan(points[doubted])]
+    if len(doubted) > len(data.rows.x) / 2:
         return None
-    if doubted.any():
-        near = (
-            None
-            if data.is_sorted
-            else data.usable_among(rows_near(data.rows.x, points, doubted, cells))
-        )
+    if len(some := read_only(points[doubted])):
+        near = None if data.is_sorted else data.usable_among(rows_near(data.rows.x, some, cells))
         if near is None or near.any():
-            _by_sorting(asked, points, near, doubted, out)
+            out[doubted] = _by_sorting(asked, some, near)
     return out
 
 
@@ -108,20 +102,14 @@ def _at_one_bandwidth(asked: _Question, points: Floats) -> OutFloats:
         out = _by_cells(asked, points, cells)
         if out is not None:
             return out
-    usable, out, wanted = data.check().usable, np.empty(len(points)), None
-    if (usable is not None or points is not data.rows.x) and np.isnan(points).any():
-        wanted = points == points
-        out.fill(math.nan)
-    if len(points) and (wanted is None or wanted.any()):
-        _by_sorting(asked, points, None, wanted, out)
-    return out
+    return _by_sorting(asked, points)
 
 
 def _widen(asked: _Question, points: Floats, form: Form, out: OutFloats) -> None:
     """Replace the values at the points whose floor is above h."""
     (data, window, target, _), (sites, ordered) = asked, asked.in_order()
     if points is not data.rows.x or len(ordered.x) < len(points):
-        ordered = order_points(points, points == points)
+        ordered = order_points(points)[1]
     floors = form.floors(sites, ordered.x)
     if (widened := floors > window.h).any():
         target, exponent = in_units(data, target, window.h)

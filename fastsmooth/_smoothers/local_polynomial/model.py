@@ -7,7 +7,8 @@ import numpy as np
 from fastsmooth._arguments import as_deriv
 from fastsmooth._engine.compiled import Floats, OutFloats
 from fastsmooth._engine.problem import Target
-from fastsmooth._engine.tally import HIGH_LEVERAGE
+from fastsmooth._engine.tally import HIGH_LEVERAGE, set_errors
+from fastsmooth._engine.threads import run, stream_spans
 from fastsmooth._fit import Fit
 from fastsmooth._inputs import Data
 from fastsmooth._model import Model
@@ -34,10 +35,11 @@ class LocalModel(Model):
         return leverages(self.data, self._h, self._form)
 
     def loo_residuals(self, fit: Fit) -> OutFloats:
-        high = fit.leverage > HIGH_LEVERAGE  # where the shortcut cancels, or does not hold
+        y, fitted, leverage = self.data.rows.y, fit.fitted.reshape(-1), fit.leverage
+        errors = np.empty(len(y))
+        run(lambda s: set_errors(y[s], fitted[s], leverage[s], errors[s]), stream_spans(len(y)))
         with np.errstate(over="ignore"):
-            errors = fit.residuals.reshape(-1) / np.where(high, 1, 1 - fit.leverage)
-            refit_rows(self.data, high, self._h, self._form, errors)
+            refit_rows(self.data, leverage > HIGH_LEVERAGE, self._h, self._form, errors)
         return errors
 
     def totals(self, residual_df: bool = False, press: bool = True) -> Totals:

@@ -40,4 +40,4 @@ def matrix(data: Data, points: Floats, h: float, form: Form) -> Any:
 
 def shapes_of(sites: Sites, h: float, form: Form, target: Target) -> ShapesAt:
     shapes = Shapes(sites, form.window(h), target)
-    return lambda points: shapes.at(points, form.widths(sites, points, h))
+    return lambda points, cosines: shapes.at(points, form.widths(sites, points, h), cosines)

@@ -64,7 +64,7 @@ def _unsorted_totals(data: Data, window: Window, target: Target) -> Totals | Non
             return None
         near = None
         if len(x) > FEW_ROWS and checked.x.high - checked.x.low < _FARTHEST_NEIGHBOR * h:
-            near = data.usable_among(rows_near(x, x, apart, cells, ~np.isnan(binned.levels)))
+            near = data.usable_among(rows_near(x, x[rows], cells, ~np.isnan(binned.levels)))
         groups = Groups(data.rows).part(rows[x[rows].argsort()])
         tally += tally_in_order(data.in_order(near)[0], groups, window, target)
     return as_totals(data, tally, target)

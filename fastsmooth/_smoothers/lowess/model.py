@@ -156,10 +156,11 @@ class LowessModel(RowModel):
             target = variance_target(self.data, self._degree * (window is TRICUBE), deriv)
             return Shapes(self._stages.sites(stage), window, target)
 
-        def shapes_at(points: Floats) -> OutTable:
+        def shapes_at(points: Floats, cosines: bool) -> OutTable:
             out, widths = np.full((2, len(points)), math.nan), self._windows.widths(points)
             for chosen, stage, window in self._cases(points, widths):
-                out[:, chosen] = shapes_of(stage, window).at(points[chosen], widths.part(chosen))
+                where = points[chosen], widths.part(chosen)
+                out[:, chosen] = shapes_of(stage, window).at(*where, cosines)
                 out[COSINE, chosen[np.diff(chosen, prepend=-1) > 1]] = 0  # ℓ jumps between cases
             return out
 

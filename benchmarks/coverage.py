@@ -1,0 +1,81 @@
+"""Simulate how often nominal 95% intervals cover, and write the tables into the docs.
+
+This takes about ten minutes. It is seeded, so any machine gives the same figures.
+"""
+
+import itertools
+
+import numpy as np
+
+import fastsmooth as fs
+from benchmarks.designs import CURVES
+
+# The standard deviation of y at x.
+NOISES = {"equal": lambda x: 0.3 + 0 * x, "unequal": lambda x: 0.1 + 0.5 * x}
+TARGETS = {"pointwise": (0.93, 0.97), "simultaneous": (0.91, 0.99), "prediction": (0.93, 0.97)}
+
+_GRID = np.linspace(0, 1, 401)
+_RUNS = {500: 1000, 100_000: 300}  # by the number of rows
+_OTHERS = {
+    "`LocalPolynomial(degree=0)`": fs.LocalPolynomial(degree=0),
+    "`LocalPolynomial(degree=2)`": fs.LocalPolynomial(degree=2),
+    '`LocalPolynomial(kernel="epanechnikov")`': fs.LocalPolynomial(kernel="epanechnikov"),
+    "`Lowess(None, iterations=0)`": fs.Lowess(None, iterations=0),
+    "`Lowess(0.2)`": fs.Lowess(0.2),
+    "`Spline()`": fs.Spline(),
+    "`NearestNeighbors()`": fs.NearestNeighbors(),
+    "`Regressogram()`": fs.Regressogram(),
+}
+
+
+def coverage(smoother, curve, noise, n, runs, kinds=tuple(TARGETS), **options):
+    """For each kind: the share of the points that it covers, or of the runs that it covers whole."""
+    covered = {kind: [] for kind in kinds}
+    for seed in range(runs):
+        rng = np.random.default_rng([n, seed])
+        x = rng.random(n)
+        fit = smoother.fit(x, rng.normal(curve(x), noise(x)))
+        at = x.min() + np.ptp(x) * _GRID[:-1]
+        for kind in kinds:
+            lower, upper = fit.interval(at, kind=kind, **options)
+            truth = rng.normal(curve(at), noise(at)) if kind == "prediction" else curve(at)
+            inside = (lower <= truth) & (truth <= upper)
+            covered[kind].append(inside.all() if kind == "simultaneous" else inside.mean())
+    return {kind: np.mean(shares) for kind, shares in covered.items()}
+
+
+def _percent(share, low=0, high=1):
+    return f"{share:.1%}{'' if low <= share <= high else ', missed'}"
+
+
+def _automatic_rows():
+    for n, noise, curve in itertools.product(_RUNS, NOISES, CURVES):
+        case = fs.LocalPolynomial(), CURVES[curve], NOISES[noise], n
+        found = coverage(*case, _RUNS[n])
+        plain = coverage(*case, _RUNS[n] // 10, ["pointwise"], bias_correction=False)["pointwise"]
+        shares = (_percent(found[kind], *target) for kind, target in TARGETS.items())
+        yield f"{n:,}", noise, curve, *shares, _percent(plain)
+
+
+def _other_rows():
+    for (name, smoother), noise in itertools.product(_OTHERS.items(), NOISES):
+        is_stepped = isinstance(smoother, (fs.NearestNeighbors, fs.Regressogram))
+        kinds = [kind for kind in TARGETS if not (is_stepped and kind == "simultaneous")]
+        found = coverage(smoother, CURVES["one wave"], NOISES[noise], 500, 400, kinds)
+        yield name, noise, *(_percent(found[kind]) if kind in found else "" for kind in TARGETS)
+
+
+def main():
+    from benchmarks.compare import pages
+
+    header = "n", "noise", "curve", *TARGETS, "pointwise, uncorrected"
+    blocks = {
+        "coverage": pages.table(header, _automatic_rows()),
+        "other_coverage": pages.table(["smoother", "noise", *TARGETS], _other_rows()),
+    }
+    print(*blocks.values(), sep="\n\n")
+    pages.write(blocks, [pages.ROOT / "docs" / "uncertainty.md"])
+
+
+if __name__ == "__main__":
+    main()
