@@ -1,6 +1,6 @@
 """Simulate how often nominal 95% intervals cover, and write the tables into the docs.
 
-This takes about ten minutes. It is seeded, so any machine gives the same figures.
+This takes about ten minutes on two cores. It is seeded, so any machine gives the same figures.
 """
 
 import itertools
@@ -14,8 +14,9 @@ from benchmarks.designs import CURVES
 NOISES = {"equal": lambda x: 0.3 + 0 * x, "unequal": lambda x: 0.1 + 0.5 * x}
 TARGETS = {"pointwise": (0.93, 0.97), "simultaneous": (0.91, 0.99), "prediction": (0.93, 0.97)}
 
-_GRID = np.linspace(0, 1, 401)
-_RUNS = {500: 1000, 100_000: 300}  # by the number of rows
+_POINTS = 400
+_RUNS = {500: 1000, 100_000: 500}  # by the number of rows
+_SMOOTH = [name for name in CURVES if name != "chirp"]  # whose slope is infinite at the ends
 _OTHERS = {
     "`LocalPolynomial(degree=0)`": fs.LocalPolynomial(degree=0),
     "`LocalPolynomial(degree=2)`": fs.LocalPolynomial(degree=2),
@@ -29,13 +30,13 @@ _OTHERS = {
 
 
 def coverage(smoother, curve, noise, n, runs, kinds=tuple(TARGETS), **options):
-    """For each kind: the share of the points that it covers, or of the runs that it covers whole."""
+    """By kind: the share of the points that it covers, or of the runs that it covers whole."""
     covered = {kind: [] for kind in kinds}
     for seed in range(runs):
         rng = np.random.default_rng([n, seed])
         x = rng.random(n)
         fit = smoother.fit(x, rng.normal(curve(x), noise(x)))
-        at = x.min() + np.ptp(x) * _GRID[:-1]
+        at = np.linspace(x.min(), x.max(), _POINTS)
         for kind in kinds:
             lower, upper = fit.interval(at, kind=kind, **options)
             truth = rng.normal(curve(at), noise(at)) if kind == "prediction" else curve(at)
@@ -49,7 +50,7 @@ def _percent(share, low=0, high=1):
 
 
 def _automatic_rows():
-    for n, noise, curve in itertools.product(_RUNS, NOISES, CURVES):
+    for n, noise, curve in itertools.product(_RUNS, NOISES, _SMOOTH):
         case = fs.LocalPolynomial(), CURVES[curve], NOISES[noise], n
         found = coverage(*case, _RUNS[n])
         plain = coverage(*case, _RUNS[n] // 10, ["pointwise"], bias_correction=False)["pointwise"]
@@ -58,6 +59,8 @@ def _automatic_rows():
 
 
 def _other_rows():
+    found = coverage(fs.LocalPolynomial(), CURVES["chirp"], NOISES["unequal"], 100_000, 200)
+    yield "`LocalPolynomial()`, chirp, n = 100,000", "unequal", *map(_percent, found.values())
     for (name, smoother), noise in itertools.product(_OTHERS.items(), NOISES):
         is_stepped = isinstance(smoother, (fs.NearestNeighbors, fs.Regressogram))
         kinds = [kind for kind in TARGETS if not (is_stepped and kind == "simultaneous")]

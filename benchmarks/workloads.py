@@ -91,6 +91,17 @@ def _on_one_thread(fs, d):
         return fs.loclin(d.x, d.y, d.h)
 
 
+def drawn(result):
+    """Plotted and turned into pixels."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
+    plot, canvas = result.plot, FigureCanvasAgg(Figure())
+    limits = plot(canvas.figure.subplots()).get_ylim()
+    canvas.draw()
+    return limits
+
+
 def _binned_gcv(d):
     return Binned(d).gcv(d.h)
 
@@ -253,6 +264,25 @@ WORKLOADS = {
     "Fit.refit": _of_fit(
         lambda fit, d: fit.refit(type(fit.smoother)(2 * d.h)).fitted,
         lambda d: KernSmooth.curve(d.x, d.y, 2 * d.h, d.x),
+    ),
+    "Fit.se": _of_fit(lambda fit, d: fit.se(), peer=None),
+    "Fit.interval": _of_fit(lambda fit, d: fit.interval()[0], peer=None),
+    "Fit.interval, simultaneous": _of_fit(
+        lambda fit, d: fit.interval(d.at[:400], kind="simultaneous")[0], peer=None
+    ),
+    "Fit.interval, prediction": _of_fit(lambda fit, d: fit.interval(kind="prediction")[0], None),
+    "Fit.interval, LOWESS": Workload(
+        lambda fs, d: fs.Lowess(0.05).fit(d.x, d.y).interval()[0], most_rows=100_000
+    ),
+    "Fit.interval, spline": Workload(lambda fs, d: fs.Spline(30).fit(d.x, d.y).interval()[0]),
+    "Fit.se, 2 columns": _in_columns(
+        2, lambda fs, x, y, ranges: fs.LocalPolynomial(0.1 * ranges).fit(x, y).se(), 20_000
+    ),
+    "Fit.plot": Workload(
+        lambda fs, d: drawn(fs.LocalPolynomial(d.h).fit(d.x, d.y)), most_rows=20_000
+    ),
+    "Selection.plot": Workload(
+        lambda fs, d: drawn(fs.select_bandwidth(d.x, d.y, d.grid[::11])), most_rows=1000
     ),
     "Fit.matrix, 5 points": _of_fit(lambda fit, d: fit.matrix(d.x[:5]), peer=None),
 }

@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastsmooth._arguments import as_choice, as_deriv, as_flag, as_level, as_variance
+from fastsmooth._arguments import as_variance
 from fastsmooth._engine.compiled import Floats
 from fastsmooth._engine.problem import read_only
-from fastsmooth._inference import KINDS, VARIANCES, band, standard_errors, tail_for
+from fastsmooth._inference import interval_at, standard_errors
 from fastsmooth._inputs import Data
 from fastsmooth._scores import Totals
 
 if TYPE_CHECKING:
-    from fastsmooth._scatter import Scatter
+    from matplotlib.axes import Axes
+
     from fastsmooth._smoother import Smoother
 
 
@@ -72,7 +73,6 @@ class Fit:
         varies. A "constant" one is `sigma2`·Σ ℓ²/w.
         """
         points, shape = self._data.points(at)
-        variance = as_choice(variance, "variance", VARIANCES)
         return _shaped(standard_errors(self, points, deriv, variance), shape)
 
     def interval(
@@ -109,35 +109,31 @@ class Fit:
         >>> lower < np.sin(1.5) < upper
         np.True_
         """
-        level, kind = as_level(level), as_choice(kind, "kind", KINDS)
-        variance = as_choice(variance, "variance", VARIANCES)
-        corrected = as_flag(bias_correction, "bias_correction")
         points, shape = self._data.points(at)
-        if kind == "prediction":
-            as_deriv(deriv, 0, "for a prediction interval")
-            offsets = self._scatter(variance == "robust").offsets(points, level)
-            lower, upper = self._curve(points, 0) + offsets
-        else:
-            curve, centred = self._curve(points, deriv), (corrected and self._less_biased) or self
-            tail = tail_for(centred, kind, deriv, level)
-            centres = curve if centred is self else centred._curve(points, deriv)
-            lower, upper = band(centred, points, curve, centres, deriv, variance, tail)
+        lower, upper = interval_at(self, points, level, kind, deriv, variance, bias_correction)
         return _shaped(lower, shape), _shaped(upper, shape)
 
-    def _curve(self, points: Floats, deriv: Any) -> Floats:
-        if points is self._data.x and type(deriv) is int and not deriv:
-            return self.fitted.reshape(-1)
-        return self._model.predict(points, deriv)
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        deriv: int = 0,
+        kind: str | None = "pointwise",
+        level: float = 0.95,
+    ) -> "Axes":
+        """Draw the data, the curve and its `interval`, on these matplotlib axes or on new ones.
+
+        Many rows are shaded by their density, and gaps in x are left blank. A derivative is drawn
+        without the data, and `kind=None` leaves out the band. Two columns give a contour map.
+        """
+        from fastsmooth._plots import plot_fit
+
+        return plot_fit(self, ax, deriv, kind, level)
 
     @cached_property
     def _less_biased(self) -> "Fit | None":
         smoother = self._smoother._less_biased(self._data)
         return None if smoother == self._smoother else Fit(smoother, self._data)
-
-    def _scatter(self, local: bool) -> "Scatter":
-        from fastsmooth._scatter import Scatter
-
-        return Scatter(self, local)
 
     def refit(self, smoother: "Smoother") -> "Fit":
         """Another smoother on the same data, which is not checked or sorted again."""

@@ -1,10 +1,12 @@
 """Standard errors and intervals, for any linear smoother."""
 
 import math
+import operator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastsmooth._arguments import as_choice, as_deriv, as_flag, as_level
 from fastsmooth._engine.bands import INVERSE_DF, set_ends
 from fastsmooth._engine.compiled import Floats, OutFloats
 from fastsmooth._engine.threads import run, stream_spans
@@ -13,7 +15,7 @@ from fastsmooth._noise import Noise
 if TYPE_CHECKING:
     from fastsmooth._fit import Fit
 
-KINDS, VARIANCES = ("pointwise", "simultaneous", "prediction"), ("robust", "constant")
+_KINDS, _VARIANCES = ("pointwise", "simultaneous", "prediction"), ("robust", "constant")
 
 
 def _tube_tail(length: float, alpha: float) -> float:
@@ -37,13 +39,13 @@ def _noise_of(fit: "Fit", variance: str) -> Noise | None:
 
 
 def standard_errors(fit: "Fit", points: Floats, deriv: Any, variance: str) -> OutFloats:
-    noise = _noise_of(fit, variance)
+    noise = _noise_of(fit, as_choice(variance, "variance", _VARIANCES))
     if noise and noise.greatest:
         return fit._model.standard_errors(points, deriv, noise)
     return np.where(np.isnan(fit._model.predict(points, deriv)) | (not noise), math.nan, 0.0)
 
 
-def tail_for(fit: "Fit", kind: str, deriv: int, level: float) -> float:
+def _tail_for(fit: "Fit", kind: str, deriv: int, level: float) -> float:
     """The probability beyond each end of an interval, at any one point."""
     if kind == "pointwise":
         return (1 - level) / 2
@@ -59,7 +61,7 @@ def tail_for(fit: "Fit", kind: str, deriv: int, level: float) -> float:
     return _tube_tail(length, 1 - level)
 
 
-def band(
+def _band(
     fit: "Fit",
     points: Floats,
     held: Floats,
@@ -85,3 +87,35 @@ def band(
 
     run(set_span, stream_spans(len(points)))
     return lower, upper
+
+
+def _curve(fit: "Fit", points: Floats, deriv: Any) -> Floats:
+    if points is fit._data.x and type(deriv) is int and not deriv:
+        return fit.fitted.reshape(-1)
+    return fit._model.predict(points, deriv)
+
+
+def interval_at(
+    fit: "Fit",
+    points: Floats,
+    level: Any,
+    kind: Any,
+    deriv: Any,
+    variance: Any = "robust",
+    bias_correction: Any = True,
+) -> tuple[OutFloats, OutFloats]:
+    """See `Fit.interval`."""
+    level, kind = as_level(level), as_choice(kind, "kind", _KINDS)
+    variance = as_choice(variance, "variance", _VARIANCES)
+    corrected = as_flag(bias_correction, "bias_correction")
+    if kind == "prediction":
+        from fastsmooth._scatter import offsets_at  # which uses a smoother, and so a `Fit`
+
+        curve = _curve(fit, points, as_deriv(deriv, 0, "for a prediction interval"))
+        below, above = offsets_at(fit, points, level, local=variance == "robust")
+        with np.errstate(over="ignore", invalid="ignore"):
+            return curve + below, curve + above
+    curve, centred = _curve(fit, points, deriv), (corrected and fit._less_biased) or fit
+    tail = _tail_for(centred, kind, operator.index(deriv), level)
+    centres = curve if centred is fit else _curve(centred, points, deriv)
+    return _band(centred, points, curve, centres, operator.index(deriv), variance, tail)

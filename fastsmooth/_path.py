@@ -15,7 +15,7 @@ from fastsmooth._inputs import Data
 ShapesAt = Callable[[Floats, bool], OutTable]  # as `Shapes.at`, with the smoother's own widths
 
 _FIRST_STEPS = 16
-_LONGEST_ARC = 0.25  # radians; a chord then falls short of the path by under 1%
+_LONGEST_ARC = 0.1  # radians; chords then miss 1% of the path, or up to 10% where h zigzags
 _MOST_STEPS, _MOST_HALVINGS = 1 << 12, 40  # beyond the first, a sample of the steps stands for all
 _FEWEST_SITES = 16  # in a step; among fewer, each point is worked out for itself
 _WIDEST_ANGLE, _INTERPOLATION = 0.8, 0.005  # the second bounds the error in the unevenness

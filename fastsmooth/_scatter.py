@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastsmooth._design import Spacing
-from fastsmooth._engine.compiled import Floats, OutFloats
+from fastsmooth._engine.compiled import Flags, Floats, OutFloats
 from fastsmooth._inputs import Data
 from fastsmooth._smoothers.neighbors import NearestNeighbors
 
@@ -18,31 +18,27 @@ if TYPE_CHECKING:
 _PER_ROOT, _MOST_IN_COLUMNS = 4, 100
 
 
-class Scatter:
-    """From the errors of the fit without each row. The size is 1 unless it is `local`."""
+def _sizes(data: Data, points: Floats, known: Flags, errors: Floats) -> tuple[Floats, Floats]:
+    """The mean of the known |errors| nearest each point, and nearest each row but for its own."""
+    k, x = min(round(_PER_ROOT * math.sqrt(known.sum())), int(known.sum()) - 1), data.x
+    if data.columns > 1:
+        spreads = np.array([Spacing(own).spread for own in data.cloud().columns])
+        k, x, points = min(k, _MOST_IN_COLUMNS), x / spreads, points / spreads
+    own = np.where(known, np.abs(errors), math.nan)
+    means = NearestNeighbors(k)._fit(Data(x, own, None))
+    others = (own - means.loo_residuals)[known]
+    at_points = means.fitted if points is x else means.predict(points)
+    return at_points, np.where(others > 0, others, own[known] / k)
 
-    def __init__(self, fit: "Fit", local: bool) -> None:
-        data, errors = fit._data, fit.loo_residuals.reshape(-1)
-        known = data.usable_among(np.isfinite(errors))
-        self._shapes, self._sizes, self._units = errors[known], None, np.ones(data.columns)
-        if not local or len(self._shapes) < 2:
-            return
-        k = min(round(_PER_ROOT * math.sqrt(len(self._shapes))), len(self._shapes) - 1)
-        if data.columns > 1:
-            k = min(k, _MOST_IN_COLUMNS)
-            self._units = np.array([Spacing(own).spread for own in data.cloud().columns])
-        sizes = Data(data.x / self._units, np.where(known, np.abs(errors), math.nan), None)
-        self._sizes = NearestNeighbors(k)._fit(sizes)
-        # As for a new row, its own error has no part in its size, unless it alone is not 0.
-        others = np.abs(self._shapes) - self._sizes.loo_residuals[known]
-        others = np.where(others > 0, others, np.abs(self._shapes) / k)
-        np.divide(self._shapes, others, out=self._shapes, where=others > 0)
 
-    def offsets(self, points: Floats, level: float) -> OutFloats:
-        """From the fit to the lower ends of the intervals, and to the upper."""
-        tails = [(1 - level) / 2], [(1 + level) / 2]
-        if not len(self._shapes):
-            return np.full((2, 1), math.nan)
-        quantiles = np.quantile(self._shapes, tails, method="weibull")  # at rank p(n + 1)
-        sizes = self._sizes.predict(points / self._units) if self._sizes else 1.0
-        return np.asarray(quantiles * sizes)
+def offsets_at(fit: "Fit", points: Floats, level: float, local: bool) -> OutFloats:
+    """From the fit to the lower ends of the intervals, and to the upper."""
+    errors = fit.loo_residuals.reshape(-1)
+    known = fit._data.usable_among(np.isfinite(errors))
+    if len(shapes := errors[known]) < 2:
+        return np.full((2, 1), math.nan)
+    sizes, at_rows = _sizes(fit._data, points, known, errors) if local else (1.0, 1.0)
+    np.divide(shapes, at_rows, out=shapes, where=at_rows > 0)
+    tails = [(1 - level) / 2], [(1 + level) / 2]
+    with np.errstate(over="ignore"):
+        return np.asarray(np.quantile(shapes, tails, method="weibull") * sizes)  # rank p(n + 1)

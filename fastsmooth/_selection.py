@@ -14,6 +14,8 @@ from fastsmooth._search import match_df
 from fastsmooth._trials import CRITERIA, Smoothness, Trials
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from fastsmooth._smoother import Smoother
 
 _DF_ROUNDING = 1e-9
@@ -47,6 +49,15 @@ class Selection:
 
     def __repr__(self) -> str:
         return f"Selection({self.smoother!r}, criterion={self.criterion!r}, tried={len(self.grid)})"
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw each candidate's score and mark the best, on these matplotlib axes or on new ones.
+
+        Candidates with a value for each column are placed by their degrees of freedom.
+        """
+        from fastsmooth._plots import plot_selection
+
+        return plot_selection(self, ax)
 
 
 class SelectedBandwidth(Selection, float):

@@ -9,7 +9,7 @@ import pytest
 
 import fastsmooth as fs
 from fastsmooth.kernels import KERNELS
-from tests.oracle import EPS, decimals, kernel_weight, mean_square, slack
+from tests.oracle import EPS, assert_errors_exact, decimals, kernel_weight, mean_square, slack
 
 _PRECISE, _THIN, _SETTLED = Context(prec=120), Decimal("1e-12"), Decimal("1e-160")
 
@@ -128,6 +128,7 @@ def assert_parts_exact(fit, y, w, matrix, without, units):
     assert np.all(np.abs(fit.loo_residuals - e) <= e_allowed + 1e-8 * abs(e))
     assert fit.leverage == pytest.approx(matrix.diagonal(), rel=1e-9, abs=0)
     assert np.all(np.abs(fit.matrix().toarray() - matrix).sum(1) <= 1e-9 * np.abs(matrix).sum(1))
+    assert_errors_exact(fit, matrix, w)
     assert fit.df == pytest.approx(matrix.trace(), rel=1e-7)
     assert fit.mse == mean_square(r, r_allowed, w)
     assert fit.loocv == mean_square(e, e_allowed, w)

@@ -118,6 +118,18 @@ def mean_square(values, allowed, weights, scale=1.0):
     return pytest.approx(value, rel=0, abs=1e-7 * value + room)
 
 
+def assert_errors_exact(fit, rows, w, at=None, deriv=0):
+    """Given ℓ along the last axis, and taking the fit's residuals as right."""
+    undefined = np.isnan(fit.predict(at, deriv))
+    for variance, sizes in ("robust", fit.loo_residuals), ("constant", np.sqrt(fit.sigma2 / w)):
+        expected = np.where(undefined, np.nan, np.hypot.reduce(rows * sizes, axis=-1))
+        near = np.where(rows, np.minimum(abs(sizes), np.ptp(fit._data.rows.y)), 0).max(axis=-1)
+        rounding = 1e-9 * abs(rows).sum(axis=-1) * near
+        found = fit.se(at, deriv=deriv, variance=variance)
+        assert np.array_equal(np.isnan(found), np.isnan(expected))
+        assert not np.any(abs(found - expected) > 1e-5 * expected + rounding)
+
+
 def assert_scores_exact(x, y, h, *, degree, kernel="gaussian", weights=None, neighbors=0):
     """Check every part of a fit. Scores may be off by 1e-7, and by what their residuals may be."""
     fit = fs.LocalPolynomial(h, degree, kernel, neighbors).fit(x, y, weights=weights)
@@ -135,6 +147,7 @@ def assert_scores_exact(x, y, h, *, degree, kernel="gaussian", weights=None, nei
     assert np.all(np.abs(fit.loo_residuals - e) <= e_allowed + 1e-8 * abs(e))
     assert fit.leverage == pytest.approx(matrix.diagonal(), rel=1e-9, abs=0)
     assert np.all(np.abs(fit.matrix().toarray() - matrix).sum(1) <= 1e-9 * np.abs(matrix).sum(1))
+    assert_errors_exact(fit, matrix, w)
     assert fit.df == pytest.approx(matrix.trace(), rel=1e-7)
     assert fit.mse == mean_square(r, r_allowed, w)
     assert fit.loocv == mean_square(e, e_allowed, w)

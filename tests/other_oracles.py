@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import fastsmooth as fs
-from tests.oracle import EPS, decimals, distinct, inverse, mean_square, slack
+from tests.oracle import EPS, assert_errors_exact, decimals, distinct, inverse, mean_square, slack
 
 _PRECISE = Context(prec=600)
 
@@ -202,6 +202,7 @@ def assert_fit_exact(smoother, x, y, weights=None, at=()):
     assert np.all(np.abs(fit.residuals - r) <= r_allowed)
     assert np.all(np.abs(fit.loo_residuals - e) <= e_allowed + 1e-8 * abs(e))
     assert fit.leverage == pytest.approx(leverage, rel=1e-9, abs=oracle.doubt)
+    assert_errors_exact(fit, matrix.astype(float), w)
     assert fit.df == pytest.approx(leverage.sum(), rel=1e-7 + oracle.doubt)
     assert fit.mse == mean_square(r, r_allowed, w)
     assert fit.loocv == mean_square(e, e_allowed, w)

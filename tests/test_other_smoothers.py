@@ -153,6 +153,12 @@ def test_near_ties_pin_a_spline_once():
     assert fit.leverage == pytest.approx([1, 0.5, 0.5, 0.5, 0.5, 1])
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_spline_that_is_steep_among_near_ties_keeps_its_values_at_the_rows(seed):
+    fit = fs.Spline(11).fit(DESIGNS["near ties"](np.random.default_rng(seed), 28), NOISE[:28])
+    assert fit.fitted == pytest.approx(fit.matrix() @ NOISE[:28], abs=1e-9)
+
+
 def test_lowess_gives_derivatives():
     fit = fs.Lowess(0.2, degree=2).fit(X, 3 * X**2)
     assert (fit.predict(0.5, 1), fit.predict(0.5, 2)) == pytest.approx((3, 6))

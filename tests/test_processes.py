@@ -204,11 +204,11 @@ def test_no_access_is_out_of_bounds(tmp_path):
                     fits += fs.locpoly(*data, degree=rng.integers(4), **options).size == n
                     smoother = fs.LocalPolynomial(data[2], rng.integers(4), kernel, rng.integers(3))
                     fit = smoother.fit(*data[:2], weights=options["weights"])
-                    fit.sigma2, fit.loo_residuals, fit.matrix(data[0][:9])
+                    fit.sigma2, fit.interval(), fit.matrix(data[0][:9])
                     k = int(rng.integers(1, n)) // int(rng.choice([1, 30])) + 1
                     others = fs.Regressogram(k), fs.NearestNeighbors(k), fs.Spline(k)
                     other = fit.refit([*others, fs.Lowess(k / n, k % 3, k % 2)][fits % 4])
-                    other.sigma2, other.loo_residuals, other.predict(data[0][:9] * 2)
+                    other.sigma2, other.interval(data[0][:9] * 2)
                     other.matrix(data[0][:2] * [1, 1.01])
         fs.select_bandwidth(x, np.sin(9 * x) + x[::-1], np.geomspace(0.002, 0.5, 9), criterion="cp")
         fs.select_bandwidth(x, np.sin(9 * x) + x[::-1], [0.1]), fs.loclin(x**9, x + x[::-1])
@@ -231,7 +231,7 @@ def test_no_access_is_out_of_bounds_in_several_columns(tmp_path):
                 local = fs.LocalPolynomial(h, rng.integers(3), kernel, rng.integers(2) * 3)
                 for smoother in local, fs.NearestNeighbors(rng.integers(n) + 1):
                     fit = smoother.fit(table, x[:n])
-                    fit.sigma2, fit.predict(1.1 * table), fit.matrix(table[:9])
+                    fit.sigma2, fit.se(table[::3]), fit.predict(1.1 * table), fit.matrix(table[:9])
                 fits += 1
         print(fits == 3 * len(DESIGNS))
     """

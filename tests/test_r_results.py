@@ -16,7 +16,6 @@ import fastsmooth as fs
 FOLDER = Path(
     os.environ.get("FASTSMOOTH_R_RESULTS", Path(__file__).parents[2] / "shared/reference")
 )
-NOT_OFFERED = {"constant se"}
 
 
 def cases():
@@ -25,8 +24,7 @@ def cases():
     for path in sorted(FOLDER.glob("*.json")):
         data = json.loads(path.read_text())
         for number, case in enumerate(data["cases"]):
-            if case["get"] not in NOT_OFFERED:
-                yield pytest.param(data, case, id=f"{path.stem}-{number}-{case['get']}")
+            yield pytest.param(data, case, id=f"{path.stem}-{number}-{case['get']}")
 
 
 def by_engine(kind, x, y, get, options, at, weights):
@@ -36,7 +34,7 @@ def by_engine(kind, x, y, get, options, at, weights):
     fit = smoother.fit(x, y, weights=weights)
     if get in ("predict", "derivative"):
         return fit.predict(at, deriv=int(get == "derivative"))
-    return getattr(fit, get)
+    return fit.se(at, variance="constant") if get == "constant se" else getattr(fit, get)
 
 
 def by_reference(kind, x, y, get, options, at, weights):

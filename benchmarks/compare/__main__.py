@@ -5,7 +5,7 @@ With no section named, this runs them all, which takes about fifty minutes.
 
 import argparse
 
-from benchmarks.compare import beside_peers, columns, pages, scaling, studies
+from benchmarks.compare import beside_peers, columns, pages, scaling, studies, uncertainty
 from benchmarks.designs import DESIGNS
 from benchmarks.measure import ignore_grid_warnings
 from benchmarks.workloads import SIZES, USUAL_DESIGNS, WORKLOADS
@@ -18,6 +18,7 @@ SECTIONS = {
     "worst": [studies.worst_cases],
     "others": [studies.worst_of_others],
     "columns": [columns.column_targets, columns.column_designs],
+    "uncertainty": [uncertainty.uncertainty],
     "grid": [studies.grids],
     "automatic": [studies.automatic],
     "loop": [studies.loops],

@@ -41,6 +41,7 @@ from fastsmooth._engine.simd import (
     larger,
     load,
     magnitude,
+    powers,
     reverse,
     scratch,
     smaller,
@@ -89,6 +90,7 @@ _FOLDED_SIZE = 4 * _FOLD
 _FIRST_ORDER = 1e-5
 # Values above this could overflow on their way into a polynomial.
 _HUGE = 1e300
+_FOR_ERRORS = 1e3  # times the usual error, for the polynomials of a standard error's variance
 
 
 class Problem(NamedTuple):
@@ -308,15 +310,24 @@ def _solve_panel(grid: Floats, g: int, cell: int, problem: Problem, pieces: OutF
     for output in range(target.first, target.last + 1):
         for half in range(2):
             store(values, half * LANES, load(systems, half * SYSTEM_SIZE + VALUE + output * LANES))
-        if target.first == VARIANCE:  # it is in other units, and has far more error to spare
-            dip = larger(smaller(load(values, 0), load(values, LANES)), 0.0)
+        if target.first == VARIANCE:  # whose dips are looked for below
+            dip = _FOR_ERRORS * larger(smaller(load(values, 0), load(values, LANES)), 0.0)
         if output != FIT and not _is_smooth(values, dip):
             return False
         if not total(magnitude(load(values, 0)) + magnitude(load(values, LANES))) < _HUGE:
             return False
         own, stride = pieces[(output - target.first) * LANES :], _piece_stride(target)
         _set_pieces(values, level if adds_level(target, output) else 0.0, own, stride)
-    return True
+    return target.first != VARIANCE or _has_no_dip(pieces)
+
+
+@inlined
+def _has_no_dip(pieces: Floats) -> bool:
+    """Whether each cell's polynomial stays within half of its value at the centre."""
+    steady = True
+    for at in range(0, PANEL_CELLS * LANES, LANES):
+        steady &= total(magnitude(load(pieces, at)) * powers(0.5)) <= 1.5 * item(pieces, at)
+    return steady
 
 
 @inlined

@@ -177,8 +177,10 @@ class Shapes:
         problem = *sources, points, widths, edges, window, tables, self._target, cosines, out
 
         def set_span(span: slice) -> None:
+            first: int = span.start
+
             def work(done: int, cover: Cover) -> int:
-                return _set_shapes_from(*problem, span.start + done, span.stop, cover) - span.start
+                return _set_shapes_from(*problem, first + done, span.stop, cover) - first
 
             with_covers(work, span.stop - span.start)
 

@@ -16,17 +16,35 @@ from fastsmooth._engine.spline_filter import (
     ROW,
     STATE,
     TRIANGLE,
+    Equations,
     Filtered,
     add_equation,
     add_interval,
     add_mirrored,
     resume,
+    set_basis,
 )
-from fastsmooth._engine.spline_pieces import PIECE, set_curve
-from fastsmooth._engine.spline_records import LEVEL, NOISE_SIZE, PART, RECORD, RESPONSES
+from fastsmooth._engine.spline_pieces import (
+    PIECE,
+    dot,
+    set_coefficients,
+    set_piece,
+    set_spread_nodes,
+)
+from fastsmooth._engine.spline_records import (
+    COUNT,
+    LEVEL,
+    NODES,
+    NOISE_SIZE,
+    PART,
+    RECORD,
+    RESPONSES,
+)
+from fastsmooth._engine.wide import times
 
 # The parts that bear on an interval: three from the side first met, its own, and the other side's.
 _OWN, _OTHER, _PARTS = BASIS - 1, 2 * BASIS - 1, 3 * BASIS - 2
+_LEAST_SIZE = 1e-150  # which a distance can be divided by
 
 
 @helper
@@ -84,6 +102,33 @@ def filter_noise(filtered: Filtered, noises: Floats, backwards: bool, parts: Wid
             _gather(triangle, 1, variance, parts[(i - 1 if backwards else i + 1) * STATE :])
 
 
+@inlined
+def _set_roots(
+    equations: Equations, i: int, parts: Wides, triangle: Wides, tables: OutFloats
+) -> None:
+    """A piece for each part. A far row's noise can be 1e30 times that of the others."""
+    cs, row = scratch(TRIANGLE, np.complex128), scratch(ROW, np.complex128)
+    sizes, nodes = scratch(BASIS, np.float64), scratch(BASIS, np.float64)
+    knots, record = equations.knots, equations.records[i * RECORD :]
+    for part in range(BASIS):
+        root, c = (
+            complex(math.sqrt(_set_sides(parts, part, BASIS, triangle).real)),
+            cs[part * ROW :],
+        )
+        set_coefficients(triangle, c)
+        for k in range(BASIS):
+            put(c, k, times(root, item(c, k)))
+    for k in range(int(record[COUNT])):
+        set_basis(knots, i, record[NODES + k : NODES + k + 1], row)
+        sizes[k] = _LEAST_SIZE
+        for part in range(BASIS):
+            sizes[k] += abs(dot(row, cs[part * ROW :], 0).real)
+    set_spread_nodes(record, item(knots, i + 3), sizes, nodes)
+    for part in range(BASIS):
+        piece = tables[part * (len(tables) // BASIS) + (i + 1) * PIECE :]
+        set_piece(knots, i, nodes, cs[part * ROW :], piece)
+
+
 @compiled
 def set_noise_pieces(
     filtered: Filtered,
@@ -106,10 +151,4 @@ def set_noise_pieces(
             variance += _set_sides(after[i * STATE :], part - _OTHER, BASIS - 1, state)
             add_mirrored(state, triangle)
             _gather(triangle, 0, variance, parts)
-        for part in range(BASIS):
-            size = math.sqrt(_set_sides(parts, part, BASIS, triangle).real)
-            piece = tables[part * (len(tables) // BASIS) + (i + 1) * PIECE :]
-            record = filtered.equations.records[i * RECORD :]
-            set_curve(filtered, i, record, triangle, math.inf, piece)
-            for k in range(BASIS, PIECE):
-                piece[k] *= size
+        _set_roots(filtered.equations, i, parts, triangle, tables)

@@ -48,7 +48,7 @@ _PER_X = BASIS - 1
 
 
 @inlined
-def _dot(a: Wides, b: Wides, start: int) -> complex:
+def dot(a: Wides, b: Wides, start: int) -> complex:
     result = 0j
     for k in range(start, BASIS):
         result = plus(result, times(item(a, k), item(b, k)))
@@ -59,7 +59,7 @@ def _dot(a: Wides, b: Wides, start: int) -> complex:
 def _back_substitute(triangle: Wides, c: Wides) -> None:
     """Replace the right sides in c with the solution."""
     for j in range(BASIS - 2, -1, -1):
-        put(c, j, minus(item(c, j), _dot(triangle[j * ROW :], c, j + 1)))
+        put(c, j, minus(item(c, j), dot(triangle[j * ROW :], c, j + 1)))
 
 
 @helper
@@ -73,15 +73,19 @@ def _interpolate(record: Floats, values: Floats, nodes: Floats, piece: OutFloats
             terms[k] = (terms[k] - terms[j]) / ((nodes[k] - nodes[j]) * piece[_PER_X])
 
 
-@inlined
-def _set_spread_nodes(record: Floats, left: float, nodes: OutFloats) -> None:
-    """Leja's order: each node is the one farthest from those before it."""
+@helper
+def set_spread_nodes(record: Floats, left: float, sizes: Floats, nodes: OutFloats) -> None:
+    """Leja's order: each node is the one farthest from those before it.
+
+    With the `sizes` of a cubic at the record's nodes, its terms cancel at none of them beyond that.
+    """
     count = int(item(record, COUNT))
     nodes[0] = nodes[1] = nodes[2] = nodes[3] = item(record, NODES) if count else left
-    for a in range(1, count):
+    for a in range(count):
         highest = 0.0
-        for z in record[NODES + 1 : NODES + count]:
-            score = abs(z - nodes[0])
+        for k in range(count):
+            z = item(record, NODES + k)
+            score = (abs(z - nodes[0]) if a else 1.0) / (sizes[k] if len(sizes) else 1.0)
             for b in range(1, a):
                 score *= abs((z - nodes[b]) / (nodes[0] - nodes[b]))
             if score > highest:
@@ -118,24 +122,34 @@ def _set_node_fits(filtered: Filtered, i: int, record: Floats, fits: OutFloats) 
 
 
 @helper
-def set_curve(
-    filtered: Filtered, i: int, record: Floats, triangle: Wides, most: float, piece: OutFloats
-) -> None:
-    knots, basis = filtered.equations.knots, scratch(TRIANGLE, np.complex128)
-    c, nodes = scratch(BASIS, np.complex128), scratch(BASIS, np.float64)
+def set_coefficients(triangle: Wides, c: Wides) -> None:
     for k in range(BASIS):
         put(c, k, item(triangle, k * ROW + BASIS))
     _back_substitute(triangle, c)
-    _set_spread_nodes(record, item(knots, i + 3), nodes)
+
+
+@helper
+def set_piece(knots: Floats, i: int, nodes: Floats, c: Wides, piece: OutFloats) -> float:
+    """Returns the size of the terms that it was summed from."""
+    basis, size = scratch(TRIANGLE, np.complex128), 0.0
     set_basis(knots, i, nodes, basis)
-    size = 0.0
     for k in range(BASIS):
         put(piece, k, item(nodes, k) if k < _PER_X else 1 / (knots[i + 4] - knots[i + 3]))
-        put(piece, BASIS + k, _dot(basis[k * ROW :], c, 0).real)
+        put(piece, BASIS + k, dot(basis[k * ROW :], c, 0).real)
         for j in range(BASIS):
             size += abs(item(basis, k * ROW + j).real * item(c, j).real)
-    if not size <= most:
-        fits = scratch(BASIS, np.float64)
+    return size
+
+
+@inlined
+def _set_curve(
+    filtered: Filtered, i: int, record: Floats, triangle: Wides, most: float, piece: OutFloats
+) -> None:
+    knots, c = filtered.equations.knots, scratch(BASIS, np.complex128)
+    nodes, fits = scratch(BASIS, np.float64), scratch(BASIS, np.float64)
+    set_coefficients(triangle, c)
+    set_spread_nodes(record, item(knots, i + 3), record[:0], nodes)
+    if not set_piece(knots, i, nodes, c, piece) <= most:
         _set_node_fits(filtered, i, record, fits)
         _interpolate(record, fits, nodes, piece)
 
@@ -159,7 +173,7 @@ def _set_from_sites(
             put(c, k, complex(root) if table else item(triangle, k * ROW + BASIS))
         _back_substitute(triangle, c)
         for k in range(BASIS):
-            put(values, k, _dot(basis[k * ROW :], c, 0).real)
+            put(values, k, dot(basis[k * ROW :], c, 0).real)
             put(piece, k, item(nodes, k) if k < _PER_X else 1 / (knots[i + 4] - knots[i + 3]))
         _interpolate(record, values, nodes, piece)
 
@@ -177,7 +191,7 @@ def set_pieces(filtered: Filtered, most: float, start: int, stop: int, tables: O
         record, piece = filtered.equations.records[i * RECORD :], tables[(i + 1) * PIECE :]
         if len(tables) == stride:
             join(filtered, i, record, triangle)
-            set_curve(filtered, i, record, triangle, most, piece)
+            _set_curve(filtered, i, record, triangle, most, piece)
         elif item(record, COUNT) == BASIS:
             join(filtered, i, record, triangle)
             _set_from_sites(knots, i, record, triangle, piece, stride)

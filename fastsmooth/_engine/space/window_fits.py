@@ -44,9 +44,10 @@ from fastsmooth._engine.space.careful_basis import (
     choose_basis,
     guard_early_stage,
 )
-from fastsmooth._engine.space.covers import find_cover, rewind, squared_reach
+from fastsmooth._engine.space.covers import CHUNK, find_cover, rewind, squared_reach
 from fastsmooth._engine.space.kd_tree import load_batch
 from fastsmooth._engine.space.window_sums import (
+    KERNEL,
     LEVEL,
     MIXED,
     PLAIN,
@@ -86,6 +87,35 @@ def _solve_for(work: Work, equations: Equations, column: int, stage: int, square
     return solve_equations(equations, squares, stage != PLAIN)
 
 
+@inlined
+def _polynomial(work: Work, equations: Equations, i: int) -> Vector:
+    """Σ c_a φ_a at site i of the chunk, which is ℓ/(w K)."""
+    value = splat(0.0)
+    for a in range(len(equations.pairs)):
+        value += load(equations.c, a * LANES) * load(work.functions, a * RUN + i * LANES)
+    return value
+
+
+@helper
+def _sum_variance(work: Work, equations: Equations, stage: int) -> Vector:
+    """Site by site, as cᵀG₂c would cancel where a very noisy one has hardly any say."""
+    variance, d = splat(0.0), work.tree.x.shape[1]
+    rewind(work.cover)
+    while not work.halted[0]:
+        count = set_chunk(work, equations, len(equations.pairs), stage)
+        if not count:
+            break
+        for i in range(count):
+            value = load(work.kernel, KERNEL + i * LANES) * _polynomial(work, equations, i)
+            variance += item(work.cover.values, (d + 2) * CHUNK + i) * value * value
+    return variance
+
+
+@inlined
+def _needs_squares(target: Target) -> bool:
+    return target.first < target.last == VARIANCE
+
+
 @helper
 def _set_outputs(
     work: Work,
@@ -103,13 +133,14 @@ def _set_outputs(
         store(equations.noise, a * LANES, root(load(equations.noise, a * LANES)))
         rank += where(magnitude(load(equations.sums, entry(size, a, a))) <= 0.0, 0.0, 1.0)
     for column in range(target.deriv, target.deriv * work.tree.x.shape[1] + 1):
-        doubt = _solve_for(work, equations, column, stage, target.last == VARIANCE)
+        doubt = _solve_for(work, equations, column, stage, _needs_squares(target))
         if stage < _last_stage(target):  # it is relative to √(Σ w K · Σ ℓ²/(w K)), not Σ|ℓ|
             lopsidedness = root(weight * output_of(equations, LEVERAGE))
             doubt *= lopsidedness * work.window.radius**target.deriv
         trusted &= every(where(rank <= 0.0, 0.0, doubt + load(verdict, UNSURE)) <= DOUBT_LIMIT)
         for output in range(target.first, target.last + 1):
-            value = output_of(equations, output)
+            alone = target.first == VARIANCE
+            value = _sum_variance(work, equations, stage) if alone else output_of(equations, output)
             value = value + load(work.kernel, LEVEL) if adds_level(target, output) else value
             store_part(out[row], q, n, where(rank <= target.deriv, math.nan, value))
             row += 1
@@ -135,9 +166,7 @@ def _list_weights(
         if not count:
             return
         for i in range(count):
-            weight, value = load(work.kernel, WEIGHTED + i * LANES), splat(0.0)
-            for a in range(size):
-                value += load(equations.c, a * LANES) * load(work.functions, a * RUN + i * LANES)
+            weight, value = load(work.kernel, WEIGHTED + i * LANES), _polynomial(work, equations, i)
             for k in range(min(LANES, len(places))):
                 place = places[k, 0]
                 if lane(weight, k) > 0 and place < places[k, 1]:
@@ -161,7 +190,7 @@ def fit_windows(
 ) -> None:
     """Set the results. Given each point's places, which it uses up, also list its ℓ."""
     verdict, size = scratch(VERDICT_SIZE, np.float64), len(equations.pairs)
-    squares, trusted = target.last == VARIANCE, False
+    squares, trusted = _needs_squares(target), False
     tree, proxies, batch, stage = work.tree, work.proxies, work.batch, PLAIN
     for q in range(0, len(points), LANES):
         load_batch(points, q, h, stretches, batch)

@@ -36,7 +36,7 @@ _NEAR_EDGE = 1e-4  # the 1 − u² below which plain arithmetic may err in K by 
 _PROXY_ERROR = 2e-14  # of what a proxy adds
 
 # Runs in the `kernel`, and then single vectors: the level of y, and what was met near the edge.
-_SQUARE, _SQUARE_EXCESS, _KERNEL, WEIGHTED, LEVEL = range(0, 5 * RUN, RUN)
+_SQUARE, _SQUARE_EXCESS, KERNEL, WEIGHTED, LEVEL = range(0, 5 * RUN, RUN)
 _SEEN, EDGE_WEIGHT, _KERNEL_SIZE = range(LEVEL + LANES, LEVEL + 4 * LANES, LANES)
 
 
@@ -194,10 +194,10 @@ def _set_weights(work: Work, size: int, count: int) -> None:
                 factor = 1.0 / (1.0 + root(square))
                 gap *= factor if window.inner == 1 else 1.0 + square * factor
             shape = raised(gap, window.outer)
-        store(kernel, _KERNEL + i, where(inside, shape, 0.0))
+        store(kernel, KERNEL + i, where(inside, shape, 0.0))
     level, seen = load(kernel, LEVEL), load(kernel, _SEEN)
     for i in range(count):
-        shape, y = load(kernel, _KERNEL + i * LANES), item(cover.values, d * CHUNK + i)
+        shape, y = load(kernel, KERNEL + i * LANES), item(cover.values, d * CHUNK + i)
         level, seen = where(seen <= 0.0, y, level), larger(shape, seen)
         store(kernel, WEIGHTED + i * LANES, shape * item(cover.values, (d + 1) * CHUNK + i))
         store(
@@ -266,11 +266,11 @@ def sum_windows(
             for i in range(count):
                 value = load(work.functions, a * RUN + i * LANES)
                 weight = item(work.cover.excesses, (d + 1) * CHUNK + i)
-                noise += weight * load(kernel, _KERNEL + i * LANES) * value * value
+                noise += weight * load(kernel, KERNEL + i * LANES) * value * value
             accumulate(equations.noise, a * LANES, _PROXY_ERROR * noise)
         if squares:
             for i in range(count):
-                shape = load(kernel, _KERNEL + i * LANES)
+                shape = load(kernel, KERNEL + i * LANES)
                 twin = item(work.cover.values, (d + 2) * CHUNK + i)
                 store(kernel, WEIGHTED + i * LANES, twin * shape * shape)
             _add_products(kernel[WEIGHTED:], work.functions, size, count, equations.squares, room)

@@ -76,7 +76,8 @@ def _by_sorting(asked: _Question, points: Floats, near: Flags | None = None) -> 
 def _by_cells(asked: _Question, points: Floats, cells: Cells) -> OutFloats | None:
     """The Gaussian with no sort, but for the rows near doubted points. None if those are many."""
     data, _, target, noise = asked
-    binned, twin = sum_cells(data.rows, cells), noise and sum_cells(noise.twin_rows(), cells)
+    binned = sum_cells(data.rows, cells)
+    twin = sum_cells(noise.twin_rows(), cells) if noise else None
     if binned.skipped:
         data.check()
     pieces = solve_cells(binned, cells.per_x, target, twin)

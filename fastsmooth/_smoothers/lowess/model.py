@@ -25,6 +25,8 @@ from fastsmooth._smoothers.lowess.stages import Stages
 from fastsmooth._smoothers.lowess.windows import FLAT, TRICUBE, Windows, flat_means, have_sites
 from fastsmooth._units import in_units, refuse_extreme_x, rescale, variance_target
 
+_MOST_FEEDBACK = 0.9  # an estimate beyond it comes from a few rows near the cutoff
+
 
 class LowessModel(RowModel):
     def __init__(self, data: Data, k: int, degree: int, iterations: int) -> None:
@@ -149,6 +151,20 @@ class LowessModel(RowModel):
         target = variance_target(self.data, self._degree, as_deriv(deriv, self._degree))
         estimate = self._estimator(target, noise)
         return noise.roots(self._in_sorted_spans(points, lambda x: estimate(x)[0][0]), target)
+
+    def allowing_for_weights(self, points: Floats, errors: OutFloats) -> OutFloats:
+        if not (iterations := self._stages.last):
+            return errors
+        sites, target = self._stages.feedback(), Target(0)
+
+        def growth(x: Floats) -> Floats:
+            share = np.nan_to_num(self._windows.fitter(x)(sites, target)[FIT]).clip(
+                0, _MOST_FEEDBACK
+            )
+            return np.asarray((1 - share ** (iterations + 1)) / (1 - share))
+
+        with np.errstate(over="ignore"):
+            return np.asarray(errors * self._in_sorted_spans(points, growth))
 
     def _shapes(self, deriv: int) -> ShapesAt:
         @cache

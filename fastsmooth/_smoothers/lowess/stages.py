@@ -64,6 +64,15 @@ class Stages:
         """The stages that were some row's last with any weight."""
         return [*np.bincount(self.history.stages).nonzero()[0][::-1].tolist()] or [0]
 
+    def feedback(self) -> Sites:
+        """Sites whose local mean is the share of a fit's error that its weights pass to the next.
+
+        A residual r has the influence ψ = r·f for its factor f, and that share is 1 − Σ ψ′/Σ f.
+        """
+        x, _, w = self.sites(self.last).members
+        shares = 4 / np.sqrt(self.history.factors[self.members_of(self.last)]) - 4
+        return sites_of(x, shares, w, tied=len(self._plain.rows.x) < len(self._plain.members.x))
+
     def members_of(self, stage: int) -> Flags | None:
         """Among the sorted rows, unless all are."""
         return self.history.stages >= stage if self.last else None

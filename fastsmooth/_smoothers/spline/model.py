@@ -12,7 +12,7 @@ from fastsmooth._engine.apart import LeftOut, put_back
 from fastsmooth._engine.compiled import Floats, Indices, OutFloats, Table
 from fastsmooth._engine.intervals import intervals_to, slots_for
 from fastsmooth._engine.ordering import Points
-from fastsmooth._engine.problem import FIT, LEVERAGE, Rows, Target
+from fastsmooth._engine.problem import FIT, LEVERAGE, Rows, Target, read_only
 from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.smoother_rows import Layout
 from fastsmooth._engine.spline_pieces import evaluate
@@ -60,6 +60,15 @@ class SplineModel(RowModel):
         low, high = y.low * y_scale, y.high * y_scale
         return self._solution.curve(_MOST_CANCELLATION * (high - low + 1e-4 * abs(high)))
 
+    def _as_sites(self, points: Floats) -> Floats:
+        """A row's own x may have been moved onto a near-tie, and the spline may be steep there."""
+        given = self.data.in_order()[0]
+        if self._sites is given:
+            return points
+        x = given.members.x
+        rows = x.searchsorted(points).clip(max=len(x) - 1)
+        return read_only(np.where(x[rows] == points, self._rows.x[rows], points))
+
     def _evaluate(self, points: Floats, pieces: Table, target: Target) -> OutFloats:
         out = np.empty(target.outputs * len(points))
         evaluate(points, self._intervals, pieces, target, out)
@@ -67,7 +76,7 @@ class SplineModel(RowModel):
 
     def predict(self, points: Floats, deriv: Any) -> OutFloats:
         target, exponent = in_units(self.data, Target(3, as_deriv(deriv, 3, "for a cubic")))
-        curve, out = self._curve, np.empty(len(points))
+        points, curve, out = self._as_sites(points), self._curve, np.empty(len(points))
         run(
             lambda span: evaluate(points[span], self._intervals, curve, target, out[span]),
             stream_spans(len(points)),
@@ -107,9 +116,8 @@ class SplineModel(RowModel):
     def matrix(self, points: Floats) -> Any:
         whole, x = outline_at(self.data, points), self.data.in_order()[0].members.x
         order = whole.order[(x[0] <= points[whole.order]) & (points[whole.order] <= x[-1])]
-        rows = x.searchsorted(points[order])  # a row's own x may have been moved onto a near-tie
-        at = np.where(x[rows] == points[order], self._rows.x[rows], points[order])
-        at, weights = np.minimum(at, self.breaks[-1]), self._weights(slice(None))
+        at = np.minimum(self._as_sites(points[order]), self.breaks[-1])
+        weights = self._weights(slice(None))
 
         def set_rows(layout: Layout, entries: OutFloats) -> None:
             for point, place in zip(at.tolist(), layout.places.tolist(), strict=True):
@@ -128,7 +136,7 @@ class SplineModel(RowModel):
         pieces, out = self._solution.noise_pieces(noise.on(self._sites)), np.empty(len(points))
 
         def set_span(span: slice) -> None:
-            roots = self._roots(points[span], pieces, target)
+            roots = self._roots(self._as_sites(points[span]), pieces, target)
             np.einsum("ij,ij->j", roots, roots, out=out[span])
 
         run(set_span, self._tasks(points))

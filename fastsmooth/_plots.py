@@ -1,0 +1,162 @@
+"""Pictures of fits and searches. This is the only module that imports matplotlib."""
+
+from typing import TYPE_CHECKING, Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, LogNorm
+from matplotlib.ticker import MaxNLocator
+from scipy.ndimage import distance_transform_edt, uniform_filter
+
+from fastsmooth._arguments import as_deriv
+from fastsmooth._engine.compiled import Floats
+from fastsmooth._engine.problem import read_only
+from fastsmooth._inference import interval_at
+
+if TYPE_CHECKING:
+    from fastsmooth._fit import Fit
+    from fastsmooth._selection import Selection
+
+_MOST_MARKERS = 5000  # beyond which the rows are shaded by their density
+_SHADED_CELLS = 320, 200
+_NEAR_CELLS, _FEW_ROWS = 9, 5.5  # in a square of that side, so few rows still get markers
+_GREYS = LinearSegmentedColormap.from_list("rows", ["0.88", "0.5"])
+_CURVE_POINTS, _SURFACE_POINTS = 600, 120  # spread evenly along each axis
+
+# A gap is blank if it is wide beside the range of x, the mean gap and the median of those near it.
+_OF_RANGE, _OF_MEAN, _OF_MEDIAN, _AROUND = 0.005, 8, 15, 16
+_BAND_MARGIN = 0.25  # of the height of the rest, that a band may add to the view on each side
+
+
+def _axes(ax: Any) -> Axes:
+    if ax is None:
+        return plt.subplots(layout="constrained")[1]
+    if not isinstance(ax, Axes):
+        raise TypeError(f"ax must be a matplotlib Axes or None, got {type(ax).__name__}")
+    return ax
+
+
+def _used_rows(fit: "Fit") -> tuple[Floats, Floats]:
+    data, usable = fit._data, fit._data.check().usable
+    return (data.x, data.rows.y) if usable is None else (data.x[usable], data.rows.y[usable])
+
+
+def _draw_rows(ax: Axes, x: Floats, y: Floats) -> None:
+    if len(x) <= _MOST_MARKERS:
+        size = np.clip(250 / np.sqrt(len(x)), 4, 20)
+        ax.scatter(x, y, size, "0.45", alpha=0.6, linewidths=0)
+        return
+    counts, *edges = np.histogram2d(x, y, _SHADED_CELLS)
+    norm = LogNorm(1, max(counts.max(), 2))
+    mesh = ax.pcolormesh(*edges, np.ma.masked_equal(counts.T, 0), cmap=_GREYS, norm=norm)
+    mesh.set_rasterized(True)
+    mesh.sticky_edges.x.clear()
+    mesh.sticky_edges.y.clear()
+    sparse = uniform_filter(counts, _NEAR_CELLS) * _NEAR_CELLS**2 < _FEW_ROWS
+    cells = np.nonzero(sparse & (counts > 0))
+    across, up = (own[k] / 2 + own[k + 1] / 2 for own, k in zip(edges, cells, strict=True))
+    ax.scatter(across, up, 3, "0.65", linewidths=0)
+
+
+def _gaps(x: Floats) -> Floats:
+    """Their left ends and their right ends, among sorted, distinct x."""
+    widths = np.diff(x)
+
+    def is_unusual(i: int) -> bool:
+        around = np.append(widths[max(i - _AROUND, 0) : i], widths[i + 1 : i + 1 + _AROUND])
+        return len(around) > 1 and bool(widths[i] > _OF_MEDIAN * np.median(around))
+
+    wide = np.flatnonzero(widths > np.ptp(x) * max(_OF_RANGE, min(_OF_MEAN / len(x), 0.25)))
+    lefts = np.array([*filter(is_unusual, wide.tolist())], np.int64)
+    return np.array([x[lefts], x[lefts + 1]])
+
+
+def _curve_points(x: Floats, curve: Floats) -> tuple[Floats, Floats]:
+    """Places to draw at, given the curve at each distinct x, and the same with NaN in each gap."""
+    # The highest and the lowest of each run of rows, so that no narrow peak is missed.
+    length = -(-len(x) // _CURVE_POINTS)
+    runs = np.pad(curve, (0, -len(x) % length), "edge").reshape(-1, length)
+    extremes = length * np.arange(len(runs)) + [runs.argmin(axis=1), runs.argmax(axis=1)]
+    gaps, even = _gaps(x), np.linspace(x[0], x[-1], _CURVE_POINTS)
+    places = np.unique(np.concatenate([even, *x[extremes], *gaps, gaps.mean(axis=0)]))
+    in_gap = gaps[0].searchsorted(places) > gaps[1].searchsorted(places, "right")
+    return places, read_only(np.where(in_gap, np.nan, places))
+
+
+def _draw_band(ax: Axes, x: Floats, lower: Floats, upper: Floats, **style: Any) -> None:
+    """A band can be far taller than the data where rows are few, so it may run out of view."""
+    view = ax.dataLim.frozen()
+    ax.fill_between(x, lower, upper, alpha=0.3, linewidth=0, **style)
+    if view.height > 0:
+        low, high = view.y0 - _BAND_MARGIN * view.height, view.y1 + _BAND_MARGIN * view.height
+        ax.dataLim.intervaly = ax.dataLim.intervaly.clip(low, high)
+
+
+def _plot_curve(fit: "Fit", ax: Any, deriv: Any, kind: Any, level: Any) -> Axes:
+    distinct, [origin] = read_only(fit._data.in_order()[0].distinct), fit._data.origins
+    places, points = _curve_points(distinct, fit._model.predict(distinct, deriv))
+    curve = fit._model.predict(points, deriv)
+    band = None if kind is None else interval_at(fit, points, level, kind, deriv)
+    axes = _axes(ax)
+    if not deriv:
+        x, y = _used_rows(fit)
+        _draw_rows(axes, x + origin if origin else x, y)
+    [line] = axes.plot(places + origin, curve, linewidth=1.8, label="fit")
+    if band is not None:
+        label = f"{100 * float(level):g}% {kind} interval"
+        _draw_band(axes, places + origin, *band, color=line.get_color(), label=label)
+    axes.set(xlabel="x", ylabel=f"derivative {deriv} of y" if deriv else "y")
+    return axes
+
+
+def _plot_surface(fit: "Fit", ax: Any) -> Axes:
+    x, origins = _used_rows(fit)[0], fit._data.origins
+    counts, *edges = np.histogram2d(x[:, 0], x[:, 1], _SURFACE_POINTS)
+    # Only the cells that are about as near a row as evenly scattered rows would leave them.
+    shown = distance_transform_edt(counts == 0) <= _SURFACE_POINTS * max(2 / len(x) ** 0.5, 0.025)
+    nodes = [np.linspace(own[0], own[-1], _SURFACE_POINTS) for own in edges]
+    grid, surface = np.stack(np.meshgrid(*nodes, indexing="ij"), -1), np.full(shown.shape, np.nan)
+    surface[shown] = fit._model.predict(read_only(grid[shown]), 0)
+    axes = _axes(ax)
+    if np.isfinite(surface).any():
+        # A few wild values at the fringe are not to use up the colours.
+        levels = MaxNLocator(14).tick_values(*np.nanquantile(surface, [0.005, 0.995]))
+        contours = axes.contourf(*(grid + origins).T, surface.T, levels, extend="both")
+        axes.figure.colorbar(contours, ax=axes, label="y")
+    if len(x) <= _MOST_MARKERS:
+        axes.scatter(x[:, 0] + origins[0], x[:, 1] + origins[1], 4, "k", alpha=0.4, linewidths=0)
+    axes.set(xlabel="x[:, 0]", ylabel="x[:, 1]")
+    return axes
+
+
+def plot_fit(fit: "Fit", ax: Any, deriv: Any, kind: Any, level: Any) -> Axes:
+    if (columns := fit._data.columns) > 2:
+        raise ValueError(
+            f"plot takes one or two columns of x, got {columns}; draw a slice from predict(at)"
+        )
+    if columns == 1:
+        return _plot_curve(fit, ax, deriv, kind, level)
+    as_deriv(deriv, 0, "for a contour map")
+    return _plot_surface(fit, ax)
+
+
+def plot_selection(selection: "Selection", ax: Any) -> Axes:
+    grid, best, name = selection.grid, selection.best, selection.smoother._parameter
+    chosen = (grid == best).reshape(len(grid), -1).all(axis=1).argmax()
+    places, axes = grid if grid.ndim == 1 else selection.df, _axes(ax)
+    scores, order = np.ma.masked_invalid(selection.scores), places.argsort()
+    axes.plot(places[order], scores[order], ".-" if grid.ndim == 1 else ".", label="tried")
+    label = f"{name} = {', '.join(f'{value:.4g}' for value in np.ravel(best))}"
+    axes.plot(places[[chosen]], scores[[chosen]], "o", color="C3", label=label)
+    axes.axvline(places[chosen], color="C3", linewidth=0.8, zorder=0)
+    if places.max() > 10 * places.min() > 0:
+        axes.set_xscale("log")
+    if scores.count() > 1:  # a few huge scores would flatten the rest
+        low, usual, high = np.quantile(scores.compressed(), [0, 0.75, 1])
+        top = max(low + 5 * (usual - low), selection.scores[chosen] + (usual - low))
+        if low < top < high:
+            axes.set_ylim(low - (top - low) / 20, top)
+    axes.set(xlabel=name if grid.ndim == 1 else "degrees of freedom", ylabel=selection.criterion)
+    axes.legend()
+    return axes
