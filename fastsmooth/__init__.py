@@ -24,7 +24,7 @@ from fastsmooth._smoothers.neighbors import NearestNeighbors
 from fastsmooth._smoothers.regressogram import Regressogram
 from fastsmooth._smoothers.spline import Spline
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "Fit",
     "LocalPolynomial",
