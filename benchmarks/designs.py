@@ -47,7 +47,7 @@ class Sample:
 
     def __init__(self, design, n):
         rng = np.random.default_rng(n)
-        self.design, self._tables = design, {}
+        self.design, self._tables, self._series = design, {}, {}
         self.x = x = DESIGNS[design](rng, n)
         self.range = float(np.ptp(x))
         self.y = np.sin(9 * (x - x.min()) / self.range) + rng.normal(size=n)
@@ -63,6 +63,25 @@ class Sample:
             x = np.column_stack([self.x, *more])
             self._tables[columns] = x, y, np.ptp(x, axis=0)
         return self._tables[columns]
+
+    def series(self, count):
+        """y with that many columns."""
+        if count not in self._series:
+            noise = np.random.default_rng(5).normal(size=(len(self.x), count))
+            self._series[count] = self.y[:, None] + noise
+        return self._series[count]
+
+    @functools.cached_property
+    def frame(self):
+        import pandas
+
+        return pandas.DataFrame({"x": self.x, "y": self.y})
+
+    @functools.cached_property
+    def dates(self):
+        """x as nanoseconds, in which h is one day."""
+        offsets = (self.x - self.x.min()) * (86400e9 / self.h)
+        return np.datetime64("2020-01-01") + offsets.astype("m8[ns]")
 
     @functools.cached_property
     def weights(self):

@@ -134,6 +134,13 @@ WORKLOADS = {
     ),
     "loclin, narrow": _function(lambda fs, d: fs.loclin(d.x, d.y, d.range / len(d.x)), peer=None),
     "loclin, no h": Workload(lambda fs, d: fs.loclin(d.x, d.y), KernSmooth.automatic),
+    "loclin, pandas": Workload(
+        lambda fs, d: fs.loclin(d.frame["x"], d.frame["y"], d.h), KernSmooth.fitted
+    ),
+    "loclin, dates": Workload(lambda fs, d: fs.loclin(d.dates, d.y, "1D"), KernSmooth.fitted),
+    "loclin, 300 series": Workload(
+        lambda fs, d: fs.loclin(d.x, d.series(300), d.h), most_rows=3000
+    ),
     "nadaraya_watson": _function(
         lambda fs, d: fs.nadaraya_watson(d.x, d.y, d.h), partial(KernSmooth.fitted, degree=0)
     ),

@@ -8,10 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from fastsmooth._arrays import as_column, as_floats, as_real_array, has_huge_integers, real_floats
+from fastsmooth._arrays import (
+    as_array,
+    as_column,
+    has_huge_integers,
+    real_floats,
+)
+from fastsmooth._axis import columns_of, read_column
 from fastsmooth._engine.compiled import Floats
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.sort import MOST_ROWS
+from fastsmooth._frames import Columns
+from fastsmooth._times import Duration, as_duration, holds_times
 from fastsmooth.kernels import KERNELS, Kernel
 
 SMALLEST_H, LARGEST_H = 1e-300, 1e300  # so that 1/h and the window's width are finite
@@ -47,9 +55,13 @@ def as_positive(value: Any, name: str) -> float:
     return number
 
 
-def as_bandwidth(h: Any, name: str = "h") -> float:
+def as_bandwidth(h: Any, name: str = "h") -> float | Duration:
     if type(h) is float and SMALLEST_H <= h <= LARGEST_H:
         return h
+    if (duration := as_duration(h, name)) is not None:
+        return duration
+    if isinstance(h, str):
+        raise TypeError(f'{name} must be a positive number, or a duration such as "7D", got {h!r}')
     number = as_positive(h, name)
     if not SMALLEST_H <= number <= LARGEST_H:
         raise ValueError(
@@ -58,11 +70,23 @@ def as_bandwidth(h: Any, name: str = "h") -> float:
     return number
 
 
-def as_bandwidths(h: Any, name: str = "h") -> float | tuple[float, ...]:
-    """One for all the columns, or one for each."""
-    if type(h) is float or not is_listed(h) or len(h) == 1:
+def _as_values(listed: Any, name: str) -> Any:
+    """An array of floats, or of objects if some may be durations."""
+    given = as_array(listed, name)
+    if isinstance(given, Columns) or not (given.dtype.kind == "U" or holds_times(given)):
+        return real_floats(given, name)
+    if given.dtype.kind == "m" and not isinstance(listed, (list, tuple)):
+        return np.fromiter(given.flat, object).reshape(given.shape)
+    return np.array(listed, object)  # or NumPy would make numbers into text, or into durations
+
+
+def as_bandwidths(h: Any, name: str = "h") -> Any:
+    """One for all the columns, or a tuple with one for each."""
+    if type(h) is float or not is_listed(h):
         return as_bandwidth(h, name)
-    values = real_floats(h, name)
+    values = _as_values(h, name)
+    if values.size == 1:
+        return as_bandwidth(values.item(), name)
     if values.ndim != 1 or not values.size:
         raise ValueError(
             f"{name} must be a single number or one for each column, got shape {values.shape}"
@@ -70,7 +94,7 @@ def as_bandwidths(h: Any, name: str = "h") -> float | tuple[float, ...]:
     return tuple(as_bandwidth(value, name) for value in values.tolist())
 
 
-def for_each_column(h: float | tuple[float, ...], columns: int) -> Floats:
+def one_for_each(h: Any, columns: int) -> tuple[Any, ...]:
     if isinstance(h, tuple) and len(h) != columns:
         each = (
             f" or one for each of the {columns} columns of x"
@@ -78,7 +102,11 @@ def for_each_column(h: float | tuple[float, ...], columns: int) -> Floats:
             else " for one column of x"
         )
         raise ValueError(f"h must be a single number{each}, got {len(h)} numbers")
-    return read_only(np.full(columns, h))
+    return h if isinstance(h, tuple) else (h,) * columns
+
+
+def for_each_column(h: float | tuple[float, ...], columns: int) -> Floats:
+    return read_only(np.array(one_for_each(h, columns)))
 
 
 def as_variance(sigma2: Any) -> float:
@@ -90,7 +118,7 @@ def as_variance(sigma2: Any) -> float:
 
 def as_grid(grid: Any, columns: int) -> list[Any]:
     """Numbers, or rows with a number for each column."""
-    array = real_floats(grid, "grid")
+    array = _as_values(grid, "grid")
     if array.ndim == 0 or array.size == 0:
         raise ValueError(f"grid must list one or more candidates, got {reprlib.repr(grid)}")
     if columns > 1 and array.shape[1:] not in ((), (1,)):
@@ -143,12 +171,16 @@ def as_count(count: Any, name: str) -> int:
 
 def as_breaks(
     value: Any, name: str, fewest: int, most: int, as_number: Callable[[Any, str], int]
-) -> int | tuple[float, ...]:
-    """How many there are to be, or their increasing places. Huge integers keep their digits."""
+) -> int | tuple[Any, ...]:
+    """How many there are to be, or their increasing places. Times and huge integers stay exact."""
     if not is_listed(value):
         return as_number(value, name)
-    given = as_real_array(value, name)
-    places = as_column(as_floats(given, name), name)
+    given = as_array(value, name)
+    if len(given.shape) == 1 and (isinstance(given, Columns) or holds_times(given)):
+        places = read_column(columns_of(given, 1)[0])[1]
+        as_breaks(places, name, fewest, most, as_number)
+        return tuple(given if isinstance(given, np.ndarray) else value)
+    places = as_column(real_floats(given, name), name)
     if not fewest <= len(places) <= most:
         raise ValueError(f"{name} must list from {fewest} to {most:,} places, got {len(places):,}")
     exact = np.asarray(given).reshape(-1) if has_huge_integers(given, places) else places

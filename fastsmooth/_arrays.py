@@ -9,6 +9,8 @@ from fastsmooth._engine.compiled import Floats
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.sort import MOST_ROWS
 from fastsmooth._engine.survey import survey
+from fastsmooth._frames import Columns, contents, with_none_for_missing
+from fastsmooth._times import Times
 
 _HUGE_INTEGER = 2.0**49  # from here on, neighbouring integers are within rounding of each other
 
@@ -32,24 +34,43 @@ def _is_huge(values: Floats) -> bool:
     return found is not None and max(-found.low, found.high) > _HUGE_INTEGER
 
 
-def as_real_array(values: Any, name: str) -> Any:
-    """An array of real numbers in their own dtype, perhaps masked or holding None."""
-    try:
-        array = np.asanyarray(values)
-    except ValueError:
-        raise ValueError(
-            f"{name} must be an array of numbers, got rows of unequal length"
-        ) from None
-    if isinstance(values, (list, tuple)) and array.dtype == np.float64 and _is_huge(array):
-        array = np.array(values, dtype=object)  # a NaN among integers has made NumPy round them
+def as_array(values: Any, name: str) -> Any:
+    """An array in its own dtype, perhaps masked or holding None; or else `Columns`."""
+    array = values
+    if type(values) is not np.ndarray and not isinstance(array := contents(values), Columns):
+        try:
+            array = np.asanyarray(array)
+        except ValueError:
+            raise ValueError(
+                f"{name} must be an array of numbers, got rows of unequal length"
+            ) from None
+        if isinstance(values, (list, tuple)) and array.dtype == np.float64 and _is_huge(array):
+            array = np.array(values, dtype=object)  # a NaN among integers has made NumPy round them
+    if isinstance(array, Columns):
+        parts = [own if isinstance(own, Times) else as_array(own, name) for own in array.parts]
+        return array._replace(parts=parts)
     if array.size > MOST_ROWS:
         raise ValueError(f"{name} may hold at most {MOST_ROWS:,} values, got {array.size:,}")
+    return with_none_for_missing(array) if array.dtype.kind == "O" and _strangers(array) else array
+
+
+def _strangers(objects: Any) -> list[type]:
+    """The types in it that are neither real nor None."""
+    kinds = set(map(type, np.ma.compressed(objects))) - {type(None)}
+    return [kind for kind in kinds if not _is_real(kind)]
+
+
+def as_real_array(values: Any, name: str) -> Any:
+    """As `as_array`, for real numbers."""
+    array = as_array(values, name)
+    if isinstance(array, Columns):
+        parts = (own.values if isinstance(own, Times) else own for own in array.parts)
+        return np.array([real_floats(own, name) for own in parts]).T.reshape(array.shape)
     if array.dtype.kind == "O":
-        for kind in set(map(type, np.ma.compressed(array))) - {type(None)}:
-            if not _is_real(kind):
-                raise TypeError(
-                    f"{name} must hold real numbers in an array or a list, got a {kind.__name__}"
-                )
+        for kind in _strangers(array):
+            raise TypeError(
+                f"{name} must hold real numbers in an array or a list, got a {kind.__name__}"
+            )
     elif array.dtype.kind not in "biuf":
         got = _NOT_REAL.get(array.dtype.kind, f"dtype {array.dtype}")
         raise TypeError(f"{name} must hold real numbers, got {got}")
@@ -117,13 +138,10 @@ def as_column(array: Floats, name: str, rows: int | None = None) -> Floats:
     return array
 
 
-def as_predictors(x: Floats) -> Floats:
-    """One column, or a table of several."""
-    if x.ndim == 1:
-        return x
-    if x.ndim != 2 or not x.shape[1]:
-        raise ValueError(f"x must have shape (n,) or (n, d), got shape {x.shape}")
-    return x.reshape(-1) if x.shape[1] == 1 else x
+def count_columns(shape: tuple[int, ...], name: str, symbol: str) -> int:
+    if not (len(shape) == 1 or (len(shape) == 2 and shape[1])):
+        raise ValueError(f"{name} must have shape (n,) or (n, {symbol}), got shape {shape}")
+    return shape[1] if len(shape) == 2 else 1
 
 
 def shape_of_points(shape: tuple[int, ...], columns: int) -> tuple[int, ...]:

@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from fastsmooth._arguments import as_variance
 from fastsmooth._engine.compiled import Floats
@@ -19,16 +19,11 @@ if TYPE_CHECKING:
     from fastsmooth._smoother import Smoother
 
 
-def _shaped(values: Floats, shape: tuple[int, ...]) -> Any:
-    shape += values.shape[1:]  # a gradient's
-    return values.reshape(shape) if shape else values.item()
-
-
 class Fit:
     """What a smoother's `fit` returns. Each part is computed when it is first used.
 
-    Its arrays are read-only, with a value for each row in the order given. It holds its own copy of
-    the data. A pickle of it is for the same version of fastsmooth only.
+    Its arrays are read-only, with a value for each row in the order given, and are series if y was
+    one. It holds its own copy of the data. A pickle of it is for the same version only.
 
     Examples
     --------
@@ -40,7 +35,11 @@ class Fit:
     """
 
     def __init__(self, smoother: "Smoother", data: Data) -> None:
-        self._smoother, self._data, self._model = smoother, data, smoother._apply(data)
+        self._smoother, self._data, self._model = (
+            smoother,
+            data,
+            smoother._measured(data)._apply(data),
+        )
 
     def __repr__(self) -> str:
         return f"Fit({self.smoother!r}, n={self.n})"
@@ -63,8 +62,8 @@ class Fit:
 
         For several columns, `deriv=1` gives the gradient along a last axis.
         """
-        points, shape = self._data.points(at)
-        return _shaped(self._model.predict(points, deriv), shape)
+        query = self._data.points(at)
+        return query.present(self._model.predict(query.points, deriv), deriv)
 
     def se(self, at: ArrayLike | None = None, *, deriv: int = 0, variance: str = "robust") -> Any:
         """The standard error of `predict(at, deriv)`. It does not allow for the curve's bias.
@@ -72,8 +71,8 @@ class Fit:
         A "robust" variance is Σ ℓ²e², for the `loo_residuals` e, and is right however the noise
         varies. A "constant" one is `sigma2`·Σ ℓ²/w.
         """
-        points, shape = self._data.points(at)
-        return _shaped(standard_errors(self, points, deriv, variance), shape)
+        query = self._data.points(at)
+        return query.present(standard_errors(self, query.points, deriv, variance), deriv)
 
     def interval(
         self,
@@ -109,9 +108,11 @@ class Fit:
         >>> lower < np.sin(1.5) < upper
         np.True_
         """
-        points, shape = self._data.points(at)
-        lower, upper = interval_at(self, points, level, kind, deriv, variance, bias_correction)
-        return _shaped(lower, shape), _shaped(upper, shape)
+        query = self._data.points(at)
+        lower, upper = interval_at(
+            self, query.points, level, kind, deriv, variance, bias_correction
+        )
+        return query.present(lower, deriv), query.present(upper, deriv)
 
     def plot(
         self,
@@ -149,29 +150,45 @@ class Fit:
         It has a column for every row given. Without `at` it is the smoother matrix S. The row of a
         point where the curve is NaN has no entries.
         """
-        return self._model.matrix(self._data.points(at)[0])
+        return self._model.matrix(self._data.points(at).points)
 
     @cached_property
-    def fitted(self) -> NDArray[np.float64]:
-        """The curve at each row's x."""
-        return read_only(self.predict())
+    def _fitted(self) -> Floats:
+        return read_only(self._model.predict(self._data.x, 0))
 
     @cached_property
-    def residuals(self) -> NDArray[np.float64]:
-        """y less `fitted`."""
+    def _residuals(self) -> Floats:
         with np.errstate(over="ignore"):
-            return read_only(self._data.rows.y.reshape(self.fitted.shape) - self.fitted)
+            return read_only(self._data.rows.y - self._fitted)
 
     @cached_property
-    def leverage(self) -> NDArray[np.float64]:
-        """S_ii, the share that each row's y has in its own fitted value."""
+    def _leverage(self) -> Floats:
         return read_only(self._model.leverage())
 
     @cached_property
-    def loo_residuals(self) -> NDArray[np.float64]:
+    def _loo_residuals(self) -> Floats:
+        return read_only(self._model.loo_residuals(self))
+
+    @cached_property
+    def fitted(self) -> Any:
+        """The curve at each row's x."""
+        return self._data.points(None).present(self._fitted)
+
+    @cached_property
+    def residuals(self) -> Any:
+        """y less `fitted`."""
+        return self._data.points(None).present(self._residuals)
+
+    @cached_property
+    def leverage(self) -> Any:
+        """S_ii, the share that each row's y has in its own fitted value."""
+        rows = self._data.points(None)
+        return rows._replace(terms=rows.terms._replace(y_columns=())).present(self._leverage)
+
+    @cached_property
+    def loo_residuals(self) -> Any:
         """y less the fit at its x without that row."""
-        errors = self._model.loo_residuals(self)
-        return read_only(errors.reshape(self._data.points(None)[1]))
+        return self._data.points(None).present(self._loo_residuals)
 
     @cached_property
     def _totals(self) -> Totals:

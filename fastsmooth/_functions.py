@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from fastsmooth._arguments import as_bandwidths
 from fastsmooth._inputs import ANY_Y, Data
 from fastsmooth._model import Model
-from fastsmooth._selection import SelectedBandwidth, SelectedBandwidths, select
+from fastsmooth._selection import SelectedBandwidth, SelectedBandwidths, SelectedDuration, select
+from fastsmooth._series import smooth
 from fastsmooth._smoothers.local_polynomial import LocalPolynomial
 from fastsmooth._smoothers.lowess import Lowess
 from fastsmooth._smoothers.neighbors import NearestNeighbors
@@ -20,7 +21,7 @@ from fastsmooth.kernels import Kernel
 def locpoly(
     x: ArrayLike,
     y: ArrayLike,
-    h: ArrayLike | None = None,
+    h: Any = None,
     *,
     degree: int = 1,
     deriv: int = 0,
@@ -36,18 +37,19 @@ def locpoly(
     Parameters
     ----------
     x, y
-        The rows, in any order. x has shape (n,), or (n, d) for several predictors. A row with a
-        missing value takes no part.
+        The rows, in any order: arrays, lists, series or frames. x has shape (n,), or (n, d) for
+        several predictors, and may hold dates. y has shape (n,), or (n, m) for several series that
+        are each smoothed as if alone. A row with a missing value takes no part.
     h
         The bandwidth, in the units of x: the Gaussian's standard deviation, the boxcar's full
-        width, and the half width of the other kernels. Each column may have its own. With None it
-        is chosen from the data, and the kernel widens where x is sparse;
-        `LocalPolynomial().fit(x, y).smoother` shows how.
+        width, and the half width of the other kernels. Each column may have its own, and dates
+        need a timedelta or text such as "7D". With None it is chosen from the data, and the kernel
+        widens where x is sparse; `LocalPolynomial().fit(x, y).smoother` shows how.
     degree
         0, 1, 2 or, for one column, 3.
     deriv
         Which derivative to estimate, from 0 (the curve itself) to `degree`. For several columns,
-        1 gives the gradient along a last axis of length d.
+        1 gives the gradient along a last axis of length d. With dates it is per second.
     at
         The points, or one point. The default is x.
     kernel
@@ -57,7 +59,7 @@ def locpoly(
 
     Returns
     -------
-    ndarray or float
+    ndarray, float, or the kind of series or frame that y is
         One float64 for each point, in the order given; a float if `at` is one number. It is NaN
         where the point is missing, the window is empty, or the window cannot support `deriv`.
 
@@ -71,13 +73,13 @@ def locpoly(
     >>> fs.locpoly(xy, xy[:, 0] * xy[:, 1], [0.1, 0.2], degree=2, deriv=1, at=[0.25, 0.5]).round(6)
     array([0.5 , 0.25])
     """
-    return LocalPolynomial(h, degree, kernel)._fit(Data(x, y, weights)).predict(at, deriv)
+    return smooth(LocalPolynomial(h, degree, kernel), x, y, weights, at, deriv)
 
 
 def loclin(
     x: ArrayLike,
     y: ArrayLike,
-    h: ArrayLike | None = None,
+    h: Any = None,
     *,
     at: ArrayLike | None = None,
     kernel: str | Kernel = "gaussian",
@@ -97,7 +99,7 @@ def loclin(
 def nadaraya_watson(
     x: ArrayLike,
     y: ArrayLike,
-    h: ArrayLike | None = None,
+    h: Any = None,
     *,
     at: ArrayLike | None = None,
     kernel: str | Kernel = "gaussian",
@@ -132,7 +134,7 @@ def regressogram(
     >>> fs.regressogram([0, 1, 5, 6], [1, 2, 7, 9], 2)
     array([1.5, 1.5, 8. , 8. ])
     """
-    return Regressogram(bins)._fit(Data(x, y, weights)).predict(at)
+    return smooth(Regressogram(bins), x, y, weights, at)
 
 
 def knn(
@@ -153,7 +155,7 @@ def knn(
     >>> fs.knn([1, 2, 3, 5], [0, 4, 8, 2], 2, at=4.5)
     5.0
     """
-    return NearestNeighbors(k)._fit(Data(x, y, weights)).predict(at)
+    return smooth(NearestNeighbors(k), x, y, weights, at)
 
 
 def lowess(
@@ -177,7 +179,7 @@ def lowess(
     >>> fs.lowess([4, 0, 2, 1, 3], [9, 1, 5, 3, 7], 1).round(9)
     array([9., 1., 5., 3., 7.])
     """
-    return Lowess(span, degree, iterations)._fit(Data(x, y, weights)).predict(at)
+    return smooth(Lowess(span, degree, iterations), x, y, weights, at)
 
 
 def spline(
@@ -198,23 +200,23 @@ def spline(
     >>> fs.spline([0, 1, 2, 3, 4], [0, 1, 8, 27, 64], 1, at=[1.5, 5]).round(9)
     array([3.375,   nan])
     """
-    return Spline(knots)._fit(Data(x, y, weights)).predict(at)
+    return smooth(Spline(knots), x, y, weights, at)
 
 
-def _model(data: Data, h: ArrayLike, degree: int, kernel: str | Kernel) -> Model:
+def _model(data: Data, h: Any, degree: int, kernel: str | Kernel) -> Model:
     smoother = LocalPolynomial(as_bandwidths(h), degree, kernel)
     smoother._admit(data)
-    return smoother._apply(data)
+    return smoother._measured(data)._apply(data)
 
 
 def leverage(
     x: ArrayLike,
-    h: ArrayLike,
+    h: Any,
     *,
     degree: int = 1,
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
-) -> NDArray[np.float64]:
+) -> Any:
     """The share S_ii that each row's own y has in its fitted value.
 
     The arguments are those of `locpoly`. The sum is the fit's effective degrees of freedom. A row
@@ -226,13 +228,14 @@ def leverage(
     >>> fs.leverage([1, 2, 3, 9], 2.0, degree=0, kernel="boxcar").round(3)
     array([0.5  , 0.333, 0.5  , 1.   ])
     """
-    return _model(Data(x, ANY_Y, weights), h, degree, kernel).leverage()
+    data = Data(x, ANY_Y, weights)
+    return data.points(None).present(_model(data, h, degree, kernel).leverage())
 
 
 def loocv(
     x: ArrayLike,
     y: ArrayLike,
-    h: ArrayLike,
+    h: Any,
     *,
     degree: int = 1,
     kernel: str | Kernel = "gaussian",
@@ -255,7 +258,7 @@ def loocv(
 def gcv(
     x: ArrayLike,
     y: ArrayLike,
-    h: ArrayLike,
+    h: Any,
     *,
     degree: int = 1,
     kernel: str | Kernel = "gaussian",
@@ -274,11 +277,11 @@ def select_bandwidth(
     degree: int = 1,
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
-) -> SelectedBandwidth | SelectedBandwidths:
+) -> SelectedBandwidth | SelectedDuration | SelectedBandwidths:
     """The bandwidth with the least score, in `grid` or else over the whole range that x allows.
 
-    See `LocalPolynomial.select` and `locpoly` for the arguments. The result is a float, or an array
-    with a bandwidth for each column, that also has the attributes of a `Selection`.
+    See `LocalPolynomial.select` and `locpoly` for the arguments. The result is a float, a
+    timedelta or an array with a bandwidth for each column, that is also a `Selection`.
 
     Examples
     --------
@@ -289,8 +292,10 @@ def select_bandwidth(
     >>> h, h.scores.round(3)
     (0.03, array([0.092, 0.087, 0.132]))
     """
-    chosen = select(LocalPolynomial(None, degree, kernel), Data(x, y, weights), grid, criterion)
-    kind = SelectedBandwidths if np.ndim(chosen.best) else SelectedBandwidth
+    data = Data(x, y, weights)
+    chosen = select(LocalPolynomial(None, degree, kernel), data, grid, criterion)._as_given(data)
+    single = SelectedDuration if data.terms.has_times else SelectedBandwidth
+    kind = SelectedBandwidths if np.ndim(chosen.best) else single
     bandwidth = kind(chosen.best)
     vars(bandwidth).update(vars(chosen))
     return bandwidth

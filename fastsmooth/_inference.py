@@ -31,7 +31,7 @@ def _tube_tail(length: float, alpha: float) -> float:
 def _noise_of(fit: "Fit", variance: str) -> Noise | None:
     """None if the residuals say nothing about it."""
     if variance == "robust":
-        return Noise(fit._data, fit.loo_residuals.reshape(-1)) if fit.n > 1 else None
+        return Noise(fit._data, fit._loo_residuals) if fit.n > 1 else None
     sigma, (x, _, w) = fit._residual_totals.sigma, fit._data.rows
     with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
         deviations = sigma / np.sqrt(w) if len(w) else np.full(len(x), sigma)
@@ -91,7 +91,7 @@ def _band(
 
 def _curve(fit: "Fit", points: Floats, deriv: Any) -> Floats:
     if points is fit._data.x and type(deriv) is int and not deriv:
-        return fit.fitted.reshape(-1)
+        return fit._fitted
     return fit._model.predict(points, deriv)
 
 

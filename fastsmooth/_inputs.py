@@ -9,25 +9,31 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastsmooth._arrays import (
+    as_array,
     as_column,
     as_floats,
-    as_predictors,
     as_real_array,
+    count_columns,
     has_huge_integers,
     integer_origin,
     real_floats,
     shape_of_points,
 )
+from fastsmooth._axis import Axis, TimeAxis, columns_of, read_column, side_by_side
 from fastsmooth._engine.compiled import Flags, Floats, OutFloats
 from fastsmooth._engine.ordering import Points, order_points, order_rows
 from fastsmooth._engine.problem import ABSENT, Rows, part_of, read_only
-from fastsmooth._engine.sites import Sites
+from fastsmooth._engine.sites import Sites, sites_of
 from fastsmooth._engine.space.cloud import Cloud
 from fastsmooth._engine.space.twins import first_twins
 from fastsmooth._engine.survey import Survey, survey
 from fastsmooth._engine.ties import may_have_ties
+from fastsmooth._frames import Columns, labels_of, refuse_unaligned
+from fastsmooth._presentation import Query, Terms
+from fastsmooth._times import holds_times
 
 ANY_Y: Any = object()  # for what does not depend on y
+_NUMBERS = Axis()
 _WIDEST_WEIGHTS = 1e100  # the greatest ratio of positive weights; sums underflow beyond it
 
 # The binary exponents that the greatest weight and the greatest |y| may have for sums of
@@ -41,7 +47,14 @@ def scale_into(size: float, exponents: tuple[int, int]) -> float:
     return math.ldexp(1.0, min(max(own, exponents[0]), exponents[1]) - own)
 
 
-def _finite_survey(values: Floats, name: str) -> Survey:
+def _measured(axes: tuple[Axis | TimeAxis, ...], given: Any, name: str) -> Floats:
+    if len(axes) > 1 and set(axes) == {_NUMBERS} and not isinstance(given, Columns):
+        return real_floats(given, name).reshape(-1, len(axes))
+    columns = zip(axes, columns_of(given, len(axes)), strict=True)
+    return side_by_side([axis.measure(column, name) for axis, column in columns])
+
+
+def finite_survey(values: Floats, name: str) -> Survey:
     found = survey(values.reshape(-1))
     if found.low == -math.inf or found.high == math.inf:
         place = np.argwhere(np.isinf(values))[0].tolist()
@@ -65,7 +78,7 @@ class Checked(NamedTuple):
 class Data:
     """x, y and weights as float64 of one length. They may be views of the caller's arrays.
 
-    Huge integers in x are measured from an origin among them, and so are the points. If x has
+    Times and huge integers in x are measured from an origin, and so are the points. If x has
     several columns, `rows.x` holds the row's number in their place, and a site's x is the number of
     its first row. So holes, ties and scores are dealt with as for one column.
 
@@ -73,30 +86,57 @@ class Data:
     cost a third of the Gaussian method or the regressogram, which notice an irregular row anyway.
     """
 
-    def __init__(self, x: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> None:
-        given = as_real_array(x, "x")
-        floats = as_floats(given, "x")
-        self.x = as_predictors(floats)
-        n, self.columns = len(self.x), 1 if self.x.ndim == 1 else self.x.shape[1]
-        if not n:
-            raise ValueError("x must have at least one row, got none")
-        column = self._as_column()
-        response = column if y is ANY_Y else floats if y is x else real_floats(y, "y")
+    x: Floats
+
+    def __init__(
+        self, x: ArrayLike, y: ArrayLike, weights: ArrayLike | None, several: bool = False
+    ) -> None:
+        """If y may have `several` columns, they are in `table`, and the rows have the first."""
+        x_labels, y_labels = labels_of(x), None if y is ANY_Y else labels_of(y)
+        refuse_unaligned(x=x_labels, y=y_labels, weights=labels_of(weights))
+        given, axes = self._read_x(x)
+        n, column = len(self.x), self._as_column()
+        response = column if y is ANY_Y else as_real_array(y, "y")
+        self.table, y_columns = None, response.shape[1:]
+        if count_columns(response.shape, "y", "m") > 1:
+            if not several:
+                raise ValueError(
+                    f"y must have one column here, got shape {response.shape}; only the functions "
+                    "that give a curve, such as loclin, take several"
+                )
+            self.table, response = response, response[:, 0]
         w = ABSENT if weights is None else as_column(real_floats(weights, "weights"), "weights", n)
-        self.rows = Rows(column, as_column(response, "y", n), w)
-        self.origins = (0.0,) * self.columns
-        if has_huge_integers(given, floats):
+        response = column if y is ANY_Y else as_column(as_floats(response, "y"), "y", n)
+        self.rows = Rows(column, response, w)
+        if given is not None and has_huge_integers(given, self.x):
             usable = np.asarray(given).reshape(n, -1)[self._usable()]
-            self.origins = tuple(map(integer_origin, usable.T))
-            self.x = as_predictors(self._from_origins(given, "x"))
+            axes = tuple(Axis(integer_origin(own)) for own in usable.T)
+            self.x = _measured(axes, given, "x")
             self.rows = self.rows._replace(x=self._as_column())
-        self._y_columns = response.shape[1:]
+        if y is ANY_Y and x_labels and x_labels.library:
+            y_labels = x_labels._replace(names=["leverage"], is_table=False)
+        self.terms = Terms(axes, x_labels, y_labels, y_columns)
         self.weight_scale, self._weight_holes = (
             (1.0, False) if weights is None else _check_weights(w)
         )
         self._forget()
 
+    def _read_x(self, x: ArrayLike) -> tuple[Any, tuple[Axis | TimeAxis, ...]]:
+        """Returns the one real array that it is, if it is, and its axes."""
+        given = as_array(x, "x")
+        self.columns = count_columns(given.shape, "x", "d")
+        if not given.shape[0]:
+            raise ValueError("x must have at least one row, got none")
+        if isinstance(given, Columns) or holds_times(given):
+            axes, columns = zip(*map(read_column, columns_of(given, self.columns)), strict=True)
+            self.x = side_by_side([*columns])
+            return None, axes
+        floats = as_floats(as_real_array(given, "x"), "x")
+        self.x = floats.reshape(-1) if self.columns == 1 else floats
+        return given, (_NUMBERS,) * self.columns
+
     def _forget(self) -> None:
+        self._like: Data | None = None
         self._x_survey: Survey | None = None
         self._checked: Checked | None = None
         self._keeps_order = False
@@ -107,15 +147,9 @@ class Data:
         if self.columns == 1:
             return self.x
         numbers = np.arange(float(len(self.x)))
-        if _finite_survey(self.x, "x").has_nan:
+        if finite_survey(self.x, "x").has_nan:
             numbers[np.isnan(self.x).any(axis=1)] = math.nan
         return read_only(numbers)
-
-    def _from_origins(self, given: Any, name: str) -> Floats:
-        if self.columns == 1 or not any(self.origins):
-            return as_floats(given, name, self.origins[0])
-        columns = (as_floats(given[..., j], name, own) for j, own in enumerate(self.origins))
-        return read_only(np.stack([*columns], axis=-1))
 
     def copy(self) -> "Data":
         """Checked data that shares no memory with the caller's, and that keeps its order."""
@@ -129,8 +163,23 @@ class Data:
     def with_x(self, x: Floats) -> "Data":
         """The same y and weights on one other column."""
         other = copy.copy(self)
-        other.x, other.rows, other.columns, other.origins = x, self.rows._replace(x=x), 1, (0.0,)
+        other.x, other.rows, other.columns = x, self.rows._replace(x=x), 1
+        other.terms = Terms((_NUMBERS,))
         other._forget()
+        return other
+
+    def with_y(self, y: Floats, like: "Data | None" = None) -> "Data":
+        """Another y on the same x. Data `like` it has the same holes, and lends its order."""
+        other = copy.copy(self)
+        other.rows = self.rows._replace(y=y)
+        other._forget()
+        other._like, other._x_survey, other._keeps_order = like, self.x_survey(), like is not None
+        return other
+
+    def __copy__(self) -> "Data":
+        """It has the very same arrays, as the rows are recognised as points by their identity."""
+        other = object.__new__(Data)
+        vars(other).update(vars(self))
         return other
 
     def __getstate__(self) -> dict[str, Any]:
@@ -142,16 +191,29 @@ class Data:
             state, rows=rows, x=rows.x if state["columns"] == 1 else read_only(state["x"])
         )
 
-    def points(self, at: ArrayLike | None) -> tuple[Floats, tuple[int, ...]]:
-        """Where to estimate, with NaN for a missing value, and the shape that the result has."""
+    def _in_column_order(self, at: Any) -> Any:
+        """A table's columns go by their names, if x had names too."""
+        names, labels = self.terms.x and [*self.terms.x.names], labels_of(at)
+        if (
+            self.columns == 1
+            or not (names and labels and labels.is_table)
+            or [*labels.names] == names
+        ):
+            return at
+        if not set(names) <= set(labels.names):
+            raise ValueError(f"at must have the columns of x, {names}, got {[*labels.names]}")
+        return at[names]
+
+    def points(self, at: ArrayLike | None) -> Query:
+        """Where to estimate, with NaN for a missing value."""
         if at is None:
-            return self.x, self.rows.x.shape + self._y_columns
-        given = as_real_array(at, "at")
+            return Query(self.terms, self.x, self.rows.x.shape)
+        given = as_array(self._in_column_order(at), "at")
         shape = shape_of_points(given.shape, self.columns)
-        points = self._from_origins(given.reshape(-1, *self.x.shape[1:]), "at")
+        points = _measured(self.terms.axes, given, "at")
         if len(points):
-            _finite_survey(points, "at")
-        return points, shape + self._y_columns
+            finite_survey(points, "at")
+        return Query(self.terms, points, shape, at)
 
     def known(self, points: Floats) -> Flags:
         """Which points of several columns have no hole."""
@@ -167,12 +229,12 @@ class Data:
             )
 
     def from_origin(
-        self, breaks: int | tuple[float, ...], column: int = 0
+        self, breaks: int | tuple[Any, ...], name: str, column: int = 0
     ) -> int | tuple[float, ...]:
         """A count as it is, or places measured as that column of x is."""
         if isinstance(breaks, int):
             return breaks
-        return tuple(real_floats(np.array(breaks, object), "places", self.origins[column]).tolist())
+        return tuple(self.terms.axes[column].measure(np.array(breaks, object), name).tolist())
 
     def _usable(self) -> Flags:
         x, y, w = self.rows
@@ -181,7 +243,7 @@ class Data:
     def x_survey(self) -> Survey:
         """Refuse an infinite x."""
         if self._x_survey is None:
-            self._x_survey = _finite_survey(self.rows.x, "x")
+            self._x_survey = finite_survey(self.rows.x, "x")
         return self._x_survey
 
     @property
@@ -193,14 +255,14 @@ class Data:
         if self._checked is None:
             x, y, _ = self.rows
             found_x = self.x_survey()
-            found_y = found_x if y is x else _finite_survey(y, "y")
+            found_y = found_x if y is x else finite_survey(y, "y")
             usable = None
             if found_x.has_nan or found_y.has_nan or self._weight_holes:
                 usable = self._usable()
                 if not usable.any():
                     raise ValueError(
                         f"the data must leave a row to fit, but each of the {len(x)} rows "
-                        "has a missing value or weight 0"
+                        "has a missing value or zero weight"
                     )
                 if y is not x and (found_x.has_nan or self._weight_holes):
                     found_y = survey(y[usable])
@@ -250,6 +312,13 @@ class Data:
         if self._in_order is not None:
             return self._in_order
         checked, kept = self.check(), self._keeps_order
+        if self._like:
+            sites, points = self._like.in_order()
+            y = points.arrange(self.rows.y)
+            y = y if checked.y_scale == 1 else y * checked.y_scale
+            x, _, w = sites.members
+            self._in_order = sites_of(x, y, w, tied=len(sites.rows.x) < len(x)), points
+            return self._in_order
         keep = checked.usable if kept or near is None else near
         scales = checked.y_scale, self.weight_scale
         rows, found = self.rows, checked.x
@@ -271,13 +340,15 @@ class Data:
         """The sites of several columns."""
         if self._cloud is None:
             self.keep_order()
-            self._cloud = Cloud(self.x, self.in_order()[0])
+            self._cloud = Cloud(
+                self.x, self.in_order()[0], self._like.cloud() if self._like else None
+            )
         return self._cloud
 
 
 def _check_weights(w: Floats) -> tuple[float, bool]:
     """What to multiply the weights by, and whether any is missing or 0."""
-    found = _finite_survey(w, "weights")
+    found = finite_survey(w, "weights")
     if found.low < 0:
         row = int((w < 0).argmax())
         raise ValueError(f"weights must be 0 or more, got {w[row]} at position {row}")

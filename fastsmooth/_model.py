@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastsmooth._engine.apart import LeftOut, tally_left_out
-from fastsmooth._engine.compiled import Floats, Indices, OutFloats
+from fastsmooth._engine.compiled import Flags, Floats, Indices, OutFloats
 from fastsmooth._engine.ordering import Points
 from fastsmooth._engine.problem import Rows, Target
+from fastsmooth._engine.products import Factor, as_factor
 from fastsmooth._engine.spacing import set_nearest_means
 from fastsmooth._engine.tally import HIGH_LEVERAGE, TALLY_SIZE, Groups, tally_groups
 from fastsmooth._engine.threads import LONG_ROWS, run, spans
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from fastsmooth._fit import Fit
 
 _TASK_POINTS = 1 << 15  # whose outputs stay in cache
+_SAMPLED = 8  # points, whose windows show how large a matrix would be
 
 
 class Model(ABC):
@@ -57,13 +59,23 @@ class Model(ABC):
     def standard_errors(self, points: Floats, deriv: Any, noise: Noise) -> OutFloats:
         """√Σ ℓ²·Var y"""
 
+    def factors(self, points: Floats, deriv: int, most: float) -> list[tuple[Flags, list[Factor]]]:
+        """Sets of the points, each with sparse factors whose product is their ℓ for any y.
+
+        There are none if ℓ depends on y, or if they would have over `most` entries.
+        """
+        sample = points[:: len(points) // _SAMPLED + 1]
+        if deriv or self.matrix(sample).nnz / len(sample) * len(points) > most:
+            return []
+        return [(np.ones(len(points), np.bool_), [as_factor(self.matrix(points), 1.0)])]
+
     def unevenness(self, points: Floats, deriv: int, fit: "Fit") -> OutFloats:
         """Σ ℓ⁴/(Σ ℓ²)², the mean over the variance of each row's share in it.
 
         This estimate takes those shares from the leverages.
         """
-        leverages = Noise(self.data, np.sqrt(np.abs(fit.leverage)))
-        ones = Noise(self.data, np.ones(len(fit.leverage)))
+        leverages = Noise(self.data, np.sqrt(np.abs(fit._leverage)))
+        ones = Noise(self.data, np.ones(len(fit._leverage)))
         weighted, plain = (self.standard_errors(points, deriv, own) for own in (leverages, ones))
         with np.errstate(invalid="ignore"):
             mean = (weighted / plain) ** 2
@@ -167,7 +179,7 @@ class RowModel(Model):
                 return np.asarray(errors / y_scale)
 
         size = len(self.data.rows.x)
-        out = np.empty(size) if self.n == size else fit.residuals.flatten()
+        out = np.empty(size) if self.n == size else fit._residuals.copy()
         self._arranged[1].restore(errors_in, self._tasks(self._rows.x), out)
         return out
 

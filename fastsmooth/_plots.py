@@ -1,22 +1,25 @@
 """Pictures of fits and searches. This is the only module that imports matplotlib."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.ticker import MaxNLocator
 from scipy.ndimage import distance_transform_edt, uniform_filter
 
 from fastsmooth._arguments import as_deriv
+from fastsmooth._axis import Axis, TimeAxis
 from fastsmooth._engine.compiled import Floats
 from fastsmooth._engine.problem import read_only
 from fastsmooth._inference import interval_at
+from fastsmooth._selection import Selection, as_text
 
 if TYPE_CHECKING:
     from fastsmooth._fit import Fit
-    from fastsmooth._selection import Selection
 
 _MOST_MARKERS = 5000  # beyond which the rows are shaded by their density
 _SHADED_CELLS = 320, 200
@@ -26,6 +29,13 @@ _CURVE_POINTS, _SURFACE_POINTS = 600, 120  # spread evenly along each axis
 
 # A gap is blank if it is wide beside the range of x, the mean gap and the median of those near it.
 _OF_RANGE, _OF_MEAN, _OF_MEDIAN, _AROUND = 0.005, 8, 15, 16
+_TIME_UNITS: dict[Any, str] = {
+    "D": "days",
+    "h": "hours",
+    "s": "seconds",
+    "us": "microseconds",
+    "ns": "nanoseconds",
+}
 _BAND_MARGIN = 0.25  # of the height of the rest, that a band may add to the view on each side
 
 
@@ -35,6 +45,22 @@ def _axes(ax: Any) -> Axes:
     if not isinstance(ax, Axes):
         raise TypeError(f"ax must be a matplotlib Axes or None, got {type(ax).__name__}")
     return ax
+
+
+def _on_axis(ax: Axes, which: int, axis: Axis | TimeAxis, name: str) -> Callable[[Floats], Floats]:
+    """Label the x or y axis for a column of x. Returns what puts its measured values there."""
+    drawn = (ax.xaxis, ax.yaxis)[which]
+    is_duration = isinstance(axis, TimeAxis) and axis.kind == "m"
+    drawn.set_label_text(f"{name} (seconds)" if is_duration else name, parse_math=False)
+    if not isinstance(axis, TimeAxis):
+        return axis.places
+    if is_duration:
+        return lambda values: (values + axis.origin) / axis.per_second
+    zone = axis.zone if axis.zone and axis.zone != "UTC" else None
+    drawn.axis_date(zone)
+    drawn.set_major_formatter(dates.ConciseDateFormatter(drawn.get_major_locator(), zone))
+    origin = dates.date2num(axis.places(np.zeros(1)))
+    return lambda values: origin + values / axis.per_second / dates.SEC_PER_DAY
 
 
 def _used_rows(fit: "Fit") -> tuple[Floats, Floats]:
@@ -94,24 +120,27 @@ def _draw_band(ax: Axes, x: Floats, lower: Floats, upper: Floats, **style: Any) 
 
 
 def _plot_curve(fit: "Fit", ax: Any, deriv: Any, kind: Any, level: Any) -> Axes:
-    distinct, [origin] = read_only(fit._data.in_order()[0].distinct), fit._data.origins
+    distinct, terms = read_only(fit._data.in_order()[0].distinct), fit._data.terms
     places, points = _curve_points(distinct, fit._model.predict(distinct, deriv))
-    curve = fit._model.predict(points, deriv)
+    curve = terms.in_units(fit._model.predict(points, deriv), deriv)
     band = None if kind is None else interval_at(fit, points, level, kind, deriv)
     axes = _axes(ax)
+    placed = _on_axis(axes, 0, terms.axes[0], terms.x_name(0))
     if not deriv:
         x, y = _used_rows(fit)
-        _draw_rows(axes, x + origin if origin else x, y)
-    [line] = axes.plot(places + origin, curve, linewidth=1.8, label="fit")
+        _draw_rows(axes, placed(x), y)
+    [line] = axes.plot(placed(places), curve, linewidth=1.8, label="fit")
     if band is not None:
         label = f"{100 * float(level):g}% {kind} interval"
-        _draw_band(axes, places + origin, *band, color=line.get_color(), label=label)
-    axes.set(xlabel="x", ylabel=f"derivative {deriv} of y" if deriv else "y")
+        lower, upper = (terms.in_units(end, deriv) for end in band)
+        _draw_band(axes, placed(places), lower, upper, color=line.get_color(), label=label)
+    label = f"derivative {deriv} of {terms.y_name()}" if deriv else terms.y_name()
+    axes.set_ylabel(label + ", per second" * bool(deriv and terms.has_times), parse_math=False)
     return axes
 
 
 def _plot_surface(fit: "Fit", ax: Any) -> Axes:
-    x, origins = _used_rows(fit)[0], fit._data.origins
+    x, terms = _used_rows(fit)[0], fit._data.terms
     counts, *edges = np.histogram2d(x[:, 0], x[:, 1], _SURFACE_POINTS)
     # Only the cells that are about as near a row as evenly scattered rows would leave them.
     shown = distance_transform_edt(counts == 0) <= _SURFACE_POINTS * max(2 / len(x) ** 0.5, 0.025)
@@ -119,14 +148,14 @@ def _plot_surface(fit: "Fit", ax: Any) -> Axes:
     grid, surface = np.stack(np.meshgrid(*nodes, indexing="ij"), -1), np.full(shown.shape, np.nan)
     surface[shown] = fit._model.predict(read_only(grid[shown]), 0)
     axes = _axes(ax)
+    across, up = (_on_axis(axes, k, terms.axes[k], terms.x_name(k)) for k in range(2))
     if np.isfinite(surface).any():
         # A few wild values at the fringe are not to use up the colours.
         levels = MaxNLocator(14).tick_values(*np.nanquantile(surface, [0.005, 0.995]))
-        contours = axes.contourf(*(grid + origins).T, surface.T, levels, extend="both")
-        axes.figure.colorbar(contours, ax=axes, label="y")
+        contours = axes.contourf(across(nodes[0]), up(nodes[1]), surface.T, levels, extend="both")
+        axes.figure.colorbar(contours, ax=axes).set_label(terms.y_name(), parse_math=False)
     if len(x) <= _MOST_MARKERS:
-        axes.scatter(x[:, 0] + origins[0], x[:, 1] + origins[1], 4, "k", alpha=0.4, linewidths=0)
-    axes.set(xlabel="x[:, 0]", ylabel="x[:, 1]")
+        axes.scatter(across(x[:, 0]), up(x[:, 1]), 4, "k", alpha=0.4, linewidths=0)
     return axes
 
 
@@ -141,13 +170,20 @@ def plot_fit(fit: "Fit", ax: Any, deriv: Any, kind: Any, level: Any) -> Axes:
     return _plot_surface(fit, ax)
 
 
-def plot_selection(selection: "Selection", ax: Any) -> Axes:
+def plot_selection(selection: Selection, ax: Any) -> Axes:
     grid, best, name = selection.grid, selection.best, selection.smoother._parameter
+    axis_name = name if grid.ndim == 1 else "degrees of freedom"
+    if grid.dtype.kind == "m":
+        unit = next(own for own in _TIME_UNITS if np.timedelta64(1, own) <= best)
+        grid, best = (
+            np.divide(own, np.timedelta64(1, unit)) for own in (grid, np.timedelta64(best))
+        )
+        axis_name = f"{name} ({_TIME_UNITS[unit]})"
     chosen = (grid == best).reshape(len(grid), -1).all(axis=1).argmax()
     places, axes = grid if grid.ndim == 1 else selection.df, _axes(ax)
     scores, order = np.ma.masked_invalid(selection.scores), places.argsort()
     axes.plot(places[order], scores[order], ".-" if grid.ndim == 1 else ".", label="tried")
-    label = f"{name} = {', '.join(f'{value:.4g}' for value in np.ravel(best))}"
+    label = f"{name} = {as_text(selection.smoother._value)}"
     axes.plot(places[[chosen]], scores[[chosen]], "o", color="C3", label=label)
     axes.axvline(places[chosen], color="C3", linewidth=0.8, zorder=0)
     if places.max() > 10 * places.min() > 0:
@@ -157,6 +193,6 @@ def plot_selection(selection: "Selection", ax: Any) -> Axes:
         top = max(low + 5 * (usual - low), selection.scores[chosen] + (usual - low))
         if low < top < high:
             axes.set_ylim(low - (top - low) / 20, top)
-    axes.set(xlabel=name if grid.ndim == 1 else "degrees of freedom", ylabel=selection.criterion)
+    axes.set(xlabel=axis_name, ylabel=selection.criterion)
     axes.legend()
     return axes

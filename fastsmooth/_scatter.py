@@ -26,14 +26,14 @@ def _sizes(data: Data, points: Floats, known: Flags, errors: Floats) -> tuple[Fl
         k, x, points = min(k, _MOST_IN_COLUMNS), x / spreads, points / spreads
     own = np.where(known, np.abs(errors), math.nan)
     means = NearestNeighbors(k)._fit(Data(x, own, None))
-    others = (own - means.loo_residuals)[known]
-    at_points = means.fitted if points is x else means.predict(points)
+    others = (own - means._loo_residuals)[known]
+    at_points = means._fitted if points is x else means.predict(points)
     return at_points, np.where(others > 0, others, own[known] / k)
 
 
 def offsets_at(fit: "Fit", points: Floats, level: float, local: bool) -> OutFloats:
     """From the fit to the lower ends of the intervals, and to the upper."""
-    errors = fit.loo_residuals.reshape(-1)
+    errors = fit._loo_residuals
     known = fit._data.usable_among(np.isfinite(errors))
     if len(shapes := errors[known]) < 2:
         return np.full((2, 1), math.nan)

@@ -1,5 +1,6 @@
 """Choosing a smoothing parameter, for any linear smoother."""
 
+import datetime
 import warnings
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,6 +12,7 @@ from fastsmooth._engine.progress import Meter
 from fastsmooth._folds import fold_numbers, fold_scorer
 from fastsmooth._inputs import Data
 from fastsmooth._search import match_df
+from fastsmooth._times import Duration, nanoseconds_of
 from fastsmooth._trials import CRITERIA, Smoothness, Trials
 
 if TYPE_CHECKING:
@@ -19,6 +21,12 @@ if TYPE_CHECKING:
     from fastsmooth._smoother import Smoother
 
 _DF_ROUNDING = 1e-9
+
+
+def _as_public(value: Any) -> Any:
+    if not isinstance(value, tuple):
+        return value
+    return np.array(value, None if all(isinstance(own, (int, float)) for own in value) else object)
 
 
 class Selection:
@@ -40,8 +48,7 @@ class Selection:
     def __init__(
         self, smoother: "Smoother", criterion: str, grid: list[Any], trials: Trials
     ) -> None:
-        value = smoother._value
-        self.best: Any = np.array(value) if isinstance(value, tuple) else value
+        self.best: Any = _as_public(smoother._value)
         self.smoother, self.criterion, self.grid = smoother, criterion, np.array(grid)
         tried = [*map(smoother._smoothness, grid)]
         self.scores = np.array([trials.score(value) for value in tried])
@@ -49,6 +56,18 @@ class Selection:
 
     def __repr__(self) -> str:
         return f"Selection({self.smoother!r}, criterion={self.criterion!r}, tried={len(self.grid)})"
+
+    def _as_given(self, data: Data) -> Self:
+        """With durations for the bandwidths of columns that hold times."""
+        if (smoother := self.smoother._as_given(data)) is not self.smoother:
+            grid = [smoother._with(own)._as_given(data)._value for own in self.grid.tolist()]
+            self.smoother, self.best = smoother, _as_public(smoother._value)
+            self.grid = (
+                np.array(grid, object)
+                if data.columns > 1
+                else np.array([*map(np.timedelta64, grid)])
+            )
+        return self
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw each candidate's score and mark the best, on these matplotlib axes or on new ones.
@@ -67,6 +86,22 @@ class SelectedBandwidth(Selection, float):
         self.best = best
 
     __repr__ = float.__repr__
+
+
+class SelectedDuration(Selection, datetime.timedelta):
+    """The same for a duration. As a timedelta it lacks any nanoseconds that `best` has."""
+
+    def __new__(cls, best: Duration) -> Self:
+        return super().__new__(cls, microseconds=nanoseconds_of(best) // 1000)
+
+    def __init__(self, best: Duration) -> None:
+        self.best = best
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.best,), vars(self)
+
+    def __repr__(self) -> str:
+        return repr(self.best)
 
 
 class SelectedBandwidths(Selection, np.ndarray[Any, np.dtype[np.float64]]):
@@ -89,6 +124,12 @@ class SelectedBandwidths(Selection, np.ndarray[Any, np.dtype[np.float64]]):
 
     def __repr__(self) -> str:
         return repr(np.asarray(self))
+
+
+def as_text(value: Any) -> str:
+    """A value of the parameter."""
+    values = value if isinstance(value, tuple) else [value]
+    return ", ".join(str(own) if isinstance(own, Duration) else f"{own:g}" for own in values)
 
 
 def _check_options(criterion: Any, df: Any, folds: Any) -> None:
@@ -139,6 +180,7 @@ def select(
     data.keep_order()
     given = [] if grid is None else as_grid(grid, data.columns)
     tried = [smoother._as_parameter(value, "each value of grid") for value in given]
+    tried = [smoother._with(value)._measured(data)._value for value in tried]
     with Meter(f"choosing {smoother._parameter}", len(set(tried)) or None) as meter:
         if tried:
             roughest = min(tried, key=smoother._smoothness)
@@ -158,7 +200,7 @@ def select(
     if given and _falls_short(chosen, trials, df):
         ends = ("roughest", "smoothest") if np.ndim(best) else ("smallest", "largest")
         end = ends[chosen != min(trials.totals) if np.ndim(best) else best != min(tried)]
-        values = ", ".join(f"{value:g}" for value in np.ravel(best))
+        values = as_text(smoother._with(best)._as_given(data)._value)
         warnings.warn(
             f"the best {smoother._parameter} is the {end} of the grid, {values}; "
             "extend the grid, or leave it out to search the whole range",

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from fastsmooth._count_search import minimise_count
 from fastsmooth._engine.progress import Meter
 from fastsmooth._fit import Fit
+from fastsmooth._frames import labels_of, refuse_unaligned
 from fastsmooth._inputs import Data
 from fastsmooth._model import Model
 from fastsmooth._scores import Totals
@@ -64,7 +65,9 @@ class Smoother(ABC):
         UserWarning
             If the best value may lie beyond an end of `grid`.
         """
-        return select(self, Data(x, y, weights), grid, criterion, df, folds)
+        data = Data(x, y, weights)
+        refuse_unaligned(x=data.terms.x, y=data.terms.y, folds=labels_of(folds))
+        return select(self, data, grid, criterion, df, folds)._as_given(data)
 
     @property
     def _value(self) -> Any:
@@ -80,7 +83,17 @@ class Smoother(ABC):
     def _fit(self, data: Data) -> Fit:
         """As `fit`, on data that may be borrowed."""
         self._admit(data)
-        return self._fit_type(self._automatic(data) if self._value is None else self, data)
+        return self._fit_type(
+            self._automatic(data)._as_given(data) if self._value is None else self, data
+        )
+
+    def _measured(self, data: Data) -> Self:
+        """With any duration as a number on the data's axes, which is what the other hooks take."""
+        return self
+
+    def _as_given(self, data: Data) -> Self:
+        """The reverse."""
+        return self
 
     def _admit(self, data: Data) -> None:
         """Refuse data with columns that this smoother cannot take."""

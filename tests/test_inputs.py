@@ -162,7 +162,7 @@ MISTAKES = [
     ({"y": Y.astype(str)}, TypeError, "y must hold real numbers, got text"),
     ({"y": [None, "1"] * 50}, TypeError, "y must hold real numbers .* got a str"),
     ({"y": iter(Y)}, TypeError, "y must hold real numbers in an array or a list"),
-    ({"x": X.astype("M8[D]")}, TypeError, "x must hold real numbers, got dates"),
+    ({"y": X.astype("M8[D]")}, TypeError, "y must hold real numbers, got dates"),
     ({"x": [10**400] * 100}, ValueError, "x must fit in float64"),
     ({"x": [[1, 2], [3]]}, ValueError, "x must be an array of numbers"),
     (
@@ -177,7 +177,7 @@ MISTAKES = [
         for h in (0, -1.0, np.nan, np.inf)
     ],
     ({"h": 1e-310}, ValueError, "h must be between 1e-300 and 1e\\+300"),
-    ({"h": "1"}, TypeError, "h must be a positive number, got '1'"),
+    ({"h": "1"}, TypeError, "h must be a positive number, or a duration .* got '1'"),
     ({"h": [1, 2]}, ValueError, "h must be a single number"),
     ({"kernel": "normal"}, ValueError, "kernel must be one of 'gaussian', .* got 'normal'"),
     ({"kernel": ["gaussian"]}, TypeError, "kernel must be one of"),

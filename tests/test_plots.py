@@ -107,5 +107,6 @@ def test_what_cannot_be_drawn_is_refused_before_a_figure_opens():
 
 
 def test_importing_fastsmooth_imports_no_optional_library():
-    script = "import sys, fastsmooth; sys.exit('matplotlib' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+    libraries = "matplotlib", "narwhals", "pandas", "polars", "sklearn"
+    script = "import sys, fastsmooth; sys.exit(bool({*sys.modules} & {*sys.argv}))"
+    assert subprocess.run([sys.executable, "-c", script, *libraries], check=False).returncode == 0

@@ -5,7 +5,15 @@ With no section named, this runs them all, which takes about fifty minutes.
 
 import argparse
 
-from benchmarks.compare import beside_peers, columns, pages, scaling, studies, uncertainty
+from benchmarks.compare import (
+    beside_peers,
+    columns,
+    containers,
+    pages,
+    scaling,
+    studies,
+    uncertainty,
+)
 from benchmarks.designs import DESIGNS
 from benchmarks.measure import ignore_grid_warnings
 from benchmarks.workloads import SIZES, USUAL_DESIGNS, WORKLOADS
@@ -19,6 +27,7 @@ SECTIONS = {
     "others": [studies.worst_of_others],
     "columns": [columns.column_targets, columns.column_designs],
     "uncertainty": [uncertainty.uncertainty],
+    "containers": [containers.containers],
     "grid": [studies.grids],
     "automatic": [studies.automatic],
     "loop": [studies.loops],

@@ -101,7 +101,7 @@ def _checked(
 ) -> tuple[Any, Kernel, int]:
     smoother = LocalPolynomial(as_bandwidths(h), degree, kernel)
     smoother._admit(data)
-    each = for_each_column(smoother._value, data.columns)
+    each = for_each_column(smoother._measured(data)._value, data.columns)
     return each if data.columns > 1 else each.item(), as_kernel(kernel), smoother.degree
 
 
@@ -121,9 +121,7 @@ def locpoly(
     form = _checked(data, h, degree, kernel)
     deriv = as_deriv(deriv, degree if data.columns == 1 else min(degree, 1))
     _, xs, ys, ws = usable_rows(data)
-    return at_each(
-        data, at, lambda point: estimate(xs, ys, ws, point, *form, deriv), *xs.shape[1:] * deriv
-    )
+    return at_each(data, at, lambda point: estimate(xs, ys, ws, point, *form, deriv), deriv)
 
 
 def loclin(
@@ -206,7 +204,8 @@ def gcv(
     weights: ArrayLike | None = None,
 ) -> float:
     """mse / (1 − ν/n)², which cancels as ν nears n. See `fastsmooth.gcv`."""
-    _, xs, ys, ws = usable_rows(Data(x, y, weights))
+    data = Data(x, y, weights)
+    (_, xs, ys, ws), h = usable_rows(data), _checked(data, h, degree, kernel)[0]
     fitted = locpoly(xs, ys, h, degree=degree, kernel=kernel, weights=ws)
     share = leverage(xs, h, degree=degree, kernel=kernel, weights=ws).mean()
     return (

@@ -31,8 +31,8 @@ def regressogram(
     """Σ w y / Σ w over the point's bin. See `fastsmooth.regressogram`."""
     data = Data(x, y, weights)
     _, xs, ys, ws = usable_rows(data)
-    points, shape = data.points(at)
-    both = np.concatenate([xs, points]).reshape(-1, data.columns)
+    query = data.points(at)
+    both = np.concatenate([xs, query.points]).reshape(-1, data.columns)
     cells = np.empty(both.shape, np.intp)
     for j, given in enumerate(breaks_by_column(Regressogram(bins)._given(), data)):
         own = both[: len(xs), j]
@@ -46,7 +46,7 @@ def regressogram(
     means = np.array(
         [mean(ys, ws * np.all((rows >= 0) & (rows == cell), axis=1)) for cell in cells[len(xs) :]]
     )
-    return means.reshape(shape) if shape else means.item()
+    return query.present(means)
 
 
 def knn(
@@ -61,6 +61,7 @@ def knn(
     data = Data(x, y, weights)
     _, xs, ys, ws = usable_rows(data)
     k = NearestNeighbors(k)._given()
+    NearestNeighbors(k)._admit(data)
     check_neighbors(k, data)
 
     def curve(point: Any) -> float:

@@ -30,14 +30,13 @@ def usable_rows(data: Data) -> tuple[NDArray[np.bool_], Floats, Floats, Floats]:
     return usable, x[usable], y[usable], (w if len(w) else np.ones(len(x)))[usable]
 
 
-def at_each(data: Data, at: ArrayLike | None, curve: Callable[[Any], Any], *axes: int) -> Any:
-    """The curve's values have these axes."""
-    points, shape = data.points(at)
-    values = np.full((len(points), *axes), math.nan)
-    for i, point in enumerate(points):
+def at_each(data: Data, at: ArrayLike | None, curve: Callable[[Any], Any], deriv: int = 0) -> Any:
+    query = data.points(at)
+    values = np.full(query.points.shape[: 1 + deriv], math.nan)  # a gradient has x's shape
+    for i, point in enumerate(query.points):
         if not np.isnan(point).any():
             values[i] = curve(point)
-    return values.reshape(shape + axes) if shape + axes else values.item()
+    return query.present(values, deriv)
 
 
 def mean(y: Floats, w: Floats) -> float:

@@ -29,7 +29,7 @@ def spline(
     data = Data(x, y, weights)
     Spline(knots)._admit(data)
     _, xs, ys, ws = usable_rows(data)
-    given = data.from_origin(Spline(knots)._given())
+    given = data.from_origin(Spline(knots)._given(), "knots")
     low = xs.min()
     high = xs.max()
     level = mean(ys, ws)

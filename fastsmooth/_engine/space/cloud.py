@@ -13,12 +13,14 @@ from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.space.basis import value_rows
 from fastsmooth._engine.space.direct import Windows, fit_directly
 from fastsmooth._engine.space.kd_tree import (
+    LEVEL,
+    TWIN,
     Tree,
     arrange,
     bounds_of,
     build_tree,
     counting_sites,
-    with_twin,
+    with_values,
 )
 from fastsmooth._engine.space.nearest import DISTANCE, nearest_means
 from fastsmooth._engine.space.patches import Spread, fit_on_grids
@@ -43,13 +45,15 @@ class Located(NamedTuple):
 class Cloud:
     """In place of its x, each of the `sites` has the number of a row of `table`."""
 
-    def __init__(self, table: Table, sites: Sites) -> None:
+    def __init__(self, table: Table, sites: Sites, like: "Cloud | None" = None) -> None:
+        """A cloud that is `like` it has the same sites but for their y, and lends its tree."""
         labels, self.y, w = sites.rows
         whole = len(labels) == len(table)
         self.x = table if whole else read_only(table.take(labels.astype(np.intp), axis=0))
         self.w = w if len(w) else np.ones(len(labels))
         self._twin = ABSENT  # w²·Var y, unless that is w
         self.counts = np.diff(sites.starts)
+        self._like = like
         self._last_tree: tuple[list[int], Tree, Indices] | None = None
 
     @functools.cached_property
@@ -66,13 +70,18 @@ class Cloud:
         exponents = np.frexp(h)[1]
         ratios, last = (exponents - exponents[0]).tolist(), self._last_tree
         if last is None or last[0] != ratios:
-            sites = np.column_stack([self.counts, self.w, self.w, self.y])
-            last = self._last_tree = ratios, *build_tree(self.x, sites, np.ldexp(1.0, exponents))
+            if self._like:
+                tree, order = self._like.tree(h)
+                tree = with_values(tree, LEVEL, self.y[order])
+            else:
+                sites = np.column_stack([self.counts, self.w, self.w, self.y])
+                tree, order = build_tree(self.x, sites, np.ldexp(1.0, exponents))
+            last = self._last_tree = ratios, tree, order
         return last[1:]
 
     def _twinned_tree(self, h: Floats) -> Tree:
         tree, order = self.tree(h)
-        return with_twin(tree, self._twin[order]) if len(self._twin) else tree
+        return with_values(tree, TWIN, self._twin[order]) if len(self._twin) else tree
 
     def with_twin(self, weights: Floats) -> "Cloud":
         """The same sites, with these weights in variances."""

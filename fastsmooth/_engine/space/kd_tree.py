@@ -150,10 +150,10 @@ def build_tree(x: Table, sites: Table, h: Floats) -> tuple[Tree, Indices]:
     return Tree(read_only(own), read_only(sites), nodes, read_only(boxes), read_only(sums)), order
 
 
-def with_twin(tree: Tree, weights: Floats) -> Tree:
-    """Given in the tree's order."""
+def with_values(tree: Tree, which: int, values: Floats) -> Tree:
+    """With another TWIN or LEVEL for each site, given in the tree's order."""
     sites, sums = tree.sites.copy(), np.zeros_like(tree.sums)
-    sites[:, TWIN] = weights
+    sites[:, which] = values
     _link_and_sum(sites, tree.nodes.copy(), sums)
     return tree._replace(sites=read_only(sites), sums=read_only(sums))
 

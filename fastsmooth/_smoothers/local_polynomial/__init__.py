@@ -3,9 +3,7 @@
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
-
-from numpy.typing import ArrayLike
+from typing import Any, ClassVar, Self
 
 from fastsmooth._arguments import (
     as_bandwidths,
@@ -15,6 +13,7 @@ from fastsmooth._arguments import (
     as_kernel,
     as_whole,
     for_each_column,
+    one_for_each,
 )
 from fastsmooth._column_search import minimise_columns
 from fastsmooth._engine.space.basis import basis_size
@@ -41,7 +40,7 @@ from fastsmooth.kernels import KERNELS, Kernel
 _FEWER_NEIGHBORS = 8, 6, 4, 3, 2, 1  # to try in turn; each step down makes a sparse tail noisier
 _MOST_TERMS = 256  # whose equations take 20 MB for each thread
 
-Bandwidth = float | tuple[float, ...]
+Bandwidth = float | tuple[float, ...]  # once it has been measured
 
 
 @dataclass(frozen=True, init=False)
@@ -72,7 +71,7 @@ class LocalPolynomial(Smoother):
     (array([1.5, 1. , 3. , 3. ]), 18.5625)
     """
 
-    h: Bandwidth | None
+    h: Any
     degree: int
     kernel: str
     min_neighbors: int | None
@@ -82,7 +81,7 @@ class LocalPolynomial(Smoother):
 
     def __init__(
         self,
-        h: ArrayLike | None = None,
+        h: Any = None,
         degree: int = 1,
         kernel: str | Kernel = "gaussian",
         min_neighbors: int | None = None,
@@ -103,8 +102,20 @@ class LocalPolynomial(Smoother):
     def _form(self) -> Form:
         return Form(self.degree, KERNELS[self.kernel], self.min_neighbors or 0)
 
-    def _as_parameter(self, value: Any, name: str) -> Bandwidth:
+    def _as_parameter(self, value: Any, name: str) -> Any:
         return as_bandwidths(value, name)
+
+    def _measured(self, data: Data) -> Self:
+        if type(self.h) is float and not data.terms.has_times:
+            return self
+        lengths = zip(data.terms.axes, one_for_each(self._value, data.columns), strict=True)
+        return self._with([axis.measure_length(h, "h") for axis, h in lengths])
+
+    def _as_given(self, data: Data) -> Self:
+        if not data.terms.has_times:
+            return self
+        lengths = zip(data.terms.axes, one_for_each(self._value, data.columns), strict=True)
+        return self._with([axis.length(h) for axis, h in lengths])
 
     def _admit(self, data: Data) -> None:
         if data.columns == 1:

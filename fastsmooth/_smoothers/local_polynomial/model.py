@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 
 from fastsmooth._arguments import as_deriv
-from fastsmooth._engine.compiled import Floats, OutFloats
-from fastsmooth._engine.problem import Target
+from fastsmooth._engine.compiled import Flags, Floats, OutFloats
+from fastsmooth._engine.gauss_cells import cells_over
+from fastsmooth._engine.gauss_factors import TAPS, gaussian_factors
+from fastsmooth._engine.problem import Target, read_only
+from fastsmooth._engine.products import Factor
 from fastsmooth._engine.tally import HIGH_LEVERAGE, set_errors
 from fastsmooth._engine.threads import run, stream_spans
 from fastsmooth._fit import Fit
@@ -19,7 +22,7 @@ from fastsmooth._smoothers.local_polynomial.estimates import Form, estimate, lev
 from fastsmooth._smoothers.local_polynomial.rows import matrix, refit_rows, shapes_of
 from fastsmooth._smoothers.local_polynomial.totals import totals_at
 from fastsmooth._units import variance_target
-from fastsmooth.kernels import boxcar
+from fastsmooth.kernels import boxcar, gaussian
 
 
 class LocalModel(Model):
@@ -35,7 +38,7 @@ class LocalModel(Model):
         return leverages(self.data, self._h, self._form)
 
     def loo_residuals(self, fit: Fit) -> OutFloats:
-        y, fitted, leverage = self.data.rows.y, fit.fitted.reshape(-1), fit.leverage
+        y, fitted, leverage = self.data.rows.y, fit._fitted, fit._leverage
         errors = np.empty(len(y))
         run(lambda s: set_errors(y[s], fitted[s], leverage[s], errors[s]), stream_spans(len(y)))
         with np.errstate(over="ignore"):
@@ -47,6 +50,24 @@ class LocalModel(Model):
 
     def matrix(self, points: Floats) -> Any:
         return matrix(self.data, points, self._h, self._form)
+
+    def factors(self, points: Floats, deriv: int, most: float) -> list[tuple[Flags, list[Factor]]]:
+        (sites, ordered), n = self.data.in_order(), len(self.data.x)
+        if self._is_plain_gaussian() and TAPS * (n + len(points)) <= most:
+            target = Target(self._form.degree, as_deriv(deriv, self._form.degree))
+            if split := gaussian_factors(sites.members, ordered.places(n), points, self._h, target):
+                factors, doubted = split
+                if not doubted.any():
+                    return [(~doubted, factors)]
+                if rest := super().factors(read_only(points[doubted]), deriv, most):
+                    return [(np.ones_like(doubted), factors), (doubted, rest[0][1])]
+        return super().factors(points, deriv, most)
+
+    def _is_plain_gaussian(self) -> bool:
+        """With one h everywhere, and x fine enough beside it for no rule on rounding to apply."""
+        x = self.data.in_order()[0].rows.x
+        is_fine = cells_over(x.item(0), x.item(-1), self._h) is not None
+        return type(self) is LocalModel and self._form[1:] == (gaussian, 0) and is_fine
 
     def _variance_target(self, deriv: Any) -> Target:
         degree = self._form.degree

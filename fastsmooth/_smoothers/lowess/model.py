@@ -9,10 +9,11 @@ import numpy as np
 
 from fastsmooth._arguments import as_deriv
 from fastsmooth._engine.apart import LeftOut
-from fastsmooth._engine.compiled import Floats, Indices, OutFloats, OutTable
+from fastsmooth._engine.compiled import Flags, Floats, Indices, OutFloats, OutTable
 from fastsmooth._engine.in_order import estimate_singly
 from fastsmooth._engine.left_out import leave_out, may_hold_degree
 from fastsmooth._engine.problem import FIT, LEVERAGE, VARIANCE, Target, Widths, Window
+from fastsmooth._engine.products import Factor
 from fastsmooth._engine.shapes import COSINE, Shapes
 from fastsmooth._engine.sites import Sites
 from fastsmooth._fit import Fit
@@ -146,6 +147,9 @@ class LowessModel(RowModel):
             outline = Outline(whole.shape, whole.order[chosen], columns)
             parts.append(outline.fill_windows(stages.sites(stage), *where, window, degree))
         return sum(parts[1:], parts[0]) if parts else csr_array(whole.shape)
+
+    def factors(self, points: Floats, deriv: int, most: float) -> list[tuple[Flags, list[Factor]]]:
+        return [] if self._iterations else super().factors(points, deriv, most)
 
     def standard_errors(self, points: Floats, deriv: Any, noise: Noise) -> OutFloats:
         target = variance_target(self.data, self._degree, as_deriv(deriv, self._degree))

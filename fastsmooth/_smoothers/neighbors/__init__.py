@@ -75,6 +75,13 @@ class NearestNeighbors(Smoother):
     def _as_parameter(self, value: Any, name: str) -> int:
         return as_size(value, name, 1, MOST_ROWS)
 
+    def _admit(self, data: Data) -> None:
+        if data.columns > 1 and data.terms.has_times:
+            raise TypeError(
+                "k-NN needs one distance across the columns of x, but one of them holds times; "
+                "convert it to numbers in a unit that compares with the others"
+            )
+
     def _from_smoothness(self, smoothness: float, data: Data) -> int:
         return min(max(round(smoothness), 1), data.count)
 

@@ -29,7 +29,10 @@ _MOST_COLUMNS = 64  # as NumPy has no more axes; a longer list is of edges
 def _is_counts(bins: Any) -> bool:
     """Whether a list could be a number of bins for each column, as well as edges."""
     return len(bins) > 1 and all(
-        isinstance(own, Integral) and 0 < int(own) <= _MOST_BINS for own in bins
+        isinstance(own, Integral)
+        and not isinstance(own, np.timedelta64)
+        and 0 < int(own) <= _MOST_BINS
+        for own in bins
     )
 
 
@@ -67,7 +70,7 @@ def breaks_by_column(bins: Any, data: Data) -> list[Breaks]:
         listed = [own if varies or isinstance(own, tuple) else 1 for own, varies in pairs]
         cells = math.prod(own if isinstance(own, int) else len(own) - 1 for own in listed)
         _as_count(min(cells, 10**30), "the product of the columns' bins")
-    return [data.from_origin(own, column) for column, own in enumerate(listed)]
+    return [data.from_origin(own, "bins", column) for column, own in enumerate(listed)]
 
 
 def _dimensions(data: Data) -> int:
@@ -88,8 +91,8 @@ class RegressogramFit(Fit):
     @cached_property
     def edges(self) -> Any:
         """One more than there are bins. For several columns, a tuple with the edges of each."""
-        layouts = zip(self._bins.layouts, self._data.origins, strict=True)
-        edges = tuple(read_only(layout.edges + origin) for layout, origin in layouts)
+        layouts = zip(self._bins.layouts, self._data.terms.axes, strict=True)
+        edges = tuple(read_only(axis.places(layout.edges)) for layout, axis in layouts)
         return edges if len(edges) > 1 else edges[0]
 
     @cached_property

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from fastsmooth._arguments import as_breaks, as_deriv, as_size
 from fastsmooth._engine.compiled import Floats, OutFloats
@@ -52,11 +52,10 @@ class SplineFit(Fit):
     """A `Fit` that also shows its knots."""
 
     @cached_property
-    def knots(self) -> NDArray[np.float64]:
+    def knots(self) -> Any:
         """The distinct knots that are strictly inside the range of x."""
-        if not isinstance(self._model, SplineModel):
-            return ABSENT
-        return read_only(self._model.breaks[1:-1] + self._data.origins[0])
+        inner = self._model.breaks[1:-1] if isinstance(self._model, SplineModel) else ABSENT
+        return read_only(self._data.terms.axes[0].places(inner))
 
 
 @dataclass(frozen=True, init=False)
@@ -111,7 +110,7 @@ class Spline(Smoother):
 
     def _apply(self, data: Data) -> Model:
         data.keep_order()
-        sites, knots = merge_near_ties(data.in_order()[0]), data.from_origin(self._value)
+        sites, knots = merge_near_ties(data.in_order()[0]), data.from_origin(self._value, "knots")
         x = sites.rows.x
         refuse_extreme_x(x[0], x[-1])
         if len(x) == 1:

@@ -1,0 +1,75 @@
+"""Results in the caller's terms: their shape, their units and their labels."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastsmooth._axis import Axis, TimeAxis
+from fastsmooth._engine.compiled import Floats
+from fastsmooth._frames import Labels, labels_of
+
+
+class Terms(NamedTuple):
+    axes: tuple[Axis | TimeAxis, ...]
+    x: Labels | None = None
+    y: Labels | None = None
+    y_columns: tuple[int, ...] = ()  # the axis that y has if it is a table
+
+    @property
+    def has_times(self) -> bool:
+        return TimeAxis in map(type, self.axes)
+
+    def x_name(self, column: int) -> str:
+        given = self.x.names[column] if self.x else None
+        usual = "x" if len(self.axes) == 1 else f"x[:, {column}]"
+        return usual if given is None or given == "" else str(given)
+
+    def y_name(self) -> str:
+        given = self.y.names[0] if self.y else None
+        return "y" if given is None or given == "" else str(given)
+
+    def in_units(self, values: Floats, deriv: Any) -> Floats:
+        """A derivative with respect to a time is per second. A gradient is along the last axis."""
+        if not (deriv and self.has_times):
+            return values
+        with np.errstate(over="ignore"):
+            return np.asarray(values * np.array([axis.per_second for axis in self.axes]) ** deriv)
+
+
+class Query(NamedTuple):
+    """The points of `at`, which had that shape, or else of the rows."""
+
+    terms: Terms
+    points: Floats
+    shape: tuple[int, ...]
+    at: Any = None
+
+    def _index(self) -> Any:
+        """That of `at` if it has one, and otherwise the points themselves if they are single."""
+        import pandas
+
+        if (labels := labels_of(self.at)) and labels.index is not None:
+            return labels.index
+        if isinstance(self.at, pandas.Index):
+            return self.at
+        (axis, *others), x_labels = self.terms.axes, self.terms.x
+        if others:
+            return None
+        index = pandas.Index(axis.places(self.points).copy(), name=x_labels and x_labels.names[0])
+        zone = axis.zone if isinstance(axis, TimeAxis) else None
+        return index.tz_localize("UTC").tz_convert(zone) if zone else index
+
+    def present(self, values: Floats, deriv: Any = 0) -> Any:
+        """A float, an array, or the kind of container that y was."""
+        axes, x_labels, labels, y_columns = self.terms
+        slopes = (len(axes),) if deriv and len(axes) > 1 else ()
+        values = self.terms.in_units(values, deriv).reshape(self.shape + y_columns + slopes)
+        if not values.ndim:
+            return values.item()
+        if labels is None or labels.library is None or (slopes and (y_columns or not self.shape)):
+            return values
+        if not self.shape:  # one point, and a value for each column
+            return values if labels.index is None else labels.attach(values, labels.names, [None])
+        index = labels.index if self.at is None or labels.index is None else self._index()
+        names = (x_labels.names if x_labels else range(len(axes))) if slopes else None
+        return labels.attach(values, index, names)

@@ -1,0 +1,113 @@
+"""The smoothers as scikit-learn regressors. They need the extra `sklearn`.
+
+Each takes the parameters of its smoother, and `sample_weight` gives precisions. Where the curve is
+NaN, as in an empty window, it predicts the fit at the nearest training row.
+
+>>> import numpy as np
+>>> from sklearn.model_selection import GridSearchCV
+>>> from fastsmooth.sklearn import LocalPolynomialRegressor
+>>> X = np.random.default_rng(0).random((300, 2))
+>>> search = GridSearchCV(LocalPolynomialRegressor(), {"h": [0.1, 1, 10]})
+>>> search.fit(X, np.sin(6 * X[:, 0])).best_params_
+{'h': 0.1}
+"""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fastsmooth import LocalPolynomial, Lowess, NearestNeighbors, Regressogram, Spline, knn
+from fastsmooth._smoother import Smoother
+
+__all__ = [
+    "LocalPolynomialRegressor",
+    "LowessRegressor",
+    "NearestNeighborsRegressor",
+    "RegressogramRegressor",
+    "SplineRegressor",
+]
+
+
+class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    _kind: ClassVar[type[Smoother]]
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Sets `fit_` to the `Fit`, and `smoother_` to its smoother with any parameter chosen."""
+        X, y = validate_data(self, X, y, y_numeric=True)
+        self.fit_ = self._kind(**self.get_params()).fit(X, y, weights=sample_weight)
+        self.smoother_ = self.fit_.smoother
+        return self
+
+    def predict(self, X: ArrayLike) -> NDArray[np.float64]:
+        """The curve at each row of X."""
+        check_is_fitted(self)
+        fit, data = self.fit_, self.fit_._data
+        points = data.points(validate_data(self, X, reset=False)).points
+        values = fit._model.predict(points, 0)
+        if (empty := np.isnan(values)).any():
+            fitted = np.where(data.usable_among(np.isfinite(fit._fitted)), fit._fitted, np.nan)
+            unit = np.array(getattr(fit.smoother._measured(data), "h", 1.0))
+            values[empty] = knn(data.x / unit, fitted, 1, at=points[empty] / unit)
+        return values
+
+
+class LocalPolynomialRegressor(_Regressor):
+    """`LocalPolynomial` as a regressor."""
+
+    _kind = LocalPolynomial
+
+    def __init__(
+        self,
+        h: Any = None,
+        degree: int = 1,
+        kernel: str = "gaussian",
+        min_neighbors: int | None = None,
+        *,
+        bridge_gaps: bool = False,
+    ) -> None:
+        self.h, self.degree, self.kernel = h, degree, kernel
+        self.min_neighbors, self.bridge_gaps = min_neighbors, bridge_gaps
+
+
+class RegressogramRegressor(_Regressor):
+    """`Regressogram` as a regressor."""
+
+    _kind = Regressogram
+
+    def __init__(self, bins: Any = None) -> None:
+        self.bins = bins
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = True  # in the ten columns that the checks score it on
+        return tags
+
+
+class NearestNeighborsRegressor(_Regressor):
+    """`NearestNeighbors` as a regressor."""
+
+    _kind = NearestNeighbors
+
+    def __init__(self, k: int | None = None) -> None:
+        self.k = k
+
+
+class LowessRegressor(_Regressor):
+    """`Lowess` as a regressor, for one column."""
+
+    _kind = Lowess
+
+    def __init__(self, span: float | None = 2 / 3, degree: int = 1, iterations: int = 3) -> None:
+        self.span, self.degree, self.iterations = span, degree, iterations
+
+
+class SplineRegressor(_Regressor):
+    """`Spline` as a regressor, for one column."""
+
+    _kind = Spline
+
+    def __init__(self, knots: Any = None) -> None:
+        self.knots = knots

@@ -1,0 +1,150 @@
+"""Dates and durations as x."""
+
+import datetime
+import pickle
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from matplotlib import dates
+
+import fastsmooth as fs
+
+RNG = np.random.default_rng(0)
+DAYS = RNG.choice(400, 90, replace=False)
+Y = np.sin(DAYS / 30) + RNG.normal(0, 0.2, 90)
+DATES = np.datetime64("2021-01-01") + DAYS.astype("m8[D]")
+INDEX = pd.DatetimeIndex(DATES)
+ZONED = INDEX.tz_localize("UTC").tz_convert("America/New_York")
+DAY = datetime.timedelta(1)
+
+FORMS = {
+    **{unit: DATES.astype(f"M8[{unit}]") for unit in ("D", "6h", "s", "ns")},
+    "big-endian": DATES.astype(">M8[ms]"),
+    "dates": DATES.tolist(),
+    "datetimes": [*INDEX.to_pydatetime()],
+    "zoned datetimes": [*ZONED.to_pydatetime()],
+    "timestamps": [*ZONED],
+    "index": INDEX,
+    "zoned series": pd.Series(ZONED),
+    "zoned frame": pd.DataFrame({"t": ZONED}),
+    "polars dates": pl.Series(DATES),
+    "zoned polars": pl.Series(DATES.astype("M8[ms]")).dt.replace_time_zone("Asia/Tokyo"),
+    "durations": DATES - DATES[0],
+    "polars durations": pl.Series((DATES - DATES[0]).astype("m8[us]")),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_any_form_gives_the_fit_in_days(form):
+    x = FORMS[form]
+    assert fs.loclin(x, Y, "7D") == pytest.approx(fs.loclin(DAYS, Y, 7))
+    slopes = fs.locpoly(DAYS, Y, 20, degree=2, deriv=2)[:3] / 86400**2
+    for module in fs, fs.reference:
+        found = module.locpoly(x, Y, 20 * DAY, degree=2, deriv=2, at=x[:3])
+        assert found == pytest.approx(slopes, rel=1e-6, abs=0)
+    for function, value in (fs.knn, 5), (fs.lowess, 0.3), (fs.spline, 4), (fs.regressogram, 7):
+        assert function(x, Y, value) == pytest.approx(function(DAYS, Y, value))
+
+
+@pytest.mark.parametrize(
+    "h", ["36h", "1.5 days", "2160min", 1.5 * DAY, np.timedelta64(36, "h"), pd.Timedelta("36h")]
+)
+def test_any_form_of_duration(h):
+    assert fs.LocalPolynomial(h).h == 1.5 * DAY
+    assert fs.loocv(DATES, Y, h) == pytest.approx(fs.loocv(DAYS, Y, 1.5))
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.Series, pl.Series, lambda x: [*pd.Series(x)]])
+def test_nanoseconds_count(form):
+    x = form(np.datetime64("2024-05-06T07:08:09.123456789") + DAYS.astype("m8[ns]"))
+    assert fs.loclin(x, Y, "7ns") == pytest.approx(fs.loclin(DAYS, Y, 7), abs=1e-9)
+    h = fs.select_bandwidth(x, Y)
+    assert h.best == np.timedelta64(round(fs.select_bandwidth(DAYS, Y)), "ns")
+    assert np.array_equal(fs.loclin(x, Y, h), fs.loclin(x, Y, h.best))
+
+
+def test_points_may_be_in_other_units_and_missing():
+    expected, noon = fs.loclin(DAYS, Y, 7, at=[31.5, None]), "2021-02-01T12"
+    for x in FORMS["D"], FORMS["ns"]:
+        for at in np.array([noon, "NaT"], "M8[m]"), [pd.Timestamp(noon), pd.NaT]:
+            assert fs.loclin(x, Y, "7D", at=at) == pytest.approx(expected, nan_ok=True)
+        assert fs.loclin(x, Y, "7D", at=noon) == pytest.approx(expected[0])
+        assert fs.loclin(x, Y, "7D", at=[]).shape == (0,)
+
+
+def test_a_missing_date_and_one_centuries_away():
+    x = np.append(np.array(["NaT", "1700"], "M8[ns]"), FORMS["ns"][2:])
+    expected = [np.nan, Y[1], *fs.loclin(DAYS[2:], Y[2:], 7)]
+    for form in x, pd.Series(x), pl.Series(x), np.ma.array(x, mask=np.isnat(x)), [*pd.Series(x)]:
+        assert fs.loclin(form, Y, "7D") == pytest.approx(expected, nan_ok=True)
+
+
+def test_a_chosen_bandwidth_is_a_duration():
+    fit, in_days = (fs.LocalPolynomial().fit(x, Y) for x in (ZONED, DAYS))
+    assert fit.smoother.h / DAY == pytest.approx(in_days.smoother.h)
+    assert np.array_equal(fit.smoother.fit(ZONED, Y).fitted, fit.fitted)
+    assert fit.se(deriv=1) * 86400 == pytest.approx(in_days.se(deriv=1), rel=1e-5)
+    h = pickle.loads(pickle.dumps(fs.select_bandwidth(DATES, Y, ["1D", "2W", 90 * DAY])))
+    assert h == h.best == h.smoother.h == 14 * DAY
+    assert np.array_equal(h.grid, np.array([1, 14, 90], "m8[D]"))
+    with pytest.warns(UserWarning, match="largest of the grid, 2 days"):
+        fs.select_bandwidth(DATES, Y, pd.to_timedelta([1, 2], "D"))
+
+
+def test_edges_and_knots_are_dates():
+    places = np.datetime64("2021-01-01") + np.array([0, 100, 250, 400], "m8[D]")
+    expected = fs.regressogram(DAYS, Y, [0.0, 100, 250, 400])
+    for given in places, places.tolist(), pd.DatetimeIndex(places):
+        fit = fs.Regressogram(given).fit(INDEX, Y)
+        assert np.array_equal(fit.edges, places)
+        assert fit.fitted == pytest.approx(expected)
+    assert np.array_equal(fs.Spline(places[1:3]).fit(DATES, Y).knots, places[1:3])
+
+
+def test_a_date_among_several_columns():
+    other = RNG.random(90)
+    frame, numbers = pd.DataFrame({"t": ZONED, "u": other}), np.column_stack([DAYS, other])
+    slopes = fs.locpoly(frame, Y, ["20D", 0.4], deriv=1, at=[ZONED[0], other[0]])
+    assert slopes * [86400, 1] == pytest.approx(fs.locpoly(numbers, Y, [20, 0.4], deriv=1)[0])
+    h = fs.select_bandwidth(frame, Y)
+    assert [h[0] / DAY, h[1]] == pytest.approx(fs.select_bandwidth(numbers, Y).best, rel=1e-6)
+    assert fs.loclin(frame, Y, h) == pytest.approx(h.smoother.fit(frame, Y).fitted)
+    assert fs.regressogram(frame, Y, 3) == pytest.approx(fs.regressogram(numbers, Y, 3))
+    with pytest.raises(TypeError, match="holds times"):
+        fs.knn(frame, Y, 3)
+
+
+def test_plots_show_dates():
+    plt.switch_backend("agg")
+    ax = fs.LocalPolynomial().fit(pd.Series(ZONED, name="when"), Y).plot()
+    ends = dates.num2date(ax.lines[0].get_xdata()[[0, -1]])
+    assert ends == [ZONED.min(), ZONED.max()]
+    assert ax.get_xlabel() == "when"
+    assert "Jul" in [label.get_text() for label in ax.get_xticklabels()]
+    assert fs.select_bandwidth(DATES, Y).plot().get_xlabel() == "h (days)"
+    plt.close("all")
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"h": 7}, TypeError, "h needs a unit"),
+        ({"h": "7"}, TypeError, "duration such as"),
+        ({"h": "soon"}, TypeError, "duration such as"),
+        ({"h": "1M"}, ValueError, "weeks to nanoseconds"),
+        ({"h": -DAY}, ValueError, "positive duration"),
+        ({"h": np.timedelta64("NaT", "s")}, ValueError, "positive duration"),
+        ({"x": DAYS}, TypeError, "h must be a number, as x holds numbers"),
+        ({"at": [3]}, TypeError, "at must hold dates"),
+        ({"at": ["noon"]}, ValueError, "at must hold dates"),
+        ({"at": ZONED}, TypeError, "without a time zone, as x does, got dates with a"),
+        ({"x": [INDEX[0], *ZONED[1:]]}, TypeError, "one kind of time"),
+        ({"x": [3, *INDEX[1:]]}, TypeError, "one kind of time"),
+    ],
+)
+def test_a_mistake_is_named(change, error, message):
+    with pytest.raises(error, match=message):
+        fs.loclin(**{"x": DATES, "y": Y, "h": DAY, **change})

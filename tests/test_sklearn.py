@@ -1,0 +1,76 @@
+"""The scikit-learn regressors."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import fastsmooth as fs
+from fastsmooth import sklearn as regressors
+
+RNG = np.random.default_rng(0)
+X, W = RNG.lognormal(size=(150, 1)), RNG.uniform(0.5, 2, 150)
+Y = np.log(X[:, 0]) + 0.1 * RNG.normal(size=150)
+GRIDS = {
+    "LocalPolynomial": ("h", [1e-4, 0.1]),
+    "Regressogram": ("bins", [2, 50]),
+    "NearestNeighbors": ("k", [90, 3]),
+    "Lowess": ("span", [1.0, 0.1]),
+    "Spline": ("knots", [0, 6]),
+}
+
+
+def regressor(name, **parameters):
+    return getattr(regressors, f"{name}Regressor")(**parameters)
+
+
+def is_excused(result, name):
+    """Lowess and Spline refuse several columns, and a precision weight is not a repeated row."""
+    error, refusals = result["exception"], []
+    while error is not None:
+        refusals.append("takes one column of x" in str(error))
+        error = error.__cause__ or error.__context__
+    one_column = name in ("Lowess", "Spline") and any(refusals)
+    return one_column or "sample_weight_equivalence" in result["check_name"]
+
+
+@pytest.mark.parametrize("name", GRIDS)
+def test_scikit_learn_s_own_checks(name):
+    results = check_estimator(regressor(name), on_fail=None, on_skip=None)
+    failed = [own for own in results if own["status"] == "failed" and not is_excused(own, name)]
+    assert not failed
+    assert sum(own["status"] == "passed" for own in results) > 15
+
+
+@pytest.mark.parametrize("name", GRIDS)
+def test_it_is_its_smoother(name):
+    parameter, (_, value) = GRIDS[name]
+    fitted = regressor(name, **{parameter: value}).fit(pd.DataFrame(X), Y, sample_weight=W)
+    assert fitted.smoother_ == getattr(fs, name)(value)
+    assert np.array_equal(fitted.predict(X), fitted.smoother_.fit(X, Y, weights=W).fitted)
+
+
+@pytest.mark.parametrize("name", GRIDS)
+def test_a_parallel_search_over_a_pipeline_has_no_nan(name):
+    parameter, values = GRIDS[name]
+    pipeline = make_pipeline(StandardScaler(), regressor(name))
+    grid = {f"{name.lower()}regressor__{parameter}": values}
+    search = GridSearchCV(pipeline, grid, n_jobs=2, error_score="raise").fit(X, Y)
+    assert np.isfinite(search.cv_results_["mean_test_score"]).all()
+    assert search.best_score_ > 0.8
+
+
+def test_an_empty_window_gets_the_fit_at_the_nearest_row_that_took_part():
+    x, y = [[0, 0], [0, 1], [10, 500], [9, 0]], [1, 3, 8, 100]
+    fitted = regressors.LocalPolynomialRegressor([0.1, 10], 0).fit(x, y, [1, 1, 1, 0])
+    assert fitted.predict([[8, 0], [-5, 0]]) == pytest.approx(fitted.fit_.fitted[[2, 0]])
+
+
+def test_dates():
+    frame = pd.DataFrame({"t": pd.date_range("2020", periods=150)})
+    fitted = regressors.LocalPolynomialRegressor("2D").fit(frame[:100], Y[:100])
+    expected = fs.loclin(np.arange(100), Y[:100], 2)
+    assert fitted.predict(frame)[[5, -1]] == pytest.approx(expected[[5, -1]])
