@@ -9,7 +9,7 @@ from fastsmooth._engine.compiled import Floats
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.sort import MOST_ROWS
 from fastsmooth._engine.survey import survey
-from fastsmooth._frames import Columns, contents, with_none_for_missing
+from fastsmooth._frames import Columns, open_up, with_none_for_missing
 from fastsmooth._times import Times
 
 _HUGE_INTEGER = 2.0**49  # from here on, neighbouring integers are within rounding of each other
@@ -36,19 +36,20 @@ def _is_huge(values: Floats) -> bool:
 
 def as_array(values: Any, name: str) -> Any:
     """An array in its own dtype, perhaps masked or holding None; or else `Columns`."""
-    array = values
-    if type(values) is not np.ndarray and not isinstance(array := contents(values), Columns):
-        try:
-            array = np.asanyarray(array)
-        except ValueError:
-            raise ValueError(
-                f"{name} must be an array of numbers, got rows of unequal length"
-            ) from None
-        if isinstance(values, (list, tuple)) and array.dtype == np.float64 and _is_huge(array):
-            array = np.array(values, dtype=object)  # a NaN among integers has made NumPy round them
+    array = values if type(values) is np.ndarray else open_up(values).contents
+    if isinstance(array, Times):
+        return Columns(array.values.shape, [array])
     if isinstance(array, Columns):
         parts = [own if isinstance(own, Times) else as_array(own, name) for own in array.parts]
         return array._replace(parts=parts)
+    try:
+        array = np.asanyarray(array)
+    except ValueError:
+        raise ValueError(
+            f"{name} must be an array of numbers, got rows of unequal length"
+        ) from None
+    if isinstance(values, (list, tuple)) and array.dtype == np.float64 and _is_huge(array):
+        array = np.array(values, dtype=object)  # a NaN among integers has made NumPy round them
     if array.size > MOST_ROWS:
         raise ValueError(f"{name} may hold at most {MOST_ROWS:,} values, got {array.size:,}")
     return with_none_for_missing(array) if array.dtype.kind == "O" and _strangers(array) else array
@@ -62,6 +63,8 @@ def _strangers(objects: Any) -> list[type]:
 
 def as_real_array(values: Any, name: str) -> Any:
     """As `as_array`, for real numbers."""
+    if type(values) is np.ndarray and values.dtype.kind == "f" and values.size <= MOST_ROWS:
+        return values
     array = as_array(values, name)
     if isinstance(array, Columns):
         parts = (own.values if isinstance(own, Times) else own for own in array.parts)

@@ -1,7 +1,7 @@
 """Series and data frames: their contents as arrays, and their labels back on the results.
 
-Narwhals is imported only once something other than a list or an array turns up. Plain pandas goes
-by its own conversions, which take a twentieth of the time.
+Narwhals is imported only once something other than a list or an array turns up. The usual columns
+go by their own library's conversions, which take a tenth of the time.
 """
 
 import functools
@@ -12,7 +12,7 @@ import numpy as np
 
 from fastsmooth._times import Times
 
-_PLAIN = np.ndarray, list, tuple, range, float, int, str, np.generic, type(None)
+_PLAIN = np.ndarray, type(None), list, tuple, range, float, int, str, np.generic
 
 
 @functools.cache
@@ -28,42 +28,89 @@ class Columns(NamedTuple):
 
 
 class Labels(NamedTuple):
-    library: Any  # as Narwhals calls it
     names: Any  # of the columns
     is_table: bool
+    library: Any  # as Narwhals calls it, if results are to be in its series and frames
     index: Any = None  # which only pandas has
 
     def attach(self, values: Any, index: Any, names: Any = None) -> Any:
         """A series for values with one axis, and a table for two."""
-        nw, names = _narwhals(), self.names if names is None else names
-        if self.index is None:
+        names = self.names if names is None else names
+        if self.index is not None:
+            pandas = _narwhals().dependencies.get_pandas()
             if values.ndim == 1:
-                return nw.new_series(names[0], values, backend=self.library).to_native()
-            return nw.from_numpy(values, [*map(str, names)], backend=self.library).to_native()
-        pandas = nw.dependencies.get_pandas()
+                return pandas.Series(values, index, name=names[0], copy=False)
+            return pandas.DataFrame(values, index, names, copy=False)
         if values.ndim == 1:
-            return pandas.Series(values, index, name=names[0], copy=False)
-        return pandas.DataFrame(values, index, names, copy=False)
+            return _narwhals().new_series(names[0], values, backend=self.library).to_native()
+        return _narwhals().from_numpy(values, [*map(str, names)], backend=self.library).to_native()
 
 
-def labels_of(values: Any) -> Labels | None:
-    if isinstance(values, _PLAIN):
-        return None
+class Opened(NamedTuple):
+    """The contents are an array, `Times`, `Columns`, or else what was given."""
+
+    contents: Any
+    labels: Labels | None
+
+
+def _narwhals_part(series: Any) -> Any:
+    dtype = series.dtype
+    if dtype.is_integer() and series.null_count():  # as floats, they might lose digits
+        return np.ma.array(series.fill_null(0).to_numpy(), mask=series.is_null().to_numpy())
+    zone = getattr(dtype, "time_zone", None)
+    return Times(series.to_numpy(), zone) if zone else series.to_numpy()
+
+
+def _pandas_part(column: Any) -> Any:
+    """Of a series or an index."""
+    dtype = column.dtype
+    if isinstance(dtype, np.dtype):
+        return column.values
+    if zone := getattr(dtype, "tz", None):
+        return Times(column.to_numpy(dtype.base), zone)
+    series = column if hasattr(column, "index") else column.to_series()
+    return _narwhals_part(_narwhals().from_native(series, series_only=True))
+
+
+def _open_pandas_table(table: Any) -> Opened:
+    labels = Labels(table.columns, True, "pandas", table.index)
+    if all(dtype == np.float64 for dtype in set(table.dtypes)):
+        return Opened(table.to_numpy(), labels)
+    return Opened(Columns(table.shape, [_pandas_part(own) for _, own in table.items()]), labels)
+
+
+def _open_other(values: Any) -> Opened:
     nw = _narwhals()
-    if nw.dependencies.is_pandas_series(values):
-        return Labels("pandas", [values.name], False, values.index)
-    if nw.dependencies.is_pandas_dataframe(values):
-        return Labels("pandas", values.columns, True, values.index)
-    if nw.dependencies.is_pandas_index(values):
-        return Labels(None, [values.name], False)
     frame = nw.from_native(values, allow_series=True, pass_through=True)
-    if isinstance(frame, nw.Series):
-        return Labels(frame.implementation, [frame.name], False)
+    if frame is values:
+        return Opened(values, None)
     if isinstance(frame, nw.LazyFrame):
-        raise TypeError(
-            f"the data must be in memory, got a lazy {type(values).__name__}; collect it"
-        )
-    return Labels(frame.implementation, frame.columns, True) if frame is not values else None
+        raise TypeError(f"the data must be in memory, got a {type(values).__name__}; collect it")
+    if isinstance(frame, nw.Series):
+        return Opened(_narwhals_part(frame), Labels([frame.name], False, frame.implementation))
+    labels = Labels(frame.columns, True, frame.implementation)
+    if all(dtype.is_float() for dtype in frame.schema.values()):
+        return Opened(frame.to_numpy(), labels)
+    return Opened(Columns(frame.shape, [*map(_narwhals_part, frame.iter_columns())]), labels)
+
+
+def open_up(values: Any) -> Opened:
+    """The contents, with no copy of floats, and the labels if there are any."""
+    if isinstance(values, _PLAIN):
+        return Opened(values, None)
+    if pandas := _narwhals().dependencies.get_pandas():
+        if isinstance(values, pandas.Series):
+            return Opened(
+                _pandas_part(values), Labels([values.name], False, "pandas", values.index)
+            )
+        if isinstance(values, pandas.Index):
+            return Opened(_pandas_part(values), Labels([values.name], False, None))
+        if isinstance(values, pandas.DataFrame):
+            return _open_pandas_table(values)
+    polars = _narwhals().dependencies.get_polars()
+    if polars and isinstance(values, polars.Series) and values.dtype.is_float():
+        return Opened(values.to_numpy(), Labels([values.name], False, "polars"))
+    return _open_other(values)
 
 
 def refuse_unaligned(**inputs: Labels | None) -> None:
@@ -79,37 +126,6 @@ def refuse_unaligned(**inputs: Labels | None) -> None:
                 f"{first} and {name} must have the same index, got different ones; align them, "
                 f"or pass {name}.to_numpy() to pair the rows by position"
             )
-
-
-def _series_contents(series: Any) -> Any:
-    if series.dtype.is_integer() and series.null_count():  # as floats, they might lose digits
-        return np.ma.array(series.fill_null(0).to_numpy(), mask=series.is_null().to_numpy())
-    if zone := getattr(series.dtype, "time_zone", None):
-        return Times(series.to_numpy(), zone)
-    return series.to_numpy()
-
-
-def _part(series: Any) -> Any:
-    if _narwhals().dependencies.is_pandas_series(series) and isinstance(series.dtype, np.dtype):
-        return series.values
-    return _series_contents(_narwhals().from_native(series, series_only=True))
-
-
-def contents(values: Any) -> Any:
-    """A series or a frame as an array or as `Columns`; anything else as it is."""
-    if (labels := labels_of(values)) is None:
-        return values
-    if not labels.is_table:
-        part = _part(values.to_series() if labels.library is None else values)
-        return Columns(part.values.shape, [part]) if isinstance(part, Times) else part
-    if labels.index is not None:
-        if all(dtype == np.float64 for dtype in set(values.dtypes)):
-            return values.to_numpy()
-        return Columns(values.shape, [_part(column) for _, column in values.items()])
-    frame = _narwhals().from_native(values)
-    if all(dtype.is_float() for dtype in frame.schema.values()):
-        return frame.to_numpy()
-    return Columns(frame.shape, [*map(_series_contents, frame.iter_columns())])
 
 
 def with_none_for_missing(objects: Any) -> Any:

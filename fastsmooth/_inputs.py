@@ -28,7 +28,7 @@ from fastsmooth._engine.space.cloud import Cloud
 from fastsmooth._engine.space.twins import first_twins
 from fastsmooth._engine.survey import Survey, survey
 from fastsmooth._engine.ties import may_have_ties
-from fastsmooth._frames import Columns, labels_of, refuse_unaligned
+from fastsmooth._frames import Columns, Opened, open_up, refuse_unaligned
 from fastsmooth._presentation import Query, Terms
 from fastsmooth._times import holds_times
 
@@ -92,8 +92,10 @@ class Data:
         self, x: ArrayLike, y: ArrayLike, weights: ArrayLike | None, several: bool = False
     ) -> None:
         """If y may have `several` columns, they are in `table`, and the rows have the first."""
-        x_labels, y_labels = labels_of(x), None if y is ANY_Y else labels_of(y)
-        refuse_unaligned(x=x_labels, y=y_labels, weights=labels_of(weights))
+        (x, x_labels), (y, y_labels) = open_up(x), open_up(y) if y is not ANY_Y else (y, None)
+        weights, weight_labels = open_up(weights)
+        if x_labels or y_labels:
+            refuse_unaligned(x=x_labels, y=y_labels, weights=weight_labels)
         given, axes = self._read_x(x)
         n, column = len(self.x), self._as_column()
         response = column if y is ANY_Y else as_real_array(y, "y")
@@ -191,29 +193,27 @@ class Data:
             state, rows=rows, x=rows.x if state["columns"] == 1 else read_only(state["x"])
         )
 
-    def _in_column_order(self, at: Any) -> Any:
+    def _in_column_order(self, at: Any) -> Opened:
         """A table's columns go by their names, if x had names too."""
-        names, labels = self.terms.x and [*self.terms.x.names], labels_of(at)
-        if (
-            self.columns == 1
-            or not (names and labels and labels.is_table)
-            or [*labels.names] == names
-        ):
-            return at
-        if not set(names) <= set(labels.names):
-            raise ValueError(f"at must have the columns of x, {names}, got {[*labels.names]}")
-        return at[names]
+        opened, names = open_up(at), self.terms.x and [*self.terms.x.names]
+        given = [*opened.labels.names] if opened.labels and opened.labels.is_table else names
+        if self.columns == 1 or not names or given == names:
+            return opened
+        if not set(names) <= set(given or ()):
+            raise ValueError(f"at must have the columns of x, {names}, got {given}")
+        return open_up(at[names])
 
     def points(self, at: ArrayLike | None) -> Query:
         """Where to estimate, with NaN for a missing value."""
         if at is None:
             return Query(self.terms, self.x, self.rows.x.shape)
-        given = as_array(self._in_column_order(at), "at")
+        contents, labels = self._in_column_order(at)
+        given = as_array(contents, "at")
         shape = shape_of_points(given.shape, self.columns)
         points = _measured(self.terms.axes, given, "at")
         if len(points):
             finite_survey(points, "at")
-        return Query(self.terms, points, shape, at)
+        return Query(self.terms, points, shape, Opened(at, labels))
 
     def known(self, points: Floats) -> Flags:
         """Which points of several columns have no hole."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastsmooth._axis import Axis, TimeAxis
 from fastsmooth._engine.compiled import Floats
-from fastsmooth._frames import Labels, labels_of
+from fastsmooth._frames import Labels, Opened
 
 
 class Terms(NamedTuple):
@@ -42,16 +42,16 @@ class Query(NamedTuple):
     terms: Terms
     points: Floats
     shape: tuple[int, ...]
-    at: Any = None
+    at: Opened | None = None  # as it was given
 
-    def _index(self) -> Any:
+    def _index(self, at: Any, labels: Labels | None) -> Any:
         """That of `at` if it has one, and otherwise the points themselves if they are single."""
         import pandas
 
-        if (labels := labels_of(self.at)) and labels.index is not None:
+        if labels and labels.index is not None:
             return labels.index
-        if isinstance(self.at, pandas.Index):
-            return self.at
+        if isinstance(at, pandas.Index):
+            return at
         (axis, *others), x_labels = self.terms.axes, self.terms.x
         if others:
             return None
@@ -63,13 +63,14 @@ class Query(NamedTuple):
         """A float, an array, or the kind of container that y was."""
         axes, x_labels, labels, y_columns = self.terms
         slopes = (len(axes),) if deriv and len(axes) > 1 else ()
-        values = self.terms.in_units(values, deriv).reshape(self.shape + y_columns + slopes)
+        values = self.terms.in_units(values, deriv) if deriv else values
+        values = values.reshape(self.shape + y_columns + slopes)
         if not values.ndim:
             return values.item()
         if labels is None or labels.library is None or (slopes and (y_columns or not self.shape)):
             return values
         if not self.shape:  # one point, and a value for each column
             return values if labels.index is None else labels.attach(values, labels.names, [None])
-        index = labels.index if self.at is None or labels.index is None else self._index()
+        index = labels.index if self.at is None or labels.index is None else self._index(*self.at)
         names = (x_labels.names if x_labels else range(len(axes))) if slopes else None
         return labels.attach(values, index, names)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from fastsmooth._count_search import minimise_count
 from fastsmooth._engine.progress import Meter
 from fastsmooth._fit import Fit
-from fastsmooth._frames import labels_of, refuse_unaligned
+from fastsmooth._frames import open_up, refuse_unaligned
 from fastsmooth._inputs import Data
 from fastsmooth._model import Model
 from fastsmooth._scores import Totals
@@ -66,7 +66,7 @@ class Smoother(ABC):
             If the best value may lie beyond an end of `grid`.
         """
         data = Data(x, y, weights)
-        refuse_unaligned(x=data.terms.x, y=data.terms.y, folds=labels_of(folds))
+        refuse_unaligned(x=data.terms.x, y=data.terms.y, folds=open_up(folds).labels)
         return select(self, data, grid, criterion, df, folds)._as_given(data)
 
     @property

@@ -54,7 +54,11 @@ def _groups():
     def ours():
         return groups.apply(lambda group: fs.loclin(group["x"], group["y"], 0.05))
 
+    def idle():
+        return groups.apply(lambda group: pd.Series(group["y"].to_numpy(), group["x"].index))
+
     yield "10,000 groups of 100", ours, "KernSmooth", lambda: groups.apply(peer), 0.5
+    yield "10,000 groups of 100", ours, "returning y as a new series", idle, 1.5
 
 
 def containers():
