@@ -73,6 +73,7 @@ def as_real_array(values: Any, name: str) -> Any:
         for kind in _strangers(array):
             raise TypeError(
                 f"{name} must hold real numbers in an array or a list, got a {kind.__name__}"
+                + ("; use .to_timestamp()" if kind.__name__ == "Period" else "")
             )
     elif array.dtype.kind not in "biuf":
         got = _NOT_REAL.get(array.dtype.kind, f"dtype {array.dtype}")

@@ -1,6 +1,7 @@
 """How each column of x is measured in floats, and how lengths and places come back from them."""
 
 import reprlib
+from datetime import datetime
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -52,6 +53,9 @@ class Axis(NamedTuple):
         return measured
 
 
+NUMBERS = Axis()
+
+
 class TimeAxis(NamedTuple):
     """Dates or durations, as counts of their own unit from an origin."""
 
@@ -72,15 +76,15 @@ class TimeAxis(NamedTuple):
         )
 
     def _as_times(self, column: Any, name: str) -> Times:
-        """Text is read as dates, and missing values of any kind will do."""
+        """Text is read as ISO dates, and missing values of any kind will do."""
         if isinstance(column, Times) or holds_times(column):
             return _times_in(column, name)
         if column.dtype.kind == "U" and self.kind == "M":
             try:
-                return as_times(column.astype("M8"), name)
+                return as_times(np.array([*map(datetime.fromisoformat, column)]), name)
             except ValueError as error:
                 raise ValueError(f"{name} must hold dates, as x does: {error}") from None
-        if not np.isnan(Axis().measure(column, name)).all():
+        if not np.isnan(NUMBERS.measure(column, name)).all():
             got = reprlib.repr(column.tolist())
             raise TypeError(
                 f"{name} must hold {self._described()}, as x does, got the numbers {got}"
@@ -145,9 +149,9 @@ def read_column(column: Any) -> tuple[Axis | TimeAxis, Floats]:
         origin = np.sort(sample.view(np.int64)).item(len(sample) // 2) if len(sample) else 0
         axis = TimeAxis(origin, values.dtype.kind, np.datetime_data(values.dtype)[0], zone)
         return axis, axis.measure(times, "x")
-    floats = Axis().measure(column, "x")
+    floats = NUMBERS.measure(column, "x")
     if not has_huge_integers(column, floats):
-        return Axis(), floats
+        return NUMBERS, floats
     shifted = Axis(integer_origin(np.asarray(column)[floats == floats]))
     return shifted, shifted.measure(column, "x")
 

@@ -81,6 +81,8 @@ def _open_pandas_table(table: Any) -> Opened:
 
 def _open_other(values: Any) -> Opened:
     nw = _narwhals()
+    if (arrow := nw.dependencies.get_pyarrow()) and isinstance(values, arrow.Array):
+        values = arrow.chunked_array([values])
     frame = nw.from_native(values, allow_series=True, pass_through=True)
     if frame is values:
         return Opened(values, None)
@@ -126,6 +128,13 @@ def refuse_unaligned(**inputs: Labels | None) -> None:
                 f"{first} and {name} must have the same index, got different ones; align them, "
                 f"or pass {name}.to_numpy() to pair the rows by position"
             )
+
+
+def pick(values: Any, labels: Labels, names: list[Any]) -> Any:
+    """These columns of a table, or these entries of a pandas series."""
+    if labels.index is not None:
+        return values[names]
+    return _narwhals().from_native(values)[names].to_native()
 
 
 def with_none_for_missing(objects: Any) -> Any:

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastsmooth._arguments import as_bandwidths
-from fastsmooth._inputs import ANY_Y, Data
+from fastsmooth._inputs import Data
 from fastsmooth._model import Model
+from fastsmooth._reading import ANY_Y
 from fastsmooth._selection import SelectedBandwidth, SelectedBandwidths, SelectedDuration, select
 from fastsmooth._series import smooth
 from fastsmooth._smoothers.local_polynomial import LocalPolynomial
@@ -204,7 +204,8 @@ def spline(
 
 
 def _model(data: Data, h: Any, degree: int, kernel: str | Kernel) -> Model:
-    smoother = LocalPolynomial(as_bandwidths(h), degree, kernel)
+    smoother = LocalPolynomial(h, degree, kernel)
+    smoother._given()
     smoother._admit(data)
     return smoother._measured(data)._apply(data)
 

@@ -1,4 +1,4 @@
-"""The data boundary: whatever callers hold goes in; float64 rows or a clear error come out."""
+"""The rows of a problem, and what is worked out about them once: their holes, scale and order."""
 
 import copy
 import functools
@@ -8,32 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastsmooth._arrays import (
-    as_array,
-    as_column,
-    as_floats,
-    as_real_array,
-    count_columns,
-    has_huge_integers,
-    integer_origin,
-    real_floats,
-    shape_of_points,
-)
-from fastsmooth._axis import Axis, TimeAxis, columns_of, read_column, side_by_side
+from fastsmooth._axis import NUMBERS
 from fastsmooth._engine.compiled import Flags, Floats, OutFloats
 from fastsmooth._engine.ordering import Points, order_points, order_rows
-from fastsmooth._engine.problem import ABSENT, Rows, part_of, read_only
+from fastsmooth._engine.problem import Rows, part_of, read_only
 from fastsmooth._engine.sites import Sites, sites_of
 from fastsmooth._engine.space.cloud import Cloud
 from fastsmooth._engine.space.twins import first_twins
 from fastsmooth._engine.survey import Survey, survey
 from fastsmooth._engine.ties import may_have_ties
-from fastsmooth._frames import Columns, Opened, open_up, refuse_unaligned
 from fastsmooth._presentation import Query, Terms
-from fastsmooth._times import holds_times
+from fastsmooth._reading import finite_survey, read_data, read_points, usable_in
 
-ANY_Y: Any = object()  # for what does not depend on y
-_NUMBERS = Axis()
 _WIDEST_WEIGHTS = 1e100  # the greatest ratio of positive weights; sums underflow beyond it
 
 # The binary exponents that the greatest weight and the greatest |y| may have for sums of
@@ -45,25 +31,6 @@ def scale_into(size: float, exponents: tuple[int, int]) -> float:
     """The power of two, nearest 1, that brings the exponent of `size` into the range."""
     own = math.frexp(size)[1]
     return math.ldexp(1.0, min(max(own, exponents[0]), exponents[1]) - own)
-
-
-def _measured(axes: tuple[Axis | TimeAxis, ...], given: Any, name: str) -> Floats:
-    if len(axes) > 1 and set(axes) == {_NUMBERS} and not isinstance(given, Columns):
-        return real_floats(given, name).reshape(-1, len(axes))
-    columns = zip(axes, columns_of(given, len(axes)), strict=True)
-    return side_by_side([axis.measure(column, name) for axis, column in columns])
-
-
-def finite_survey(values: Floats, name: str) -> Survey:
-    found = survey(values.reshape(-1))
-    if found.low == -math.inf or found.high == math.inf:
-        place = np.argwhere(np.isinf(values))[0].tolist()
-        where = ", ".join(map(str, place))
-        raise ValueError(
-            f"{name} must be finite, got {values[*place]} at position {where}; "
-            "use NaN for a missing value"
-        )
-    return found
 
 
 class Checked(NamedTuple):
@@ -86,56 +53,21 @@ class Data:
     cost a third of the Gaussian method or the regressogram, which notice an irregular row anyway.
     """
 
-    x: Floats
-
     def __init__(
         self, x: ArrayLike, y: ArrayLike, weights: ArrayLike | None, several: bool = False
     ) -> None:
         """If y may have `several` columns, they are in `table`, and the rows have the first."""
-        (x, x_labels), (y, y_labels) = open_up(x), open_up(y) if y is not ANY_Y else (y, None)
-        weights, weight_labels = open_up(weights)
-        if x_labels or y_labels:
-            refuse_unaligned(x=x_labels, y=y_labels, weights=weight_labels)
-        given, axes = self._read_x(x)
-        n, column = len(self.x), self._as_column()
-        response = column if y is ANY_Y else as_real_array(y, "y")
-        self.table, y_columns = None, response.shape[1:]
-        if count_columns(response.shape, "y", "m") > 1:
-            if not several:
-                raise ValueError(
-                    f"y must have one column here, got shape {response.shape}; only the functions "
-                    "that give a curve, such as loclin, take several"
-                )
-            self.table, response = response, response[:, 0]
-        w = ABSENT if weights is None else as_column(real_floats(weights, "weights"), "weights", n)
-        response = column if y is ANY_Y else as_column(as_floats(response, "y"), "y", n)
-        self.rows = Rows(column, response, w)
-        if given is not None and has_huge_integers(given, self.x):
-            usable = np.asarray(given).reshape(n, -1)[self._usable()]
-            axes = tuple(Axis(integer_origin(own)) for own in usable.T)
-            self.x = _measured(axes, given, "x")
-            self.rows = self.rows._replace(x=self._as_column())
-        if y is ANY_Y and x_labels and x_labels.library:
-            y_labels = x_labels._replace(names=["leverage"], is_table=False)
-        self.terms = Terms(axes, x_labels, y_labels, y_columns)
+        self.x, self.rows, self.table, self.terms = read_data(x, y, weights)
+        self.columns = len(self.terms.axes)
+        if self.table is not None and not several:
+            raise ValueError(
+                f"y must have one column here, got shape {self.table.shape}; only the functions "
+                "that give a curve, such as loclin, take several"
+            )
         self.weight_scale, self._weight_holes = (
-            (1.0, False) if weights is None else _check_weights(w)
+            (1.0, False) if weights is None else _check_weights(self.rows.w)
         )
         self._forget()
-
-    def _read_x(self, x: ArrayLike) -> tuple[Any, tuple[Axis | TimeAxis, ...]]:
-        """Returns the one real array that it is, if it is, and its axes."""
-        given = as_array(x, "x")
-        self.columns = count_columns(given.shape, "x", "d")
-        if not given.shape[0]:
-            raise ValueError("x must have at least one row, got none")
-        if isinstance(given, Columns) or holds_times(given):
-            axes, columns = zip(*map(read_column, columns_of(given, self.columns)), strict=True)
-            self.x = side_by_side([*columns])
-            return None, axes
-        floats = as_floats(as_real_array(given, "x"), "x")
-        self.x = floats.reshape(-1) if self.columns == 1 else floats
-        return given, (_NUMBERS,) * self.columns
 
     def _forget(self) -> None:
         self._like: Data | None = None
@@ -144,14 +76,6 @@ class Data:
         self._keeps_order = False
         self._in_order: tuple[Sites, Points] | None = None
         self._cloud: Cloud | None = None
-
-    def _as_column(self) -> Floats:
-        if self.columns == 1:
-            return self.x
-        numbers = np.arange(float(len(self.x)))
-        if finite_survey(self.x, "x").has_nan:
-            numbers[np.isnan(self.x).any(axis=1)] = math.nan
-        return read_only(numbers)
 
     def copy(self) -> "Data":
         """Checked data that shares no memory with the caller's, and that keeps its order."""
@@ -166,7 +90,7 @@ class Data:
         """The same y and weights on one other column."""
         other = copy.copy(self)
         other.x, other.rows, other.columns = x, self.rows._replace(x=x), 1
-        other.terms = Terms((_NUMBERS,))
+        other.terms = Terms((NUMBERS,))
         other._forget()
         return other
 
@@ -193,27 +117,11 @@ class Data:
             state, rows=rows, x=rows.x if state["columns"] == 1 else read_only(state["x"])
         )
 
-    def _in_column_order(self, at: Any) -> Opened:
-        """A table's columns go by their names, if x had names too."""
-        opened, names = open_up(at), self.terms.x and [*self.terms.x.names]
-        given = [*opened.labels.names] if opened.labels and opened.labels.is_table else names
-        if self.columns == 1 or not names or given == names:
-            return opened
-        if not set(names) <= set(given or ()):
-            raise ValueError(f"at must have the columns of x, {names}, got {given}")
-        return open_up(at[names])
-
     def points(self, at: ArrayLike | None) -> Query:
         """Where to estimate, with NaN for a missing value."""
         if at is None:
             return Query(self.terms, self.x, self.rows.x.shape)
-        contents, labels = self._in_column_order(at)
-        given = as_array(contents, "at")
-        shape = shape_of_points(given.shape, self.columns)
-        points = _measured(self.terms.axes, given, "at")
-        if len(points):
-            finite_survey(points, "at")
-        return Query(self.terms, points, shape, Opened(at, labels))
+        return read_points(self.terms, at)
 
     def known(self, points: Floats) -> Flags:
         """Which points of several columns have no hole."""
@@ -236,10 +144,6 @@ class Data:
             return breaks
         return tuple(self.terms.axes[column].measure(np.array(breaks, object), name).tolist())
 
-    def _usable(self) -> Flags:
-        x, y, w = self.rows
-        return np.asarray((x == x) & (y == y) & (w > 0 if len(w) else True))
-
     def x_survey(self) -> Survey:
         """Refuse an infinite x."""
         if self._x_survey is None:
@@ -258,7 +162,7 @@ class Data:
             found_y = found_x if y is x else finite_survey(y, "y")
             usable = None
             if found_x.has_nan or found_y.has_nan or self._weight_holes:
-                usable = self._usable()
+                usable = usable_in(self.rows)
                 if not usable.any():
                     raise ValueError(
                         f"the data must leave a row to fit, but each of the {len(x)} rows "

@@ -1,6 +1,7 @@
 """Pictures of fits and searches. This is the only module that imports matplotlib."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import matplotlib.pyplot as plt
@@ -12,11 +13,13 @@ from matplotlib.ticker import MaxNLocator
 from scipy.ndimage import distance_transform_edt, uniform_filter
 
 from fastsmooth._arguments import as_deriv
-from fastsmooth._axis import Axis, TimeAxis
+from fastsmooth._axis import TimeAxis
 from fastsmooth._engine.compiled import Floats
 from fastsmooth._engine.problem import read_only
 from fastsmooth._inference import interval_at
+from fastsmooth._presentation import Terms
 from fastsmooth._selection import Selection, as_text
+from fastsmooth._times import nanoseconds_of, readable_unit
 
 if TYPE_CHECKING:
     from fastsmooth._fit import Fit
@@ -29,12 +32,12 @@ _CURVE_POINTS, _SURFACE_POINTS = 600, 120  # spread evenly along each axis
 
 # A gap is blank if it is wide beside the range of x, the mean gap and the median of those near it.
 _OF_RANGE, _OF_MEAN, _OF_MEDIAN, _AROUND = 0.005, 8, 15, 16
-_TIME_UNITS: dict[Any, str] = {
-    "D": "days",
-    "h": "hours",
-    "s": "seconds",
-    "us": "microseconds",
-    "ns": "nanoseconds",
+_FINEST = 1e-10  # of the origin, for a range that can be drawn in place
+_SCORES = {
+    "auto": "AICc, with repeated rows once",
+    "aicc": "AICc",
+    "cp": "Cp",
+    "folds": "mean squared error of the folds",
 }
 _BAND_MARGIN = 0.25  # of the height of the rest, that a band may add to the view on each side
 
@@ -47,20 +50,24 @@ def _axes(ax: Any) -> Axes:
     return ax
 
 
-def _on_axis(ax: Axes, which: int, axis: Axis | TimeAxis, name: str) -> Callable[[Floats], Floats]:
-    """Label the x or y axis for a column of x. Returns what puts its measured values there."""
-    drawn = (ax.xaxis, ax.yaxis)[which]
-    is_duration = isinstance(axis, TimeAxis) and axis.kind == "m"
-    drawn.set_label_text(f"{name} (seconds)" if is_duration else name, parse_math=False)
+def _on_axis(ax: Axes, which: int, terms: Terms, x: Floats) -> Callable[[Floats], Floats]:
+    """Label the x or y axis for that column of x. Returns what puts its measured values there."""
+    drawn, axis, name = (ax.xaxis, ax.yaxis)[which], terms.axes[which], terms.x_name(which)
+    label = partial(drawn.set_label_text, parse_math=False)
+    is_fine = 0 < np.ptp(x) < _FINEST * abs(axis.origin)  # floats would lose it beside its origin
     if not isinstance(axis, TimeAxis):
-        return axis.places
-    if is_duration:
-        return lambda values: (values + axis.origin) / axis.per_second
-    zone = axis.zone if axis.zone and axis.zone != "UTC" else None
-    drawn.axis_date(zone)
-    drawn.set_major_formatter(dates.ConciseDateFormatter(drawn.get_major_locator(), zone))
-    origin = dates.date2num(axis.places(np.zeros(1)))
-    return lambda values: origin + values / axis.per_second / dates.SEC_PER_DAY
+        label(f"{name} − {int(axis.origin)}" if is_fine else name)
+        return np.asarray if is_fine else axis.places
+    [origin], nanoseconds = axis.places(np.zeros(1)), 1e9 / axis.per_second
+    if is_fine or axis.kind == "m":
+        shift = 0 if is_fine else axis.origin
+        size, unit = readable_unit(np.abs(x + shift).max() * nanoseconds)
+        label(f"{name} ({unit}{f' after {origin}' if is_fine else ''})")
+        return lambda values: (values + shift) * (nanoseconds / size)
+    label(name)
+    drawn.axis_date(axis.zone)
+    drawn.set_major_formatter(dates.ConciseDateFormatter(drawn.get_major_locator(), axis.zone))
+    return lambda values: dates.date2num(origin) + values / axis.per_second / dates.SEC_PER_DAY
 
 
 def _used_rows(fit: "Fit") -> tuple[Floats, Floats]:
@@ -125,7 +132,7 @@ def _plot_curve(fit: "Fit", ax: Any, deriv: Any, kind: Any, level: Any) -> Axes:
     curve = terms.in_units(fit._model.predict(points, deriv), deriv)
     band = None if kind is None else interval_at(fit, points, level, kind, deriv)
     axes = _axes(ax)
-    placed = _on_axis(axes, 0, terms.axes[0], terms.x_name(0))
+    placed = _on_axis(axes, 0, terms, distinct)
     if not deriv:
         x, y = _used_rows(fit)
         _draw_rows(axes, placed(x), y)
@@ -148,7 +155,7 @@ def _plot_surface(fit: "Fit", ax: Any) -> Axes:
     grid, surface = np.stack(np.meshgrid(*nodes, indexing="ij"), -1), np.full(shown.shape, np.nan)
     surface[shown] = fit._model.predict(read_only(grid[shown]), 0)
     axes = _axes(ax)
-    across, up = (_on_axis(axes, k, terms.axes[k], terms.x_name(k)) for k in range(2))
+    across, up = (_on_axis(axes, k, terms, x[:, k]) for k in range(2))
     if np.isfinite(surface).any():
         # A few wild values at the fringe are not to use up the colours.
         levels = MaxNLocator(14).tick_values(*np.nanquantile(surface, [0.005, 0.995]))
@@ -174,11 +181,9 @@ def plot_selection(selection: Selection, ax: Any) -> Axes:
     grid, best, name = selection.grid, selection.best, selection.smoother._parameter
     axis_name = name if grid.ndim == 1 else "degrees of freedom"
     if grid.dtype.kind == "m":
-        unit = next(own for own in _TIME_UNITS if np.timedelta64(1, own) <= best)
-        grid, best = (
-            np.divide(own, np.timedelta64(1, unit)) for own in (grid, np.timedelta64(best))
-        )
-        axis_name = f"{name} ({_TIME_UNITS[unit]})"
+        size, unit = readable_unit(nanoseconds_of(best))
+        grid = np.array([nanoseconds_of(own) / size for own in grid])
+        best, axis_name = nanoseconds_of(best) / size, f"{name} ({unit})"
     chosen = (grid == best).reshape(len(grid), -1).all(axis=1).argmax()
     places, axes = grid if grid.ndim == 1 else selection.df, _axes(ax)
     scores, order = np.ma.masked_invalid(selection.scores), places.argsort()
@@ -188,11 +193,12 @@ def plot_selection(selection: Selection, ax: Any) -> Axes:
     axes.axvline(places[chosen], color="C3", linewidth=0.8, zorder=0)
     if places.max() > 10 * places.min() > 0:
         axes.set_xscale("log")
+        axes.tick_params("x", which="minor", labelbottom=False)
     if scores.count() > 1:  # a few huge scores would flatten the rest
         low, usual, high = np.quantile(scores.compressed(), [0, 0.75, 1])
         top = max(low + 5 * (usual - low), selection.scores[chosen] + (usual - low))
         if low < top < high:
             axes.set_ylim(low - (top - low) / 20, top)
-    axes.set(xlabel=axis_name, ylabel=selection.criterion)
+    axes.set(xlabel=axis_name, ylabel=_SCORES.get(selection.criterion, selection.criterion.upper()))
     axes.legend()
     return axes

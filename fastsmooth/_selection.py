@@ -12,7 +12,7 @@ from fastsmooth._engine.progress import Meter
 from fastsmooth._folds import fold_numbers, fold_scorer
 from fastsmooth._inputs import Data
 from fastsmooth._search import match_df
-from fastsmooth._times import Duration, nanoseconds_of
+from fastsmooth._times import Duration, duration_text, nanoseconds_of
 from fastsmooth._trials import CRITERIA, Smoothness, Trials
 
 if TYPE_CHECKING:
@@ -129,7 +129,9 @@ class SelectedBandwidths(Selection, np.ndarray[Any, np.dtype[np.float64]]):
 def as_text(value: Any) -> str:
     """A value of the parameter."""
     values = value if isinstance(value, tuple) else [value]
-    return ", ".join(str(own) if isinstance(own, Duration) else f"{own:g}" for own in values)
+    return ", ".join(
+        duration_text(own) if isinstance(own, Duration) else f"{own:g}" for own in values
+    )
 
 
 def _check_options(criterion: Any, df: Any, folds: Any) -> None:

@@ -13,7 +13,8 @@ from fastsmooth._engine.compiled import Floats, Indices, OutFloats, OutTable, Ta
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.products import apply_factors
 from fastsmooth._engine.progress import Meter
-from fastsmooth._inputs import Data, finite_survey
+from fastsmooth._inputs import Data
+from fastsmooth._reading import finite_survey
 from fastsmooth._smoother import Smoother
 
 # Costs in nanoseconds: of a series on its own, and of an entry of the factors.

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import re
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -12,6 +13,17 @@ Duration = datetime.timedelta | np.timedelta64  # the second only if it needs na
 
 _NANOSECOND, _MICROSECOND = np.timedelta64(1, "ns"), datetime.timedelta(microseconds=1)
 _LONGEST = 10**22  # nanoseconds, which is 300,000 years and within what a timedelta holds
+# pandas would take a bare number as nanoseconds, "P1M" as a minute, and "1,5D" as 15 days.
+_MISREAD = r"^[^A-Za-z:]*$|^\W*P|\d[, ]+\d"
+_UNITS: dict[Any, str] = {
+    "D": "days",
+    "h": "hours",
+    "m": "minutes",
+    "s": "seconds",
+    "ms": "milliseconds",
+    "us": "microseconds",
+    "ns": "nanoseconds",
+}
 
 
 class Times(NamedTuple):
@@ -79,9 +91,20 @@ def duration_of(nanoseconds: float | Fraction) -> Duration:
     return datetime.timedelta(microseconds=whole // 1000)
 
 
+def readable_unit(nanoseconds: float | Fraction) -> tuple[float, str]:
+    """The longest that this is two or more of: its nanoseconds, and its name."""
+    unit = next((own for own in _UNITS if 2 * nanoseconds_in(own) <= nanoseconds), "ns")
+    return float(nanoseconds_in(unit)), _UNITS[unit]
+
+
+def duration_text(duration: Duration) -> str:
+    size, name = readable_unit(nanoseconds := nanoseconds_of(duration))
+    return f"{nanoseconds / size:.4g} {name}"
+
+
 def _parsed(text: Any) -> Any:
-    """NumPy reads a whole number of one unit, and pandas the rest. A bare number is neither."""
-    if not any(map(str.isalpha, text)) and ":" not in text:
+    """NumPy reads a whole number of one unit, and pandas the rest."""
+    if re.search(_MISREAD, text):
         return None
     with contextlib.suppress(TypeError, ValueError):
         return np.timedelta64(1, text)

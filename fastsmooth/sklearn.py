@@ -14,6 +14,7 @@ NaN, as in an empty window, it predicts the fit at the nearest training row.
 
 from typing import Any, ClassVar, Self
 
+import narwhals as nw
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -31,13 +32,19 @@ __all__ = [
 ]
 
 
+def _has_times(X: Any) -> bool:
+    """scikit-learn would make bare numbers of a frame's dates."""
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    return frame is not X and any(dtype.is_temporal() for dtype in frame.schema.values())
+
+
 class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     _kind: ClassVar[type[Smoother]]
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Sets `fit_` to the `Fit`, and `smoother_` to its smoother with any parameter chosen."""
-        X, y = validate_data(self, X, y, y_numeric=True)
-        self.fit_ = self._kind(**self.get_params()).fit(X, y, weights=sample_weight)
+        X, y = validate_data(self, X, y, y_numeric=True, skip_check_array=_has_times(X))
+        self.fit_ = self._kind(**self.get_params()).fit(X, np.ravel(y), weights=sample_weight)
         self.smoother_ = self.fit_.smoother
         return self
 
@@ -45,7 +52,8 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """The curve at each row of X."""
         check_is_fitted(self)
         fit, data = self.fit_, self.fit_._data
-        points = data.points(validate_data(self, X, reset=False)).points
+        X = validate_data(self, X, reset=False, skip_check_array=_has_times(X))
+        points = data.points(X).points
         values = fit._model.predict(points, 0)
         if (empty := np.isnan(values)).any():
             fitted = np.where(data.usable_among(np.isfinite(fit._fitted)), fit._fitted, np.nan)

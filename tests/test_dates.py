@@ -124,6 +124,13 @@ def test_plots_show_dates():
     assert ends == [ZONED.min(), ZONED.max()]
     assert ax.get_xlabel() == "when"
     assert "Jul" in [label.get_text() for label in ax.get_xticklabels()]
+    for x, label in (
+        (DATES[0] + DAYS.astype("m8[ns]"), "nanoseconds after"),
+        (FORMS["durations"], "days"),
+    ):
+        ax = fs.Spline(3).fit(x, Y).plot()
+        assert label in ax.get_xlabel()
+        assert np.ptp(ax.lines[0].get_xdata()) == np.ptp(DAYS)
     assert fs.select_bandwidth(DATES, Y).plot().get_xlabel() == "h (days)"
     plt.close("all")
 
@@ -133,7 +140,8 @@ def test_plots_show_dates():
     [
         ({"h": 7}, TypeError, "h needs a unit"),
         ({"h": "7"}, TypeError, "duration such as"),
-        ({"h": "soon"}, TypeError, "duration such as"),
+        *[({"h": text}, TypeError, "duration such as") for text in ("soon", "P1M", "1,5D")],
+        ({"at": "2021-02-01T12:00+01:00"}, TypeError, "got dates with a time zone"),
         ({"h": "1M"}, ValueError, "weeks to nanoseconds"),
         ({"h": -DAY}, ValueError, "positive duration"),
         ({"h": np.timedelta64("NaT", "s")}, ValueError, "positive duration"),

@@ -79,6 +79,15 @@ def test_every_part_of_a_fit_is_labelled(frame):
     assert fs.leverage(frame["x"], 5).name == "leverage"
 
 
+def test_a_labelled_row_is_never_paired_with_other_columns():
+    x, row = FRAME[["x", "z"]], pd.Series({"z": 0.3, "x": 9})
+    assert fs.loclin(x, Y, [5, 1], at=row) == fs.loclin(x, Y, [5, 1], at=[9, 0.3])
+    assert fs.loocv(x, Y, row[::-1]) == fs.loocv(x, Y, [9, 0.3])
+    for function in fs.loclin, fs.loocv:
+        with pytest.raises(ValueError, match="h must follow the columns of x"):
+            function(x, Y, row)
+
+
 def test_labels_reach_a_plot_as_plain_text():
     plt.switch_backend("agg")
     ax = fs.Lowess().fit(FRAME["x"].rename(r"$\nonsense$"), FRAME[NAME]).plot()

@@ -54,10 +54,10 @@ def test_many_rows_are_shaded_but_lone_ones_and_narrow_peaks_show():
 
 
 def test_a_derivative_is_drawn_alone_and_at_huge_integers():
-    x = 2**60 + np.arange(0, 10**9, 10**7)
-    ax = fs.LocalPolynomial(5e7).fit(x, np.arange(100) / 10).plot(deriv=1)
+    x = 2**60 + np.arange(0, 10**10, 10**8)
+    ax = fs.LocalPolynomial(5e8).fit(x, np.arange(100) / 10).plot(deriv=1)
     assert ax.lines[0].get_xdata()[[0, -1]] == pytest.approx(x[[0, -1]], rel=1e-15)
-    assert ax.lines[0].get_ydata() == pytest.approx(1e-8)
+    assert ax.lines[0].get_ydata() == pytest.approx(1e-9)
     assert not drawn(ax, PathCollection)
 
 

@@ -186,7 +186,7 @@ def test_folds_resist_correlated_noise():
         ({"grid": 20}, ValueError, "grid must list one or more candidates, got 20"),
         ({"grid": [0.1, 0]}, ValueError, "each value of grid must be a positive"),
         ({"grid": [0.1, None]}, ValueError, "each value of grid must be a positive"),
-        ({"grid": ["a"]}, TypeError, "grid must hold real numbers"),
+        ({"grid": ["a"]}, TypeError, "each value of grid must be a positive number"),
         ({"df": 1.5}, ValueError, "df must be at least 2 .* got 1.5"),
         ({"df": 301}, ValueError, "df must be at most 300 .* got 301"),
         ({"df": np.nan}, ValueError, "df must be a positive"),

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -69,8 +70,13 @@ def test_an_empty_window_gets_the_fit_at_the_nearest_row_that_took_part():
     assert fitted.predict([[8, 0], [-5, 0]]) == pytest.approx(fitted.fit_.fitted[[2, 0]])
 
 
-def test_dates():
-    frame = pd.DataFrame({"t": pd.date_range("2020", periods=150)})
-    fitted = regressors.LocalPolynomialRegressor("2D").fit(frame[:100], Y[:100])
-    expected = fs.loclin(np.arange(100), Y[:100], 2)
-    assert fitted.predict(frame)[[5, -1]] == pytest.approx(expected[[5, -1]])
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame])
+def test_dates_in_any_unit(table):
+    days = np.arange(150).astype("M8[D]")
+    early, whole = (
+        {"t": days[:100].astype("M8[ns]"), "w": W[:100]},
+        {"t": days.astype("M8[ms]"), "w": W},
+    )
+    fitted = regressors.LocalPolynomialRegressor(["2D", 100]).fit(table(early), Y[:100])
+    expected = fs.loclin(np.column_stack([range(100), W[:100]]), Y[:100], [2, 100])
+    assert fitted.predict(table(whole))[[5, -1]] == pytest.approx(expected[[5, -1]])

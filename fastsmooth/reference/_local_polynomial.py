@@ -7,8 +7,9 @@ import numpy as np
 from numpy.polynomial.polynomial import polyfromroots
 from numpy.typing import ArrayLike, NDArray
 
-from fastsmooth._arguments import as_bandwidths, as_deriv, as_kernel, for_each_column
-from fastsmooth._inputs import ANY_Y, Data
+from fastsmooth._arguments import as_deriv, as_kernel, for_each_column
+from fastsmooth._inputs import Data
+from fastsmooth._reading import ANY_Y
 from fastsmooth._smoothers.local_polynomial import LocalPolynomial
 from fastsmooth.kernels import Kernel
 from fastsmooth.reference._columns import smoother_rows
@@ -99,7 +100,8 @@ def estimate(
 def _checked(
     data: Data, h: ArrayLike, degree: int, kernel: str | Kernel
 ) -> tuple[Any, Kernel, int]:
-    smoother = LocalPolynomial(as_bandwidths(h), degree, kernel)
+    smoother = LocalPolynomial(h, degree, kernel)
+    smoother._given()
     smoother._admit(data)
     each = for_each_column(smoother._measured(data)._value, data.columns)
     return each if data.columns > 1 else each.item(), as_kernel(kernel), smoother.degree

@@ -17,6 +17,7 @@ from fastsmooth._arguments import (
 )
 from fastsmooth._column_search import minimise_columns
 from fastsmooth._engine.space.basis import basis_size
+from fastsmooth._frames import open_up
 from fastsmooth._inputs import Data
 from fastsmooth._model import Model
 from fastsmooth._search import Scale
@@ -78,6 +79,7 @@ class LocalPolynomial(Smoother):
     bridge_gaps: bool
 
     _parameter: ClassVar[str] = "h"
+    _names: ClassVar[list[Any]] = []  # an instance has its own, if h was a pandas series
 
     def __init__(
         self,
@@ -97,6 +99,8 @@ class LocalPolynomial(Smoother):
             min_neighbors=min_neighbors,
             bridge_gaps=as_flag(bridge_gaps, "bridge_gaps"),
         )
+        if type(h) is not float and (labels := open_up(h).labels) and labels.index is not None:
+            vars(self).update(_names=[*labels.index])
 
     @property
     def _form(self) -> Form:
@@ -120,6 +124,9 @@ class LocalPolynomial(Smoother):
     def _admit(self, data: Data) -> None:
         if data.columns == 1:
             return
+        names = [*data.terms.x.names] if data.terms.x else []
+        if self._names != names and not set(names).isdisjoint(self._names):
+            raise ValueError(f"h must follow the columns of x, {names}, got one for {self._names}")
         if self.bridge_gaps:
             data.refuse_columns("bridge_gaps")
         as_whole(self.degree, "degree", 0, 2, " for several columns of x")
