@@ -29,10 +29,18 @@ from fastsmooth._units import in_units, rescale, variance_target
 _STIFFNESS = 1e-150
 # With nearly as many knots as sites, the spline can grow exponentially between them.
 _MOST_CANCELLATION = 1e19  # times the range of y, plus the 1e-4 of its size that errors may have
+_UNSEEN = 1e-10  # of the range of y
 _NO_WORTH = 1e-110  # a site's neighbours are worth this little only through ∫ f″²
 _STEPS = (
     np.sin(np.linspace(0, math.pi / 2, 25)) ** 2
 )  # across an interval; ℓ turns fastest at its ends
+
+
+def _moved(points: Floats, moves: Floats) -> Floats:
+    if not moves.size:
+        return points
+    which = moves[0].searchsorted(points).clip(max=moves.shape[1] - 1)
+    return read_only(np.where(moves[0, which] == points, moves[1, which], points))
 
 
 class SplineModel(RowModel):
@@ -60,14 +68,21 @@ class SplineModel(RowModel):
         low, high = y.low * y_scale, y.high * y_scale
         return self._solution.curve(_MOST_CANCELLATION * (high - low + 1e-4 * abs(high)))
 
-    def _as_sites(self, points: Floats) -> Floats:
-        """A row's own x may have been moved onto a near-tie, and the spline may be steep there."""
+    @cached_property
+    def _moves(self) -> Floats:
+        """The x of the rows that were moved onto a near-tie, and where they went."""
         given = self.data.in_order()[0]
-        if self._sites is given:
-            return points
-        x = given.members.x
-        rows = x.searchsorted(points).clip(max=len(x) - 1)
-        return read_only(np.where(x[rows] == points, self._rows.x[rows], points))
+        moved = slice(0) if self._sites is given else given.members.x != self._rows.x
+        return np.array([given.members.x[moved], self._rows.x[moved]])
+
+    @cached_property
+    def _steep_moves(self) -> Floats:
+        """Those that change the curve."""
+        if not self._moves.size:
+            return self._moves
+        before, after = (self._evaluate(x.copy(), self._curve, Target(3)) for x in self._moves)
+        _, _, y, y_scale = self.data.check()
+        return self._moves[:, ~(np.abs(before - after) <= _UNSEEN * (y.high - y.low) * y_scale)]
 
     def _evaluate(self, points: Floats, pieces: Table, target: Target) -> OutFloats:
         out = np.empty(target.outputs * len(points))
@@ -76,7 +91,7 @@ class SplineModel(RowModel):
 
     def predict(self, points: Floats, deriv: Any) -> OutFloats:
         target, exponent = in_units(self.data, Target(3, as_deriv(deriv, 3, "for a cubic")))
-        points, curve, out = self._as_sites(points), self._curve, np.empty(len(points))
+        points, curve, out = _moved(points, self._steep_moves), self._curve, np.empty(len(points))
         run(
             lambda span: evaluate(points[span], self._intervals, curve, target, out[span]),
             stream_spans(len(points)),
@@ -116,7 +131,7 @@ class SplineModel(RowModel):
     def matrix(self, points: Floats) -> Any:
         whole, x = outline_at(self.data, points), self.data.in_order()[0].members.x
         order = whole.order[(x[0] <= points[whole.order]) & (points[whole.order] <= x[-1])]
-        at = np.minimum(self._as_sites(points[order]), self.breaks[-1])
+        at = np.minimum(_moved(points[order], self._moves), self.breaks[-1])
         weights = self._weights(slice(None))
 
         def set_rows(layout: Layout, entries: OutFloats) -> None:
@@ -136,7 +151,7 @@ class SplineModel(RowModel):
         pieces, out = self._solution.noise_pieces(noise.on(self._sites)), np.empty(len(points))
 
         def set_span(span: slice) -> None:
-            roots = self._roots(self._as_sites(points[span]), pieces, target)
+            roots = self._roots(_moved(points[span], self._steep_moves), pieces, target)
             np.einsum("ij,ij->j", roots, roots, out=out[span])
 
         run(set_span, self._tasks(points))
