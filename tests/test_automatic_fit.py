@@ -71,6 +71,20 @@ def test_an_outlier_is_not_fitted_by_the_slope_of_the_bulk(seed, degree):
         assert y.min() - np.ptp(y) / 10 <= curve.min() <= curve.max() <= y.max() + np.ptp(y) / 10
 
 
+def test_widening_is_lowered_no_further_than_an_outlier_needs():
+    rng = np.random.default_rng(1)
+    x = rng.lognormal(size=5000)
+    fit = fs.LocalPolynomial().fit(x, np.log(x) + 0.3 * rng.normal(size=5000))
+    assert 1 < fit.smoother.min_neighbors < 10
+
+
+@pytest.mark.parametrize("name", ["skewed", "skewed ties, growing noise", "peaks"])
+def test_the_band_is_narrower_than_the_data_but_for_the_last_rows(name):
+    x, y = DATA[name]
+    lower, upper = fs.LocalPolynomial().fit(x, y).interval(np.linspace(*np.sort(x)[[4, -5]], 1000))
+    assert np.all(upper - lower < np.ptp(y))
+
+
 def test_rounding_does_not_choose_among_equal_scores(kernel, degree):
     x = np.arange(50.0) % 6
     y = np.sin(3 * x) + 0.01 * NOISE[:50]
