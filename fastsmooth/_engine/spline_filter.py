@@ -83,8 +83,10 @@ def add_equation(triangle: Wides, row: Wides, weight: complex, mirrored: bool) -
     for j in range(BASIS):
         held, pivot = triangle[j * ROW :], item(row, j)
         weighted = times(weight, pivot)
+        if weighted.real == 0:  # so a state's three rows will do, if the last factor is 0
+            continue
         total = plus(item(held, j), times(weighted, pivot))
-        if weighted.real == 0 or total.real < _NO_WEIGHT:
+        if total.real < _NO_WEIGHT:
             continue
         inverse = reciprocal(total)
         kept, taken = times(item(held, j), inverse), times(weighted, inverse)
