@@ -67,7 +67,7 @@ class Model(ABC):
         sample = points[:: len(points) // _SAMPLED + 1]
         if deriv or self.matrix(sample).nnz / len(sample) * len(points) > most:
             return []
-        return [(np.ones(len(points), np.bool_), [as_factor(self.matrix(points), 1.0)])]
+        return [(np.ones(len(points), np.bool_), [as_factor(self.matrix(points))])]
 
     def unevenness(self, points: Floats, deriv: int, fit: "Fit") -> OutFloats:
         """Σ ℓ⁴/(Σ ℓ²)², the mean over the variance of each row's share in it.

@@ -21,13 +21,14 @@ _PER_ROOT, _MOST_IN_COLUMNS = 4, 100
 def _sizes(data: Data, points: Floats, known: Flags, errors: Floats) -> tuple[Floats, Floats]:
     """The mean of the known |errors| nearest each point, and nearest each row but for its own."""
     k, x = min(round(_PER_ROOT * math.sqrt(known.sum())), int(known.sum()) - 1), data.x
+    are_rows = points is x
     if data.columns > 1:
         spreads = np.array([Spacing(own).spread for own in data.cloud().columns])
         k, x, points = min(k, _MOST_IN_COLUMNS), x / spreads, points / spreads
     own = np.where(known, np.abs(errors), math.nan)
     means = NearestNeighbors(k)._fit(Data(x, own, None))
     others = (own - means._loo_residuals)[known]
-    at_points = means._fitted if points is x else means.predict(points)
+    at_points = means._fitted if are_rows else means.predict(points)
     return at_points, np.where(others > 0, others, own[known] / k)
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._engine.compiled import Flags, Floats, Indices, OutFloats, inlined
-from fastsmooth._engine.simd import item
-from fastsmooth._engine.vector_type import LANES
+from fastsmooth._engine.simd import item, lane_numbers, load_part, where
+from fastsmooth._engine.vector_type import LANES, Vector
 
 EPS = 2.0**-52
 
@@ -42,6 +42,14 @@ class Rows(NamedTuple):
 @inlined
 def weight_of(rows: Rows, i: int) -> float:
     return float(item(rows.w, i)) if len(rows.w) else 1.0
+
+
+@inlined
+def load_weights(rows: Rows, i: int, stop: int) -> Vector:
+    """From row i on, with 0 in the lanes from `stop`."""
+    if len(rows.w):
+        return load_part(rows.w, i, stop, 0.0)
+    return where(lane_numbers() < stop - i, 1.0, 0.0)
 
 
 class Window(NamedTuple):

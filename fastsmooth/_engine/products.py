@@ -49,10 +49,10 @@ def _multiply(factor: Factor, strip: Table, out: OutTable) -> None:
         _set_row(factor, row, strip, out)
 
 
-def as_factor(matrix: Any, total: float) -> Factor:
-    """From a SciPy CSR array."""
+def as_factor(matrix: Any) -> Factor:
+    """From a SciPy CSR array whose rows add up to 1."""
     starts, columns = (own.astype(np.int64) for own in (matrix.indptr, matrix.indices))
-    return Factor(starts, columns, read_only(matrix.data), total)
+    return Factor(starts, columns, read_only(matrix.data), 1.0)
 
 
 def apply_factors(factors: list[Factor], table: Table, chosen: Indices, out: OutTable) -> None:

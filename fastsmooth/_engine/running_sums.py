@@ -7,18 +7,16 @@ import numpy as np
 from fastsmooth._engine.compiled import Floats, IndexTable, Indices, OutFloats, helper, inlined
 from fastsmooth._engine.expansions import MOST_TERMS, exp
 from fastsmooth._engine.power_sums import STAGE_SIZE, STRETCH, WY, T, W, add_power_sums, quartet
-from fastsmooth._engine.problem import Rows
+from fastsmooth._engine.problem import Rows, load_weights
 from fastsmooth._engine.simd import (
     accumulate,
     item,
-    lane_numbers,
     load,
     load_part,
     prefetch,
     scratch,
     splat,
     store,
-    where,
 )
 from fastsmooth._engine.vector_type import LANES, Vector
 from fastsmooth._engine.windows import BLOCK
@@ -63,11 +61,7 @@ def _stage_rows(rows: Rows, start: int, stop: int, frame: Frame, stage: OutFloat
         if frame.counted:
             w = t
         else:
-            w = (
-                load_part(rows.w, i, stop, 0.0)
-                if len(rows.w)
-                else where(lane_numbers() < stop - i, 1.0, 0.0)
-            )
+            w = load_weights(rows, i, stop)
             if frame.gaussian:
                 u = (x - frame.centre) * frame.per_x
                 w *= exp(-0.5 * u * u)

@@ -21,11 +21,10 @@ from fastsmooth._engine.compiled import (
 from fastsmooth._engine.cover import Cover, Reach, with_covers
 from fastsmooth._engine.expansions import tables_about_edge
 from fastsmooth._engine.lagrange_sums import SPACE_SIZE, Expansion, equivalent_kernel
-from fastsmooth._engine.problem import ABSENT, Rows, Target, Widths, Window, window_at
+from fastsmooth._engine.problem import ABSENT, Target, Widths, Window, load_weights, window_at
 from fastsmooth._engine.simd import (
     accumulate,
     item,
-    lane_numbers,
     larger,
     load,
     load_part,
@@ -79,13 +78,6 @@ def _add(row: _Row, before: _Row, x: Vector, w2: Vector, w4: Vector, sums: OutFl
 
 
 @inlined
-def _weights(rows: Rows, i: int, stop: int) -> Vector:
-    if len(rows.w):
-        return load_part(rows.w, i, stop, 0.0)
-    return where(lane_numbers() < stop - i, 1.0, 0.0)
-
-
-@inlined
 def _add_cover(
     row: _Row, before: _Row, powers: Source, cover: Cover, rows: int, sums: OutFloats
 ) -> None:
@@ -103,7 +95,8 @@ def _add_cover(
                 size, i = size + 1, i + 1
             stop = start + size
             for k in range(start, stop, LANES):
-                w2, w4 = _weights(powers.sites, k, stop), _weights(powers.squared_sites, k, stop)
+                w2 = load_weights(powers.sites, k, stop)
+                w4 = load_weights(powers.squared_sites, k, stop)
                 _add(row, before, load_part(x, k, stop, row.low), w2, w4, sums)
         rows -= size
 

@@ -10,13 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._engine.compiled import Flags, Floats, Indices, OutFloats, compiled, inlined
-from fastsmooth._engine.problem import ABSENT, LEVERAGE, VARIANCE, Rows, part_of
+from fastsmooth._engine.problem import ABSENT, LEVERAGE, VARIANCE, Rows, load_weights, part_of
 from fastsmooth._engine.simd import (
     accumulate,
     every,
     item,
     lane,
-    lane_numbers,
     load,
     load_part,
     put,
@@ -89,11 +88,7 @@ def tally_span(
     """
     rows, size, whole = groups.rows, stop - start, True
     for i in range(start, stop, LANES):
-        at, variance = i - start, splat(0.0)
-        if len(rows.w):
-            w = load_part(rows.w, i, stop, 0.0)
-        else:
-            w = where(lane_numbers() < stop - i, 1.0, 0.0)
+        at, variance, w = i - start, splat(0.0), load_weights(rows, i, stop)
         residual = load_part(rows.y, i, stop, 0.0) - load_part(values, at, size, 0.0)
         unit = load_part(values[LEVERAGE * size :], at, size, 0.0)
         if len(values) > VARIANCE * size:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,10 +63,14 @@ def curve_at(data: Data, points: Floats, h: float, form: Form) -> OutFloats:
 
 
 class BridgedModel(LocalModel):
+    @cached_property
+    def _gaps(self) -> Floats:
+        return wide_gaps(self.data, self._h, self._form)
+
     def _crossings(self, points: Floats) -> _Crossings:
         if points is self.data.rows.x and self.data.check().usable is None:
             points = ABSENT  # no row is in a gap
-        gaps = wide_gaps(self.data, self._h, self._form) if len(points) else np.empty((2, 0))
+        gaps = self._gaps if len(points) else np.empty((2, 0))
         gap = gaps[0].searchsorted(points) - 1
         which = np.flatnonzero(points < np.append(gaps[1], -math.inf)[gap])
         left, right = ends = gaps[:, gap[which]]

@@ -136,12 +136,8 @@ class Bins(MeanModel):
         return self._read(points, *read)
 
     def standard_errors(self, points: Floats, deriv: Any, noise: Noise) -> OutFloats:
-        (found, _, weights), twin, order = (
-            self._binned,
-            noise.twin_rows().w,
-            self._arranged[1].order,
-        )
-        squares = np.bincount(found, twin if len(found) == len(twin) else twin[order], len(weights))
+        found, _, weights = self._binned
+        squares = np.bincount(found, self._arranged[1].arrange(noise.twin_rows().w), len(weights))
         with np.errstate(invalid="ignore"):
             errors = noise.roots(squares / weights / weights, step_target(deriv))
         return self._read(points, self.layout.intervals, found, errors)
