@@ -8,7 +8,7 @@ It then halves the gaps beside the best.
 import math
 from itertools import pairwise
 
-from fastsmooth._design import noise_squares
+from fastsmooth._design import noise_level
 from fastsmooth._inputs import Data
 from fastsmooth._search import Scale, hopeless_df
 from fastsmooth._trials import Trials
@@ -24,9 +24,11 @@ _COARSE = 1.02  # the same on many rows, and for its rivals
 
 
 def _walk(data: Data, trials: Trials, scale: Scale, per_octave: int) -> None:
-    noise, smoothness = noise_squares(data) if data.columns == 1 else 0.0, scale.smoothest
+    noise, smoothness = noise_level(data) if data.columns == 1 else 0.0, scale.smoothest
     while True:
-        trials.add([smoothness])
+        steps = (smoothness * 0.5 ** (k / per_octave) for k in range(scale.stride))
+        trials.add(batch := [max(own, scale.roughest) for own in steps])
+        smoothness = batch[-1]
         totals, best = trials.totals[min(trials.totals)], trials.risk(trials.best())
         unbeatable = best <= trials.log_mean(0, 1) + _LEAST_PENALTY * totals.df / totals.n
         hopeless = totals.df > max(hopeless_df(data, trials, noise, best), _ALWAYS_TRIED)

@@ -71,11 +71,12 @@ def repeated_rows(data: Data) -> int:
     return len(x) - int(np.count_nonzero(~mixed)) - int(sizes[mixed].sum()) // max(copies, 1)
 
 
-def noise_squares(data: Data) -> float:
-    """An estimate of Σ w (y − its expected value)² that needs no smoothing, in scaled units."""
+def noise_level(data: Data) -> float:
+    """The mse of the true curve, estimated with no smoothing, in scaled units."""
     sites = data.in_order()[0]
     m = len(sites.rows.x)
-    return float(sites.scatter.sum()) + sum_bends(sites.rows) * m / max(m - 4, 1)
+    squares = float(sites.scatter.sum()) + sum_bends(sites.rows) * m / max(m - 4, 1)
+    return squares / (float(sites.rows.w.sum()) or m)
 
 
 def negligible_residual(data: Data) -> float:

@@ -169,15 +169,18 @@ class Fit:
     def _loo_residuals(self) -> Floats:
         return read_only(self._model.loo_residuals(self))
 
+    def _at_rows(self, values: Floats) -> Any:
+        return self._data.points(None).present(values)
+
     @cached_property
     def fitted(self) -> Any:
         """The curve at each row's x."""
-        return self._data.points(None).present(self._fitted)
+        return self._at_rows(self._fitted)
 
     @cached_property
     def residuals(self) -> Any:
         """y less `fitted`."""
-        return self._data.points(None).present(self._residuals)
+        return self._at_rows(self._residuals)
 
     @cached_property
     def leverage(self) -> Any:
@@ -188,7 +191,7 @@ class Fit:
     @cached_property
     def loo_residuals(self) -> Any:
         """y less the fit at its x without that row."""
-        return self._data.points(None).present(self._loo_residuals)
+        return self._at_rows(self._loo_residuals)
 
     @cached_property
     def _totals(self) -> Totals:

@@ -6,6 +6,7 @@ go by their own library's conversions, which take a tenth of the time.
 
 import functools
 import importlib
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,6 +81,7 @@ def _open_pandas_table(table: Any) -> Opened:
 
 
 def _open_other(values: Any) -> Opened:
+    refuse_lazy(values)
     nw = _narwhals()
     if (arrow := nw.dependencies.get_pyarrow()) and isinstance(values, arrow.Array):
         values = arrow.chunked_array([values])
@@ -94,6 +96,21 @@ def _open_other(values: Any) -> Opened:
     if all(dtype.is_float() for dtype in frame.schema.values()):
         return Opened(frame.to_numpy(), labels)
     return Opened(Columns(frame.shape, [*map(_narwhals_part, frame.iter_columns())]), labels)
+
+
+def is_chunked(*values: Any) -> bool:
+    """Whether any is a Dask array."""
+    return (dask := sys.modules.get("dask.array")) is not None and dask.Array in map(type, values)
+
+
+def refuse_lazy(values: Any) -> None:
+    """NumPy would load it whole, unasked."""
+    if hasattr(type(values), "__dask_graph__") and values.__dask_graph__() is not None:
+        raise TypeError(
+            f"this needs data in memory, got a lazy {type(values).__name__}; call .compute() on "
+            "it. x, y and weights may instead be Dask arrays, from a series' .to_dask_array() or a "
+            "DataArray's .data, for Gaussian local polynomials and the regressogram"
+        )
 
 
 def open_up(values: Any) -> Opened:

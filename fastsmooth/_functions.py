@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastsmooth._fit import Fit
+from fastsmooth._frames import is_chunked
 from fastsmooth._inputs import Data
-from fastsmooth._model import Model
 from fastsmooth._reading import ANY_Y
-from fastsmooth._selection import SelectedBandwidth, SelectedBandwidths, SelectedDuration, select
+from fastsmooth._selection import SelectedBandwidth, SelectedBandwidths, SelectedDuration
 from fastsmooth._series import smooth
 from fastsmooth._smoothers.local_polynomial import LocalPolynomial
 from fastsmooth._smoothers.lowess import Lowess
@@ -203,11 +204,13 @@ def spline(
     return smooth(Spline(knots), x, y, weights, at)
 
 
-def _model(data: Data, h: Any, degree: int, kernel: str | Kernel) -> Model:
+def _fit(x: Any, y: Any, weights: Any, h: Any, degree: int, kernel: str | Kernel) -> Fit:
+    """It only borrows the caller's arrays."""
     smoother = LocalPolynomial(h, degree, kernel)
     smoother._given()
-    smoother._admit(data)
-    return smoother._measured(data)._apply(data)
+    if is_chunked(x, y, weights):
+        return smoother.fit(x, y, weights=weights)
+    return smoother._fit(Data(x, y, weights))
 
 
 def leverage(
@@ -229,8 +232,8 @@ def leverage(
     >>> fs.leverage([1, 2, 3, 9], 2.0, degree=0, kernel="boxcar").round(3)
     array([0.5  , 0.333, 0.5  , 1.   ])
     """
-    data = Data(x, ANY_Y, weights)
-    return data.points(None).present(_model(data, h, degree, kernel).leverage())
+    fit = _fit(x, ANY_Y, weights, h, degree, kernel)
+    return fit._at_rows(fit._model.leverage())
 
 
 def loocv(
@@ -253,7 +256,7 @@ def loocv(
     >>> round(fs.loocv([1, 2, 3, 4], [0, 3, 0, 6], 2.0, degree=0, kernel="boxcar"), 6)
     18.5625
     """
-    return _model(Data(x, y, weights), h, degree, kernel).totals().loocv
+    return _fit(x, y, weights, h, degree, kernel)._model.totals().loocv
 
 
 def gcv(
@@ -266,7 +269,7 @@ def gcv(
     weights: ArrayLike | None = None,
 ) -> float:
     """Generalised cross-validation, mse/(1 − ν/n)². The arguments are those of `locpoly`."""
-    return _model(Data(x, y, weights), h, degree, kernel).totals().gcv
+    return _fit(x, y, weights, h, degree, kernel)._model.totals(press=False).gcv
 
 
 def select_bandwidth(
@@ -293,9 +296,9 @@ def select_bandwidth(
     >>> h, h.scores.round(3)
     (0.03, array([0.092, 0.087, 0.132]))
     """
-    data = Data(x, y, weights)
-    chosen = select(LocalPolynomial(None, degree, kernel), data, grid, criterion)._as_given(data)
-    single = SelectedDuration if data.terms.has_times else SelectedBandwidth
+    smoother = LocalPolynomial(None, degree, kernel)
+    chosen = smoother.select(x, y, grid, criterion=criterion, weights=weights)
+    single = SelectedBandwidth if isinstance(chosen.best, float) else SelectedDuration
     kind = SelectedBandwidths if np.ndim(chosen.best) else single
     bandwidth = kind(chosen.best)
     vars(bandwidth).update(vars(chosen))

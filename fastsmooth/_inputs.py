@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from fastsmooth._axis import NUMBERS
 from fastsmooth._engine.compiled import Flags, Floats, OutFloats
 from fastsmooth._engine.ordering import Points, order_points, order_rows
-from fastsmooth._engine.problem import Rows, part_of, read_only
+from fastsmooth._engine.problem import Rows, read_only
 from fastsmooth._engine.sites import Sites, sites_of
 from fastsmooth._engine.space.cloud import Cloud
 from fastsmooth._engine.space.twins import first_twins
@@ -64,7 +64,7 @@ class Data:
                 f"y must have one column here, got shape {self.table.shape}; only the functions "
                 "that give a curve, such as loclin, take several"
             )
-        self.weight_scale, self._weight_holes = (
+        self.weight_scale, self.has_weight_holes = (
             (1.0, False) if weights is None else _check_weights(self.rows.w)
         )
         self._forget()
@@ -161,14 +161,14 @@ class Data:
             found_x = self.x_survey()
             found_y = found_x if y is x else finite_survey(y, "y")
             usable = None
-            if found_x.has_nan or found_y.has_nan or self._weight_holes:
+            if found_x.has_nan or found_y.has_nan or self.has_weight_holes:
                 usable = usable_in(self.rows)
                 if not usable.any():
                     raise ValueError(
                         f"the data must leave a row to fit, but each of the {len(x)} rows "
                         "has a missing value or zero weight"
                     )
-                if y is not x and (found_x.has_nan or self._weight_holes):
+                if y is not x and (found_x.has_nan or self.has_weight_holes):
                     found_y = survey(y[usable])
             y_scale = scale_into(max(-found_y.low, found_y.high), _Y_EXPONENTS)
             self._checked = Checked(usable, found_x, found_y, y_scale)
@@ -198,7 +198,7 @@ class Data:
 
     def scaled_rows(self, kept: Flags | None) -> Rows:
         """The kept rows or all, in the order given and in the units of `in_order`."""
-        x, y, w = self.rows if kept is None else (part_of(column, kept) for column in self.rows)
+        x, y, w = self.rows if kept is None else self.rows.chosen(kept)
         y_scale, w_scale = self.check().y_scale, self.weight_scale
         y = y if y_scale == 1 else read_only(y * y_scale)
         return Rows(x, y, w if w_scale == 1 else read_only(w * w_scale))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._design import noise_squares
+from fastsmooth._design import noise_level
 from fastsmooth._inputs import Data
 from fastsmooth._scores import Totals
 from fastsmooth._trials import Trials
@@ -39,13 +39,14 @@ class Scale(NamedTuple):
     whole: bool = False  # the parameter is a count
     ragged: bool = False  # and one count can fit far better than those beside it
     upwards: bool = False  # and smooth ones are too slow to start from
+    stride: int = 1  # how many to try at once, where that costs little more than one
 
 
 def hopeless_df(data: Data, trials: Trials, noise: float, best: float) -> float:
     """The ν from which variance alone costs more than `best`, given the `noise` in the data."""
-    weight, sites = next(iter(trials.totals.values())).weight, len(data.in_order()[0].rows.x)
-    possible_gain = max(best - trials.log_mean(noise, weight), 0) + _NOISE_MARGIN / math.sqrt(sites)
-    return possible_gain * (data.count - trials.repeats) / _COST_OF_DF
+    sites = len(data.in_order()[0].rows.x)
+    possible_gain = max(best - trials.log_mean(noise, 1), 0) + _NOISE_MARGIN / math.sqrt(sites)
+    return possible_gain * trials.n / _COST_OF_DF
 
 
 class _Ladder:
@@ -53,8 +54,7 @@ class _Ladder:
 
     def __init__(self, data: Data, trials: Trials, scale: Scale) -> None:
         self._data, self._trials, self._sites = data, trials, len(data.in_order()[0].rows.x)
-        self._n = data.count - trials.repeats
-        self._noise = noise_squares(data) if self._sites > _FEW_SITES else None
+        self._noise = noise_level(data) if self._sites > _FEW_SITES else None
         per_octave = 4 if self._sites <= _FEW_SITES else 2 if self._sites <= _MANY_SITES else 1
         self._per_octave = per_octave
         octaves = math.log2(scale.smoothest) - math.log2(scale.roughest)
@@ -67,7 +67,7 @@ class _Ladder:
 
     def climb(self, rungs: Sequence[int]) -> None:
         self._trials.add(self.rungs[k] for k in rungs)
-        self.tried = sorted([*self.tried, *rungs])
+        self.tried, self._n = sorted([*self.tried, *rungs]), self._trials.n
 
     def risk(self, rung: int) -> float:
         return self._trials.risk(self.rungs[rung])

@@ -1,8 +1,12 @@
 """Choosing a smoothing parameter, for any linear smoother."""
 
 import datetime
+import itertools
+import sys
+import traceback
 import warnings
-from typing import TYPE_CHECKING, Any, Self
+from functools import partial
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 
@@ -11,9 +15,9 @@ from fastsmooth._engine.compiled import Floats
 from fastsmooth._engine.progress import Meter
 from fastsmooth._folds import fold_numbers, fold_scorer
 from fastsmooth._inputs import Data
-from fastsmooth._search import match_df
+from fastsmooth._search import Scale, match_df
 from fastsmooth._times import Duration, duration_text, nanoseconds_of
-from fastsmooth._trials import CRITERIA, Smoothness, Trials
+from fastsmooth._trials import CRITERIA, Scorer, Smoothness, Trials
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,6 +25,14 @@ if TYPE_CHECKING:
     from fastsmooth._smoother import Smoother
 
 _DF_ROUNDING = 1e-9
+
+
+class Whole(Protocol):
+    """All the rows, where the data in memory is only a sample of them."""
+
+    def scale(self, of_sample: Scale) -> Scale: ...
+
+    def scorer(self, roughest: Any, press: bool) -> Scorer: ...
 
 
 def _as_public(value: Any) -> Any:
@@ -134,7 +146,16 @@ def as_text(value: Any) -> str:
     )
 
 
-def _check_options(criterion: Any, df: Any, folds: Any) -> None:
+def warn(message: str) -> None:
+    """From the first line outside this package."""
+    modules = (
+        frame.f_globals.get("__package__") for frame, _ in traceback.walk_stack(sys._getframe())
+    )
+    own = itertools.takewhile(lambda name: str(name).partition(".")[0] == __package__, modules)
+    warnings.warn(message, stacklevel=len([*own]) + 1)
+
+
+def check_options(criterion: Any, df: Any, folds: Any) -> None:
     as_choice(criterion, "criterion", CRITERIA)
     if folds is not None and criterion not in ("auto", "loocv"):
         raise ValueError(f"folds give their own score, so leave out criterion={criterion!r}")
@@ -143,11 +164,19 @@ def _check_options(criterion: Any, df: Any, folds: Any) -> None:
 
 
 def _new_trials(
-    smoother: "Smoother", data: Data, roughest: Any, criterion: str, folds: Any, meter: Meter
+    smoother: "Smoother",
+    data: Data,
+    criterion: str,
+    folds: Any,
+    whole: Whole | None,
+    meter: Meter,
+    roughest: Any,
 ) -> Trials:
     numbers = None if folds is None else fold_numbers(folds, data)
     criterion = criterion if numbers is None else "loocv"
-    if numbers is None or numbers.max() + 1 == len(numbers):  # a row in each needs no refits
+    if whole:
+        scorer = whole.scorer(roughest, criterion == "loocv")
+    elif numbers is None or numbers.max() + 1 == len(numbers):  # a row in each needs no refits
         scorer = smoother._scorer(data, roughest, criterion == "loocv")
     else:
         scorer = fold_scorer(smoother, data, numbers, smoother._scorer(data, roughest, False))
@@ -174,9 +203,10 @@ def select(
     criterion: Any = "auto",
     df: Any = None,
     folds: Any = None,
+    whole: Whole | None = None,
 ) -> Selection:
     """See `Smoother.select`."""
-    _check_options(criterion, df, folds)
+    check_options(criterion, df, folds)
     df = None if df is None else as_positive(df, "df")
     smoother._admit(data)
     data.keep_order()
@@ -184,14 +214,13 @@ def select(
     tried = [smoother._as_parameter(value, "each value of grid") for value in given]
     tried = [smoother._with(value)._measured(data)._value for value in tried]
     with Meter(f"choosing {smoother._parameter}", len(set(tried)) or None) as meter:
+        trials_from = partial(_new_trials, smoother, data, criterion, folds, whole, meter)
         if tried:
-            roughest = min(tried, key=smoother._smoothness)
-            trials = _new_trials(smoother, data, roughest, criterion, folds, meter)
+            trials = trials_from(min(tried, key=smoother._smoothness))
             trials.add_parameters(tried)
         else:
-            scale = smoother._scale(data)
-            roughest = smoother._from_smoothness(scale.roughest, data)
-            trials = _new_trials(smoother, data, roughest, criterion, folds, meter)
+            scale = whole.scale(smoother._scale(data)) if whole else smoother._scale(data)
+            trials = trials_from(smoother._from_smoothness(scale.roughest, data))
             if df is None:
                 smoother._minimise(data, trials, scale)
             else:
@@ -203,9 +232,8 @@ def select(
         ends = ("roughest", "smoothest") if np.ndim(best) else ("smallest", "largest")
         end = ends[chosen != min(trials.totals) if np.ndim(best) else best != min(tried)]
         values = as_text(smoother._with(best)._as_given(data)._value)
-        warnings.warn(
+        warn(
             f"the best {smoother._parameter} is the {end} of the grid, {values}; "
-            "extend the grid, or leave it out to search the whole range",
-            stacklevel=3,
+            "extend the grid, or leave it out to search the whole range"
         )
     return Selection(smoother._with(best), criterion if folds is None else "folds", tried, trials)

@@ -13,6 +13,7 @@ from fastsmooth._engine.compiled import Floats, Indices, OutFloats, OutTable, Ta
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.products import apply_factors
 from fastsmooth._engine.progress import Meter
+from fastsmooth._frames import is_chunked
 from fastsmooth._inputs import Data
 from fastsmooth._reading import finite_survey
 from fastsmooth._smoother import Smoother
@@ -100,6 +101,8 @@ def smooth(
     deriv: int = 0,
 ) -> Any:
     """What the array functions do. It only borrows the caller's arrays."""
+    if is_chunked(x, y, weights):
+        return smoother.fit(x, y, weights=weights).predict(None if at is x else at, deriv)
     data = Data(x, y, weights, several=True)
     query = data.points(at)
     if data.table is None:

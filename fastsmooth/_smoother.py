@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from fastsmooth._count_search import minimise_count
 from fastsmooth._engine.progress import Meter
 from fastsmooth._fit import Fit
-from fastsmooth._frames import open_up, refuse_unaligned
+from fastsmooth._frames import is_chunked, open_up, refuse_unaligned
 from fastsmooth._inputs import Data
 from fastsmooth._model import Model
 from fastsmooth._scores import Totals
@@ -28,6 +28,10 @@ class Smoother(ABC):
 
     def fit(self, x: ArrayLike, y: ArrayLike, *, weights: ArrayLike | None = None) -> Fit:
         """Apply the smoother to a copy of the data. A parameter left as None is chosen for it."""
+        if is_chunked(x, y, weights):
+            from fastsmooth._chunked import fit_chunks
+
+            return fit_chunks(self, x, y, weights)
         return self._fit(Data(x, y, weights).copy())
 
     def select(
@@ -65,6 +69,10 @@ class Smoother(ABC):
         UserWarning
             If the best value may lie beyond an end of `grid`.
         """
+        if is_chunked(x, y, weights):
+            from fastsmooth._chunked import select_chunks
+
+            return select_chunks(self, x, y, weights, grid, criterion, df, folds)
         data = Data(x, y, weights)
         refuse_unaligned(x=data.terms.x, y=data.terms.y, folds=open_up(folds).labels)
         return select(self, data, grid, criterion, df, folds)._as_given(data)

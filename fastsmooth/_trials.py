@@ -52,6 +52,11 @@ class Trials:
         self._risks: dict[Smoothness, float] = {}
         self._distinct_risks: list[float] = []
 
+    @property
+    def n(self) -> int:
+        """The rows that count, once a candidate has been tried."""
+        return max(totals.n for totals in self.totals.values()) - self.repeats
+
     def nearest_valid(self, smoothness: float) -> Smoothness:
         return self._smoother._smoothness(self._smoother._from_smoothness(smoothness, self._data))
 

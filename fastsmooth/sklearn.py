@@ -21,6 +21,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastsmooth import LocalPolynomial, Lowess, NearestNeighbors, Regressogram, Spline, knn
+from fastsmooth._frames import refuse_lazy
 from fastsmooth._smoother import Smoother
 
 __all__ = [
@@ -33,7 +34,8 @@ __all__ = [
 
 
 def _has_times(X: Any) -> bool:
-    """scikit-learn would make bare numbers of a frame's dates."""
+    """scikit-learn would make bare numbers of a frame's dates, and load a lazy one."""
+    refuse_lazy(X)
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     return frame is not X and any(dtype.is_temporal() for dtype in frame.schema.values())
 

@@ -86,6 +86,17 @@ def bin_rows(rows: Rows, intervals: Intervals) -> Binned:
     return binned
 
 
+def merged_bins(first: Binned, second: Binned) -> Binned:
+    """The means and weights of the rows of both. It finds no row's interval."""
+    count = len(first.means)
+    parts = np.zeros((2, count, _SUMS))
+    for part, own in zip(parts, (first, second), strict=True):
+        part[:, _LEVEL], part[:, _WEIGHT] = own.means, own.weights
+    merged = Binned(np.empty(0, np.int32), np.empty(count), np.empty(count))
+    _merge_bins(parts.reshape(2, -1), merged.means, merged.weights)
+    return merged
+
+
 @compiled
 def gather(values: Floats, found: Numbers, out: OutFloats) -> None:
     for i in range(len(found)):

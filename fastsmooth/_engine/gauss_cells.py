@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Floats, OutFloats, compiled, inlined
+from fastsmooth._engine.compiled import Flags, Floats, Indices, OutFloats, compiled, inlined
 from fastsmooth._engine.gauss_tables import CELL, CELL_SIZE, PANEL_CELLS
 from fastsmooth._engine.power_sums import (
     STAGE_SIZE,
@@ -33,6 +33,7 @@ from fastsmooth._engine.simd import (
     magnitude,
     nearest,
     prefetch,
+    put,
     scratch,
     smaller,
     splat,
@@ -72,7 +73,7 @@ class CellSums(NamedTuple):
     skipped: int  # rows outside the cells, of weight 0, or not finite
 
 
-def _bulk(sample: Floats, width: float) -> tuple[float, float]:
+def bulk(sample: Floats, width: float) -> tuple[float, float]:
     """The fullest range of at most that width, or NaN if it holds no more than half the sample."""
     sample = np.sort(sample[np.abs(sample) < 1e300])
     held = sample.searchsorted(sample + width) - np.arange(len(sample))
@@ -102,7 +103,7 @@ def place_cells(x: Floats, h: float) -> Cells | None:
     low, high, _, _, _ = survey_span(sample)
     widest = affordable * CELL * min(h, 1e100)
     if not 0 <= high - low <= widest:
-        low, high = _bulk(sample, widest)
+        low, high = bulk(sample, widest)
     return cells_over(low, high, h, 0 if sample is x else 8 / _SAMPLE)
 
 
@@ -224,6 +225,13 @@ def _merge_cells(
                 accumulate(sums, at, raise_y(load(part_sums, at), shift))
 
 
+def merged_sums(first: CellSums, second: CellSums) -> CellSums:
+    """Of the rows of both."""
+    sums, levels = first.sums.copy(), first.levels.copy()
+    _merge_cells(second.sums, second.levels, sums, levels)
+    return CellSums(sums, levels, first.skipped + second.skipped)
+
+
 def parts_of(rows: int, cells: Cells) -> list[slice]:
     """Spans of the rows that are each worth their own copy of the cells."""
     return spans(rows, min(max(STREAM_ROWS, rows // 32, 4 * cells.size), _MOST_PART_ROWS))
@@ -245,3 +253,28 @@ def sum_cells(rows: Rows, cells: Cells) -> CellSums:
     for part in others:
         _merge_cells(part.sums, part.levels, first.sums, first.levels)
     return first._replace(skipped=sum(part.skipped for part in parts))
+
+
+def flips(marked: Flags) -> Indices:
+    """Where each run of marked cells starts, and then where it stops."""
+    return np.flatnonzero(np.diff(marked, prepend=False, append=False))
+
+
+@compiled
+def _find_starts(x: Floats, cells: Cells, numbers: Indices) -> None:
+    """Replace each cell's number by the place of the first x that is in it or past it."""
+    for k in range(len(numbers)):
+        low, high = 0, len(x)
+        while low < high:
+            middle = (low + high) // 2
+            if lane(cell_of(splat(item(x, middle)), cells), 0) < item(numbers, k):
+                low = middle + 1
+            else:
+                high = middle
+        put(numbers, k, low)
+
+
+def runs_in(x: Floats, cells: Cells, bounds: Indices) -> tuple[Indices, Indices]:
+    """The starts and stops of the runs of sorted x in the cells between these `flips`."""
+    _find_starts(x, cells, places := bounds.copy())
+    return places[0::2], places[1::2]

@@ -159,17 +159,28 @@ def _exchange_marks(x: Floats, cells: Cells, marked: Flags, chosen: Flags) -> No
                 marked[item(numbers, k)] = True
 
 
-def rows_near(x: Floats, points: Floats, cells: Cells, occupied: Flags | None = None) -> Flags:
-    """Which x may be in the window of a point, or of the `occupied` cells next to it."""
-    marked, near = np.zeros(cells.size, np.bool_), np.empty(len(x), np.bool_)
+def cells_holding(points: Floats, cells: Cells) -> Flags:
+    marked = np.zeros(cells.size, np.bool_)
     run(
-        lambda s: _exchange_marks(points[s], cells, marked, near[:0]),
+        lambda s: _exchange_marks(points[s], cells, marked, marked[:0]),
         spans(len(points), STREAM_ROWS),
     )
+    return marked
+
+
+def with_neighbors(marked: Flags, occupied: Flags) -> Flags:
+    """The marked cells, and the next occupied one on each side of them."""
+    ranked, widened = (occupied | marked).nonzero()[0], marked.copy()
+    beside = marked[ranked]
+    widened[ranked[:-1][beside[1:]]] = widened[ranked[1:][beside[:-1]]] = True
+    return widened
+
+
+def rows_near(x: Floats, points: Floats, cells: Cells, occupied: Flags | None = None) -> Flags:
+    """Which x may be in the window of a point, or of the `occupied` cells next to it."""
+    marked, near = cells_holding(points, cells), np.empty(len(x), np.bool_)
     if occupied is not None:
-        ranked = (occupied | marked).nonzero()[0]
-        beside = marked[ranked]
-        marked[ranked[:-1][beside[1:]]] = marked[ranked[1:][beside[:-1]]] = True
+        marked = with_neighbors(marked, occupied)
     before = np.pad(marked, (WINDOW_CELLS + 1, WINDOW_CELLS)).cumsum()
     reached = before[2 * WINDOW_CELLS + 1 :] > before[: cells.size]
     run(lambda s: _exchange_marks(x[s], cells, reached, near[s]), spans(len(x), STREAM_ROWS))

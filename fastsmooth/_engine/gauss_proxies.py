@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Flags, Floats, Indices, OutFloats, compiled, inlined
+from fastsmooth._engine.compiled import Flags, Floats, OutFloats, compiled, inlined
 from fastsmooth._engine.gauss_cells import (
     Cells,
     CellSums,
@@ -38,7 +38,6 @@ from fastsmooth._engine.simd import (
     fused,
     greatest,
     item,
-    lane,
     load,
     load_broadcast,
     load_part,
@@ -68,6 +67,7 @@ from fastsmooth._engine.vector_type import LANES, Vector
 _W, _WY, _WYY, _SIZE = (k * LANES for k in range(4))  # a cell's proxies, with y from its level
 _BLOCK = 64  # rows whose cells are found together
 _PAD = PANEL_CELLS + 1  # empty cells at each end of a bandwidth's own, which are never solved
+H_ROUNDING = 1 + 1e-12  # of the bandwidth that proxies were made for
 _ROUNDING = 1e-13  # of the terms of a cell's squared residuals, which cancel
 _LIMIT = 2.5e-8  # on the relative error of a cell's squared residuals; the promise is 1e-7
 
@@ -122,7 +122,7 @@ def _from_powers(sums: Floats, squares: Floats, levels: Floats, shares: OutFloat
 
 
 def condense(rows: Rows, cells: Cells) -> Proxies:
-    """The proxies of the usable rows, which must all lie within the cells."""
+    """The proxies of the usable rows that lie within the cells."""
     sums, levels, _ = sum_cells(rows, cells)
 
     def sum_part(span: slice) -> OutFloats:
@@ -136,6 +136,30 @@ def condense(rows: Rows, cells: Cells) -> Proxies:
     shares = np.empty(cells.size * _SIZE)
     _from_powers(sums, squares, levels, shares)
     return Proxies(shares, levels, cells, 1, len(rows.w) > 0)
+
+
+@compiled
+def _add_proxies(other: Proxies, shares: OutFloats, levels: OutFloats) -> None:
+    for cell in range(len(levels)):
+        level, own, at = item(other.levels, cell), other.shares[cell * _SIZE :], cell * _SIZE
+        if math.isnan(level):
+            continue
+        if math.isnan(item(levels, cell)):
+            put(levels, cell, level)
+            for part in range(at, at + _SIZE, LANES):
+                store(shares, part, 0.0)
+        shift = level - item(levels, cell)
+        raised = load(own, _WY) + shift * load(own, _W)
+        accumulate(shares, at + _W, load(own, _W))
+        accumulate(shares, at + _WY, raised)
+        accumulate(shares, at + _WYY, load(own, _WYY) + shift * (load(own, _WY) + raised))
+
+
+def merged_proxies(first: Proxies, second: Proxies) -> Proxies:
+    """Of the rows of both, in the same cells."""
+    shares, levels = first.shares.copy(), first.levels.copy()
+    _add_proxies(second, shares, levels)
+    return first._replace(shares=shares, levels=levels)
 
 
 @compiled
@@ -161,12 +185,14 @@ def _merge_pairs(halves: Proxies, shares: OutFloats, levels: OutFloats) -> None:
             store(shares, cell * _SIZE + _WYY, wyy)
 
 
-def merge_pairs(proxies: Proxies) -> Proxies:
-    """The proxies of cells twice as wide."""
-    size = (len(proxies.levels) + 1) // 2
-    shares, levels = np.empty(size * _SIZE), np.empty(size)
-    _merge_pairs(proxies, shares, levels)
-    return proxies._replace(shares=shares, levels=levels, merged=2 * proxies.merged)
+def widest_for(pyramid: list[Proxies], h: float) -> Proxies | None:
+    """The widest that serve this bandwidth. Cells that double in width are added as needed."""
+    while pyramid and 2 * (top := pyramid[-1]).least_h <= h and len(top.levels) > 1:
+        size = (len(top.levels) + 1) // 2
+        shares, levels = np.empty(size * _SIZE), np.empty(size)
+        _merge_pairs(top, shares, levels)
+        pyramid.append(top._replace(shares=shares, levels=levels, merged=2 * top.merged))
+    return next((own for own in reversed(pyramid) if own.least_h <= h * H_ROUNDING), None)
 
 
 @inlined
@@ -223,7 +249,7 @@ def _tally_proxies(
     clear_lanes(lanes)
     for cell in range(len(proxies.levels)):
         level, own = item(proxies.levels, cell), proxies.shares[cell * _SIZE :]
-        if math.isnan(level):
+        if math.isnan(level) or apart[cell]:
             continue
         first, t = _places(cell, ratio)
         fit, variance = _output(pieces, first * stride, stride, t) - level, splat(0.0)
@@ -241,36 +267,21 @@ def _tally_proxies(
     add_lanes(lanes, tally)
 
 
-def tally_proxies(proxies: Proxies, h: float, target: Target) -> tuple[OutFloats, Flags]:
-    """The tally at a bandwidth of at least `least_h`, and the cells whose rows it lacks."""
+def tally_proxies(
+    proxies: Proxies, h: float, target: Target, ends: int = 0
+) -> tuple[OutFloats, Flags]:
+    """The tally at a bandwidth of at least `least_h`, and the cells whose rows it lacks.
+
+    Those include that many at each end.
+    """
     ratio = proxies.least_h / h
     size = math.ceil((len(proxies.levels) * ratio + 2 * _PAD + 2) / PANEL_CELLS) * PANEL_CELLS
     sums, levels = np.empty(size * CELL_SIZE), np.full(size, math.nan)
     _bin_proxies(proxies, ratio, sums, levels)
     pieces = solve_cells(CellSums(sums, levels, 0), 1 / (CELL * h), target)
-    tally, apart = np.zeros(TALLY_SIZE), np.zeros(len(proxies.levels), np.bool_)
+    tally, apart = np.zeros(TALLY_SIZE), np.ones(len(proxies.levels), np.bool_)
+    apart[ends : max(len(apart) - ends, 0)] = False
     _tally_proxies(proxies, ratio, pieces, target.outputs, tally, apart)
     if proxies.weighted:  # leverage then varies from row to row within a cell
         tally[PRESS] = math.nan
     return tally, apart
-
-
-@compiled
-def _find_starts(x: Floats, cells: Cells, numbers: Indices) -> None:
-    """Replace each cell's number by the place of the first x that is in it or past it."""
-    for k in range(len(numbers)):
-        low, high = 0, len(x)
-        while low < high:
-            middle = (low + high) // 2
-            if lane(cell_of(splat(item(x, middle)), cells), 0) < item(numbers, k):
-                low = middle + 1
-            else:
-                high = middle
-        put(numbers, k, low)
-
-
-def runs_in(x: Floats, proxies: Proxies, chosen: Flags) -> tuple[Indices, Indices]:
-    """The starts and stops of the runs of sorted x that lie in the chosen cells."""
-    bounds = np.flatnonzero(np.diff(chosen, prepend=False, append=False)) * proxies.merged
-    _find_starts(x, proxies.cells, bounds)
-    return bounds[0::2], bounds[1::2]

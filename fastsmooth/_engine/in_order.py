@@ -137,9 +137,12 @@ def errors_left_out(
     return np.concatenate(run(errors_in, spans(len(points), _CAREFUL_POINTS)))
 
 
-def _tally_alike(sites: Sites, groups: Groups, window: Window, target: Target) -> OutFloats:
-    """For groups that all have the window's own bandwidth, or else all have their floors."""
-    x, tally = groups.rows.x, np.zeros(TALLY_SIZE)
+def scoring_outputs(sites: Sites, groups: Groups, window: Window, target: Target) -> OutFloats:
+    """For groups that all have the window's own bandwidth, or else all have their floors.
+
+    The leverage is infinite for any row that needs a real refit, however low its own may be.
+    """
+    x = groups.rows.x
     if len(groups.floors):
         values = estimate_singly(sites, x, window, target, Widths(groups.floors))
     else:
@@ -147,7 +150,12 @@ def _tally_alike(sites: Sites, groups: Groups, window: Window, target: Target) -
     if window.radius <= sites.near_tie_reach:
         doubtful = may_hold_degree(sites, x, window.radius, target.degree)
         values.reshape(-1, len(x))[LEVERAGE, doubtful] = math.inf
-    apart = np.zeros(len(x), np.bool_)
+    return values
+
+
+def _tally_alike(sites: Sites, groups: Groups, window: Window, target: Target) -> OutFloats:
+    x, tally, apart = groups.rows.x, np.zeros(TALLY_SIZE), np.zeros(len(groups.rows.x), np.bool_)
+    values = scoring_outputs(sites, groups, window, target)
     if not tally_groups(groups, values, tally, apart):
         x = x[apart]
         bandwidths = groups.floors[apart] if len(groups.floors) else np.full(len(x), window.h)

@@ -84,6 +84,18 @@ def locate_block(intervals: Intervals, x: Floats, found: Numbers) -> None:
 
 
 @compiled
+def _locate(intervals: Intervals, x: Floats, found: Numbers) -> None:
+    for start in range(0, len(x), BLOCK):
+        locate_block(intervals, x[start : start + BLOCK], found[start:])
+
+
+def locate(intervals: Intervals, x: Floats) -> Numbers:
+    """The interval of each x."""
+    _locate(intervals, x, found := np.empty(len(x), np.int32))
+    return found
+
+
+@compiled
 def _set_hints(intervals: Intervals) -> float:
     """Returns the drift."""
     drift, per_width = 0.0, _per_width(intervals)

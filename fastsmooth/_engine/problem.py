@@ -38,6 +38,9 @@ class Rows(NamedTuple):
     def part(self, span: slice) -> "Rows":
         return Rows(self.x[span], self.y[span], self.w[span])
 
+    def chosen(self, which: Indices | Flags) -> "Rows":
+        return Rows(*(part_of(column, which) for column in self))
+
 
 @inlined
 def weight_of(rows: Rows, i: int) -> float:

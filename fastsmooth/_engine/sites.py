@@ -106,7 +106,7 @@ def _merge_ties(rows: Rows, x: OutFloats, y: OutFloats, w: OutFloats, scatter: O
 
 
 def sites_of(
-    x: OutFloats, y: OutFloats, w: OutFloats, tied: bool, keep: bool = True, reuse: bool = False
+    x: Floats, y: OutFloats, w: OutFloats, tied: bool, keep: bool = True, reuse: bool = False
 ) -> Sites:
     """The sites of sorted rows. They `keep` those as members, or else may `reuse` y and w."""
     members = Rows(read_only(x), read_only(y), read_only(w) if len(w) else ABSENT)

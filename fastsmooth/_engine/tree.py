@@ -25,7 +25,7 @@ NODE_SIZE = 2 * PROXIES  # their w, then their w·y
 DIRECT_ROWS = 4 * LEAF  # a window this short is covered with its rows, and needs no tree
 
 PLACES = (1 + np.cos(chebyshev_angles(PROXIES))) / 2  # from 0 to 1 across the node
-_BARYCENTRIC = (-1.0) ** np.arange(PROXIES) * np.sin(chebyshev_angles(PROXIES))
+BARYCENTRIC = (-1.0) ** np.arange(PROXIES) * np.sin(chebyshev_angles(PROXIES))
 
 
 class Source(NamedTuple):
@@ -50,10 +50,12 @@ def half_width(x: Floats, start: int, size: int) -> float:
 
 
 @inlined
-def _share_out(place: float, w: float, wy: float, tree: OutFloats, at: int) -> None:
-    # The barycentric formula. The tiny shift matters only to a row exactly on a proxy.
-    low = load(_BARYCENTRIC, 0) / (place - load(PLACES, 0) + 1e-100)
-    high = load(_BARYCENTRIC, LANES) / (place - load(PLACES, LANES) + 1e-100)
+def share_out(
+    places: Floats, barycentric: Floats, place: float, w: float, wy: float, tree: OutFloats, at: int
+) -> None:
+    """By the barycentric formula. The tiny shift matters only to a row exactly on a proxy."""
+    low = load(barycentric, 0) / (place - load(places, 0) + 1e-100)
+    high = load(barycentric, LANES) / (place - load(places, LANES) + 1e-100)
     scale = 1 / total(low + high)
     accumulate(tree, at, w * scale * low)
     accumulate(tree, at + LANES, w * scale * high)
@@ -71,17 +73,16 @@ def _build_nodes(sites: Rows, size: int, first: int, stop: int, tree: OutFloats)
             store(tree, at + k, 0.0)
         if size == LEAF:
             for i in range(start, start + size):
-                w = weight_of(sites, i)
-                _share_out(
-                    (item(x, i) / 2 - origin) * per_half, w, w * (item(y, i) - level), tree, at
-                )
+                place, w = (item(x, i) / 2 - origin) * per_half, weight_of(sites, i)
+                share_out(PLACES, BARYCENTRIC, place, w, w * (item(y, i) - level), tree, at)
             continue
         for child in range(start, start + size, size // 2):
             child_at, child_half = node_at(child, size // 2), half_width(x, child, size // 2)
             for k in range(PROXIES):
                 place = (item(x, child) / 2 - origin + item(PLACES, k) * child_half) * per_half
                 w, wy = item(tree, child_at + k), item(tree, child_at + PROXIES + k)
-                _share_out(place, w, wy + w * (item(y, child) - level), tree, at)
+                wy += w * (item(y, child) - level)
+                share_out(PLACES, BARYCENTRIC, place, w, wy, tree, at)
 
 
 def build_tree(sites: Rows) -> Floats:

@@ -2,7 +2,15 @@
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Flags, Floats, IndexTable, compiled, helper, inlined
+from fastsmooth._engine.compiled import (
+    Flags,
+    Floats,
+    IndexTable,
+    OutFloats,
+    compiled,
+    helper,
+    inlined,
+)
 from fastsmooth._engine.problem import EPS, Window
 from fastsmooth._engine.simd import (
     count_below,
@@ -27,6 +35,7 @@ STEP = 2 * LANES
 BLOCK = 128  # points handled together: their sums and their rows' prefixes stay in cache
 _THRESHOLDS_SIZE = 3 * BLOCK
 
+TIED_DISTANCE = 1e-9  # distances that differ by this share count as equal
 NO_ROW = -1
 MOST_TIED = 9  # distinct floats within 4·eps·|x| of the least of them
 
@@ -57,7 +66,15 @@ def first_near(x: Floats, hint: int, value: float) -> int:
 @inlined
 def slack(points: Vector, radius: Vector) -> Vector:
     """How near a distance must be to the radius to count as equal to it."""
-    return smaller(4 * EPS * magnitude(points) + 1e-9 * radius, 0.125 * radius)
+    return smaller(4 * EPS * magnitude(points) + TIED_DISTANCE * radius, 0.125 * radius)
+
+
+@compiled
+def add_slack(points: Floats, radii: OutFloats) -> None:
+    for i in range(len(points)):
+        put(
+            radii, i, item(radii, i) + lane(slack(splat(item(points, i)), splat(item(radii, i))), 0)
+        )
 
 
 @inlined

@@ -21,6 +21,14 @@ def step_target(deriv: Any) -> Target:
     return Target(0, as_deriv(deriv, 0, "for a step function"))
 
 
+def means_left_out(sites: Sites, points: Floats, edges: IndexTable, k: int, last: int) -> LeftOut:
+    """For the heaviest row at each of these sorted sites, from its neighbourhood."""
+    x = sites.members.x
+    holes = np.column_stack([x.searchsorted(points), x.searchsorted(points, "right")])
+    without = means_in(sites, edges, k, last, holes)
+    return put_back(sites, points, without, without)
+
+
 class MeanModel(RowModel):
     _peak_share = 1.0
     k = 0  # the places in a neighbourhood, where tied rows have to share them
@@ -35,10 +43,8 @@ class MeanModel(RowModel):
         return self.data.in_order()[0]
 
     def _leave_out(self, chosen: Indices, target: Target) -> LeftOut:
-        x, points = self._sites.members.x, self._rows.x[chosen]
-        holes = np.column_stack([x.searchsorted(points), x.searchsorted(points, "right")])
-        without = means_in(self._sites, self._neighborhoods(points), self.k, target.last, holes)
-        return put_back(self._sites, points, without, without)
+        points = self._rows.x[chosen]
+        return means_left_out(self._sites, points, self._neighborhoods(points), self.k, target.last)
 
     def matrix(self, points: Floats) -> Any:
         rows, outline = self._sites.members, outline_at(self.data, points)

@@ -8,8 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._engine.compiled import Flags, OutFloats
-from fastsmooth._engine.gauss_cells import cells_over
-from fastsmooth._engine.gauss_proxies import Proxies, condense, merge_pairs, runs_in, tally_proxies
+from fastsmooth._engine.gauss_cells import cells_over, flips, runs_in
+from fastsmooth._engine.gauss_proxies import (
+    H_ROUNDING,
+    Proxies,
+    condense,
+    tally_proxies,
+    widest_for,
+)
 from fastsmooth._engine.gauss_tables import CELL
 from fastsmooth._engine.in_order import tally_in_order, tally_widened
 from fastsmooth._engine.problem import Target
@@ -29,7 +35,6 @@ from fastsmooth.kernels import gaussian
 
 _ROWS_PER_CELL = 32  # at least, for a cell's proxies to be quicker to score than its rows
 _LEAST_CELLS, _MOST_CELLS = 1 << 6, 1 << 16  # of proxies; the most take 25 MB
-_ROUNDING = 1 + 1e-12  # of the bandwidth that the proxies were made for
 _MOST_APART = 1 / 16  # of the rows; sweeping more takes longer than giving all to the cells
 _MANY_ROWS, _MANY_BANDWIDTHS = 1 << 13, 16  # from which each thread takes whole bandwidths
 
@@ -65,19 +70,11 @@ class SharedScorer:
         if (self._press and len(data.rows.w)) or not checked.y_scale == data.weight_scale == 1:
             return []
         # Proxies hold every row, so they may serve no bandwidth at which one is widened.
-        floor = self._groups.floors.max().item() * _ROUNDING**2 if self._form.neighbors else 0.0
+        floor = self._groups.floors.max().item() * H_ROUNDING**2 if self._form.neighbors else 0.0
         low, high = checked.x.low, checked.x.high
         cells = cells_over(low, high, max(self._roughest, floor, (high - low) / (CELL * most)))
         rows = data.in_order()[0].members if data.is_sorted else data.rows
         return [condense(rows, cells)] if cells else []
-
-    def _proxies_for(self, h: float) -> Proxies | None:
-        """The widest that serve this bandwidth."""
-        pyramid = self._pyramid
-        while pyramid and 2 * pyramid[-1].least_h <= h and len(pyramid[-1].levels) > 1:
-            pyramid.append(merge_pairs(pyramid[-1]))
-        fitting = [proxies for proxies in pyramid if proxies.least_h <= h * _ROUNDING]
-        return fitting[-1] if fitting else None
 
     def _finish(
         self, h: float, target: Target, start: _Start | None, one_thread: bool
@@ -85,7 +82,8 @@ class SharedScorer:
         """Add the rows that the proxies left out, or else begin again from the rows."""
         sites, groups, window = self._data.in_order()[0], self._groups, self._form.window(h)
         if start is not None:
-            starts, stops = runs_in(groups.rows.x, start.proxies, start.apart)
+            bounds = flips(start.apart) * start.proxies.merged
+            starts, stops = runs_in(groups.rows.x, start.proxies.cells, bounds)
             if (stops - starts).sum() <= _MOST_APART * len(groups.rows.x):
                 rest = groups.part(concatenated_ranges(starts, stops))
                 return start.tally + tally_in_order(sites, rest, window, target, one_thread)
@@ -103,7 +101,7 @@ class SharedScorer:
         self, values: Sequence[float], meter: Meter, residual_df: bool = False
     ) -> list[Totals]:
         target = scoring_target(residual_df, self._form.degree)
-        served = {h: proxies for h in values if (proxies := self._proxies_for(h))}
+        served = {h: proxies for h in values if (proxies := widest_for(self._pyramid, h))}
         begun = run(lambda h: _Start(served[h], *tally_proxies(served[h], h, target)), [*served])
         starts = dict(zip(served, begun, strict=True))
         tallies = {h: start.tally for h, start in starts.items() if not start.apart.any()}

@@ -28,6 +28,14 @@ class Layout(NamedTuple):
     edges: Floats
     intervals: Intervals
 
+    def neighborhoods(self, x: Floats, points: Floats) -> IndexTable:
+        """The sorted x in each point's bin."""
+        uppers = self.intervals.uppers
+        bins = uppers.searchsorted(points)
+        ends = x.searchsorted(uppers[[bins - 1, bins]], "right")
+        ends[:, (bins == 0) | (bins == len(uppers) - 1)] = 0
+        return np.ascontiguousarray(ends.T.repeat(2, axis=1))
+
 
 def lay_out(bins: Breaks, x: Survey, rows: int) -> Layout:
     if isinstance(bins, int):
@@ -36,6 +44,21 @@ def lay_out(bins: Breaks, x: Survey, rows: int) -> Layout:
     uppers = np.empty(len(edges) + 1)
     set_uppers(edges, uppers)
     return Layout(edges, intervals_to(uppers, slots_for(len(uppers), rows)))
+
+
+def outputs_at_rows(binned: Binned, target: Target) -> Callable[[slice], OutFloats]:
+    """As `RowModel._at_rows`."""
+    found, means, weights = binned
+    with np.errstate(divide="ignore"):
+        outputs = means, *[1 / weights] * target.last
+
+    def at_rows(span: slice) -> OutFloats:
+        table = np.empty((len(outputs), span.stop - span.start))
+        for values, out in zip(outputs, table, strict=True):
+            gather(values, found[span], out)
+        return table.reshape(-1)
+
+    return at_rows
 
 
 class Bins(MeanModel):
@@ -76,24 +99,10 @@ class Bins(MeanModel):
         return bin_rows(self._rows, self.layout.intervals)
 
     def _at_rows(self, target: Target) -> Callable[[slice], OutFloats]:
-        found, means, weights = self._binned
-        with np.errstate(divide="ignore"):
-            outputs = means, *[1 / weights] * target.last
-
-        def at_rows(span: slice) -> OutFloats:
-            table = np.empty((len(outputs), span.stop - span.start))
-            for values, out in zip(outputs, table, strict=True):
-                gather(values, found[span], out)
-            return table.reshape(-1)
-
-        return at_rows
+        return outputs_at_rows(self._binned, target)
 
     def _neighborhoods(self, points: Floats) -> IndexTable:
-        uppers = self.layout.intervals.uppers
-        bins = uppers.searchsorted(points)
-        ends = self._sites.members.x.searchsorted(uppers[[bins - 1, bins]], "right")
-        ends[:, (bins == 0) | (bins == len(uppers) - 1)] = 0
-        return np.ascontiguousarray(ends.T.repeat(2, axis=1))
+        return self.layout.neighborhoods(self._sites.members.x, points)
 
     def means(self) -> OutFloats:
         """In the caller's units, for every interval."""

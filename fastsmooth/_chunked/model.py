@@ -1,0 +1,140 @@
+"""What a smoother has to work out on chunks, and the fit that shows it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastsmooth._chunked.chunks import Chunks
+from fastsmooth._engine.compiled import Floats, OutFloats
+from fastsmooth._engine.problem import Rows
+from fastsmooth._fit import Fit
+from fastsmooth._presentation import Terms
+from fastsmooth._reading import usable_in
+from fastsmooth._scores import Totals
+
+if TYPE_CHECKING:
+    from fastsmooth._smoother import Smoother
+
+Curve = Callable[[Floats], OutFloats]  # it can be pickled, and holds no chunks
+
+
+def refuse(what: str) -> NoReturn:
+    raise TypeError(
+        f"{what} cannot work on Dask arrays, which are for Gaussian local polynomials and the "
+        "regressogram; call .compute() on the data, or on a sample of it, to use it in memory"
+    )
+
+
+class ChunkedModel(ABC):
+    """Each method makes the passes that it needs, and returns what serves any slice of the rows."""
+
+    def __init__(self, chunks: Chunks) -> None:
+        self.chunks = chunks
+
+    @property
+    def n(self) -> int:
+        return self.chunks.n
+
+    @abstractmethod
+    def curve(self, points: Floats | None, deriv: Any) -> Curve:
+        """In the caller's units of y. It is good at these points, or else at the rows."""
+
+    @abstractmethod
+    def unit_leverage(self) -> Curve:
+        """Of a row whose scaled weight is 1."""
+
+    @abstractmethod
+    def errors(self) -> Callable[[Rows], OutFloats]:
+        """y less the fit without the row, in scaled units."""
+
+    @abstractmethod
+    def totals(self, residual_df: bool = False, press: bool = True) -> Totals: ...
+
+    def leverage(self) -> Any:
+        return self.chunks.map(partial(leverages, self.unit_leverage()))
+
+
+def leverages(unit: Curve, rows: Rows) -> OutFloats:
+    with np.errstate(invalid="ignore"):
+        values = unit(rows.x) * (rows.w if len(rows.w) else 1)
+    return np.where(usable_in(rows), values, np.where(rows.x == rows.x, 0.0, np.nan))
+
+
+def _predictions(curve: Curve, terms: Terms, deriv: int, rows: Rows) -> Floats:
+    return terms.in_units(curve(rows.x), deriv)
+
+
+def _residuals(curve: Curve, y_scale: float, rows: Rows) -> Floats:
+    with np.errstate(over="ignore"):
+        return rows.y / y_scale - curve(rows.x)
+
+
+def _unscaled(errors: Callable[[Rows], Floats], y_scale: float, rows: Rows) -> Floats:
+    with np.errstate(over="ignore"):
+        return errors(rows) / y_scale
+
+
+class ChunkedFit(Fit):
+    """A `Fit` on Dask arrays. It holds them rather than a copy, and its own arrays are lazy."""
+
+    _model: Any
+
+    def __init__(self, smoother: "Smoother", model: ChunkedModel) -> None:
+        self._smoother, self._data, self._model = smoother, model.chunks.sample, model
+        self._chunks = model.chunks
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._smoother, self._model)
+
+    def _at_rows(self, values: Any) -> Any:
+        return values[:, None] if self._chunks.y_columns else values
+
+    @cached_property
+    def _curve(self) -> Any:
+        return self._model.curve(None, 0)
+
+    def predict(self, at: ArrayLike | None = None, deriv: int = 0) -> Any:
+        if at is not None:
+            query = self._data.points(at)
+            return query.present(self._model.curve(query.points, deriv)(query.points), deriv)
+        curve = self._curve if deriv == 0 else self._model.curve(None, deriv)
+        return self._at_rows(
+            self._chunks.map(partial(_predictions, curve, self._data.terms, deriv))
+        )
+
+    def refit(self, smoother: "Smoother") -> Fit:
+        from fastsmooth._chunked import refit_chunks
+
+        return refit_chunks(smoother, self._chunks)
+
+    @cached_property
+    def fitted(self) -> Any:
+        return self.predict()
+
+    @cached_property
+    def leverage(self) -> Any:
+        return self._model.leverage()
+
+    @cached_property
+    def _residuals(self) -> Any:
+        return self._chunks.map(partial(_residuals, self._curve, self._chunks.scales[0]))
+
+    @cached_property
+    def _loo_residuals(self) -> Any:
+        return self._chunks.map(partial(_unscaled, self._model.errors(), self._chunks.scales[0]))
+
+    def se(self, *_: Any, **__: Any) -> NoReturn:
+        refuse("se")
+
+    def interval(self, *_: Any, **__: Any) -> NoReturn:
+        refuse("interval")
+
+    def plot(self, *_: Any, **__: Any) -> NoReturn:
+        refuse("plot")
+
+    def matrix(self, *_: Any, **__: Any) -> NoReturn:
+        refuse("matrix")

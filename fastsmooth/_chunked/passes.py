@@ -1,0 +1,165 @@
+"""Passes over rows that are held in Dask arrays. No other file knows Dask."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+import dask
+import dask.array as da
+import numpy as np
+
+from fastsmooth._arrays import as_column, real_floats
+from fastsmooth._axis import Axis, TimeAxis
+from fastsmooth._engine.compiled import Floats, OutFloats
+from fastsmooth._engine.problem import ABSENT, Rows, read_only
+from fastsmooth._engine.threads import spans, threads
+from fastsmooth._frames import is_chunked, open_up
+from fastsmooth._reading import ANY_Y
+
+_SLICE_ROWS = 1 << 21  # of a chunk at a time, so that work space does not grow with the chunks
+_FAN_IN = 4  # results that one task merges
+
+T = TypeVar("T")
+
+
+def _as_array(values: Any, name: str) -> Any:
+    array = values if is_chunked(values) else da.asarray(open_up(values).contents, chunks=-1)
+    if array.ndim == 1:
+        return array
+    if array.shape[1:] != (1,):
+        raise ValueError(
+            f"with Dask arrays, {name} must have one column, got shape {array.shape}; "
+            "pass one column at a time, or call .compute() on data that fits in memory"
+        )
+    return array[:, 0]
+
+
+def _aligned(given: dict[str, Any]) -> list[Any]:
+    """In the chunks of the first that had any."""
+    arrays = {name: _as_array(values, name) for name, values in given.items()}
+    first = next(name for name in given if is_chunked(given[name]))
+    lead = arrays[first]
+    for name, array in arrays.items():
+        if math.isnan(array.size + lead.size):
+            if array.numblocks != lead.numblocks:
+                raise ValueError(
+                    f"{first} and {name} have different chunks, of unknown sizes; "
+                    "call .compute_chunk_sizes() on them"
+                )
+        elif array.size != lead.size:
+            raise ValueError(
+                f"{name} must have one value for each of the {lead.size} rows of {first}, "
+                f"got {array.size}"
+            )
+        else:
+            arrays[name] = array.rechunk(lead.chunks)
+    return [*arrays.values()]
+
+
+class Reader(NamedTuple):
+    """What turns a chunk into rows, with the same origin and scales as every other."""
+
+    axis: Axis | TimeAxis
+    y_scale: float
+    w_scale: float
+
+    def slices(self, x: Any, y: Any, *weights: Any) -> Iterator[Rows]:
+        for span in spans(len(x), _SLICE_ROWS):
+            own = [as_column(real_floats(column[span], "y"), "y") for column in (y, *weights)]
+            scaled = [
+                column if scale == 1 else read_only(column * scale)
+                for column, scale in zip(own, self[1:], strict=False)
+            ]
+            yield Rows(self.axis.measure(x[span], "x"), scaled[0], scaled[1] if weights else ABSENT)
+
+
+def _boxed(value: Any) -> Any:
+    box = np.empty(1, object)
+    box[0] = value
+    return box
+
+
+def _merged(merge: Callable[[T, T], T], parts: Any) -> T | None:
+    """None stands for no rows."""
+    parts = (own for own in parts if own is not None)
+    first = next(parts, None)
+    return None if first is None else functools.reduce(merge, parts, first)
+
+
+# Dask gives each task a thread, so a task takes no more.
+def _summarise(function: Callable[..., Any], *columns: Any) -> Any:
+    with threads(1):
+        return _boxed(function(*columns))
+
+
+def _merge_boxes(merge: Callable[[T, T], T], boxes: Any, axis: Any, keepdims: bool) -> Any:
+    with threads(1):
+        return _boxed(_merged(merge, (box[0] for box in boxes)))
+
+
+def _same_box(box: Any, axis: Any, keepdims: bool) -> Any:
+    return box
+
+
+def _by_slices(
+    reader: Reader, function: Callable[[Rows], T], merge: Callable[[T, T], T], *columns: Any
+) -> T | None:
+    return _merged(merge, map(function, reader.slices(*columns)))
+
+
+def _values(reader: Reader, function: Callable[[Rows], Floats], *columns: Any) -> OutFloats:
+    with threads(1):
+        parts = [*map(function, reader.slices(*columns))]
+    return parts[0] if len(parts) == 1 else np.concatenate([ABSENT, *parts])
+
+
+def _zeros(column: Any) -> OutFloats:
+    return np.zeros(len(column))
+
+
+def _call(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)
+
+
+class Passes:
+    """x, y and perhaps weights, in the same chunks. Nothing is kept from one pass to the next."""
+
+    def __init__(self, x: Any, y: Any, weights: Any) -> None:
+        given = {"x": x, "y": x if y is ANY_Y else y, "weights": weights}
+        self._arrays = _aligned(
+            {name: own for name, own in given.items() if own is not None or name != "weights"}
+        )
+        if y is ANY_Y:
+            self._arrays[1] = self._arrays[0].map_blocks(_zeros, meta=np.empty(0))
+        self.count: int = self._arrays[0].numblocks[0]
+
+    def _blocks(self, task: Callable[..., Any], dtype: Any, **options: Any) -> Any:
+        """The task is one node of the graph, so what it holds is sent to each worker only once."""
+        shared, indexed = dask.delayed(task, traverse=False), [(own, "i") for own in self._arrays]
+        arguments = [each for pair in indexed for each in pair]
+        return da.blockwise(
+            _call,
+            "i",
+            *(shared, None, *arguments),
+            token="fastsmooth",
+            meta=np.empty(0, dtype),
+            align_arrays=False,
+            **options,
+        )
+
+    def summarise(self, function: Callable[..., T | None], merge: Callable[[T, T], T]) -> Any:
+        """Merge a function of each chunk's columns as they are, in an order that never varies."""
+        task = functools.partial(_summarise, function)
+        boxes = self._blocks(task, object, adjust_chunks={"i": 1})
+        merging = functools.partial(_merge_boxes, merge)
+        options = {"keepdims": True, "dtype": object, "concatenate": False, "meta": boxes._meta}
+        return da.reduction(boxes, _same_box, merging, split_every=_FAN_IN, **options).compute()[0]
+
+    def reduce(
+        self, reader: Reader, function: Callable[[Rows], T], merge: Callable[[T, T], T]
+    ) -> Any:
+        return self.summarise(functools.partial(_by_slices, reader, function, merge), merge)
+
+    def map(self, reader: Reader, function: Callable[[Rows], Floats]) -> Any:
+        return self._blocks(functools.partial(_values, reader, function), np.float64)
