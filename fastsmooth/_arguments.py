@@ -18,7 +18,7 @@ from fastsmooth._axis import columns_of, read_column
 from fastsmooth._engine.compiled import Floats
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.sort import MOST_ROWS
-from fastsmooth._frames import Columns
+from fastsmooth._frames import Columns, refuse_lazy
 from fastsmooth._times import Duration, as_duration, holds_times
 from fastsmooth.kernels import KERNELS, Kernel
 
@@ -36,6 +36,7 @@ def is_listed(value: Any) -> bool:
 def _as_number(value: Any, name: str, kind: str) -> float:
     if isinstance(value, float):
         return float(value)
+    refuse_lazy(value)
     refusal = TypeError(f"{name} must be a {kind} number, got {reprlib.repr(value)}")
     if value is None or isinstance(value, (bool, np.bool_)):
         raise refusal

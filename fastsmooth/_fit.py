@@ -142,6 +142,9 @@ class Fit:
 
         if not isinstance(smoother, Smoother):
             raise TypeError(f"smoother must be one such as LocalPolynomial(h), got {smoother!r}")
+        return self._refit(smoother)
+
+    def _refit(self, smoother: "Smoother") -> "Fit":
         return smoother._fit(self._data)
 
     def matrix(self, at: ArrayLike | None = None) -> Any:

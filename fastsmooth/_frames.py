@@ -103,9 +103,11 @@ def is_chunked(*values: Any) -> bool:
     return (dask := sys.modules.get("dask.array")) is not None and dask.Array in map(type, values)
 
 
-def refuse_lazy(values: Any) -> None:
-    """NumPy would load it whole, unasked."""
-    if hasattr(type(values), "__dask_graph__") and values.__dask_graph__() is not None:
+def refuse_lazy(*given: Any) -> None:
+    """NumPy would load them whole, unasked."""
+    for values in given:
+        if not hasattr(type(values), "__dask_graph__") or values.__dask_graph__() is None:
+            continue
         raise TypeError(
             f"this needs data in memory, got a lazy {type(values).__name__}; call .compute() on "
             "it. x, y and weights may instead be Dask arrays, from a series' .to_dask_array() or a "

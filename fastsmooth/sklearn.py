@@ -18,7 +18,7 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from fastsmooth import LocalPolynomial, Lowess, NearestNeighbors, Regressogram, Spline, knn
 from fastsmooth._frames import refuse_lazy
@@ -34,8 +34,7 @@ __all__ = [
 
 
 def _has_times(X: Any) -> bool:
-    """scikit-learn would make bare numbers of a frame's dates, and load a lazy one."""
-    refuse_lazy(X)
+    """scikit-learn would make bare numbers of a frame's dates."""
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     return frame is not X and any(dtype.is_temporal() for dtype in frame.schema.values())
 
@@ -43,10 +42,21 @@ def _has_times(X: Any) -> bool:
 class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     _kind: ClassVar[type[Smoother]]
 
+    def _checked_frame(self, X: Any, reset: bool) -> Any:
+        """With its dates as they are."""
+        frame = nw.from_native(X, eager_only=True)
+        if numbers := [name for name, dtype in frame.schema.items() if not dtype.is_temporal()]:
+            check_array(frame[numbers].to_numpy(), input_name="X", estimator=self)
+        return validate_data(self, X, reset=reset, skip_check_array=True)
+
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Sets `fit_` to the `Fit`, and `smoother_` to its smoother with any parameter chosen."""
-        X, y = validate_data(self, X, y, y_numeric=True, skip_check_array=_has_times(X))
-        self.fit_ = self._kind(**self.get_params()).fit(X, np.ravel(y), weights=sample_weight)
+        refuse_lazy(X, y, sample_weight)
+        if _has_times(X):
+            y, X = validate_data(self, y=y, y_numeric=True), self._checked_frame(X, reset=True)
+        else:
+            X, y = validate_data(self, X, y, y_numeric=True)
+        self.fit_ = self._kind(**self.get_params()).fit(X, y, weights=sample_weight)
         self.smoother_ = self.fit_.smoother
         return self
 
@@ -54,7 +64,8 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """The curve at each row of X."""
         check_is_fitted(self)
         fit, data = self.fit_, self.fit_._data
-        X = validate_data(self, X, reset=False, skip_check_array=_has_times(X))
+        refuse_lazy(X)
+        X = self._checked_frame(X, False) if _has_times(X) else validate_data(self, X, reset=False)
         points = data.points(X).points
         values = fit._model.predict(points, 0)
         if (empty := np.isnan(values)).any():

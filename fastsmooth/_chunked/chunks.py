@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from fastsmooth._chunked.passes import Passes, Reader, T
+from fastsmooth._chunked.passes import MisalignedError, Passes, Reader, T
 from fastsmooth._engine.compiled import Flags, Floats
 from fastsmooth._engine.problem import Rows, read_only
 from fastsmooth._engine.sort import sort_rows, spread_picks
@@ -24,12 +24,11 @@ class _Sample(NamedTuple):
 
     total: int
     picks: list[Any]
-    extremes: list[Any]  # the rows with the least and the greatest value of each column
+    ends: list[Any]  # the least and the greatest of each column
 
 
-def _extremes(rows: Rows, columns: list[Any]) -> list[Any]:
-    found = np.unique([pick(own) for own in rows if len(own) for pick in (np.argmin, np.argmax)])
-    return [column[found] for column in columns]
+def _ends(column: Any) -> Any:
+    return np.array([column.min(), column.max()], column.dtype)
 
 
 def _as_data(x: Any, y: Any, weights: Any = None) -> Data:
@@ -38,22 +37,25 @@ def _as_data(x: Any, y: Any, weights: Any = None) -> Data:
 
 def _sample_chunk(quota: int, *columns: Any) -> _Sample | None:
     if len({*map(len, columns)}) > 1:
-        raise ValueError("x, y and weights have different chunks; call .compute_chunk_sizes()")
+        raise MisalignedError
     if not len(columns[0]):
         return None
     try:
-        rows = (data := _as_data(*columns)).rows
-        has_holes = data.x_survey().has_nan | finite_survey(rows.y, "y").has_nan
+        data = _as_data(*columns)
+        found = data.x_survey(), finite_survey(data.rows.y, "y")
     except ValueError as error:
         raise ValueError(f"in one of the chunks, {error}") from None
-    plain = [np.asarray(column) for column in columns]
-    if has_holes or data.has_weight_holes:
-        usable = usable_in(rows)
-        rows, plain = rows.chosen(usable), [column[usable] for column in plain]
-    if not (n := len(rows.x)):
+    plain, known = [*map(np.asarray, columns)], {}
+    if found[0].has_nan or found[1].has_nan or data.has_weight_holes:
+        usable = usable_in(data.rows)
+        plain = [column[usable] for column in plain]
+    else:  # which saves looking at them again
+        known = {k: np.array(own[:2]) for k, own in enumerate(found) if plain[k].dtype == float}
+    if not (n := len(plain[0])):
         return None
     picks = np.unique(spread_picks(n, quota)) if n > quota else np.arange(n)
-    return _Sample(n, [column[picks] for column in plain], _extremes(rows, plain))
+    ends = [known[k] if k in known else _ends(column) for k, column in enumerate(plain)]
+    return _Sample(n, [column[picks] for column in plain], ends)
 
 
 def _joined(first: list[Any], second: list[Any]) -> list[Any]:
@@ -61,29 +63,35 @@ def _joined(first: list[Any], second: list[Any]) -> list[Any]:
 
 
 def _merge_samples(first: _Sample, second: _Sample) -> _Sample:
-    extremes = _joined(first.extremes, second.extremes)
-    extremes = _extremes(_as_data(*extremes).rows, extremes)
-    return _Sample(first.total + second.total, _joined(first.picks, second.picks), extremes)
+    ends = [*map(_ends, _joined(first.ends, second.ends))]
+    return _Sample(first.total + second.total, _joined(first.picks, second.picks), ends)
+
+
+def _sampled(passes: Passes) -> _Sample | None:
+    task = functools.partial(_sample_chunk, math.ceil(_SAMPLED / passes.count))
+    return cast(_Sample | None, passes.summarise(task, _merge_samples))
 
 
 class Chunks:
     """Making it takes one pass, which checks every value.
 
-    The `sample` has each column's extremes, so its range, origin and scales serve all the rows.
+    The `sample` has two rows made of each column's extremes, so that its range, origin and scales
+    serve all the rows. It guides the work, and no result is computed from it.
     """
 
     def __init__(self, x: Any, y: Any, weights: Any) -> None:
         self.y_columns = () if y is ANY_Y else np.shape(y)[1:]
-        self._passes = Passes(x, y, weights)
-        quota = math.ceil(_SAMPLED / self._passes.count)
-        found = self._passes.summarise(functools.partial(_sample_chunk, quota), _merge_samples)
+        try:
+            found = _sampled(passes := Passes(x, y, weights, measure=False))
+        except MisalignedError:
+            found = _sampled(passes := Passes(x, y, weights, measure=True))
         if found is None:
             raise ValueError(
                 "the data must leave a row to fit, but has none without a missing value or "
                 "zero weight"
             )
-        self.n: int = found.total
-        x, y, *weights = _joined(found.picks, found.extremes)
+        self._passes, self.n = passes, found.total
+        x, y, *weights = _joined(found.picks, found.ends)
         self.sample = sample = _as_data(x, y.reshape(-1, *self.y_columns), *weights).copy()
         self.x, self.heaviest = sample.check().x, 1.0
         if weights:

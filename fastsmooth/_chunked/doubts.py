@@ -13,9 +13,9 @@ from fastsmooth._engine.gauss_cells import Cells, flips, runs_in
 from fastsmooth._engine.gauss_pieces import with_neighbors
 from fastsmooth._engine.in_order import estimate_span, tally_in_order
 from fastsmooth._engine.problem import FIT, LEVERAGE, Rows, Target, Window
-from fastsmooth._engine.sites import Sites
+from fastsmooth._engine.sites import Sites, sites_of
 from fastsmooth._engine.sort import concatenated_ranges
-from fastsmooth._engine.tally import HIGH_LEVERAGE, TALLY_SIZE, Groups
+from fastsmooth._engine.tally import HIGH_LEVERAGE, TALLY_SIZE, groups_of
 
 _STRETCH = 1 / 16  # of h at most: degree 9 matches the kernel across it, which leaves 6 for G
 _PROBED_Y = np.linspace(0, 1, 9)[:, None]  # through a window, to find at least the range of its y
@@ -115,7 +115,8 @@ class Doubt(NamedTuple):
         """For sorted rows that all take part."""
         if not (len((strays := self.among(rows)).x) and summary.sites):
             return Findings(np.zeros(TALLY_SIZE))
-        tally = tally_in_order(summary.sites, Groups(strays), self.window, self.target)
+        groups = groups_of(sites_of(*strays, tied=not len(strays.w)))
+        tally = tally_in_order(summary.sites, groups, self.window, self.target)
         return Findings(tally, self.marks(summary, strays, _FOR_SCORES))
 
 

@@ -14,19 +14,20 @@ from fastsmooth._chunked.chunks import Chunks
 from fastsmooth._chunked.doubts import Doubt, doubt_in, tally_doubts
 from fastsmooth._chunked.strays import Strays, all_needs
 from fastsmooth._engine.compiled import Floats, OutFloats
-from fastsmooth._engine.gauss_cells import Cells
+from fastsmooth._engine.gauss_cells import Cells, finest_h
 from fastsmooth._engine.gauss_pieces import tally_pieces
 from fastsmooth._engine.gauss_proxies import (
     Proxies,
     condense,
     merged_proxies,
     tally_proxies,
+    total_weight,
     widest_for,
 )
 from fastsmooth._engine.gauss_tables import CELL
 from fastsmooth._engine.problem import Rows, Target
 from fastsmooth._engine.progress import Meter
-from fastsmooth._engine.tally import Groups
+from fastsmooth._engine.tally import TRACE, Groups
 from fastsmooth._engine.threads import run
 from fastsmooth._scores import Totals, scoring_target
 from fastsmooth._search import Scale
@@ -34,8 +35,9 @@ from fastsmooth._smoothers.local_polynomial.estimates import Form
 
 _MOST_PROXIES = 1 << 18  # cells, which take 52 MB
 _SERVED = 32  # the ratio of the bandwidths that proxies serve, if they leave rows out
-_MOST_APART = 1 / 16  # of the rows; with more, a bandwidth has cells of its own
+_MOST_DECLINED = 1 / 16  # of the weight; with more, a bandwidth has cells of its own
 _TAIL_ROWS = 1 << 17  # on each side, that the roughest candidate's cells may leave out
+_FINE = 200  # times the finest h for cells; a narrower x has few enough values for a digest
 _SPARE = 0.2  # of h, so that a digest serves the next steps of a search
 
 
@@ -44,6 +46,8 @@ def reachable_bandwidths(chunks: Chunks, scale: Scale) -> Scale:
     tail = min(_TAIL_ROWS / chunks.n, 1 / 8)
     low, high = np.quantile(chunks.sample.x / 2, [tail, 1 - tail], method="nearest").tolist()
     least = (high - low) / affordable(chunks, _MOST_PROXIES) * (4 / CELL)
+    if high - low > _FINE * (finest := 2 * finest_h(2 * low, 2 * high)):
+        least = max(least, finest)
     roughest = min(max(scale.roughest, least), scale.smoothest)
     return scale._replace(roughest=roughest, typical=max(scale.typical, roughest))
 
@@ -92,13 +96,16 @@ class GaussianScorer:
         ends = 0
         if not self._holds_all(proxies.cells):  # those within reach of the rows beyond
             ends = math.ceil((window.radius + h) / (CELL * proxies.least_h)) + 2
-        tally, apart = tally_proxies(proxies, h, target, ends)
+        tally, apart, declined = tally_proxies(proxies, h, target, ends)
         doubt = doubt_in(
             proxies.cells, apart, occupied if self._press else None, window, target, proxies.merged
         )
-        sample = self._chunks.sample.in_order()[0].members
-        is_little = len(doubt.among(sample).x) <= _MOST_APART * len(sample.x)
-        return _Start(tally, doubt) if is_little else None
+        has_spare = tally[TRACE] <= self._chunks.n / 2  # with weights, a high leverage goes unseen
+        return (
+            _Start(tally, doubt)
+            if has_spare and (not declined or declined <= _MOST_DECLINED * total_weight(proxies))
+            else None
+        )
 
     def _from_cells(self, placed: dict[float, Cells], target: Target) -> list[_Start]:
         sums = zip(placed, sum_chunks(self._chunks, [*placed.values()]), strict=True)

@@ -106,7 +106,7 @@ class ChunkedFit(Fit):
             self._chunks.map(partial(_predictions, curve, self._data.terms, deriv))
         )
 
-    def refit(self, smoother: "Smoother") -> Fit:
+    def _refit(self, smoother: "Smoother") -> Fit:
         from fastsmooth._chunked import refit_chunks
 
         return refit_chunks(smoother, self._chunks)

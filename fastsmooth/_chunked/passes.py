@@ -2,6 +2,7 @@
 
 import functools
 import math
+import pickle
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
@@ -35,26 +36,26 @@ def _as_array(values: Any, name: str) -> Any:
     return array[:, 0]
 
 
-def _aligned(given: dict[str, Any]) -> list[Any]:
-    """In the chunks of the first that had any."""
+class MisalignedError(ValueError):
+    """Chunks of unknown sizes have turned out to differ."""
+
+
+def _aligned(given: dict[str, Any], measure: bool) -> list[Any]:
+    """In the chunks of the first that had any. Unknown sizes are taken to agree, if they may."""
     arrays = {name: _as_array(values, name) for name, values in given.items()}
     first = next(name for name in given if is_chunked(given[name]))
-    lead = arrays[first]
-    for name, array in arrays.items():
-        if math.isnan(array.size + lead.size):
-            if array.numblocks != lead.numblocks:
-                raise ValueError(
-                    f"{first} and {name} have different chunks, of unknown sizes; "
-                    "call .compute_chunk_sizes() on them"
-                )
-        elif array.size != lead.size:
+    if any(math.isnan(own.size) for own in arrays.values()):
+        if not measure and len({own.numblocks for own in arrays.values()}) == 1:
+            return [*arrays.values()]
+        for name, own in arrays.items():
+            arrays[name] = own.copy().compute_chunk_sizes() if math.isnan(own.size) else own
+    for name, own in arrays.items():
+        if own.size != arrays[first].size:
             raise ValueError(
-                f"{name} must have one value for each of the {lead.size} rows of {first}, "
-                f"got {array.size}"
+                f"{name} must have one value for each of the {arrays[first].size} rows of "
+                f"{first}, got {own.size}"
             )
-        else:
-            arrays[name] = array.rechunk(lead.chunks)
-    return [*arrays.values()]
+    return [own.rechunk(arrays[first].chunks) for own in arrays.values()]
 
 
 class Reader(NamedTuple):
@@ -74,10 +75,23 @@ class Reader(NamedTuple):
             yield Rows(self.axis.measure(x[span], "x"), scaled[0], scaled[1] if weights else ABSENT)
 
 
+class _Parcel:
+    """Between processes it travels as one pickle, which keeps each array aligned and as writable
+    as it was. Compiled functions need both, and Dask's own transport keeps neither.
+    """
+
+    def __init__(self, contents: Any) -> None:
+        self.contents = contents
+
+    def __getstate__(self) -> bytes:
+        return pickle.dumps(self.contents, protocol=5)
+
+    def __setstate__(self, state: bytes) -> None:
+        self.contents = pickle.loads(state)
+
+
 def _boxed(value: Any) -> Any:
-    box = np.empty(1, object)
-    box[0] = value
-    return box
+    return np.array([_Parcel(value)])
 
 
 def _merged(merge: Callable[[T, T], T], parts: Any) -> T | None:
@@ -95,7 +109,7 @@ def _summarise(function: Callable[..., Any], *columns: Any) -> Any:
 
 def _merge_boxes(merge: Callable[[T, T], T], boxes: Any, axis: Any, keepdims: bool) -> Any:
     with threads(1):
-        return _boxed(_merged(merge, (box[0] for box in boxes)))
+        return _boxed(_merged(merge, (box[0].contents for box in boxes)))
 
 
 def _same_box(box: Any, axis: Any, keepdims: bool) -> Any:
@@ -118,25 +132,26 @@ def _zeros(column: Any) -> OutFloats:
     return np.zeros(len(column))
 
 
-def _call(function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(*arguments)
+def _call(task: _Parcel, *arguments: Any) -> Any:
+    return task.contents(*arguments)
 
 
 class Passes:
     """x, y and perhaps weights, in the same chunks. Nothing is kept from one pass to the next."""
 
-    def __init__(self, x: Any, y: Any, weights: Any) -> None:
-        given = {"x": x, "y": x if y is ANY_Y else y, "weights": weights}
-        self._arrays = _aligned(
-            {name: own for name, own in given.items() if own is not None or name != "weights"}
-        )
+    def __init__(self, x: Any, y: Any, weights: Any, measure: bool) -> None:
+        given = {"x": x, "y": x if y is ANY_Y else y}
+        self._arrays = _aligned(given if weights is None else given | {"weights": weights}, measure)
         if y is ANY_Y:
             self._arrays[1] = self._arrays[0].map_blocks(_zeros, meta=np.empty(0))
         self.count: int = self._arrays[0].numblocks[0]
 
     def _blocks(self, task: Callable[..., Any], dtype: Any, **options: Any) -> Any:
         """The task is one node of the graph, so what it holds is sent to each worker only once."""
-        shared, indexed = dask.delayed(task, traverse=False), [(own, "i") for own in self._arrays]
+        shared, indexed = (
+            dask.delayed(_Parcel(task), traverse=False),
+            [(own, "i") for own in self._arrays],
+        )
         arguments = [each for pair in indexed for each in pair]
         return da.blockwise(
             _call,
@@ -154,7 +169,8 @@ class Passes:
         boxes = self._blocks(task, object, adjust_chunks={"i": 1})
         merging = functools.partial(_merge_boxes, merge)
         options = {"keepdims": True, "dtype": object, "concatenate": False, "meta": boxes._meta}
-        return da.reduction(boxes, _same_box, merging, split_every=_FAN_IN, **options).compute()[0]
+        merged = da.reduction(boxes, _same_box, merging, split_every=_FAN_IN, **options)
+        return merged.compute()[0].contents
 
     def reduce(
         self, reader: Reader, function: Callable[[Rows], T], merge: Callable[[T, T], T]

@@ -83,10 +83,15 @@ def bulk(sample: Floats, width: float) -> tuple[float, float]:
     return sample.item(start), sample.item(start + held[start] - 1)
 
 
+def finest_h(low: float, high: float) -> float:
+    """Below it, the rules on the rounding of x would apply."""
+    return 4 * EPS * max(-low, high) / _COARSEST
+
+
 def cells_over(low: float, high: float, h: float, overhang: float = 0) -> Cells | None:
     """Cells from low to high, and a share more on each side. None if x is too coarse beside h."""
-    if not (1e-90 < h < 1e90 and 4 * EPS * max(-low, high) < _COARSEST * h):
-        return None  # sums could leave the range of floats, or the rules on rounding would apply
+    if not (1e-90 < h < 1e90 and finest_h(low, high) < h):  # or sums could leave the floats' range
+        return None
     per_x = 1 / (CELL * h)
     inner = (high - low) * per_x
     margin = _MARGIN + inner * overhang

@@ -86,6 +86,11 @@ class Proxies(NamedTuple):
         return self.merged / (self.cells.per_x * CELL)
 
 
+def total_weight(proxies: Proxies) -> float:
+    shares = proxies.shares.reshape(-1, _SIZE)[:, _W:_WY]
+    return float(shares.sum(where=~np.isnan(proxies.levels)[:, None]))
+
+
 @compiled
 def _sum_squares(rows: Rows, cells: Cells, levels: Floats, squares: OutFloats) -> None:
     """Σ w (y − level)² t^k in each cell, but for the first."""
@@ -244,8 +249,8 @@ def _square_error(own: Floats, level: float, fit: Vector, inflation: Vector) -> 
 @compiled
 def _tally_proxies(
     proxies: Proxies, ratio: float, pieces: Floats, outputs: int, tally: OutFloats, apart: Flags
-) -> None:
-    lanes, stride = scratch(LANES_SIZE, np.float64), outputs * LANES
+) -> float:
+    lanes, stride, declined = scratch(LANES_SIZE, np.float64), outputs * LANES, 0.0
     clear_lanes(lanes)
     for cell in range(len(proxies.levels)):
         level, own = item(proxies.levels, cell), proxies.shares[cell * _SIZE :]
@@ -264,16 +269,19 @@ def _tally_proxies(
             add_to_lanes(lanes, w, square, leverage, unit, variance)
         else:
             apart[cell] = True
+            declined += 0.0 if math.isnan(error) else total(w)
     add_lanes(lanes, tally)
+    return declined
 
 
-def tally_proxies(
-    proxies: Proxies, h: float, target: Target, ends: int = 0
-) -> tuple[OutFloats, Flags]:
-    """The tally at a bandwidth of at least `least_h`, and the cells whose rows it lacks.
+class Tallied(NamedTuple):
+    tally: OutFloats
+    apart: Flags  # the cells whose rows it lacks
+    declined: float  # the weight of those that were solved, and whose squares would cancel
 
-    Those include that many at each end.
-    """
+
+def tally_proxies(proxies: Proxies, h: float, target: Target, ends: int = 0) -> Tallied:
+    """At a bandwidth of at least `least_h`, with that many cells at each end left apart."""
     ratio = proxies.least_h / h
     size = math.ceil((len(proxies.levels) * ratio + 2 * _PAD + 2) / PANEL_CELLS) * PANEL_CELLS
     sums, levels = np.empty(size * CELL_SIZE), np.full(size, math.nan)
@@ -281,7 +289,7 @@ def tally_proxies(
     pieces = solve_cells(CellSums(sums, levels, 0), 1 / (CELL * h), target)
     tally, apart = np.zeros(TALLY_SIZE), np.ones(len(proxies.levels), np.bool_)
     apart[ends : max(len(apart) - ends, 0)] = False
-    _tally_proxies(proxies, ratio, pieces, target.outputs, tally, apart)
+    declined = _tally_proxies(proxies, ratio, pieces, target.outputs, tally, apart)
     if proxies.weighted:  # leverage then varies from row to row within a cell
         tally[PRESS] = math.nan
-    return tally, apart
+    return Tallied(tally, apart, declined)

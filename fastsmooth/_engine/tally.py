@@ -25,6 +25,7 @@ from fastsmooth._engine.simd import (
     total,
     where,
 )
+from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.vector_type import LANES, Vector
 
 # Up to here, an error of 2.5e-10 in S and v leaves every score within 1e-7.
@@ -52,6 +53,11 @@ class Groups(NamedTuple):
         columns = *self.rows, self.scatter, self.floors
         x, y, w, scatter, floors = (part_of(column, which) for column in columns)
         return Groups(Rows(x, y, w), scatter, floors)
+
+
+def groups_of(sites: Sites) -> Groups:
+    """Tied rows have one leverage, and so are scored as one, unless they have weights."""
+    return Groups(sites.members) if len(sites.members.w) else Groups(sites.rows, sites.scatter)
 
 
 @inlined

@@ -28,7 +28,7 @@ from fastsmooth._scores import Totals, scoring_target
 from fastsmooth._smoothers.local_polynomial.estimates import Form
 from fastsmooth._smoothers.local_polynomial.totals import (
     as_totals,
-    groups_of,
+    groups_for,
     sorted_tally,
 )
 from fastsmooth.kernels import gaussian
@@ -57,7 +57,7 @@ class SharedScorer:
 
     @cached_property
     def _groups(self) -> Groups:
-        return groups_of(self._data.in_order()[0], self._form)
+        return groups_for(self._data.in_order()[0], self._form)
 
     @cached_property
     def _pyramid(self) -> list[Proxies]:
@@ -102,7 +102,9 @@ class SharedScorer:
     ) -> list[Totals]:
         target = scoring_target(residual_df, self._form.degree)
         served = {h: proxies for h in values if (proxies := widest_for(self._pyramid, h))}
-        begun = run(lambda h: _Start(served[h], *tally_proxies(served[h], h, target)), [*served])
+        begun = run(
+            lambda h: _Start(served[h], *tally_proxies(served[h], h, target)[:2]), [*served]
+        )
         starts = dict(zip(served, begun, strict=True))
         tallies = {h: start.tally for h, start in starts.items() if not start.apart.any()}
         meter.advance(len(tallies))

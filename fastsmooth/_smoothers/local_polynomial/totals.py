@@ -9,7 +9,7 @@ from fastsmooth._engine.in_order import tally_in_order, tally_widened
 from fastsmooth._engine.problem import VARIANCE, Target, Window
 from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.sort import FEW_ROWS
-from fastsmooth._engine.tally import RSS, Groups
+from fastsmooth._engine.tally import RSS, Groups, groups_of
 from fastsmooth._inputs import Data
 from fastsmooth._scores import Totals, scoring_target
 from fastsmooth._smoothers.local_polynomial.estimates import Form
@@ -25,9 +25,8 @@ def as_totals(data: Data, tally: OutFloats, target: Target, checked: bool = True
     return Totals.from_tally(tally, n, target.last == VARIANCE, y_scale, data.weight_scale)
 
 
-def groups_of(sites: Sites, form: Form) -> Groups:
-    """Tied rows have one leverage, and so are scored as one, unless they have weights."""
-    groups = Groups(sites.members) if len(sites.members.w) else Groups(sites.rows, sites.scatter)
+def groups_for(sites: Sites, form: Form) -> Groups:
+    groups = groups_of(sites)
     return groups._replace(floors=form.floors(sites, groups.rows.x)) if form.neighbors else groups
 
 
@@ -77,7 +76,7 @@ def totals_at(data: Data, h: float, form: Form, residual_df: bool) -> Totals:
         return found
     sites = data.in_order()[0]
     method = sorted_tally if was_sorted else tally_in_order  # the cells need no second try
-    tally = method(sites, groups := groups_of(sites, form), window, target)
+    tally = method(sites, groups := groups_for(sites, form), window, target)
     if form.neighbors:
         tally += tally_widened(sites, groups, window, target)
     return as_totals(data, tally, target)
