@@ -26,6 +26,17 @@ DESIGNS = {
     "large offset": lambda rng, n: 1.7e9 + rng.random(n),
 }
 
+# For the wide table alone, to see what tuning to those has missed.
+OTHER_DESIGNS = {
+    "normal": lambda rng, n: rng.normal(size=n),
+    "descending": lambda rng, n: np.sort(rng.random(n))[::-1].copy(),
+    "nearly sorted": lambda rng, n: np.arange(n) + 20 * rng.normal(size=n),
+    "prices": lambda rng, n: rng.lognormal(3, 0.7, n).round(2),
+    "24 hours": lambda rng, n: np.arange(n) % 24.0,
+    "office hours": lambda rng, n: np.sort(rng.integers(30, size=n) + rng.random(n) / 3),
+}
+ALL_DESIGNS = DESIGNS | OTHER_DESIGNS
+
 # For judging a choice of bandwidth, on x in [0, 1].
 UNIT_DESIGNS = {
     "uniform": DESIGNS["uniform"],
@@ -48,7 +59,7 @@ class Sample:
     def __init__(self, design, n):
         rng = np.random.default_rng(n)
         self.design, self._tables, self._series = design, {}, {}
-        self.x = x = DESIGNS[design](rng, n)
+        self.x = x = ALL_DESIGNS[design](rng, n)
         self.range = float(np.ptp(x))
         self.y = np.sin(9 * (x - x.min()) / self.range) + rng.normal(size=n)
         self.h = 0.01 * self.range
@@ -58,7 +69,7 @@ class Sample:
         """x with more columns from its design, each in its own order; y; and their ranges."""
         if columns not in self._tables:
             rng, n = np.random.default_rng(4), len(self.x)
-            more = [rng.permutation(DESIGNS[self.design](rng, n)) for _ in range(1, columns)]
+            more = [rng.permutation(ALL_DESIGNS[self.design](rng, n)) for _ in range(1, columns)]
             y = self.y + np.cos(5 * (more[0] - more[0].min()) / np.ptp(more[0]))
             x = np.column_stack([self.x, *more])
             self._tables[columns] = x, y, np.ptp(x, axis=0)
@@ -76,6 +87,13 @@ class Sample:
         import pandas
 
         return pandas.DataFrame({"x": self.x, "y": self.y})
+
+    @functools.cached_property
+    def chunks(self):
+        """x and y as Dask arrays, in four chunks."""
+        import dask.array
+
+        return [dask.array.from_array(own, len(own) // 4, name=False) for own in (self.x, self.y)]
 
     @functools.cached_property
     def dates(self):

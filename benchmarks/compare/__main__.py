@@ -7,6 +7,7 @@ import argparse
 
 from benchmarks.compare import (
     beside_peers,
+    chunks,
     columns,
     containers,
     pages,
@@ -14,7 +15,7 @@ from benchmarks.compare import (
     studies,
     uncertainty,
 )
-from benchmarks.designs import DESIGNS
+from benchmarks.designs import ALL_DESIGNS
 from benchmarks.measure import ignore_grid_warnings
 from benchmarks.workloads import SIZES, USUAL_DESIGNS, WORKLOADS
 
@@ -28,6 +29,7 @@ SECTIONS = {
     "columns": [columns.column_targets, columns.column_designs],
     "uncertainty": [uncertainty.uncertainty],
     "containers": [containers.containers],
+    "dask": [chunks.beyond_memory],
     "grid": [studies.grids],
     "automatic": [studies.automatic],
     "loop": [studies.loops],
@@ -45,7 +47,7 @@ def parse_arguments():
     other = parser.add_argument_group("another wide table, which is only printed")
     other.add_argument("-k", metavar="TEXT", help="the workloads with this text in their names")
     other.add_argument("--sizes", nargs="+", type=lambda n: int(float(n)), metavar="N")
-    other.add_argument("--designs", nargs="+", choices=DESIGNS)
+    other.add_argument("--designs", nargs="+", choices=ALL_DESIGNS)
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"no such section: {', '.join(unknown)}")

@@ -1,0 +1,87 @@
+"""A billion rows on two small workers, beside passes that only sum the columns."""
+
+from functools import partial
+from unittest import mock
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.distributed import Client, LocalCluster
+
+import fastsmooth as fs
+from benchmarks.compare.pages import duration, table
+from benchmarks.measure import seconds
+
+_ROWS, _CHUNK, _TARGET = 10**9, 10**7, 2
+
+
+def _cheapest(draw):
+    return (x := draw("random")), x + draw("random")
+
+
+def _noisy_sine(kind, draw):
+    return (x := draw(kind)), da.sin(9 * x) + draw("standard_normal")
+
+
+# x and y, and the range that is searched and drawn.
+_CASES = {
+    "uniform x; y = x + uniform noise": (_cheapest, 0, 1),
+    "uniform x; a sine with normal noise": (partial(_noisy_sine, "random"), 0, 1),
+    "normal x; the same": (partial(_noisy_sine, "standard_normal"), -6, 6),
+}
+
+
+def _peak_memory():
+    """Of this process so far, in bytes. Linux counts in kB."""
+    import resource
+
+    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def _measure(client, make, low, high, rows):
+    rng = da.random.default_rng(0)
+    x, y = make(lambda kind: getattr(rng, kind)(size=rows, chunks=_CHUNK))
+
+    def job():
+        h = fs.select_bandwidth(x, y, (high - low) * np.geomspace(0.001, 0.1, 50))
+        return fs.loclin(x, y, h, at=np.linspace(low, high, 1000))
+
+    before = seconds(summing := partial(dask.compute, x.sum(), y.sum()))
+    with mock.patch.object(client, "get", wraps=client.get) as get, dask.config.set(scheduler=get):
+        time = seconds(job)
+    one_pass = (before + seconds(summing)) / 2
+    return time, get.call_count, one_pass
+
+
+def beyond_memory():
+    options = {"threads_per_worker": 1, "memory_limit": "2GB", "dashboard_address": None}
+    with (
+        LocalCluster(n_workers=2, host="127.0.0.1", **options) as cluster,
+        Client(cluster) as client,
+    ):
+
+        def row(name, case):
+            _measure(client, *case, 4 * _CHUNK)  # to compile
+            time, passes, one_pass = _measure(client, *case, _ROWS)
+            ratio, peak = time / (passes * one_pass), max(client.run(_peak_memory).values())
+            wanted = _TARGET if ratio <= _TARGET else f"{_TARGET}, missed"
+            return (
+                name,
+                duration(time),
+                passes,
+                duration(one_pass),
+                f"{ratio:.2f}",
+                wanted,
+                f"{peak / 1e9:.1f} GB",
+            )
+
+        header = (
+            "data",
+            "time",
+            "passes",
+            "a pass that only sums",
+            "ratio",
+            "target",
+            "a worker's peak",
+        )
+        return table(header, [row(*case) for case in _CASES.items()])
