@@ -49,6 +49,9 @@ def _blocks():
             yield from _entries(name, value, 3) if is_listed(value) else ()
     yield "## What every smoother has"
     yield from _members("smoother", fs.LocalPolynomial.__base__, 3)
+    yield "## What some fits add"
+    for smoother in fs.Regressogram, fs.Spline:
+        yield from _members(f"{smoother.__name__}().fit(…)", smoother._fit_type, 3)
     for module in sklearn, fs.kernels, fs.reference:
         yield from _entries(module.__name__, module, 2)
         for name in module.__all__:

@@ -17,14 +17,14 @@ from fastsmooth._functions import (
     select_bandwidth,
     spline,
 )
-from fastsmooth._selection import Selection
+from fastsmooth._selected import Selection
 from fastsmooth._smoothers.local_polynomial import LocalPolynomial
 from fastsmooth._smoothers.lowess import Lowess
 from fastsmooth._smoothers.neighbors import NearestNeighbors
 from fastsmooth._smoothers.regressogram import Regressogram
 from fastsmooth._smoothers.spline import Spline
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 __all__ = [
     "Fit",
     "LocalPolynomial",

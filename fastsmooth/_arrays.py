@@ -31,7 +31,7 @@ def _is_real(kind: type) -> bool:
 
 def _is_huge(values: Floats) -> bool:
     found = survey(values.ravel()) if values.size else None
-    return found is not None and max(-found.low, found.high) > _HUGE_INTEGER
+    return found is not None and found.greatest > _HUGE_INTEGER
 
 
 def as_array(values: Any, name: str) -> Any:
@@ -163,5 +163,5 @@ def shape_of_points(shape: tuple[int, ...], columns: int) -> tuple[int, ...]:
     raise ValueError(f"at must have shape {wanted}, got shape {shape}")
 
 
-def real_floats(values: Any, name: str, origin: float = 0.0) -> Floats:
-    return as_floats(as_real_array(values, name), name, origin)
+def real_floats(values: Any, name: str) -> Floats:
+    return as_floats(as_real_array(values, name), name)

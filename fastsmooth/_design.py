@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastsmooth._engine.compiled import Floats, Indices
-from fastsmooth._engine.sort import spread_picks
+from fastsmooth._engine.indices import spread_picks
 from fastsmooth._engine.spacing import kth_distances, sum_bends
 from fastsmooth._engine.ties import may_have_ties
 from fastsmooth._inputs import Data
@@ -81,8 +81,7 @@ def noise_level(data: Data) -> float:
 
 def negligible_residual(data: Data) -> float:
     """The size, in scaled units, below which a fit is as good as perfect. No one y decides it."""
-    checked = data.check()
-    y = data.rows.y if checked.usable is None else data.rows.y[checked.usable]
-    sample = np.sort(y[_picks(len(y))]) * checked.y_scale
+    y = data.usable_part(data.rows.y)
+    sample = np.sort(y[_picks(len(y))]) * data.check().y_scale
     low, high = sample.item(len(sample) // 20), sample.item(-1 - len(sample) // 20)
     return _OF_SIZE * max(-low, high) + _OF_SPREAD * (high - low)

@@ -158,7 +158,6 @@ def pick(values: Any, labels: Labels, names: list[Any]) -> Any:
 
 def with_none_for_missing(objects: Any) -> Any:
     """pandas has missing values of its own, which can be there only if it has been imported."""
-    pandas = _narwhals().dependencies.get_pandas()
-    if pandas is None:
+    if (pandas := sys.modules.get("pandas")) is None:
         return objects
     return np.where(pandas.isna(np.ma.filled(objects, np.nan)), None, objects)

@@ -2,14 +2,18 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from fastsmooth._fit import Fit
 from fastsmooth._frames import is_chunked
 from fastsmooth._inputs import Data
 from fastsmooth._reading import ANY_Y
-from fastsmooth._selection import SelectedBandwidth, SelectedBandwidths, SelectedDuration
+from fastsmooth._selected import (
+    SelectedBandwidth,
+    SelectedBandwidths,
+    SelectedDuration,
+    selected_bandwidth,
+)
 from fastsmooth._series import smooth
 from fastsmooth._smoothers.local_polynomial import LocalPolynomial
 from fastsmooth._smoothers.lowess import Lowess
@@ -40,7 +44,8 @@ def locpoly(
     x, y
         The rows, in any order: arrays, lists, series or frames. x has shape (n,), or (n, d) for
         several predictors, and may hold dates. y has shape (n,), or (n, m) for several series that
-        are each smoothed as if alone. A row with a missing value takes no part.
+        are each smoothed as if alone. A row with a missing value takes no part. With the Gaussian
+        and one column each, they may be Dask arrays, and a result for every row is then lazy.
     h
         The bandwidth, in the units of x: the Gaussian's standard deviation, the boxcar's full
         width, and the half width of the other kernels. Each column may have its own, and dates
@@ -297,9 +302,4 @@ def select_bandwidth(
     (0.03, array([0.092, 0.087, 0.132]))
     """
     smoother = LocalPolynomial(None, degree, kernel)
-    chosen = smoother.select(x, y, grid, criterion=criterion, weights=weights)
-    single = SelectedBandwidth if isinstance(chosen.best, float) else SelectedDuration
-    kind = SelectedBandwidths if np.ndim(chosen.best) else single
-    bandwidth = kind(chosen.best)
-    vars(bandwidth).update(vars(chosen))
-    return bandwidth
+    return selected_bandwidth(smoother.select(x, y, grid, criterion=criterion, weights=weights))

@@ -1,5 +1,6 @@
 """Standard errors and intervals, for any linear smoother."""
 
+import functools
 import math
 import operator
 from typing import TYPE_CHECKING, Any
@@ -9,13 +10,14 @@ import numpy as np
 from fastsmooth._arguments import as_choice, as_deriv, as_flag, as_level
 from fastsmooth._engine.bands import INVERSE_DF, set_ends
 from fastsmooth._engine.compiled import Floats, OutFloats
+from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.threads import run, stream_spans
 from fastsmooth._noise import Noise
 
 if TYPE_CHECKING:
     from fastsmooth._fit import Fit
 
-_KINDS, _VARIANCES = ("pointwise", "simultaneous", "prediction"), ("robust", "constant")
+KINDS, _VARIANCES = ("pointwise", "simultaneous", "prediction"), ("robust", "constant")
 
 
 def _tube_tail(length: float, alpha: float) -> float:
@@ -61,6 +63,14 @@ def _tail_for(fit: "Fit", kind: str, deriv: int, level: float) -> float:
     return _tube_tail(length, 1 - level)
 
 
+@functools.lru_cache(maxsize=8)
+def _student_quantiles(tail: float) -> Floats:
+    from scipy.special import stdtrit
+
+    with np.errstate(divide="ignore"):
+        return read_only(-stdtrit(1 / INVERSE_DF, tail))
+
+
 def _band(
     fit: "Fit",
     points: Floats,
@@ -71,15 +81,12 @@ def _band(
     tail: float,
 ) -> tuple[OutFloats, OutFloats]:
     """The centres less and plus Student's quantile times the standard error, or out to `held`."""
-    from scipy.special import stdtrit
-
     lower = fit._model.allowing_for_weights(points, standard_errors(fit, points, deriv, variance))
     if variance == "constant":
         upper = np.full(lower.shape, 1 / max(fit._residual_totals.residual_df, 1))
     else:
         upper = fit._model.unevenness(points, deriv, fit)
-    with np.errstate(divide="ignore"):
-        quantiles = -stdtrit(1 / INVERSE_DF, tail)
+    quantiles = _student_quantiles(tail)
 
     def set_span(span: slice) -> None:
         curve, centre, *ends = (part[span].reshape(-1) for part in (held, centres, lower, upper))
@@ -105,7 +112,7 @@ def interval_at(
     bias_correction: Any = True,
 ) -> tuple[OutFloats, OutFloats]:
     """See `Fit.interval`."""
-    level, kind = as_level(level), as_choice(kind, "kind", _KINDS)
+    level, kind = as_level(level), as_choice(kind, "kind", KINDS)
     variance = as_choice(variance, "variance", _VARIANCES)
     corrected = as_flag(bias_correction, "bias_correction")
     if kind == "prediction":

@@ -61,8 +61,8 @@ class Data:
         self.columns = len(self.terms.axes)
         if self.table is not None and not several:
             raise ValueError(
-                f"y must have one column here, got shape {self.table.shape}; only the functions "
-                "that give a curve, such as loclin, take several"
+                f"y must have one column here, got shape {self.table.shape}; only fastsmooth's "
+                "own functions that give a curve, such as fastsmooth.loclin, take several"
             )
         self.weight_scale, self.has_weight_holes = (
             (1.0, False) if weights is None else _check_weights(self.rows.w)
@@ -170,7 +170,7 @@ class Data:
                     )
                 if y is not x and (found_x.has_nan or self.has_weight_holes):
                     found_y = survey(y[usable])
-            y_scale = scale_into(max(-found_y.low, found_y.high), _Y_EXPONENTS)
+            y_scale = scale_into(found_y.greatest, _Y_EXPONENTS)
             self._checked = Checked(usable, found_x, found_y, y_scale)
         return self._checked
 
@@ -183,9 +183,12 @@ class Data:
     @functools.cached_property
     def varying(self) -> list[bool]:
         """Whether each of several columns has more than one value in the rows that take part."""
-        usable = self.check().usable
-        x = self.x if usable is None else self.x[usable]
+        x = self.usable_part(self.x)
         return [bool(column[0] != column[-1] or (column != column[0]).any()) for column in x.T]
+
+    def usable_part(self, values: Floats) -> Floats:
+        usable = self.check().usable
+        return values if usable is None else values[usable]
 
     def usable_among(self, chosen: Flags) -> Flags:
         usable = self.check().usable

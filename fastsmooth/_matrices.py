@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from fastsmooth._engine.compiled import Floats, Indices, OutFloats
+from fastsmooth._engine.indices import concatenated_ranges
 from fastsmooth._engine.problem import Target, Widths, Window
 from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.smoother_rows import Layout, set_entries
-from fastsmooth._engine.sort import concatenated_ranges
 from fastsmooth._engine.threads import STREAM_ROWS
 from fastsmooth._engine.windows import own_edges
 from fastsmooth._inputs import Data

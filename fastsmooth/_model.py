@@ -14,7 +14,7 @@ from fastsmooth._engine.ordering import Points
 from fastsmooth._engine.problem import Rows, Target
 from fastsmooth._engine.products import Factor, as_factor
 from fastsmooth._engine.spacing import set_nearest_means
-from fastsmooth._engine.tally import HIGH_LEVERAGE, TALLY_SIZE, Groups, tally_groups
+from fastsmooth._engine.tally import HIGH_LEVERAGE, TALLY_SIZE, Groups, set_errors, tally_groups
 from fastsmooth._engine.threads import LONG_ROWS, run, spans
 from fastsmooth._inputs import Data
 from fastsmooth._noise import Noise
@@ -172,7 +172,7 @@ class RowModel(Model):
             fitted, unit = at_rows(span).reshape(2, -1)
             leverage = unit * self._weights(span)
             high = leverage > HIGH_LEVERAGE  # where the shortcut cancels, or does not hold
-            errors = (self._rows.y[span] - fitted) / np.where(high, 1, 1 - leverage)
+            set_errors(self._rows.y[span], fitted, leverage, errors := np.empty(len(fitted)))
             if high.any():
                 errors[high] = self._left_out(span.start + high.nonzero()[0], target).errors
             with np.errstate(over="ignore"):

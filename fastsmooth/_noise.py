@@ -25,7 +25,7 @@ class Noise:
                 deviations if usable is None else np.where(usable, deviations, 0)
             )
             found = survey(deviations)
-        self.greatest = max(-found.low, found.high)
+        self.greatest = found.greatest
         scale = scale_into(self.greatest, _EXPONENTS)
         self._data, self.exponent = data, -round(math.log2(scale))
         self.deviations = deviations if scale == 1 else deviations * scale

@@ -6,10 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from fastsmooth._engine.compiled import Floats, OutFloats, OutTable
+from fastsmooth._engine.indices import concatenated_ranges, spread_picks
 from fastsmooth._engine.intervals import interpolate
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.shapes import COSINE, UNEVENNESS
-from fastsmooth._engine.sort import concatenated_ranges, spread_picks
 from fastsmooth._inputs import Data
 
 ShapesAt = Callable[[Floats, bool], OutTable]  # as `Shapes.at`, with the smoother's own widths

@@ -12,13 +12,13 @@ from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.ticker import MaxNLocator
 from scipy.ndimage import distance_transform_edt, uniform_filter
 
-from fastsmooth._arguments import as_deriv
+from fastsmooth._arguments import as_choice, as_deriv, as_level
 from fastsmooth._axis import TimeAxis
 from fastsmooth._engine.compiled import Floats
 from fastsmooth._engine.problem import read_only
-from fastsmooth._inference import interval_at
+from fastsmooth._inference import KINDS, interval_at
 from fastsmooth._presentation import Terms
-from fastsmooth._selection import Selection, as_text
+from fastsmooth._selected import Selection, as_text
 from fastsmooth._times import nanoseconds_of, readable_unit
 
 if TYPE_CHECKING:
@@ -71,8 +71,7 @@ def _on_axis(ax: Axes, which: int, terms: Terms, x: Floats) -> Callable[[Floats]
 
 
 def _used_rows(fit: "Fit") -> tuple[Floats, Floats]:
-    data, usable = fit._data, fit._data.check().usable
-    return (data.x, data.rows.y) if usable is None else (data.x[usable], data.rows.y[usable])
+    return fit._data.usable_part(fit._data.x), fit._data.usable_part(fit._data.rows.y)
 
 
 def _draw_rows(ax: Axes, x: Floats, y: Floats) -> None:
@@ -171,6 +170,7 @@ def plot_fit(fit: "Fit", ax: Any, deriv: Any, kind: Any, level: Any) -> Axes:
         raise ValueError(
             f"plot takes one or two columns of x, got {columns}; draw a slice from predict(at)"
         )
+    kind, level = kind and as_choice(kind, "kind", KINDS), as_level(level)
     if columns == 1:
         return _plot_curve(fit, ax, deriv, kind, level)
     as_deriv(deriv, 0, "for a contour map")

@@ -70,7 +70,7 @@ def _smooth_table(smoother: Smoother, data: Data, points: Floats, deriv: Any) ->
     smoother._admit(data)
     table, slopes = as_floats(data.table, "y"), points.shape[1:] if deriv else ()
     found, out = finite_survey(table, "y"), np.empty((len(points), table.shape[1], *slopes))
-    is_ordinary = max(-found.low, found.high) < _LARGEST
+    is_ordinary = found.greatest < _LARGEST
     with Meter("smoothing", table.shape[1]) as meter:
         for group in _with_same_holes(table, found.has_nan):
             first = data.with_y(read_only(table[:, group[0]].copy()))

@@ -15,7 +15,8 @@ from fastsmooth._inputs import Data
 from fastsmooth._model import Model
 from fastsmooth._scores import Totals
 from fastsmooth._search import Scale, minimise
-from fastsmooth._selection import Selection, select
+from fastsmooth._selected import Selection
+from fastsmooth._selection import select
 from fastsmooth._trials import Scorer, Smoothness, Trials
 
 

@@ -80,3 +80,12 @@ def test_dates_in_any_unit(table):
     fitted = regressors.LocalPolynomialRegressor(["2D", 100]).fit(table(early), Y[:100])
     expected = fs.loclin(np.column_stack([range(100), W[:100]]), Y[:100], [2, 100])
     assert fitted.predict(table(whole))[[5, -1]] == pytest.approx(expected[[5, -1]])
+
+
+@pytest.mark.parametrize(
+    ("number", "y"), [(1.0, [[1, 2], [3, 4]]), (1.0, [1, 2, np.nan, 4]), (np.nan, [1, 2, 3, 4])]
+)
+def test_a_frame_with_dates_is_checked_too(number, y):
+    X = pd.DataFrame({"day": pd.date_range("2024", periods=4), "number": [0, 1, 2, number]})
+    with pytest.raises(ValueError, match=r"1d array|NaN"):
+        regressors.LocalPolynomialRegressor(["7D", 1.0]).fit(X, y)

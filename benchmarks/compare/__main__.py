@@ -1,6 +1,6 @@
 """Measure fastsmooth beside its peers, print the tables, and write them into the docs.
 
-With no section named, this runs them all, which takes about half an hour.
+With no section named, this runs them all, which takes about 45 minutes.
 """
 
 import argparse

@@ -10,7 +10,8 @@ from fastsmooth._chunked.gaussian_scores import GaussianScorer, reachable_bandwi
 from fastsmooth._chunked.model import ChunkedFit, refuse
 from fastsmooth._fit import Fit
 from fastsmooth._search import Scale
-from fastsmooth._selection import Selection, check_options, select, warn
+from fastsmooth._selected import Selection
+from fastsmooth._selection import check_options, select, warn
 from fastsmooth._smoother import Smoother
 from fastsmooth._smoothers.local_polynomial import LocalPolynomial
 from fastsmooth._smoothers.regressogram import Regressogram, breaks_by_column

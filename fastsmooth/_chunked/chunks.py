@@ -9,8 +9,9 @@ import numpy as np
 
 from fastsmooth._chunked.passes import MisalignedError, Passes, Reader, T
 from fastsmooth._engine.compiled import Flags, Floats
+from fastsmooth._engine.indices import spread_picks
 from fastsmooth._engine.problem import Rows, read_only
-from fastsmooth._engine.sort import sort_rows, spread_picks
+from fastsmooth._engine.sort import sort_rows
 from fastsmooth._engine.survey import survey
 from fastsmooth._engine.windows import TIED_DISTANCE
 from fastsmooth._inputs import Data

@@ -12,9 +12,9 @@ from fastsmooth._engine.compiled import Flags, Floats, Indices
 from fastsmooth._engine.gauss_cells import Cells, flips, runs_in
 from fastsmooth._engine.gauss_pieces import with_neighbors
 from fastsmooth._engine.in_order import estimate_span, tally_in_order
+from fastsmooth._engine.indices import concatenated_ranges
 from fastsmooth._engine.problem import FIT, LEVERAGE, Rows, Target, Window
 from fastsmooth._engine.sites import Sites, sites_of
-from fastsmooth._engine.sort import concatenated_ranges
 from fastsmooth._engine.tally import HIGH_LEVERAGE, TALLY_SIZE, groups_of
 
 _STRETCH = 1 / 16  # of h at most: degree 9 matches the kernel across it, which leaves 6 for G

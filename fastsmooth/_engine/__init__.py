@@ -1,1 +1,4 @@
-"""The compiled engine. It sees only contiguous float64; docs/architecture.md has the map."""
+"""The compiled engine. It sees only contiguous float64, and int64 counts of time.
+
+docs/architecture.md has the map.
+"""

@@ -1,4 +1,4 @@
-"""A Gaussian smoother matrix as two factors with 33 entries a row, however wide its windows.
+"""A Gaussian smoother matrix as two factors, with 33 entries for each row and for each point.
 
 This is the split in `gauss_tables`. The first factor takes a weighted mean of y at each point of
 the grid, and the second combines those means.
@@ -10,10 +10,10 @@ import numpy as np
 
 from fastsmooth._engine.compiled import Flags, Floats, Indices
 from fastsmooth._engine.gauss_tables import NOISE_PER_WEIGHT, NOISE_TAPS, REACH, SPACING
+from fastsmooth._engine.indices import concatenated_ranges
 from fastsmooth._engine.problem import Rows, Target, read_only
 from fastsmooth._engine.products import Factor
 from fastsmooth._engine.solver import DOUBT_LIMIT
-from fastsmooth._engine.sort import concatenated_ranges
 
 TAPS = 2 * REACH + 1
 _EDGE, _MARGIN = NOISE_TAPS // 2, NOISE_TAPS  # from the grid's ends to its points and its rows

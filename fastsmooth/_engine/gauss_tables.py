@@ -13,7 +13,7 @@ import functools
 import numpy as np
 
 from fastsmooth._engine.compiled import Floats, Table
-from fastsmooth._engine.problem import read_only
+from fastsmooth._engine.problem import GAUSSIAN_RADIUS, read_only
 from fastsmooth._engine.vector_type import LANES
 
 CELL = 0.12  # narrow enough that degree 7 matches a Gaussian to 1e-14 across it
@@ -120,9 +120,9 @@ def _noise() -> Table:
     """
     offset = np.abs(np.arange(NOISE_TAPS) - (NOISE_TAPS - 1) / 2) * SPACING
     near, far = offset - 1.5 * SPACING, offset + 1.5 * SPACING
-    beyond = np.maximum(near, 8.0)
+    beyond = np.maximum(near, GAUSSIAN_RADIUS)
     degree = np.arange(4)[:, None]
-    uncut = (far > 8) * beyond ** (2 * degree) * np.exp(-(beyond**2) / 2)
+    uncut = (far > GAUSSIAN_RADIUS) * beyond ** (2 * degree) * np.exp(-(beyond**2) / 2)
     core = np.array([[2e-14], [2e-13], [2e-12], [5e-11]]) * np.exp(-(np.maximum(near, 0) ** 2) / 8)
     last_tap = np.exp(-(np.maximum(abs(offset - 6.1) - 0.3, 0) ** 2) / 1.4)
     truncated = 2.4e-15 * 10.3 ** (2 * degree) * last_tap

@@ -39,6 +39,7 @@ from fastsmooth._engine.simd import (
 )
 from fastsmooth._engine.solver import BASIS, NOISE, PROBE, RESPONSE, SUMS_SIZE, gram
 from fastsmooth._engine.vector_type import LANES, Vector
+from fastsmooth._engine.wide import two_sum
 
 _GAUSSIAN_OCTETS, _MOST_OCTETS = 3, 6
 _WEIGHTS_SIZE = _MOST_OCTETS * LANES
@@ -106,9 +107,7 @@ def basis_zero(sums: Expansion, a: int) -> float:
 @inlined
 def _margin(base: Vector, side: Vector, point: float, radius: float, small: Vector) -> Vector:
     """radius − side·(base − point) + small, to full relative accuracy by a two-sum."""
-    high = base - point
-    part = high - base
-    low = (base - (high - part)) - (point + part)
+    high, low = two_sum(base, splat(-point))
     return (radius - side * high) + (small - side * low)
 
 

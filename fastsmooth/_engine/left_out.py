@@ -11,7 +11,7 @@ from fastsmooth._engine.problem import LEVERAGE, Target, Widths, Window
 from fastsmooth._engine.simd import item, put
 from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.spacing import kth_distances
-from fastsmooth._engine.windows import NO_ROW, own_edges, supported_degree
+from fastsmooth._engine.windows import MOST_SLACK, NO_ROW, own_edges, supported_degree
 
 
 @compiled
@@ -38,7 +38,7 @@ def _set_degrees(
 def may_hold_degree(sites: Sites, points: Floats, radius: float | Floats, degree: int) -> Flags:
     """Among near-ties, which lone rows may be needed for the degree even with a low leverage."""
     members, enough = sites.members.x, degree + 2
-    surely_inside = 7 / 8 * radius  # whatever the slack
+    surely_inside = (1 - MOST_SLACK) * radius
     chosen = kth_distances(sites.distinct, points, enough) >= surely_inside
     chosen |= len(sites.distinct) < enough
     x = points[chosen]

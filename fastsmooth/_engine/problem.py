@@ -10,6 +10,7 @@ from fastsmooth._engine.simd import item, lane_numbers, load_part, where
 from fastsmooth._engine.vector_type import LANES, Vector
 
 EPS = 2.0**-52
+GAUSSIAN_RADIUS = 8.0  # in units of h
 
 
 def read_only(array: Floats) -> Floats:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, Self
 
+import numpy as np
+
 from fastsmooth._engine.threads import Result, Task, run
 
 _DELAY = 1.0  # seconds before a bar appears; quicker work does not even import tqdm
@@ -26,10 +28,10 @@ def progress(show: bool) -> contextlib.AbstractContextManager[Any]:
     ...     fs.loclin([0, 1, 2], [1, 3, 5]).round(9)
     array([1., 3., 5.])
     """
-    if not isinstance(show, bool):
+    if not isinstance(show, (bool, np.bool_)):
         raise TypeError(f"show must be True or False, got {show!r}")
     block = contextlib.ExitStack()
-    block.callback(_wanted.reset, _wanted.set(show))
+    block.callback(_wanted.reset, _wanted.set(bool(show)))
     return block
 
 

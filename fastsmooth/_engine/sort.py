@@ -20,6 +20,7 @@ from fastsmooth._engine.compiled import (
     Shorts,
     compiled,
 )
+from fastsmooth._engine.indices import spread_picks
 from fastsmooth._engine.intervals import BLOCK, Intervals, intervals_to, locate_block
 from fastsmooth._engine.problem import Rows
 from fastsmooth._engine.simd import item, prefetch, put, scratch
@@ -57,16 +58,6 @@ class Sorted(NamedTuple):
     w: OutFloats
     order: Order
     deal: Deal | None
-
-
-def spread_picks(n: int, count: int) -> Indices:
-    """A sample of range(n). Steps of the golden ratio fall in with no period in the data."""
-    return (np.arange(count) * (n * 0.6180339887498949)).astype(np.int64) % n
-
-
-def concatenated_ranges(starts: Indices, stops: Indices) -> Indices:
-    lengths = stops - starts
-    return np.asarray(np.arange(lengths.sum()) + np.repeat(stops - lengths.cumsum(), lengths))
 
 
 def _choose_splitters(x: Floats, keep: Flags, buckets: int) -> Intervals:

@@ -20,6 +20,11 @@ class Survey(NamedTuple):
     sorted: bool
     increasing: bool
 
+    @property
+    def greatest(self) -> float:
+        """In size."""
+        return max(-self.low, self.high)
+
 
 @compiled
 def survey_span(values: Floats) -> tuple[float, float, bool, bool, bool]:

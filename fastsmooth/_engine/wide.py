@@ -6,6 +6,7 @@ rounding left out. That gives Numba arrays of them, but only negation works as a
 
 from fastsmooth._engine.compiled import inlined
 from fastsmooth._engine.simd import fused_number
+from fastsmooth._engine.vector_type import Vector
 
 
 @inlined
@@ -14,6 +15,14 @@ def difference(a: float, b: float) -> complex:
     high = a - b
     part = high - a
     return complex(high, (a - (high - part)) - (b + part))
+
+
+@inlined
+def two_sum(a: Vector, b: Vector) -> tuple[Vector, Vector]:
+    """The same for vectors and a + b: the rounded sum, and what rounding left out."""
+    high = a + b
+    part = high - a
+    return high, (a - (high - part)) + (b - part)
 
 
 @inlined

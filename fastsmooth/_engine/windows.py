@@ -36,6 +36,7 @@ BLOCK = 128  # points handled together: their sums and their rows' prefixes stay
 _THRESHOLDS_SIZE = 3 * BLOCK
 
 TIED_DISTANCE = 1e-9  # distances that differ by this share count as equal
+MOST_SLACK = 1 / 8  # of the radius
 NO_ROW = -1
 MOST_TIED = 9  # distinct floats within 4·eps·|x| of the least of them
 
@@ -64,9 +65,14 @@ def first_near(x: Floats, hint: int, value: float) -> int:
 
 
 @inlined
+def slack_of(rounding: Vector, radius: Vector) -> Vector:
+    return smaller(rounding + TIED_DISTANCE * radius, MOST_SLACK * radius)
+
+
+@inlined
 def slack(points: Vector, radius: Vector) -> Vector:
     """How near a distance must be to the radius to count as equal to it."""
-    return smaller(4 * EPS * magnitude(points) + TIED_DISTANCE * radius, 0.125 * radius)
+    return slack_of(4 * EPS * magnitude(points), radius)
 
 
 @compiled
@@ -78,7 +84,8 @@ def add_slack(points: Floats, radii: OutFloats) -> None:
 
 
 @inlined
-def _outwards(window: Window) -> float:
+def slack_sign(window: Window) -> float:
+    """1 if the window includes its edges, as the Gaussian and the boxcar do, and otherwise −1."""
     return 1.0 if window.gaussian or window.outer == 0 else -1.0
 
 
@@ -86,7 +93,7 @@ def _outwards(window: Window) -> float:
 def edge_threshold(points: Vector, side: float, radius: Vector, outwards: float) -> Vector:
     """The least x that is past a window's left edge (side −1), centre (0) or right edge (1).
 
-    `outwards` is 1 if the window includes its edges, and −1 if not.
+    `outwards` is the window's `slack_sign`.
     """
     offset = side * radius + side * outwards * slack(points, radius)
     threshold = points + offset
@@ -122,7 +129,7 @@ def set_edges(
             radius, side = splat(window.radius), 2 * edge / pieces - 1
             if len(bandwidths):
                 radius = window.radius / window.h * load_part(bandwidths, q, m, bandwidths[-1])
-            limits = edge_threshold(padded, side, radius, _outwards(window))
+            limits = edge_threshold(padded, side, radius, slack_sign(window))
             store(thresholds, edge * BLOCK + q, limits)
     for q in range(0, m, LANES):
         for edge in range(pieces + 1):  # innermost, so that the edges' searches overlap
@@ -159,7 +166,7 @@ def _set_own_edges(
 ) -> int:
     longest = start = centre = stop = 0
     for q in range(len(points)):
-        point, outwards = splat(item(points, q)), _outwards(window)
+        point, outwards = splat(item(points, q)), slack_sign(window)
         radius = splat(window.radius / window.h * item(bandwidths, q))
         centre = first_from(x, centre, len(x), item(points, q))
         start = min(

@@ -1,7 +1,8 @@
 """The estimators as their formulas state them, one point at a time in plain NumPy.
 
-These take the same arguments as their namesakes in ``fastsmooth`` and cost O(n) for each point.
-They share no numerical code with the engine, so they can check it:
+These take the arguments of their namesakes in ``fastsmooth``, but need the smoothing parameter and
+one column of y. They cost O(n) for each point, and share no numerical code with the engine, so they
+can check it:
 
 >>> import numpy as np, fastsmooth as fs
 >>> x = np.linspace(0, 1, 200)

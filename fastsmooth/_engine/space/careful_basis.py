@@ -28,7 +28,7 @@ from fastsmooth._engine.space.basis import (
     Equations,
     entry,
 )
-from fastsmooth._engine.space.kd_tree import rounding_of, slack_of
+from fastsmooth._engine.space.kd_tree import rounding_of
 from fastsmooth._engine.space.principal_axes import turn_to_axes
 from fastsmooth._engine.space.window_sums import (
     EDGE_WEIGHT,
@@ -39,6 +39,7 @@ from fastsmooth._engine.space.window_sums import (
     sum_windows,
 )
 from fastsmooth._engine.vector_type import LANES, Vector
+from fastsmooth._engine.windows import slack_of
 
 # A verdict has a vector for each: how many functions were so near the limit that leaving out an
 # ordinary row could take them across it, and how many the proxies' error leaves undecided.

@@ -35,9 +35,9 @@ from fastsmooth._engine.space.kd_tree import (
     rounding_of,
     site_squares,
     site_value,
-    slack_of,
 )
 from fastsmooth._engine.vector_type import LANES, Vector
+from fastsmooth._engine.windows import slack_of, slack_sign
 
 CHUNK = 32  # sites whose vectors stay in the first cache
 
@@ -69,9 +69,9 @@ def new_cover(tree: Tree) -> Cover:
 
 @inlined
 def squared_reach(batch: Batch, window: Window) -> Vector:
-    """Up to which a site is in the window. The boxcar and the Gaussian include their edge."""
+    """Up to which a site is in the window."""
     slack = slack_of(rounding_of(batch), splat(window.radius))
-    reach = window.radius + slack if window.gaussian or not window.outer else window.radius - slack
+    reach = window.radius + slack_sign(window) * slack
     return reach * reach
 
 

@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._engine.compiled import Floats, Indices, OutTable, Table, compiled, inlined
-from fastsmooth._engine.problem import read_only
+from fastsmooth._engine.problem import GAUSSIAN_RADIUS, read_only
 from fastsmooth._engine.simd import item
 from fastsmooth._engine.space.grid import AXES
 from fastsmooth._engine.space.grid_spread import W, Y
 from fastsmooth._engine.space.grid_tables import ERROR_REACH, FAR_ERROR
 from fastsmooth._engine.threads import run
 
-_RADIUS = 8.0
 # A cell's side. Small ones bound the weight just past the radius more sharply. With the largest, a
 # block of cells that holds a window still lies within two radii.
 _SMALLEST, _LARGEST = (1 / 4, 1 / 8, 1 / 32), 0.6  # the first by degree
@@ -34,7 +33,7 @@ def _noise_kernel(side: float, reaches: Indices, errors: list[float]) -> Table:
     offsets = np.ix_(*(np.abs(np.arange(-reach, reach + 1)) for reach in reaches))
     nears = [side * np.maximum(own - 1, 0) for own in offsets]
     near, far = sum(own**2 for own in nears), sum((side * (own + 1)) ** 2 for own in offsets)
-    uncut = np.exp(-np.maximum(near, _RADIUS**2) / 2) * (far > _RADIUS**2)
+    uncut = np.exp(-np.maximum(near, GAUSSIAN_RADIUS**2) / 2) * (far > GAUSSIAN_RADIUS**2)
     # An axis's error is multiplied by the others' moments, which are at most this over 8^j.
     others = (np.exp((own**2 - near) / 2) for own in nears)
     return np.asarray(uncut + sum(map(np.multiply, errors, others)))
@@ -81,7 +80,7 @@ def survey_cells(
 
     def set_note(note: int) -> None:
         if note != NOISE:
-            size = 2 * math.ceil((_RADIUS + slack) / side) + 1
+            size = 2 * math.ceil((GAUSSIAN_RADIUS + slack) / side) + 1
             notes[note] = maximum_filter(notes[note], size, mode="nearest")
             return
         reaches = np.minimum(math.ceil(ERROR_REACH / side), shape - 1)

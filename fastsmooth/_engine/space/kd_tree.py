@@ -190,11 +190,6 @@ def rounding_of(batch: Batch) -> Vector:
 
 
 @inlined
-def slack_of(rounding: Vector, radius: Vector) -> Vector:
-    return smaller(rounding + 1e-9 * radius, 0.125 * radius)
-
-
-@inlined
 def box_squares(boxes: Table, node: int, batch: Batch) -> tuple[Vector, Vector]:
     """Bounds on `site_squares` over the node, which hold whatever the rounding."""
     d, near, far = boxes.shape[1] // 2, splat(0.0), splat(0.0)

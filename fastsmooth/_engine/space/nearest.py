@@ -58,10 +58,10 @@ from fastsmooth._engine.space.kd_tree import (
     rounding_of,
     site_squares,
     site_value,
-    slack_of,
 )
 from fastsmooth._engine.threads import spans
 from fastsmooth._engine.vector_type import LANES, Vector
+from fastsmooth._engine.windows import slack_of
 
 DISTANCE = VARIANCE + 1  # the row of the results after the usual outputs
 

@@ -6,15 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._engine.compiled import Flags, Floats, Indices, OutTable, Table
-from fastsmooth._engine.problem import Target, read_only
-from fastsmooth._engine.sort import spread_picks
+from fastsmooth._engine.indices import spread_picks
+from fastsmooth._engine.problem import GAUSSIAN_RADIUS, Target, read_only
 from fastsmooth._engine.space.basis import value_rows
 from fastsmooth._engine.space.grid import AXES
 from fastsmooth._engine.space.grid_tables import SPLITS
 from fastsmooth._engine.space.kd_tree import bounds_of
 from fastsmooth._engine.space.patch import Patch, own_axes
+from fastsmooth._engine.windows import MOST_SLACK
 
-_RADIUS, _HALO = 8.0, 9.0  # in units of h; the second allows for any slack
+_HALO = GAUSSIAN_RADIUS * (1 + MOST_SLACK)
 _SAMPLED_SITES, _SAMPLED_POINTS = 1024, 128
 
 # Costs, in pairs of a point and a site summed directly.
@@ -43,10 +44,10 @@ def _below_middle(points: Table, h: Floats, length: float) -> Flags | None:
     """Of the longest side, or else of a place that leaves about that length for the bulk."""
     low, high = bounds_of(points) / 2
     column = int(((high - low) / h).argmax())
-    if high[column] - low[column] < _RADIUS * h[column]:
+    if high[column] - low[column] < GAUSSIAN_RADIUS * h[column]:
         return None
     sample = np.sort(_sample(points, _SAMPLED_SITES)[:, column])
-    reach, median = max(length / 2 - _HALO, _RADIUS) * h[column], sample[len(sample) // 2]
+    reach, median = max(length / 2 - _HALO, GAUSSIAN_RADIUS) * h[column], sample[len(sample) // 2]
     return _cut(
         points[:, column], np.clip(low[column] + high[column], median - reach, median + reach)
     )
@@ -77,7 +78,7 @@ class Spread(NamedTuple):
 def _share_in_windows(sample: Table, points: Table, h: Floats) -> float:
     columns = zip(sample.T, _sample(points[::-1], _SAMPLED_POINTS).T, h, strict=True)
     squares = sum(((own - other[:, None]) / unit) ** 2 for own, other, unit in columns)
-    return float(np.mean(squares <= _RADIUS**2))
+    return float(np.mean(squares <= GAUSSIAN_RADIUS**2))
 
 
 def _fill(

@@ -26,6 +26,7 @@ from fastsmooth._engine.space.basis import SPARE, Equations, basis_size, entry
 from fastsmooth._engine.space.covers import CHUNK, Cover, Proxies, read_chunk, rewind, squared_reach
 from fastsmooth._engine.space.kd_tree import Batch, Tree
 from fastsmooth._engine.vector_type import LANES, Vector
+from fastsmooth._engine.wide import two_sum
 
 RUN = (CHUNK + 1) * LANES  # one function's values over a chunk; the spare staggers them in cache
 
@@ -66,13 +67,6 @@ def new_buffers(d: int, degree: int) -> list[OutFloats]:
 
 
 @inlined
-def _two_sum(a: Vector, b: Vector) -> tuple[Vector, Vector]:
-    high = a + b
-    part = high - a
-    return high, (a - (high - part)) + (b - part)
-
-
-@inlined
 def _two_product(a: Vector, b: Vector) -> tuple[Vector, Vector]:
     high = fused(a, b, 0.0)  # a plain product might be fused into the next sum
     return high, fused(a, b, 0.0 - high)
@@ -80,7 +74,7 @@ def _two_product(a: Vector, b: Vector) -> tuple[Vector, Vector]:
 
 @inlined
 def _add_pair(table: OutFloats, at: int, high: Vector, low: Vector) -> None:
-    total, lost = _two_sum(load(table, at), high)
+    total, lost = two_sum(load(table, at), high)
     store(table, at, total)
     accumulate(table, at + RUN, lost + low)
 
@@ -117,9 +111,9 @@ def _apply(change: Floats, size: int, count: int, given: Floats, changed: OutFlo
             for b in range(size):
                 coefficient = load(change, (a * size + b) * LANES)
                 high, low = _two_product(coefficient, load(given, 2 * b * RUN + i))
-                total, lost = _two_sum(total, high)
+                total, lost = two_sum(total, high)
                 excess += fused(coefficient, load(given, (2 * b + 1) * RUN + i), lost + low)
-            total, excess = _two_sum(total, excess)
+            total, excess = two_sum(total, excess)
             store(changed, 2 * a * RUN + i, total)
             store(changed, (2 * a + 1) * RUN + i, excess)
 
@@ -135,8 +129,8 @@ def _set_careful(work: Work, equations: Equations, size: int, count: int, stage:
         x, h = load(batch.x, j * LANES), load(batch.h, j * LANES)
         per_h = load(batch.per_h, j * LANES)
         for i in range(count):
-            high, low = _two_sum(splat(item(cover.values, j * CHUNK + i)), 0.0 - x)
-            high, lost = _two_sum(high, splat(item(cover.excesses, j * CHUNK + i)))
+            high, low = two_sum(splat(item(cover.values, j * CHUNK + i)), 0.0 - x)
+            high, lost = two_sum(high, splat(item(cover.excesses, j * CHUNK + i)))
             u = fused(high, per_h, 0.0)
             excess = (fused(0.0 - u, h, high) + (low + lost)) * per_h
             near = u * u < _FAR * _FAR

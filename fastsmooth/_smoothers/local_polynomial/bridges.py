@@ -9,13 +9,13 @@ import numpy as np
 
 from fastsmooth._design import half_difference
 from fastsmooth._engine.compiled import Floats, Indices, OutFloats, OutTable
-from fastsmooth._engine.problem import ABSENT, Target, read_only
+from fastsmooth._engine.problem import ABSENT, read_only
 from fastsmooth._engine.shapes import COSINE
 from fastsmooth._fit import Fit
 from fastsmooth._inputs import Data
 from fastsmooth._noise import Noise
 from fastsmooth._path import ShapesAt
-from fastsmooth._smoothers.local_polynomial.estimates import Form, estimate
+from fastsmooth._smoothers.local_polynomial.estimates import Form
 from fastsmooth._smoothers.local_polynomial.model import LocalModel
 from fastsmooth._smoothers.local_polynomial.rows import shapes_of
 
@@ -55,11 +55,6 @@ def wide_gaps(data: Data, h: float, form: Form) -> Floats:
         floors = np.minimum(form.floors(sites, x[lefts]), form.floors(sites, x[lefts + 1]))
         lefts = lefts[halves[lefts] > np.minimum(per_h * floors, always)]
     return np.array([x[lefts], x[lefts + 1]])
-
-
-def curve_at(data: Data, points: Floats, h: float, form: Form) -> OutFloats:
-    """With no bridges, for a table of points."""
-    return estimate(data, points.ravel(), h, form, Target(form.degree)).reshape(points.shape)
 
 
 class BridgedModel(LocalModel):

@@ -18,7 +18,7 @@ from fastsmooth._engine.tally import HIGH_LEVERAGE
 from fastsmooth._inputs import Data
 from fastsmooth._noise import Noise
 from fastsmooth._smoothers.local_polynomial.estimates import Form
-from fastsmooth._units import rescale
+from fastsmooth._units import in_units, rescale
 
 _LEVERAGE_ERROR, _ROUNDING = 1e-9, 1e-13  # by which two right answers may differ
 
@@ -29,8 +29,7 @@ class ColumnsModel(CloudModel):
         self._form, self._window = form, form.window(1.0)
 
     def _stretches(self, points: Table) -> Floats:
-        """The standard deviation along each column is at least half the k-th distance."""
-        reach = 2 * math.sqrt(self._form.kernel.mu2)
+        reach = 1 / self._form.h_per_distance
         return self._cloud.stretches(points, self._h, self._form.neighbors, reach)
 
     @cached_property
@@ -98,7 +97,7 @@ class ColumnsModel(CloudModel):
         return out.T.copy() if target.deriv else out[0]
 
     def predict(self, points: Table, deriv: Any) -> OutFloats:
-        exponent = -round(math.log2(self.data.check().y_scale))
+        exponent = in_units(self.data, Target(0))[1]
         return self._values(self._cloud, points, self._target(deriv, FIT), exponent)
 
     def standard_errors(self, points: Table, deriv: Any, noise: Noise) -> OutFloats:

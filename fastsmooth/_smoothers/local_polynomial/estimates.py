@@ -31,9 +31,14 @@ class Form(NamedTuple):
         kernel = self.kernel
         return Window(h, kernel.radius * h, kernel is gaussian, *(kernel.exponents or (0, 0)))
 
+    @property
+    def h_per_distance(self) -> float:
+        """Widening makes the kernel's standard deviation at least half the k-th distance."""
+        return 0.5 / math.sqrt(self.kernel.mu2)
+
     def floors(self, sites: Sites, points: Floats) -> Floats:
-        """The least bandwidth at each sorted point: its standard deviation is half the distance."""
-        per_distance = 0.5 / math.sqrt(self.kernel.mu2)
+        """The least bandwidth at each sorted point."""
+        per_distance = self.h_per_distance
         distances = kth_distances(sites.distinct, points, self.neighbors)
         np.minimum(distances, LARGEST_H / per_distance, out=distances)
         distances *= per_distance
@@ -97,9 +102,13 @@ def _by_cells(asked: _Question, points: Floats, cells: Cells) -> OutFloats | Non
     return out
 
 
+def unsorted_cells(data: Data, window: Window) -> Cells | None:
+    """If they can take the rows as they are."""
+    return place_cells(data.rows.x, window.h) if window.gaussian and data.needs_no_scaling else None
+
+
 def _at_one_bandwidth(asked: _Question, points: Floats) -> OutFloats:
-    data, window = asked.data, asked.window
-    if window.gaussian and data.needs_no_scaling and (cells := place_cells(data.rows.x, window.h)):
+    if cells := unsorted_cells(asked.data, asked.window):
         out = _by_cells(asked, points, cells)
         if out is not None:
             return out

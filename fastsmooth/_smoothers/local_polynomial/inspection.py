@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._design import half_difference
+from fastsmooth._engine.problem import Target
 from fastsmooth._inputs import Data
-from fastsmooth._smoothers.local_polynomial.bridges import curve_at, wide_gaps
-from fastsmooth._smoothers.local_polynomial.estimates import Form
+from fastsmooth._smoothers.local_polynomial.bridges import wide_gaps
+from fastsmooth._smoothers.local_polynomial.estimates import Form, estimate
 
 _GAPS, _PROBES = 64, 33  # the widest gaps, and points across each from end to end
 _STRAY = 0.1  # of the range of y
@@ -26,7 +27,8 @@ def find_flaws(data: Data, h: float, form: Form) -> Flaws:
         return Flaws(False, False)
     left, right = gaps[:, half_difference(gaps[0], gaps[1]).argsort()[:_GAPS]]
     share = np.linspace(0, 1, _PROBES)[:, None]
-    curve = curve_at(data, (1 - share) * left + share * right, h, form)
+    probes = (1 - share) * left + share * right
+    curve = estimate(data, probes.ravel(), h, form, Target(form.degree)).reshape(probes.shape)
     ends, allowed = curve[[0, -1]], 2 * _STRAY * half_difference(y.high, y.low)
     with np.errstate(over="ignore"):
         low, high = np.maximum(ends.min(0), y.low), np.minimum(ends.max(0), y.high)

@@ -18,9 +18,9 @@ from fastsmooth._engine.gauss_proxies import (
 )
 from fastsmooth._engine.gauss_tables import CELL
 from fastsmooth._engine.in_order import tally_in_order, tally_widened
+from fastsmooth._engine.indices import concatenated_ranges
 from fastsmooth._engine.problem import Target
 from fastsmooth._engine.progress import Meter
-from fastsmooth._engine.sort import concatenated_ranges
 from fastsmooth._engine.tally import TALLY_SIZE, Groups
 from fastsmooth._engine.threads import LONG_ROWS, run
 from fastsmooth._inputs import Data

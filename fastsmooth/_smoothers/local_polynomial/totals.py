@@ -12,7 +12,7 @@ from fastsmooth._engine.sort import FEW_ROWS
 from fastsmooth._engine.tally import RSS, Groups, groups_of
 from fastsmooth._inputs import Data
 from fastsmooth._scores import Totals, scoring_target
-from fastsmooth._smoothers.local_polynomial.estimates import Form
+from fastsmooth._smoothers.local_polynomial.estimates import Form, unsorted_cells
 
 _LEAST_SQUARES, _MOST_SQUARES = 1e-100, 1e100  # a sum in between shows that y needs no scaling
 _FARTHEST_NEIGHBOR = 8e9  # bandwidths; beyond it, ties for the nearest row span more than a window
@@ -48,7 +48,7 @@ def sorted_tally(
 def _unsorted_totals(data: Data, window: Window, target: Target) -> Totals | None:
     """The Gaussian with no sort, but for the rows near those set apart. None if they are many."""
     x, h = data.rows.x, window.h
-    if not (window.gaussian and data.needs_no_scaling and (cells := place_cells(x, h))):
+    if not (cells := unsorted_cells(data, window)):
         return None
     binned = sum_cells(data.rows, cells)
     pieces = solve_cells(binned, cells.per_x, target)

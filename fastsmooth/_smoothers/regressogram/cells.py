@@ -21,8 +21,7 @@ class Cells(Bins):
     """Its `data` has each row's cell as x. Distances are in the mean widths of the bins."""
 
     def __init__(self, source: Data, bins: list[Breaks]) -> None:
-        usable, n = source.check().usable, len(source.x)
-        columns = np.ascontiguousarray(source.x.T if usable is None else source.x[usable].T)
+        columns, n = np.ascontiguousarray(source.usable_part(source.x).T), len(source.x)
         layouts = zip(bins, map(survey, columns), strict=True)
         self._source, self.layouts = source, [lay_out(own, found, n) for own, found in layouts]
         super().__init__(source.with_x(self._numbers(source.x)), math.prod(self.shape))

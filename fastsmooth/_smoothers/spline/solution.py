@@ -8,10 +8,10 @@ from functools import cached_property, partial
 import numpy as np
 
 from fastsmooth._engine.compiled import Floats, Indices, OutFloats, Table, Wides
+from fastsmooth._engine.indices import concatenated_ranges
 from fastsmooth._engine.problem import ABSENT, LEVERAGE, read_only
 from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.solver import BASIS
-from fastsmooth._engine.sort import concatenated_ranges
 from fastsmooth._engine.spline_filter import STATE, Equations, Filtered, run_filter
 from fastsmooth._engine.spline_noise import filter_noise, set_noise_pieces
 from fastsmooth._engine.spline_pieces import PIECE, set_pieces, set_predictions
