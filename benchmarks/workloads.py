@@ -142,7 +142,7 @@ WORKLOADS = {
     "loclin, dates": Workload(lambda fs, d: fs.loclin(d.dates, d.y, "1D"), KernSmooth.fitted),
     "loclin, Dask": Workload(lambda fs, d: np.asarray(fs.loclin(*d.chunks, d.h))),
     "select_bandwidth, Dask": Workload(lambda fs, d: fs.select_bandwidth(*d.chunks, d.grid[::11])),
-    "regressogram, Dask": Workload(lambda fs, d: fs.regressogram(*d.chunks, 100, at=d.at[:400])),
+    "regressogram, Dask": Workload(lambda fs, d: fs.regressogram(*d.chunks, 100, at=d.x[:400])),
     "loclin, 300 series": Workload(
         lambda fs, d: fs.loclin(d.x, d.series(300), d.h), most_rows=3000
     ),

@@ -21,6 +21,7 @@ from fastsmooth._presentation import Query, Terms
 from fastsmooth._reading import finite_survey, read_data, read_points, usable_in
 
 _WIDEST_WEIGHTS = 1e100  # the greatest ratio of positive weights; sums underflow beyond it
+_FEW = 16  # if one row in this many needs sorting, the others can wait
 
 # The binary exponents that the greatest weight and the greatest |y| may have for sums of
 # w·y² to stay in range. Beyond these they are rescaled.
@@ -73,7 +74,7 @@ class Data:
         self._like: Data | None = None
         self._x_survey: Survey | None = None
         self._checked: Checked | None = None
-        self._keeps_order = False
+        self._keeps_order = self.has_sorted_some = False
         self._in_order: tuple[Sites, Points] | None = None
         self._cloud: Cloud | None = None
 
@@ -207,7 +208,7 @@ class Data:
         return Rows(x, y, w if w_scale == 1 else read_only(w * w_scale))
 
     def keep_order(self) -> None:
-        """From now on, sort all the rows if any need it, and only once."""
+        """From now on, sort all the rows if more than a few need it, and only once."""
         self._keeps_order = True
 
     @property
@@ -218,7 +219,10 @@ class Data:
         """The sites of the usable rows, or of at least those `near`, and their x as points."""
         if self._in_order is not None:
             return self._in_order
-        checked, kept = self.check(), self._keeps_order
+        checked, self.has_sorted_some = self.check(), True
+        kept = self._keeps_order and (
+            near is None or int(np.count_nonzero(near)) > len(near) // _FEW
+        )
         if self._like:
             sites, points = self._like.in_order()
             y = points.arrange(self.rows.y)

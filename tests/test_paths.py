@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 import fastsmooth as fs
+from fastsmooth._engine import in_order
+from fastsmooth._engine.intervals import intervals_to, locate
+from fastsmooth._smoothers.local_polynomial import estimates
 from tests.designs import DESIGNS, clusters
 
 N = 300_000
@@ -26,7 +29,7 @@ CASES = {
     "cells, then the ends": (UNIFORM, 0.003, {"degree": 3}, {CELLS, MERGE, NEAR, SORT, SWEEP}),
     "cells, then sparse tails": (NORMAL, 0.003, {}, {CELLS, MERGE, NEAR, SWEEP, CAREFUL}),
     "cells, then an outlier": (FAR, 0.01, {}, {CELLS, MERGE, NEAR, SWEEP, CAREFUL}),
-    "cells, then everything": (UNIFORM, 1e4, {}, {CELLS, MERGE, SORT, SWEEP}),
+    "cells, then everything": (UNIFORM, 1e4, {}, {CELLS, MERGE, SORT, SWEEP, CAREFUL, TREE}),
     "too many cells": (UNIFORM, 2e-5, {}, {SORT, SWEEP}),
     "too large an offset": (1e12 + SORTED, 0.01, {}, {SITES, SWEEP}),
     "sweep, sorted": (SORTED, 0.01, POLYNOMIAL, {SWEEP}),
@@ -76,3 +79,46 @@ def test_cover_grows_when_a_window_has_many_items(calls):
         x, NOISE[: len(x)], 1.0, degree=3, at=[0.0, 4.0, 4.1], weights=weights
     )
     assert fitted == pytest.approx(reference, rel=0, abs=1e-9)
+
+
+CROWDED = {
+    "clusters": (clusters(RNG, N, 6, 1e-6), 0.01),
+    "clusters one window apart": (np.floor(4 * UNIFORM) * 0.08 + 1e-7 * NORMAL, 0.01),
+    "a heavy tail's core": (RNG.standard_cauchy(N), 300.0),
+    "an offset": (1e6 + clusters(RNG, N, 3, 1e-5), 0.02),
+}
+
+
+@pytest.mark.parametrize("case", CROWDED)
+def test_crowded_points_get_what_they_would_one_by_one(case, degree, calls, monkeypatch):
+    def outputs():
+        fit = fs.LocalPolynomial(h, degree).fit(x, NOISE, weights=WEIGHTS)
+        fit._data.in_order()
+        return fit.fitted, fit.predict(deriv=degree), fit.leverage, fit.se(), fit.sigma2
+
+    x, h = CROWDED[case]
+    monkeypatch.setattr(estimates, "place_cells", lambda x, h: None)
+    fitted, slopes, leverage, errors, sigma2 = outputs()
+    assert calls["_fill_in"]
+    monkeypatch.setattr(in_order, "narrow_blocks", lambda points, window: None)
+    expected = outputs()
+    np.testing.assert_allclose(fitted, expected[0], rtol=0, atol=1e-9)
+    np.testing.assert_allclose(slopes, expected[1], rtol=1e-8, atol=1e-8 / h**degree)
+    np.testing.assert_allclose(leverage, expected[2], rtol=1e-9)
+    np.testing.assert_allclose(errors, expected[3], rtol=1e-6)
+    assert sigma2 == pytest.approx(expected[4], rel=1e-9)
+
+
+@pytest.mark.parametrize("design", ["lognormal", "clusters", "geometric", "ties"])
+def test_intervals_are_found_however_their_ends_crowd(design):
+    x = DESIGNS[design](np.random.default_rng(2), 5000)
+    uppers = np.append(np.sort(x[:300]), np.inf)
+    assert np.array_equal(locate(intervals_to(uppers, 64), x), uppers.searchsorted(x))
+
+
+def test_a_fit_sorts_only_its_sparse_tails(calls):
+    fit = fs.LocalPolynomial(0.05).fit(NORMAL, NOISE)
+    assert fit.gcv == pytest.approx(fs.gcv(NORMAL, NOISE, 0.05), rel=1e-12)
+    assert np.isfinite(fit.fitted).all()
+    assert calls[SWEEP]
+    assert not calls[SORT]

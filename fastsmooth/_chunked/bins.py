@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmooth._chunked.chunks import Chunks, joined_rows, sorted_rows, usable_rows
+from fastsmooth._chunked.chunks import Chunks, joined_rows, usable_rows
 from fastsmooth._chunked.model import ChunkedFit, ChunkedModel, Curve, leverages
 from fastsmooth._chunked.strays import NO_MARKS, Findings, Needs, Strays, Summary
 from fastsmooth._chunked.zones import WIDEST, Zones, around, union
@@ -20,6 +20,7 @@ from fastsmooth._engine.gauss_pieces import with_neighbors
 from fastsmooth._engine.intervals import locate
 from fastsmooth._engine.problem import ABSENT, Rows, Target
 from fastsmooth._engine.progress import Meter
+from fastsmooth._engine.sort import sorted_rows
 from fastsmooth._engine.tally import HIGH_LEVERAGE, TALLY_SIZE, Groups, set_errors, tally_groups
 from fastsmooth._engine.threads import spans
 from fastsmooth._scores import Totals, scoring_target

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from fastsmooth._chunked.passes import MisalignedError, Passes, Reader, T
-from fastsmooth._engine.compiled import Flags, Floats
+from fastsmooth._engine.compiled import Floats
 from fastsmooth._engine.indices import spread_picks
 from fastsmooth._engine.problem import Rows, read_only
-from fastsmooth._engine.sort import sort_rows
 from fastsmooth._engine.survey import survey
 from fastsmooth._engine.windows import TIED_DISTANCE
 from fastsmooth._inputs import Data
@@ -118,7 +117,3 @@ def usable_rows(rows: Rows) -> Rows:
 
 def joined_rows(first: Rows, second: Rows) -> Rows:
     return Rows(*map(read_only, _joined([*first], [*second])))
-
-
-def sorted_rows(rows: Rows, keep: Flags | None = None) -> Rows:
-    return Rows(*map(read_only, sort_rows(rows, keep)[:3]))

@@ -16,12 +16,12 @@ from fastsmooth._engine.indices import concatenated_ranges
 from fastsmooth._engine.problem import FIT, LEVERAGE, Rows, Target, Window
 from fastsmooth._engine.sites import Sites, sites_of
 from fastsmooth._engine.tally import HIGH_LEVERAGE, TALLY_SIZE, groups_of
+from fastsmooth._engine.thinning import allowed_in_fit
 
 _STRETCH = 1 / 16  # of h at most: degree 9 matches the kernel across it, which leaves 6 for G
-_PROBED_Y = np.linspace(0, 1, 9)[:, None]  # through a window, to find at least the range of its y
 # How far an answer may move as the edges pass over two stretches. Proxies misplace a small part of
 # the weight of one, so the error is well below this.
-_FOR_VALUES, _FOR_SCORES, _OF_SIZE = 1e-9, 2.5e-8, 1e-14
+_FOR_VALUES, _FOR_SCORES, _FOR_WITNESS = 1e-9, 2.5e-8, 1e-7
 
 
 def stretch_for(h: float) -> float:
@@ -34,20 +34,21 @@ def near_points(points: Floats, window: Window) -> Needs:
 
 
 def _moves(sites: Sites, points: Floats, window: Window, target: Target, allowed: float) -> Flags:
-    """Whether the outputs depend on just where the edges are."""
-    target, step = target._replace(last=min(target.last, LEVERAGE)), stretch_for(window.h)
+    """Whether the outputs depend on just where the edges are.
+
+    A fit's change may cancel by chance, so the leverage's is always looked at too.
+    """
+    is_witness, step = target.last == FIT, stretch_for(window.h)
+    target = target._replace(last=LEVERAGE)
     inner, outer = (
         estimate_span(sites, points, window._replace(radius=radius), target).reshape(
             -1, len(points)
         )
         for radius in (window.radius - step, window.radius + step)
     )
-    bounds = allowed * np.abs(outer)
+    bounds = (_FOR_WITNESS if is_witness else allowed) * np.abs(outer)
     if target.first == FIT:
-        starts, stops = sites.rows.x.searchsorted(points + np.array([[-1], [1]]) * window.radius)
-        y = sites.rows.y.take((starts + _PROBED_Y * (stops - starts - 1)).astype(int), mode="clip")
-        size = allowed * np.ptp(y, axis=0) + _OF_SIZE * np.abs(y).max(axis=0)
-        bounds[FIT] = size * (target.unit / window.h) ** target.deriv
+        bounds[FIT] = allowed_in_fit(sites.rows, points, window, target, allowed)
     is_steady = (np.abs(inner - outer) <= bounds) | (np.isnan(inner) & np.isnan(outer))
     return np.asarray(~is_steady.all(axis=0))
 

@@ -21,7 +21,6 @@ from fastsmooth._engine.gauss_proxies import (
     condense,
     merged_proxies,
     tally_proxies,
-    total_weight,
     widest_for,
 )
 from fastsmooth._engine.gauss_tables import CELL
@@ -101,11 +100,7 @@ class GaussianScorer:
             proxies.cells, apart, occupied if self._press else None, window, target, proxies.merged
         )
         has_spare = tally[TRACE] <= self._chunks.n / 2  # with weights, a high leverage goes unseen
-        return (
-            _Start(tally, doubt)
-            if has_spare and (not declined or declined <= _MOST_DECLINED * total_weight(proxies))
-            else None
-        )
+        return _Start(tally, doubt) if has_spare and declined <= _MOST_DECLINED else None
 
     def _from_cells(self, placed: dict[float, Cells], target: Target) -> list[_Start]:
         sums = zip(placed, sum_chunks(self._chunks, [*placed.values()]), strict=True)

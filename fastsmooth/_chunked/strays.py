@@ -13,12 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._chunked.chunks import Chunks, joined_rows, sorted_rows
+from fastsmooth._chunked.chunks import Chunks, joined_rows
 from fastsmooth._chunked.zones import NOWHERE, RAW, Zones, around, union
 from fastsmooth._engine.compiled import Flags, Floats, OutFloats
 from fastsmooth._engine.digest import PROXY, REAL, Digest, digest
 from fastsmooth._engine.problem import ABSENT, EPS, Rows, read_only
 from fastsmooth._engine.sites import Sites
+from fastsmooth._engine.sort import sorted_rows
 from fastsmooth._engine.windows import add_slack
 from fastsmooth._reading import usable_in
 

@@ -12,10 +12,32 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._engine.compiled import Floats, OutFloats, compiled, helper, inlined
-from fastsmooth._engine.problem import EPS, Rows, read_only, weight_of
-from fastsmooth._engine.simd import every, item, load, put, scratch, store, total, where
+from fastsmooth._engine.problem import EPS, Rows, load_weights, read_only, weight_of
+from fastsmooth._engine.simd import (
+    every,
+    greatest,
+    item,
+    larger,
+    load,
+    load_part,
+    put,
+    scratch,
+    splat,
+    store,
+    total,
+    where,
+)
 from fastsmooth._engine.sites import Sites, sites_of
-from fastsmooth._engine.tree import BARYCENTRIC, NODE_SIZE, PLACES, PROXIES, share_out
+from fastsmooth._engine.tree import (
+    LANES_SIZE,
+    NODE_SIZE,
+    PLACES,
+    PROXIES,
+    SCALES,
+    add_up_shares,
+    clear_shares,
+    share_out,
+)
 from fastsmooth._engine.vector_type import LANES
 from fastsmooth._engine.windows import first_from
 
@@ -26,7 +48,7 @@ _FEWEST = 2 * PROXIES  # rows that are worth replacing
 _NARROWEST = 4096 * EPS  # of a stretch, relative to |x|, for its proxies not to count as ties
 # A proxy has at least a fifth of its share of an even stretch, and a real row among them at most
 # 1/256 of their weight. So no row with a high leverage is ever replaced.
-_LEAST_SHARES = np.abs(BARYCENTRIC) / np.abs(BARYCENTRIC).sum() / 5
+_LEAST_SHARES = np.abs(SCALES) / np.abs(SCALES).sum() / 5
 _LEAST_ROWS = 256
 _DEEPEST = 2200  # halvings, between the greatest float and the least
 
@@ -93,9 +115,9 @@ def _write_sites(given: Digest, start: int, stop: int, out: _Written, count: int
 @helper
 def _write_proxies(given: Digest, start: int, stop: int, out: _Written, count: int) -> int:
     """Writes nothing if the rows are too uneven."""
-    rows, node = given.rows, scratch(NODE_SIZE, np.float64)
-    places, barycentric = scratch(PROXIES, np.float64), scratch(PROXIES, np.float64)
-    low, level, heaviest = item(rows.x, start), item(rows.y, start), 0.0
+    rows, node, lanes = given.rows, scratch(NODE_SIZE, np.float64), scratch(LANES_SIZE, np.float64)
+    places, scales = scratch(PROXIES, np.float64), scratch(PROXIES, np.float64)
+    low, level, heaviest = item(rows.x, start), item(rows.y, start), splat(0.0)
     width, quarter = item(rows.x, stop - 1) - low, (stop - start) // 4
     if not item(rows.x, stop - quarter) - item(rows.x, start + quarter) > width / 4:
         return count
@@ -103,19 +125,20 @@ def _write_proxies(given: Digest, start: int, stop: int, out: _Written, count: i
         return count
     for at in range(0, PROXIES, LANES):
         store(places, at, ((low + load(PLACES, at) * width) - low) / width)
-        store(node, at, 0.0)
-        store(node, PROXIES + at, 0.0)
     for at in range(0, PROXIES, LANES):
-        store(barycentric, at, 1.0)
+        product = splat(1.0)
         for k in range(PROXIES):
             gaps = load(places, at) - item(places, k)
-            store(barycentric, at, load(barycentric, at) / where(gaps * gaps <= 0.0, 1.0, gaps))
-    for i in range(start, stop):
-        place, w = (item(rows.x, i) - low) / width, weight_of(rows, i)
-        share_out(places, barycentric, place, w, w * (item(rows.y, i) - level), node, 0)
-        heaviest = max(heaviest, _real_weight(given, i))
+            product *= where(gaps * gaps <= 0.0, 1.0, gaps)
+        store(scales, at, 1.0 / product)
+    clear_shares(lanes)
+    for i in range(start, stop, LANES):
+        place, w = (load_part(rows.x, i, stop, low) - low) / width, load_weights(rows, i, stop)
+        share_out(places, place, w, w * (load_part(rows.y, i, stop, level) - level), lanes)
+        heaviest = larger(where(load_part(given.kinds, i, stop, TIED) < TIED, w, 0.0), heaviest)
+    add_up_shares(lanes, scales, node)
     weight = total(load(node, 0) + load(node, LANES))
-    is_even = weight >= _LEAST_ROWS * heaviest
+    is_even = weight >= _LEAST_ROWS * greatest(heaviest)
     for at in range(0, PROXIES, LANES):
         is_even &= every(weight * load(_LEAST_SHARES, at) <= load(node, at))
     for k in range(PROXIES if is_even else 0):

@@ -86,7 +86,7 @@ class Proxies(NamedTuple):
         return self.merged / (self.cells.per_x * CELL)
 
 
-def total_weight(proxies: Proxies) -> float:
+def _total_weight(proxies: Proxies) -> float:
     shares = proxies.shares.reshape(-1, _SIZE)[:, _W:_WY]
     return float(shares.sum(where=~np.isnan(proxies.levels)[:, None]))
 
@@ -277,7 +277,7 @@ def _tally_proxies(
 class Tallied(NamedTuple):
     tally: OutFloats
     apart: Flags  # the cells whose rows it lacks
-    declined: float  # the weight of those that were solved, and whose squares would cancel
+    declined: float  # the share of the weight in those that were solved, but whose squares cancel
 
 
 def tally_proxies(proxies: Proxies, h: float, target: Target, ends: int = 0) -> Tallied:
@@ -292,4 +292,4 @@ def tally_proxies(proxies: Proxies, h: float, target: Target, ends: int = 0) -> 
     declined = _tally_proxies(proxies, ratio, pieces, target.outputs, tally, apart)
     if proxies.weighted:  # leverage then varies from row to row within a cell
         tally[PRESS] = math.nan
-    return Tallied(tally, apart, declined)
+    return Tallied(tally, apart, declined and declined / _total_weight(proxies))

@@ -1,6 +1,7 @@
 """The sorted route: sweep, settle what the sweep doubted, and return or tally the results."""
 
 import math
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -15,12 +16,14 @@ from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.sort import undeal
 from fastsmooth._engine.sweep import sweep
 from fastsmooth._engine.tally import TALLY_SIZE, Groups, tally_groups
-from fastsmooth._engine.threads import LONG_ROWS, run, spans
+from fastsmooth._engine.thinning import narrow_blocks, solve_thinned
+from fastsmooth._engine.threads import LONG_ROWS, run, spans, stream_spans
 from fastsmooth._engine.windows import new_edges, own_edges
 
 _TASK_POINTS = 1 << 15  # about half a millisecond of sweeping
 _TASKS_PER_WINDOW = 8  # at most, as each task sums its first window from nothing
 _PLENTY_OF_TASKS = 32  # while there are this many, a task grows to four windows
+_PROBED, _MOSTLY_TIED = 1 << 10, 0.5  # points, and the share from which each x is solved only once
 _CAREFUL_POINTS = 1 << 13  # few enough to answer Ctrl-C at the careful method's slowest
 
 
@@ -91,10 +94,36 @@ def _solve(
     run(settle_span, spans(len(points.x), _CAREFUL_POINTS))
 
 
+def _swept(
+    sites: Sites, window: Window, target: Target, points: Floats, widths: Widths = FIXED
+) -> OutFloats:
+    values, tasks = np.empty(target.outputs * len(points)), [slice(0, len(points))]
+    if target.outputs == 1 and not len(widths.h):
+        tasks = _tasks(sites.rows.x, points, window.radius)
+    _solve(sites, Points(points), tasks, window, target, values, widths)
+    return values
+
+
+def _from_fewer(sites: Sites, x: Floats, window: Window, target: Target) -> OutFloats | None:
+    """The outputs at sorted points, if those are mostly tied or crowded."""
+    step = len(x) // _PROBED + 1
+    if len(x) > _PROBED and np.mean(x[:-1:step] == x[1::step]) > _MOSTLY_TIED:
+        firsts = np.flatnonzero(np.append(True, x[1:] != x[:-1]))
+        once = estimate_span(sites, x[firsts], window, target).reshape(target.outputs, -1)
+        return once.repeat(np.diff(firsts, append=len(x)), axis=1).reshape(-1)
+    if (narrow := narrow_blocks(x, window)) is None:
+        return None
+    solve = partial(_swept, sites, window, target)
+    return solve_thinned(solve, sites.rows, x, narrow, window, target)
+
+
 def estimate_in_order(
     sites: Sites, points: Points, window: Window, target: Target, out: OutFloats
 ) -> None:
     """Write the one output at each point to its original place in `out`."""
+    if (values := _from_fewer(sites, points.x, window, target)) is not None:
+        points.restore(values.__getitem__, stream_spans(len(values)), out)
+        return
     dealt = out if points.deal is None else np.empty(len(points.x))
     _solve(sites, points, _tasks(sites.rows.x, points.x, window.radius), window, target, dealt)
     if points.deal is not None:
@@ -105,9 +134,8 @@ def estimate_span(
     sites: Sites, points: Floats, window: Window, target: Target, widths: Widths = FIXED
 ) -> OutFloats:
     """The outputs at one task's worth of sorted points."""
-    values = np.empty(target.outputs * len(points))
-    _solve(sites, Points(points), [slice(0, len(points))], window, target, values, widths)
-    return values
+    values = None if len(widths.h) else _from_fewer(sites, points, window, target)
+    return _swept(sites, window, target, points, widths) if values is None else values
 
 
 def estimate_singly(

@@ -8,6 +8,7 @@ import numpy as np
 from fastsmooth._engine.compiled import Floats, Numbers, OutFloats, compiled, helper, inlined
 from fastsmooth._engine.problem import EPS, read_only
 from fastsmooth._engine.simd import (
+    bit_length,
     greatest,
     item,
     larger,
@@ -24,7 +25,6 @@ from fastsmooth._engine.simd import (
 )
 from fastsmooth._engine.threads import run, stream_spans
 from fastsmooth._engine.vector_type import LANES
-from fastsmooth._engine.windows import first_from
 
 BLOCK = 256
 _SLOTS_EACH, _CACHED_SLOTS = 128, 1 << 13  # then only 1% of uniform x need a search
@@ -43,6 +43,7 @@ class Intervals(NamedTuple):
     per_x: float
     hints: Numbers
     drift: float = math.inf  # how far any end is from those of equal intervals, in their widths
+    crowd: int = 0  # the most ends in one slot
 
 
 @inlined
@@ -78,9 +79,18 @@ def locate_block(intervals: Intervals, x: Floats, found: Numbers) -> None:
         return
     slots, uppers = scratch(BLOCK, np.int32), intervals.uppers
     _set_slots(intervals, x, slots)
+    unsure, count = slots, 0
     for i in range(len(x)):
         hint = item(intervals.hints, item(slots, i))
-        put(found, i, hint if hint >= 0 else first_from(uppers, ~hint, len(uppers), item(x, i)))
+        put(found, i, hint ^ hint >> 31)
+        put(unsure, count, i)
+        count += hint < 0
+    # Binary searches, a step of each in turn: so no step waits for another, or for a branch.
+    for power in range(bit_length(intervals.crowd) - 1, -1, -1):
+        for j in range(count):
+            i = item(unsure, j)
+            probe = min(item(found, i) + (1 << power), len(uppers)) - 1
+            put(found, i, item(found, i) + ((item(uppers, probe) < item(x, i)) << power))
 
 
 @compiled
@@ -96,9 +106,9 @@ def locate(intervals: Intervals, x: Floats) -> Numbers:
 
 
 @compiled
-def _set_hints(intervals: Intervals) -> float:
-    """Returns the drift."""
-    drift, per_width = 0.0, _per_width(intervals)
+def _set_hints(intervals: Intervals) -> tuple[float, int]:
+    """Returns the drift and the crowd."""
+    drift, crowd, sharing, per_width = 0.0, 0, 0, _per_width(intervals)
     slots, ends, hints, done = scratch(BLOCK, np.int32), intervals.uppers[:-1], intervals.hints, 0
     for start in range(0, len(ends), BLOCK):
         _set_slots(intervals, ends[start : start + BLOCK], slots)
@@ -106,18 +116,19 @@ def _set_hints(intervals: Intervals) -> float:
             last = item(slots, k - start)
             for slot in range(done, last + 1):
                 put(hints, slot, k if slot < last else ~k)
-            done = last + 1
+            sharing = sharing + 1 if last < done else 1
+            done, crowd = last + 1, max(crowd, sharing)
             drift = max(drift, abs((item(ends, k) - intervals.low) * per_width - k))
     for slot in range(done, len(hints)):
         put(hints, slot, len(ends))
-    return drift + 4 * EPS * len(ends)
+    return drift + 4 * EPS * len(ends), crowd
 
 
 def intervals_to(uppers: Floats, slots: int) -> Intervals:
     low = uppers.item(0)
     per_x = min(slots / (uppers.item(-2) - low or 1), 1e300)
     intervals = Intervals(read_only(uppers), low, per_x, np.empty(slots + 1, np.int32))
-    return intervals._replace(drift=_set_hints(intervals))
+    return Intervals(*intervals[:-2], *_set_hints(intervals))
 
 
 def slots_for(intervals: int, points: int) -> int:

@@ -11,7 +11,7 @@ from fastsmooth._engine.problem import ABSENT, Rows, read_only, weight_of
 from fastsmooth._engine.range_sums import Ranges, build_ranges
 from fastsmooth._engine.simd import item, put
 from fastsmooth._engine.solver import BASIS
-from fastsmooth._engine.spacing import distinct_values
+from fastsmooth._engine.spacing import distinct_values, near_ties
 from fastsmooth._engine.tree import DIRECT_ROWS, Source, build_tree
 
 _BLOCK = 1 << 12  # rows in one running sum, so that millions of ties add up accurately
@@ -50,7 +50,7 @@ class Sites:
         x, distinct, spare = self.rows.x, self.distinct, BASIS + 1
         if len(distinct) == len(x):
             return 0.0
-        tied = np.flatnonzero(np.diff(x.searchsorted(distinct), append=len(x)) > 1)
+        tied = distinct.searchsorted(near_ties(x), "right") - 1
         padded = np.pad(distinct, spare, constant_values=(-np.inf, np.inf))
         with np.errstate(over="ignore"):
             reach = np.maximum(

@@ -22,7 +22,7 @@ from fastsmooth._engine.compiled import (
 )
 from fastsmooth._engine.indices import spread_picks
 from fastsmooth._engine.intervals import BLOCK, Intervals, intervals_to, locate_block
-from fastsmooth._engine.problem import Rows
+from fastsmooth._engine.problem import Rows, read_only
 from fastsmooth._engine.simd import item, prefetch, put, scratch
 from fastsmooth._engine.threads import LONG_ROWS, run, spans, stream_spans
 from fastsmooth._engine.vector_type import LANES
@@ -30,6 +30,7 @@ from fastsmooth._engine.vector_type import LANES
 MOST_ROWS = 2**32 - 1  # row numbers are 32 bits wide, to move and hold less
 
 FEW_ROWS = 1 << 12  # up to here NumPy's sort is as fast, and needs no compiling
+_RARE = 32  # and so it is for one row in this many, as the deal looks at them all
 _BUCKET_ROWS = 1 << 13  # aimed at: a bucket and its work space fill a 512 kB cache
 _MOST_BUCKETS = 1 << 10  # the lines being dealt to must stay in cache too
 _LEFT_OUT = _MOST_BUCKETS  # the bucket of the rows that are not kept
@@ -167,7 +168,9 @@ def apply_deal(rows: Rows, deal: Deal, size: int) -> list[OutFloats]:
 
 def sort_rows(rows: Rows, keep: Flags | None) -> Sorted:
     """Sorted copies of the rows, or of the kept ones. No x among those may be NaN."""
-    if (len(rows.x) if keep is None else np.count_nonzero(keep)) <= FEW_ROWS:
+    if (len(rows.x) if keep is None else np.count_nonzero(keep)) <= max(
+        FEW_ROWS, len(rows.x) // _RARE
+    ):
         return _sort_few(rows, keep)
     (x, y, w), deal, bounds = deal_rows(rows, keep)
     order = np.empty(len(x), np.uint32)
@@ -177,3 +180,8 @@ def sort_rows(rows: Rows, keep: Flags | None) -> Sorted:
 
     run(sort_batch, spans(len(bounds) - 1, 4))
     return Sorted(x, y, w, order, deal)
+
+
+def sorted_rows(rows: Rows, keep: Flags | None = None) -> Rows:
+    """The same, with no way back."""
+    return Rows(*map(read_only, sort_rows(rows, keep)[:3]))

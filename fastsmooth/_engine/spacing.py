@@ -30,26 +30,33 @@ TINY = 1e-300  # a radius whose window holds only the rows at its centre
 
 
 @compiled
-def _keep_distinct(x: Floats, kept: OutFloats) -> int:
-    """Count the distinct values, and write them if there is room."""
+def _keep_distinct(x: Floats, wanted: bool, kept: OutFloats) -> int:
+    """Count the distinct values or else the others, and write them if there is room."""
     count, counted = 0, 0.0
     for i in range(len(x)):
-        if i == 0 or is_distinct(counted, item(x, i)):
+        if counts := i == 0 or is_distinct(counted, item(x, i)):
             counted = item(x, i)
+        if counts == wanted:
             if count < len(kept):
-                put(kept, count, counted)
+                put(kept, count, item(x, i))
             count += 1
     return count
 
 
 def distinct_values(x: Floats) -> Floats:
     """Going upwards, a value is kept if it is more than rounding above the last one that was."""
-    count = _keep_distinct(x, np.empty(0))
+    count = _keep_distinct(x, True, np.empty(0))
     if count == len(x):
         return x
     kept = np.empty(count)
-    _keep_distinct(x, kept)
+    _keep_distinct(x, True, kept)
     return read_only(kept)
+
+
+def near_ties(x: Floats) -> Floats:
+    """The values that are not kept."""
+    dropped = np.empty(len(x))
+    return dropped[: _keep_distinct(x, False, dropped)]
 
 
 @inlined

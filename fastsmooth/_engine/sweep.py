@@ -52,9 +52,9 @@ from fastsmooth._engine.windows import (
 )
 
 _FARTHEST = 9  # the |t| beyond which a Gaussian has no weight to speak of
-# A Gaussian cell with more rows in reach for each point is left to the careful method when scoring,
-# which nearly always builds its tree anyway.
-_ROWS_PER_POINT = 4000
+# The careful method's costs for the Gaussian, in rows that the sweep could sum instead: for a point
+# on its own; and for a cell, each of its points and each row that their edges pass.
+_ALONE, _PER_CELL, _PER_POINT, _PER_PASSED = 4000, 20_000, 60, 8
 _ALL_TOTALS = 2 * TOTALS_SIZE  # under the kernel and under its square
 
 
@@ -105,6 +105,18 @@ def _open_cell(rows: Rows, points: Floats, start: int, radius: float) -> tuple[f
 
 
 @inlined
+def _is_sparse(x: Floats, points: Floats, start: int, stop: int, radius: float) -> bool:
+    """Whether a cell has too few points to repay summing the rows from `start` on."""
+    if stop - start <= min(_ALONE * len(points), _PER_CELL + _PER_POINT * len(points)):
+        return False
+    last = item(points, len(points) - 1)
+    passed = first_from(x, start, stop, last - radius) - start
+    passed += first_from(x, stop, len(x), last + radius) - stop
+    together = _PER_CELL + _PER_POINT * len(points) + _PER_PASSED * passed
+    return stop - start > min(_ALONE * len(points), together)
+
+
+@inlined
 def _mark_doubts(x: Floats, edges: IndexTable, degree: int, values: Floats, doubted: Flags) -> int:
     """Returns the most rows in the window of a doubted point. An empty window's NaN is final."""
     longest = 0
@@ -139,7 +151,7 @@ def _sweep(
     notes, spare = scratch(NOTES_SIZE, np.float64), scratch(BLOCK, np.float64)
     anchor = centre = level = h = 0.0
     longest = cell_stop = first_row = 0
-    sparse, scoring = False, window.gaussian and target.first < target.last
+    sparse = False
     for first in range(0, len(points), BLOCK):
         some, own = points[first : first + BLOCK], bandwidths[first : first + BLOCK]
         block = Block(some, own, edges, slabs, notes, tables, plan, squared_plan, target)
@@ -152,7 +164,9 @@ def _sweep(
                 cell_stop, h = _end_cell(points, bandwidths, first + q, squared_plan.cell_width)
                 first_row, cell = edges[0, q + 1], points[first + q : cell_stop]
                 anchor, centre, level = _open_cell(rows, cell, first_row, window.radius * h)
-                sparse = scoring and len(cell) * _ROWS_PER_POINT < edges[-1, q + 1] - first_row
+                sparse = window.gaussian and _is_sparse(
+                    rows.x, cell, first_row, edges[-1, q + 1], window.radius
+                )
             stop = min(cell_stop - first, size)
             added = rows.x[first_row : first_row if sparse else edges[-1, stop]]
             hopeless = sparse or (len(added) <= target.degree and first + stop == cell_stop)

@@ -14,10 +14,10 @@ import numpy as np
 
 from fastsmooth._engine.compiled import Floats, OutFloats, compiled, inlined
 from fastsmooth._engine.gauss_tables import chebyshev_angles
-from fastsmooth._engine.problem import Rows, read_only, weight_of
-from fastsmooth._engine.simd import accumulate, item, load, store, total
+from fastsmooth._engine.problem import Rows, load_weights, read_only
+from fastsmooth._engine.simd import accumulate, item, load, load_columns, scratch, splat, store
 from fastsmooth._engine.threads import STREAM_ROWS, run, spans
-from fastsmooth._engine.vector_type import LANES
+from fastsmooth._engine.vector_type import LANES, Vector
 
 LEAF = 64  # rows, which makes the tree as large as one column
 PROXIES = 2 * LANES
@@ -25,7 +25,8 @@ NODE_SIZE = 2 * PROXIES  # their w, then their w·y
 DIRECT_ROWS = 4 * LEAF  # a window this short is covered with its rows, and needs no tree
 
 PLACES = (1 + np.cos(chebyshev_angles(PROXIES))) / 2  # from 0 to 1 across the node
-BARYCENTRIC = (-1.0) ** np.arange(PROXIES) * np.sin(chebyshev_angles(PROXIES))
+SCALES = 1 / (PLACES[:, None] - PLACES + np.eye(PROXIES)).prod(axis=1)
+LANES_SIZE, _PRODUCTS_SIZE = NODE_SIZE * LANES, PROXIES * LANES
 
 
 class Source(NamedTuple):
@@ -50,39 +51,51 @@ def half_width(x: Floats, start: int, size: int) -> float:
 
 
 @inlined
-def share_out(
-    places: Floats, barycentric: Floats, place: float, w: float, wy: float, tree: OutFloats, at: int
-) -> None:
-    """By the barycentric formula. The tiny shift matters only to a row exactly on a proxy."""
-    low = load(barycentric, 0) / (place - load(places, 0) + 1e-100)
-    high = load(barycentric, LANES) / (place - load(places, LANES) + 1e-100)
-    scale = 1 / total(low + high)
-    accumulate(tree, at, w * scale * low)
-    accumulate(tree, at + LANES, w * scale * high)
-    accumulate(tree, at + PROXIES, wy * (scale * low))
-    accumulate(tree, at + PROXIES + LANES, wy * (scale * high))
+def clear_shares(lanes: OutFloats) -> None:
+    for at in range(0, LANES_SIZE, LANES):
+        store(lanes, at, 0.0)
+
+
+@inlined
+def share_out(places: Floats, place: Vector, w: Vector, wy: Vector, lanes: OutFloats) -> None:
+    """Add w and w·y times Π (place − places[j]) over j ≠ k, to each proxy k's lanes."""
+    before, product = scratch(_PRODUCTS_SIZE, np.float64), splat(1.0)
+    for k in range(PROXIES):
+        store(before, k * LANES, product)
+        product *= place - item(places, k)
+    product = splat(1.0)
+    for k in range(PROXIES - 1, -1, -1):
+        share = load(before, k * LANES) * product
+        accumulate(lanes, k * LANES, w * share)
+        accumulate(lanes, (PROXIES + k) * LANES, wy * share)
+        product *= place - item(places, k)
+
+
+@inlined
+def add_up_shares(lanes: Floats, scales: Floats, node: OutFloats) -> None:
+    """`scales` are the reciprocals of those products at the proxies' own places."""
+    for at in range(0, NODE_SIZE, LANES):
+        c = load_columns(lanes, at * LANES)
+        sums = ((c[0] + c[1]) + (c[2] + c[3])) + ((c[4] + c[5]) + (c[6] + c[7]))
+        store(node, at, sums * load(scales, at % PROXIES))
 
 
 @compiled
 def _build_nodes(sites: Rows, size: int, first: int, stop: int, tree: OutFloats) -> None:
-    x, y = sites.x, sites.y
+    x, y, lanes = sites.x, sites.y, scratch(LANES_SIZE, np.float64)
     for start in range(first * size, stop * size, size):
-        at, origin, level = node_at(start, size), item(x, start) / 2, item(y, start)
-        per_half = 1 / half_width(x, start, size)
-        for k in range(0, NODE_SIZE, LANES):
-            store(tree, at + k, 0.0)
-        if size == LEAF:
-            for i in range(start, start + size):
-                place, w = (item(x, i) / 2 - origin) * per_half, weight_of(sites, i)
-                share_out(PLACES, BARYCENTRIC, place, w, w * (item(y, i) - level), tree, at)
-            continue
-        for child in range(start, start + size, size // 2):
-            child_at, child_half = node_at(child, size // 2), half_width(x, child, size // 2)
-            for k in range(PROXIES):
-                place = (item(x, child) / 2 - origin + item(PLACES, k) * child_half) * per_half
-                w, wy = item(tree, child_at + k), item(tree, child_at + PROXIES + k)
-                wy += w * (item(y, child) - level)
-                share_out(PLACES, BARYCENTRIC, place, w, wy, tree, at)
+        origin, level, per_half = item(x, start) / 2, item(y, start), 1 / half_width(x, start, size)
+        clear_shares(lanes)
+        for i in range(start, start + size if size == LEAF else start, LANES):
+            place, w = (0.5 * load(x, i) - origin) * per_half, load_weights(sites, i, i + LANES)
+            share_out(PLACES, place, w, w * (load(y, i) - level), lanes)
+        for child in range(start, start if size == LEAF else start + size, size // 2):
+            at, child_half = node_at(child, size // 2), half_width(x, child, size // 2)
+            for k in range(0, PROXIES, LANES):
+                place = (item(x, child) / 2 - origin + load(PLACES, k) * child_half) * per_half
+                w, wy = load(tree, at + k), load(tree, at + PROXIES + k)
+                share_out(PLACES, place, w, wy + w * (item(y, child) - level), lanes)
+        add_up_shares(lanes, SCALES, tree[node_at(start, size) :])
 
 
 def build_tree(sites: Rows) -> Floats:

@@ -59,7 +59,7 @@ class _Question(NamedTuple):
     noise: Noise | None
 
     def in_order(self, near: Flags | None = None, members: bool = True) -> tuple[Sites, Points]:
-        sites, ordered = self.data.in_order(near, members)
+        sites, ordered = self.data.in_order(None if self.noise else near, members)
         return self.noise.on(sites) if self.noise else sites, ordered
 
 

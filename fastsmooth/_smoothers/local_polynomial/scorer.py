@@ -27,6 +27,7 @@ from fastsmooth._inputs import Data
 from fastsmooth._scores import Totals, scoring_target
 from fastsmooth._smoothers.local_polynomial.estimates import Form
 from fastsmooth._smoothers.local_polynomial.totals import (
+    MOSTLY,
     as_totals,
     groups_for,
     sorted_tally,
@@ -43,6 +44,7 @@ class _Start(NamedTuple):
     proxies: Proxies
     tally: OutFloats
     apart: Flags  # the cells whose rows the tally lacks
+    declined: float
 
 
 class SharedScorer:
@@ -84,7 +86,11 @@ class SharedScorer:
         if start is not None:
             bounds = flips(start.apart) * start.proxies.merged
             starts, stops = runs_in(groups.rows.x, start.proxies.cells, bounds)
-            if (stops - starts).sum() <= _MOST_APART * len(groups.rows.x):
+            share = (stops - starts).sum() / len(groups.rows.x)
+            is_unsolved = start.declined <= _MOST_APART
+            if is_unsolved and share > MOSTLY:  # the bandwidth's own cells would do no better
+                return tally_in_order(sites, groups, window, target, one_thread)
+            if is_unsolved or share <= _MOST_APART:
                 rest = groups.part(concatenated_ranges(starts, stops))
                 return start.tally + tally_in_order(sites, rest, window, target, one_thread)
         return sorted_tally(sites, groups, window, target, one_thread)
@@ -102,9 +108,7 @@ class SharedScorer:
     ) -> list[Totals]:
         target = scoring_target(residual_df, self._form.degree)
         served = {h: proxies for h in values if (proxies := widest_for(self._pyramid, h))}
-        begun = run(
-            lambda h: _Start(served[h], *tally_proxies(served[h], h, target)[:2]), [*served]
-        )
+        begun = run(lambda h: _Start(served[h], *tally_proxies(served[h], h, target)), [*served])
         starts = dict(zip(served, begun, strict=True))
         tallies = {h: start.tally for h, start in starts.items() if not start.apart.any()}
         meter.advance(len(tallies))

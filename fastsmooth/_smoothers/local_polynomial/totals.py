@@ -8,7 +8,7 @@ from fastsmooth._engine.gauss_pieces import rows_near, solve_cells, tally_pieces
 from fastsmooth._engine.in_order import tally_in_order, tally_widened
 from fastsmooth._engine.problem import VARIANCE, Target, Window
 from fastsmooth._engine.sites import Sites
-from fastsmooth._engine.sort import FEW_ROWS
+from fastsmooth._engine.sort import FEW_ROWS, sorted_rows
 from fastsmooth._engine.tally import RSS, Groups, groups_of
 from fastsmooth._inputs import Data
 from fastsmooth._scores import Totals, scoring_target
@@ -16,7 +16,7 @@ from fastsmooth._smoothers.local_polynomial.estimates import Form, unsorted_cell
 
 _LEAST_SQUARES, _MOST_SQUARES = 1e-100, 1e100  # a sum in between shows that y needs no scaling
 _FARTHEST_NEIGHBOR = 8e9  # bandwidths; beyond it, ties for the nearest row span more than a window
-_MOSTLY = 0.75  # the share of the rows from which gathering them costs more than sweeping the rest
+MOSTLY = 0.75  # the share of the rows from which gathering them costs more than sweeping the rest
 
 
 def as_totals(data: Data, tally: OutFloats, target: Target, checked: bool = True) -> Totals:
@@ -39,7 +39,7 @@ def sorted_tally(
         tally, apart = tally_pieces(groups, window.h, cells, pieces)
         if apart is None:
             return tally
-        if np.count_nonzero(apart) < _MOSTLY * len(apart):
+        if np.count_nonzero(apart) < MOSTLY * len(apart):
             rest = groups.part(apart.nonzero()[0])
             return tally + tally_in_order(sites, rest, window, target, one_thread)
     return tally_in_order(sites, groups, window, target, one_thread)
@@ -64,7 +64,7 @@ def _unsorted_totals(data: Data, window: Window, target: Target) -> Totals | Non
         near = None
         if len(x) > FEW_ROWS and checked.x.high - checked.x.low < _FARTHEST_NEIGHBOR * h:
             near = data.usable_among(rows_near(x, x[rows], cells, ~np.isnan(binned.levels)))
-        groups = Groups(data.rows).part(rows[x[rows].argsort()])
+        groups = Groups(sorted_rows(data.rows, apart))
         tally += tally_in_order(data.in_order(near)[0], groups, window, target)
     return as_totals(data, tally, target)
 
