@@ -12,7 +12,7 @@ from fastsmooth._engine.compiled import Flags, Floats, Indices
 from fastsmooth._engine.gauss_cells import Cells, flips, runs_in
 from fastsmooth._engine.gauss_pieces import with_neighbors
 from fastsmooth._engine.in_order import estimate_span, tally_in_order
-from fastsmooth._engine.indices import concatenated_ranges
+from fastsmooth._engine.indices import concatenated_ranges, runs_of
 from fastsmooth._engine.problem import FIT, LEVERAGE, Rows, Target, Window
 from fastsmooth._engine.sites import Sites, sites_of
 from fastsmooth._engine.tally import HIGH_LEVERAGE, TALLY_SIZE, groups_of
@@ -57,7 +57,7 @@ def edge_marks(
     summary: Summary, points: Floats, window: Window, target: Target, allowed: float = _FOR_VALUES
 ) -> Floats:
     """Of the edges that are too blurred for the outputs at these sorted points."""
-    points = points[np.append(True, points[1:] != points[:-1])[: len(points)]]
+    points = runs_of(points)[0]
     blurred, edges = summary.blurred_edges(points, np.full(len(points), window.radius))
     if summary.sites and (some := blurred.any(axis=0)).any():
         blurred[:, some] &= _moves(summary.sites, points[some], window, target, allowed)

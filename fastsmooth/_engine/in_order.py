@@ -9,6 +9,7 @@ import numpy as np
 from fastsmooth._engine.apart import tally_left_out
 from fastsmooth._engine.careful import solve_carefully
 from fastsmooth._engine.compiled import Floats, OutFloats
+from fastsmooth._engine.indices import runs_of
 from fastsmooth._engine.left_out import leave_out, may_hold_degree
 from fastsmooth._engine.ordering import Points
 from fastsmooth._engine.problem import ABSENT, FIXED, LEVERAGE, Target, Widths, Window, read_only
@@ -108,9 +109,9 @@ def _from_fewer(sites: Sites, x: Floats, window: Window, target: Target) -> OutF
     """The outputs at sorted points, if those are mostly tied or crowded."""
     step = len(x) // _PROBED + 1
     if len(x) > _PROBED and np.mean(x[:-1:step] == x[1::step]) > _MOSTLY_TIED:
-        firsts = np.flatnonzero(np.append(True, x[1:] != x[:-1]))
-        once = estimate_span(sites, x[firsts], window, target).reshape(target.outputs, -1)
-        return once.repeat(np.diff(firsts, append=len(x)), axis=1).reshape(-1)
+        values, counts = runs_of(x)
+        once = estimate_span(sites, values, window, target).reshape(target.outputs, -1)
+        return once.repeat(counts, axis=1).reshape(-1)
     if (narrow := narrow_blocks(x, window)) is None:
         return None
     solve = partial(_swept, sites, window, target)

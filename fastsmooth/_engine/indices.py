@@ -1,8 +1,8 @@
-"""Ways to choose rows by number."""
+"""Ways to choose rows."""
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Indices
+from fastsmooth._engine.compiled import Floats, Indices
 
 
 def spread_picks(n: int, count: int) -> Indices:
@@ -13,3 +13,9 @@ def spread_picks(n: int, count: int) -> Indices:
 def concatenated_ranges(starts: Indices, stops: Indices) -> Indices:
     lengths = stops - starts
     return np.asarray(np.arange(lengths.sum()) + np.repeat(stops - lengths.cumsum(), lengths))
+
+
+def runs_of(x: Floats) -> tuple[Floats, Indices]:
+    """The different values of sorted x, and how often each comes."""
+    firsts = np.flatnonzero(np.append(True, x[1:] != x[:-1])[: len(x)])
+    return x[firsts], np.diff(firsts, append=len(x))

@@ -23,7 +23,7 @@ _LEAST_SHARE = 1 / 4  # of the blocks, to repay copying the others
 _NODES = (
     1 - np.cos(np.pi * np.arange(LANES) / (LANES - 1))
 ) / 2  # from 0 to 1, so no end is unseen
-_LIMIT, _FOR_VARIANCES, _OF_SIZE = 1e-10, 1e-8, 1e-14  # relative errors
+_LIMIT, _FOR_VARIANCES, _OF_SIZE = 1e-10, 1e-8, 1e-15  # relative errors
 _WITH_STEPS = 1e-3  # of those, as many small steps may happen to leave two small terms
 _PROBED = np.linspace(0, 1, 9)[:, None]  # rows through a window, whose y span part of its range
 

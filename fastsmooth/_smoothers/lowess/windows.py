@@ -8,6 +8,7 @@ import numpy as np
 
 from fastsmooth._engine.compiled import Flags, Floats, OutFloats
 from fastsmooth._engine.in_order import estimate_singly, estimate_span, sweep_tasks
+from fastsmooth._engine.indices import runs_of
 from fastsmooth._engine.neighborhoods import means_in
 from fastsmooth._engine.problem import Target, Widths, Window
 from fastsmooth._engine.sites import Sites
@@ -37,9 +38,9 @@ class Windows(NamedTuple):
 
     def fitter(self, points: Floats) -> Callable[[Sites, Target], OutFloats]:
         """A function that gives a row for each output, with NaN where the window is empty."""
-        if (repeats := points[1:] == points[:-1]).any():
-            firsts = np.flatnonzero(np.append(True, ~repeats))
-            once, counts = self.fitter(points[firsts]), np.diff(firsts, append=len(points))
+        if (points[1:] == points[:-1]).any():
+            values, counts = runs_of(points)
+            once = self.fitter(values)
             return lambda sites, target: once(sites, target).repeat(counts, axis=1)
         method = estimate_span if self.k > self.degree + _FEW_SPARE else estimate_singly
         widths = self.widths(points)
