@@ -10,6 +10,7 @@ from fastsmooth._engine.simd import (
     count_below,
     item,
     lane,
+    larger,
     load,
     load_part,
     put,
@@ -17,12 +18,13 @@ from fastsmooth._engine.simd import (
     splat,
     store,
     store_indices,
+    store_part,
     total,
     where,
 )
 from fastsmooth._engine.threads import STREAM_ROWS, run, spans
 from fastsmooth._engine.vector_type import LANES, Vector
-from fastsmooth._engine.wide import difference, is_less
+from fastsmooth._engine.wide import difference, is_less, two_sum
 from fastsmooth._engine.windows import STEP, first_from, is_distinct, slack
 
 FIRSTS = 1024  # points at a time for `set_firsts`, which repays its opening search
@@ -105,15 +107,23 @@ def _set_distances(
     x: Floats, points: Floats, k: int, distances: OutFloats, excesses: OutFloats
 ) -> None:
     firsts = scratch(FIRSTS, np.int64)
-    for q in range(len(points)):
-        if q % FIRSTS == 0:
-            set_firsts(x, points[q : q + FIRSTS], k, firsts)
-        point, first = item(points, q), item(firsts, q % FIRSTS)
-        left, right = difference(point, item(x, first)), difference(item(x, first + k - 1), point)
-        put(distances, q, max(left.real, right.real))
-        if len(excesses):  # a branch on the farther side could not be predicted
-            side = 0.5 + math.copysign(0.5, (right.real - left.real) + (right.imag - left.imag))
-            put(excesses, q, side * right.imag + (1 - side) * left.imag)
+    lows, highs = scratch(FIRSTS, np.float64), scratch(FIRSTS, np.float64)
+    for start in range(0, len(points), FIRSTS):
+        some = points[start : start + FIRSTS]
+        set_firsts(x, some, k, firsts)
+        for q in range(len(some)):
+            put(lows, q, -item(x, item(firsts, q)))
+            put(highs, q, item(x, item(firsts, q) + k - 1))
+        for q in range(0, len(some), LANES):
+            point = load_part(some, q, len(some), 0.0)
+            left, left_excess = two_sum(point, load(lows, q))
+            right, right_excess = two_sum(load(highs, q), -1.0 * point)
+            store_part(distances[start:], q, len(some), larger(left, right))
+            if len(excesses):
+                is_left = (right - left) + (right_excess - left_excess) < 0.0
+                store_part(
+                    excesses[start:], q, len(some), where(is_left, left_excess, right_excess)
+                )
 
 
 def kth_distances(x: Floats, points: Floats, k: int) -> OutFloats:
