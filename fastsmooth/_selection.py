@@ -42,6 +42,8 @@ def warn(message: str) -> None:
 
 def check_options(criterion: Any, df: Any, folds: Any) -> None:
     as_choice(criterion, "criterion", CRITERIA)
+    if df is not None:
+        as_positive(df, "df")
     if folds is not None and criterion not in ("auto", "loocv"):
         raise ValueError(f"folds give their own score, so leave out criterion={criterion!r}")
     if folds is not None and df is not None:

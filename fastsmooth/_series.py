@@ -102,7 +102,9 @@ def smooth(
 ) -> Any:
     """What the array functions do. It only borrows the caller's arrays."""
     if is_chunked(x, y, weights):
-        return smoother.fit(x, y, weights=weights).predict(None if at is x else at, deriv)
+        from fastsmooth._chunked import smooth_chunks
+
+        return smooth_chunks(smoother, x, y, weights, at, deriv)
     data = Data(x, y, weights, several=True)
     query = data.points(at)
     if data.table is None:

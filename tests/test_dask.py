@@ -13,6 +13,7 @@ import xarray as xr
 
 import fastsmooth as fs
 from fastsmooth._chunked import passes, strays
+from fastsmooth._chunked.chunks import Chunks
 from fastsmooth.sklearn import LocalPolynomialRegressor
 from tests.designs import DESIGNS, clusters
 from tests.oracle import exact
@@ -108,6 +109,14 @@ def test_extreme_units(x_unit, y_unit, w_unit):
         assert_same_fit(smoother, X * x_unit, Y * y_unit, WEIGHTS * w_unit)
 
 
+@pytest.mark.parametrize("far", [3.0, 3e6, 1e12])
+def test_an_outlier_is_predicted_by_all_the_rows_tied_for_nearest(far):
+    x, y = np.append(X, far), np.append(100 * X + NOISE, 0)
+    for smoother in fs.LocalPolynomial(0.2), fs.Regressogram(2):
+        found, expected = smoother.fit(*lazy(x, y)), smoother.fit(x, y)
+        assert found.loo_residuals[-1].compute() == pytest.approx(expected.loo_residuals[-1], 1e-9)
+
+
 def test_many_strays_are_settled_in_their_chunks(monkeypatch):
     monkeypatch.setattr(strays, "_FEW_STRAYS", 10)
     monkeypatch.setattr(passes, "_SLICE_ROWS", 3000)
@@ -149,10 +158,60 @@ def test_choosing_by_degrees_of_freedom():
     assert chosen.smoother.fit(X, Y).df == pytest.approx(12)
 
 
-def test_a_search_says_when_it_ends_at_its_floor():
-    with pytest.warns(UserWarning, match="give a grid") as caught:
+@pytest.mark.parametrize("case", ["uneven chunks", "bursts far apart", "a fast curve"])
+def test_a_search_goes_as_low_as_the_data_needs(case):
+    x, sizes = X, ((N // 4,) * 4,)
+    if case == "uneven chunks":
+        x, sizes = np.append(X[200:], 1 + 1e4 * X[:200]), ((N - 200, *[10] * 20),)
+    x = x + 1e5 * (np.arange(N) % 2) if case == "bursts far apart" else x
+    y = np.sin((3000 if case == "a fast curve" else 30) * x) + NOISE / 3
+    found = fs.select_bandwidth(da.from_array(x, sizes), da.from_array(y, sizes))
+    assert found == pytest.approx(fs.select_bandwidth(x, y, criterion="aicc"), rel=0.01)
+
+
+def test_a_search_says_when_the_best_is_out_of_reach(monkeypatch):
+    monkeypatch.setattr(strays, "MOST_ROWS", 20_000)
+    with pytest.warns(UserWarning, match="smaller than Dask arrays allow") as caught:
         fs.select_bandwidth(*lazy(X, np.sin(3000 * X)))
     assert caught[0].filename == __file__
+
+
+def test_the_sample_follows_the_rows_and_not_the_chunks():
+    x = da.arange(300_000.0, chunks=((270_000, *[1000] * 30),))
+    assert np.median(Chunks(x, x, None).sample.x) == pytest.approx(150_000, rel=0.02)
+
+
+@pytest.mark.parametrize("dtype", ["datetime64[us]", "timestamp[us][pyarrow]"])
+def test_missing_dates_in_a_frame(dtype):
+    frame = pd.DataFrame({"day": pd.date_range("2020", periods=9), "y": Y[:9]})
+    frame.loc[:3, "day"] = pd.NaT  # all of one partition, and some of another
+    table = dd.from_pandas(frame.astype({"day": dtype}), 3).to_dask_array()
+    expected = fs.loclin(frame.day, frame.y, "2D")
+    np.testing.assert_allclose(fs.loclin(table[:, 0], table[:, 1], "2D"), expected)
+
+
+def test_pandas_beside_dask():
+    frame, [y] = pd.DataFrame({"x": (X * 1000).astype(int), "w": WEIGHTS}), lazy(Y)
+    assert fs.gcv(frame[["x"]], y, 70) == pytest.approx(fs.gcv(frame.x, Y, 70))
+    with pytest.raises(ValueError, match="same index"):
+        fs.loclin(frame.x, y, 70, weights=frame.w[::-1])
+    with pytest.raises(TypeError, match="tz_convert"):
+        fs.loclin(pd.date_range("2020", periods=N, tz="UTC"), y, "7D")
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda x: fs.locpoly(x, x, deriv=2), "deriv"),
+        (lambda x: fs.loclin(x, x, at=x[:5]), "compute"),
+        (lambda x: fs.loclin(x, x, weights=2.0), "weights must have one value"),
+        (lambda x: fs.select_bandwidth(x, x, [-1, 1]), "grid"),
+        (lambda x: fs.LocalPolynomial().select(x, x, df=-1), "df"),
+    ],
+)
+def test_a_mistake_costs_no_pass(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call(UNREAD)
 
 
 def test_rows_come_back_lazy_and_the_rest_plain():

@@ -1,21 +1,20 @@
 """Fits and searches on Dask arrays. It is imported only once one turns up."""
 
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from fastsmooth._chunked.bins import BinsFit, BinsModel, reachable_counts, score_counts
+from fastsmooth._arguments import as_deriv, as_grid
+from fastsmooth._chunked.bins import BinsFit, BinsModel
 from fastsmooth._chunked.chunks import Chunks
 from fastsmooth._chunked.gaussian import GaussianModel
-from fastsmooth._chunked.gaussian_scores import GaussianScorer, reachable_bandwidths
 from fastsmooth._chunked.model import ChunkedFit, refuse
+from fastsmooth._chunked.search import search
 from fastsmooth._fit import Fit
-from fastsmooth._search import Scale
+from fastsmooth._frames import refuse_lazy
 from fastsmooth._selected import Selection
-from fastsmooth._selection import check_options, select, warn
+from fastsmooth._selection import check_options
 from fastsmooth._smoother import Smoother
 from fastsmooth._smoothers.local_polynomial import LocalPolynomial
 from fastsmooth._smoothers.regressogram import Regressogram, breaks_by_column
-from fastsmooth._trials import Scorer
 
 
 def _admit(smoother: Smoother) -> None:
@@ -29,39 +28,6 @@ def _admit(smoother: Smoother) -> None:
         refuse(type(smoother).__name__)
 
 
-class _Whole(NamedTuple):
-    smoother: Smoother
-    chunks: Chunks
-
-    def scale(self, of_sample: Scale) -> Scale:
-        reachable = reachable_counts if of_sample.whole else reachable_bandwidths
-        return reachable(self.chunks, of_sample)
-
-    def scorer(self, roughest: Any, press: bool) -> Scorer:
-        if isinstance(self.smoother, LocalPolynomial):
-            return GaussianScorer(self.chunks, self.smoother._form, roughest, press)
-        return partial(score_counts, self.chunks, press)
-
-
-def _select(
-    smoother: Smoother, chunks: Chunks, grid: Any = None, criterion: Any = "auto", df: Any = None
-) -> Selection:
-    """Repeated rows are not looked for, so "auto" is plain AICc."""
-    sample, whole = chunks.sample, _Whole(smoother, chunks)
-    chosen = select(
-        smoother, sample, grid, "aicc" if criterion == "auto" else criterion, df, None, whole
-    )
-    if grid is None and df is None:
-        own = smoother._scale(sample)
-        least = whole.scale(own).roughest
-        if own.roughest < least >= 0.999 * smoother._smoothness(chosen.best):
-            warn(
-                "the best h is the least that a search of Dask arrays tries by itself; "
-                "give a grid to try smaller ones"
-            )
-    return chosen._as_given(sample)
-
-
 def select_chunks(
     smoother: Smoother, x: Any, y: Any, weights: Any, grid: Any, criterion: Any, df: Any, folds: Any
 ) -> Selection:
@@ -69,13 +35,15 @@ def select_chunks(
     if folds is not None:
         refuse("folds")
     check_options(criterion, df, folds)
-    return _select(smoother, Chunks(x, y, weights), grid, criterion, df)
+    for value in [] if grid is None else as_grid(grid, 1):
+        smoother._as_parameter(value, "each value of grid")
+    return search(smoother, Chunks(x, y, weights), grid, criterion, df)
 
 
 def refit_chunks(smoother: Smoother, chunks: Chunks) -> Fit:
     _admit(smoother)
     if smoother._value is None:
-        smoother = _select(smoother, chunks).smoother
+        smoother = search(smoother, chunks).smoother
     measured = smoother._measured(chunks.sample)
     if isinstance(measured, LocalPolynomial):
         return ChunkedFit(smoother, GaussianModel(chunks, measured.h, measured._form))
@@ -85,3 +53,12 @@ def refit_chunks(smoother: Smoother, chunks: Chunks) -> Fit:
 def fit_chunks(smoother: Smoother, x: Any, y: Any, weights: Any) -> Fit:
     _admit(smoother)
     return refit_chunks(smoother, Chunks(x, y, weights))
+
+
+def smooth_chunks(smoother: Smoother, x: Any, y: Any, weights: Any, at: Any, deriv: Any) -> Any:
+    """Mistakes are refused before the passes that they would waste."""
+    _admit(smoother)
+    as_deriv(deriv, getattr(smoother, "degree", 0))
+    refuse_lazy(at := None if at is x else at)
+    (chunks := Chunks(x, y, weights)).sample.points(at)
+    return refit_chunks(smoother, chunks).predict(at, deriv)

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from fastsmooth._chunked.chunks import Chunks, joined_rows, usable_rows
 from fastsmooth._chunked.model import ChunkedFit, ChunkedModel, Curve, leverages
-from fastsmooth._chunked.strays import NO_MARKS, Findings, Needs, Strays, Summary
+from fastsmooth._chunked.strays import Findings, Needs, Strays
+from fastsmooth._chunked.summary import NO_MARKS, Summary
 from fastsmooth._chunked.zones import WIDEST, Zones, around, union
 from fastsmooth._engine.apart import LeftOut, tally_left_out
 from fastsmooth._engine.bins import Binned, bin_rows, look_up, merged_bins
@@ -24,7 +25,6 @@ from fastsmooth._engine.sort import sorted_rows
 from fastsmooth._engine.tally import HIGH_LEVERAGE, TALLY_SIZE, Groups, set_errors, tally_groups
 from fastsmooth._engine.threads import spans
 from fastsmooth._scores import Totals, scoring_target
-from fastsmooth._search import Scale
 from fastsmooth._smoothers.means import means_left_out, step_target
 from fastsmooth._smoothers.regressogram import RegressogramFit
 from fastsmooth._smoothers.regressogram.bins import Breaks, Layout, lay_out, outputs_at_rows
@@ -32,11 +32,6 @@ from fastsmooth._units import in_units, rescale
 
 MOST_BINS = 1 << 22  # in one pass; their sums take 100 MB
 _CACHED_ROWS = 1 << 15  # whose outputs stay in cache
-_STRIDE = 12  # counts in a pass of a search, which is three octaves
-
-
-def reachable_counts(chunks: Chunks, scale: Scale) -> Scale:
-    return scale._replace(stride=_STRIDE, limits=(1 / MOST_BINS, 1))
 
 
 def _inside(layout: Layout, rows: Rows) -> Rows:
@@ -126,7 +121,7 @@ def _score(chunks: Chunks, all_sums: list[_Sums], residual_df: bool, press: bool
     if zones := [_zones(chunks, sums, own) for sums, own in pairs if len(own.x)]:
 
         def examine(summary: Summary, _: Rows) -> Findings:
-            marks = [summary.blurred_nearest(own.x, 0.0) for own in strays if press]
+            marks = [summary.nearest_marks(own.x, 0.0) for own in strays if press]
             return Findings(ABSENT, np.hstack([NO_MARKS, *marks]))
 
         summary = Strays(chunks).settle(Needs(union(zones)), examine)[0]

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastsmooth._chunked.chunks import Chunks
 from fastsmooth._chunked.doubts import Doubt, doubt_in
+from fastsmooth._chunked.strays import MOST_ROWS
 from fastsmooth._engine.compiled import Flags, OutFloats
 from fastsmooth._engine.gauss_cells import Cells, CellSums, bulk, cells_over, merged_sums, sum_cells
 from fastsmooth._engine.gauss_pieces import cells_holding, solve_cells
@@ -22,7 +23,8 @@ _NO_CELLS = Cells(1.0, 0.0, PANEL_CELLS)  # too few for any to be solved, so eve
 
 
 def affordable(chunks: Chunks, most: int) -> int:
-    return max(_FREE_CELLS, min(chunks.n // _ROWS_PER_CELL, most))
+    """With rows too many for a digest, there is no other way."""
+    return most if chunks.n > MOST_ROWS else max(_FREE_CELLS, min(chunks.n // _ROWS_PER_CELL, most))
 
 
 def place(chunks: Chunks, h: float, most: int) -> Cells | None:

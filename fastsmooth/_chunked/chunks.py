@@ -1,7 +1,5 @@
 """Rows beyond memory, and the sample that tells what they hold."""
 
-import functools
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
@@ -9,7 +7,6 @@ import numpy as np
 
 from fastsmooth._chunked.passes import MisalignedError, Passes, Reader, T
 from fastsmooth._engine.compiled import Floats
-from fastsmooth._engine.indices import spread_picks
 from fastsmooth._engine.problem import Rows, read_only
 from fastsmooth._engine.survey import survey
 from fastsmooth._engine.windows import TIED_DISTANCE
@@ -35,7 +32,15 @@ def _as_data(x: Any, y: Any, weights: Any = None) -> Data:
     return Data(x, y, weights)
 
 
-def _sample_chunk(quota: int, *columns: Any) -> _Sample | None:
+def _some(columns: list[Any], count: int) -> list[Any]:
+    """A random choice of rows, which is the same each time."""
+    if count >= (n := len(columns[0])):
+        return columns
+    picks = np.random.default_rng(n).choice(n, count, replace=False, shuffle=False)
+    return [column[picks] for column in columns]
+
+
+def _sample_chunk(*columns: Any) -> _Sample | None:
     if len({*map(len, columns)}) > 1:
         raise MisalignedError
     if not len(columns[0]):
@@ -53,9 +58,8 @@ def _sample_chunk(quota: int, *columns: Any) -> _Sample | None:
         known = {k: np.array(own[:2]) for k, own in enumerate(found) if plain[k].dtype == float}
     if not (n := len(plain[0])):
         return None
-    picks = np.unique(spread_picks(n, quota)) if n > quota else np.arange(n)
     ends = [known[k] if k in known else _ends(column) for k, column in enumerate(plain)]
-    return _Sample(n, [column[picks] for column in plain], ends)
+    return _Sample(n, _some(plain, _SAMPLED), ends)
 
 
 def _joined(first: list[Any], second: list[Any]) -> list[Any]:
@@ -64,12 +68,13 @@ def _joined(first: list[Any], second: list[Any]) -> list[Any]:
 
 def _merge_samples(first: _Sample, second: _Sample) -> _Sample:
     ends = [*map(_ends, _joined(first.ends, second.ends))]
-    return _Sample(first.total + second.total, _joined(first.picks, second.picks), ends)
+    total = first.total + second.total
+    picks = (_some(own.picks, round(_SAMPLED * own.total / total)) for own in (first, second))
+    return _Sample(total, _joined(*picks), ends)
 
 
 def _sampled(passes: Passes) -> _Sample | None:
-    task = functools.partial(_sample_chunk, math.ceil(_SAMPLED / passes.count))
-    return cast(_Sample | None, passes.summarise(task, _merge_samples))
+    return cast(_Sample | None, passes.summarise(_sample_chunk, _merge_samples))
 
 
 class Chunks:

@@ -11,10 +11,11 @@ import numpy as np
 from fastsmooth._arguments import as_deriv
 from fastsmooth._chunked.cells import Summed, cells_for, sum_chunks
 from fastsmooth._chunked.chunks import Chunks
-from fastsmooth._chunked.doubts import Doubt, edge_marks, near_points
+from fastsmooth._chunked.doubts import Doubt, near_points
 from fastsmooth._chunked.gaussian_scores import GaussianScorer
 from fastsmooth._chunked.model import ChunkedModel, Curve
-from fastsmooth._chunked.strays import Findings, Strays, Summary
+from fastsmooth._chunked.strays import Findings, Strays
+from fastsmooth._chunked.summary import FOR_VALUES, Summary
 from fastsmooth._engine.compiled import Floats, OutFloats
 from fastsmooth._engine.gauss_cells import Cells
 from fastsmooth._engine.gauss_pieces import evaluate
@@ -95,7 +96,9 @@ class GaussianModel(ChunkedModel):
             return None
 
         def examine(summary: Summary, _: Rows) -> Findings:
-            return Findings(np.empty(0), edge_marks(summary, doubted, window, output.target))
+            return Findings(
+                np.empty(0), summary.edge_marks(doubted, window, output.target, FOR_VALUES)
+            )
 
         return self._strays.settle(near_points(doubted, window), examine)[0]
 

@@ -29,7 +29,6 @@ from fastsmooth._engine.progress import Meter
 from fastsmooth._engine.tally import TRACE, Groups
 from fastsmooth._engine.threads import run
 from fastsmooth._scores import Totals, scoring_target
-from fastsmooth._search import Scale
 from fastsmooth._smoothers.local_polynomial.estimates import Form
 
 _MOST_PROXIES = 1 << 18  # cells, which take 52 MB
@@ -40,15 +39,13 @@ _FINE = 200  # times the finest h for cells; a narrower x has few enough values 
 _SPARE = 0.2  # of h, so that a digest serves the next steps of a search
 
 
-def reachable_bandwidths(chunks: Chunks, scale: Scale) -> Scale:
-    """A search goes no lower than one pass can serve."""
+def least_in_one_pass(chunks: Chunks) -> float:
+    """The least h whose proxies cover the bulk of x, with room to spare."""
     tail = min(_TAIL_ROWS / chunks.n, 1 / 8)
     low, high = np.quantile(chunks.sample.x / 2, [tail, 1 - tail], method="nearest").tolist()
     least = (high - low) / affordable(chunks, _MOST_PROXIES) * (4 / CELL)
-    if high - low > _FINE * (finest := 2 * finest_h(2 * low, 2 * high)):
-        least = max(least, finest)
-    roughest = min(max(scale.roughest, least), scale.smoothest)
-    return scale._replace(roughest=roughest, typical=max(scale.typical, roughest))
+    finest = 2 * finest_h(2 * low, 2 * high)
+    return float(max(least, finest) if high - low > _FINE * finest else least)
 
 
 class _Start(NamedTuple):

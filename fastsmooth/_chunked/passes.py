@@ -3,6 +3,7 @@
 import functools
 import math
 import pickle
+import reprlib
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
@@ -10,13 +11,14 @@ import dask
 import dask.array as da
 import numpy as np
 
-from fastsmooth._arrays import as_column, real_floats
+from fastsmooth._arrays import as_array, real_floats
 from fastsmooth._axis import Axis, TimeAxis
 from fastsmooth._engine.compiled import Floats, OutFloats
 from fastsmooth._engine.problem import ABSENT, Rows, read_only
 from fastsmooth._engine.threads import spans, threads
-from fastsmooth._frames import is_chunked, open_up
+from fastsmooth._frames import Columns, is_chunked, open_up, refuse_unaligned
 from fastsmooth._reading import ANY_Y
+from fastsmooth._times import Times
 
 _SLICE_ROWS = 1 << 21  # of a chunk at a time, so that work space does not grow with the chunks
 _FAN_IN = 4  # results that one task merges
@@ -24,10 +26,23 @@ _FAN_IN = 4  # results that one task merges
 T = TypeVar("T")
 
 
+def _plain(values: Any, name: str) -> Any:
+    array = as_array(values, name)
+    if not isinstance(array, Columns):
+        return array
+    if any(isinstance(part, Times) for part in array.parts):
+        raise TypeError(
+            f"beside Dask arrays, {name} cannot have a time zone; use .tz_convert(None) for UTC"
+        )
+    return array.parts[0] if len(array.parts) == 1 else real_floats(array, name)
+
+
 def _as_array(values: Any, name: str) -> Any:
-    array = values if is_chunked(values) else da.asarray(open_up(values).contents, chunks=-1)
+    array = values if is_chunked(values) else da.asarray(_plain(values, name), chunks=-1)
     if array.ndim == 1:
         return array
+    if not array.ndim:
+        raise ValueError(f"{name} must have one value for each row, got {reprlib.repr(values)}")
     if array.shape[1:] != (1,):
         raise ValueError(
             f"with Dask arrays, {name} must have one column, got shape {array.shape}; "
@@ -43,6 +58,9 @@ class MisalignedError(ValueError):
 def _aligned(given: dict[str, Any], measure: bool) -> list[Any]:
     """In the chunks of the first that had any. Unknown sizes are taken to agree, if they may."""
     arrays = {name: _as_array(values, name) for name, values in given.items()}
+    refuse_unaligned(
+        **{name: open_up(own).labels for name, own in given.items() if not is_chunked(own)}
+    )
     first = next(name for name in given if is_chunked(given[name]))
     if any(math.isnan(own.size) for own in arrays.values()):
         if not measure and len({own.numblocks for own in arrays.values()}) == 1:
@@ -58,6 +76,11 @@ def _aligned(given: dict[str, Any], measure: bool) -> list[Any]:
     return [own.rechunk(arrays[first].chunks) for own in arrays.values()]
 
 
+def _scaled(column: Any, name: str, scale: float) -> Floats:
+    floats = real_floats(column, name)
+    return floats if scale == 1 else read_only(floats * scale)
+
+
 class Reader(NamedTuple):
     """What turns a chunk into rows, with the same origin and scales as every other."""
 
@@ -67,12 +90,9 @@ class Reader(NamedTuple):
 
     def slices(self, x: Any, y: Any, *weights: Any) -> Iterator[Rows]:
         for span in spans(len(x), _SLICE_ROWS):
-            own = [as_column(real_floats(column[span], "y"), "y") for column in (y, *weights)]
-            scaled = [
-                column if scale == 1 else read_only(column * scale)
-                for column, scale in zip(own, self[1:], strict=False)
-            ]
-            yield Rows(self.axis.measure(x[span], "x"), scaled[0], scaled[1] if weights else ABSENT)
+            measured = self.axis.measure(as_array(x[span], "x"), "x")
+            w = _scaled(weights[0][span], "weights", self.w_scale) if weights else ABSENT
+            yield Rows(measured, _scaled(y[span], "y", self.y_scale), w)
 
 
 class _Parcel:
@@ -144,15 +164,11 @@ class Passes:
         self._arrays = _aligned(given if weights is None else given | {"weights": weights}, measure)
         if y is ANY_Y:
             self._arrays[1] = self._arrays[0].map_blocks(_zeros, meta=np.empty(0))
-        self.count: int = self._arrays[0].numblocks[0]
 
     def _blocks(self, task: Callable[..., Any], dtype: Any, **options: Any) -> Any:
         """The task is one node of the graph, so what it holds is sent to each worker only once."""
-        shared, indexed = (
-            dask.delayed(_Parcel(task), traverse=False),
-            [(own, "i") for own in self._arrays],
-        )
-        arguments = [each for pair in indexed for each in pair]
+        shared = dask.delayed(_Parcel(task), traverse=False)
+        arguments = [each for own in self._arrays for each in (own, "i")]
         return da.blockwise(
             _call,
             "i",
