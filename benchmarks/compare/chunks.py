@@ -6,7 +6,8 @@ from unittest import mock
 import dask
 import dask.array as da
 import numpy as np
-from dask.distributed import Client, LocalCluster
+from dask.distributed import Client
+from distributed.diagnostics import MemorySampler
 
 import fastsmooth as fs
 from benchmarks.compare.pages import duration, table
@@ -31,13 +32,6 @@ _CASES = {
 }
 
 
-def _peak_memory():
-    """Of this process so far, in bytes. Linux counts in kB."""
-    import resource
-
-    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-
-
 def _measure(client, make, low, high, rows):
     rng = da.random.default_rng(0)
     x, y = make(lambda kind: getattr(rng, kind)(size=rows, chunks=_CHUNK))
@@ -47,41 +41,25 @@ def _measure(client, make, low, high, rows):
         return fs.loclin(x, y, h, at=np.linspace(low, high, 1000))
 
     before = seconds(summing := partial(dask.compute, x.sum(), y.sum()))
-    with mock.patch.object(client, "get", wraps=client.get) as get, dask.config.set(scheduler=get):
+    get, memory = mock.Mock(wraps=client.get), MemorySampler()
+    with dask.config.set(scheduler=get), memory.sample("job", client=client):
         time = seconds(job)
     one_pass = (before + seconds(summing)) / 2
-    return time, get.call_count, one_pass
+    return time, get.call_count, one_pass, max(size for _, size in memory.samples["job"])
+
+
+def _row(client, name, case):
+    _measure(client, *case, 4 * _CHUNK)  # to compile
+    time, passes, one_pass, peak = _measure(client, *case, _ROWS)
+    ratio = time / (passes * one_pass)
+    wanted = _TARGET if ratio <= _TARGET else f"{_TARGET}, missed"
+    figures = duration(time), passes, duration(one_pass), f"{ratio:.2f}", wanted
+    return name, *figures, f"{peak / 1e9:.1f} GB"
 
 
 def beyond_memory():
     options = {"threads_per_worker": 1, "memory_limit": "2GB", "dashboard_address": None}
-    with (
-        LocalCluster(n_workers=2, host="127.0.0.1", **options) as cluster,
-        Client(cluster) as client,
-    ):
-
-        def row(name, case):
-            _measure(client, *case, 4 * _CHUNK)  # to compile
-            time, passes, one_pass = _measure(client, *case, _ROWS)
-            ratio, peak = time / (passes * one_pass), max(client.run(_peak_memory).values())
-            wanted = _TARGET if ratio <= _TARGET else f"{_TARGET}, missed"
-            return (
-                name,
-                duration(time),
-                passes,
-                duration(one_pass),
-                f"{ratio:.2f}",
-                wanted,
-                f"{peak / 1e9:.1f} GB",
-            )
-
-        header = (
-            "data",
-            "time",
-            "passes",
-            "a pass that only sums",
-            "ratio",
-            "target",
-            "a worker's peak",
-        )
-        return table(header, [row(*case) for case in _CASES.items()])
+    with Client(n_workers=2, host="127.0.0.1", **options) as client:
+        rows = [_row(client, *case) for case in _CASES.items()]
+    header = "data", "time", "passes", "a pass that only sums", "ratio", "target"
+    return table([*header, "peak of both workers"], rows)

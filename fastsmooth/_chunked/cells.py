@@ -64,7 +64,7 @@ class Summed(NamedTuple):
 
 def _sum_slice(placed: list[Cells], heaviest: float, rows: Rows) -> list[Summed]:
     def summed(cells: Cells) -> Summed:
-        binned = sum_cells(rows, cells)
+        binned = sum_cells(rows, cells, one_thread=True)
         held = ~np.isnan(binned.levels)
         if binned.skipped:
             held |= cells_holding(rows.x[rows.x == rows.x], cells)

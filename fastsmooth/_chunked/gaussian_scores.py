@@ -58,10 +58,6 @@ def _tally_slice(solved: list[tuple[Floats, Doubt]], rows: Rows) -> OutFloats:
     return np.array([tally_pieces(groups, own.window.h, own.cells, p)[0] for p, own in solved])
 
 
-def _condensed(cells: Cells, rows: Rows) -> Proxies:
-    return condense(rows, cells)
-
-
 class GaussianScorer:
     """As `SharedScorer`: from the proxies if they serve, or from the bandwidth's own cells."""
 
@@ -83,8 +79,10 @@ class GaussianScorer:
                 return widest_for(pyramid, h)
         least = math.exp(math.log(self._roughest) + tier * math.log(_SERVED))
         cells = place(self._chunks, min(least, h), _MOST_PROXIES)
-        made = cells and self._chunks.reduce(partial(_condensed, cells), merged_proxies)
-        self._pyramids[tier] = [made] if made else []
+        self._pyramids[tier] = []
+        if cells:
+            task = partial(condense, cells=cells, one_thread=True)
+            self._pyramids[tier].append(self._chunks.reduce(task, merged_proxies))
         return widest_for(self._pyramids[tier], h)
 
     def _from_proxies(self, proxies: Proxies, h: float, target: Target) -> _Start | None:

@@ -237,12 +237,13 @@ def merged_sums(first: CellSums, second: CellSums) -> CellSums:
     return CellSums(sums, levels, first.skipped + second.skipped)
 
 
-def parts_of(rows: int, cells: Cells) -> list[slice]:
+def parts_of(rows: int, cells: Cells, one_thread: bool) -> list[slice]:
     """Spans of the rows that are each worth their own copy of the cells."""
-    return spans(rows, min(max(STREAM_ROWS, rows // 32, 4 * cells.size), _MOST_PART_ROWS))
+    shared = max(STREAM_ROWS, rows // 32, 4 * cells.size)
+    return spans(rows, min(rows if one_thread else shared, _MOST_PART_ROWS))
 
 
-def sum_cells(rows: Rows, cells: Cells) -> CellSums:
+def sum_cells(rows: Rows, cells: Cells, one_thread: bool = False) -> CellSums:
     """The first pass. Rows may hold anything: those that cannot be used are counted."""
     n = len(rows.x)
     if n <= STREAM_ROWS:
@@ -254,7 +255,7 @@ def sum_cells(rows: Rows, cells: Cells) -> CellSums:
         sums = padded[-padded.ctypes.data // 8 % LANES :]  # on a cache line: a tenth faster
         return CellSums(sums, levels, _sum_rows(rows.part(span), cells, sums, levels))
 
-    first, *others = parts = run(sum_part, parts_of(n, cells))
+    first, *others = parts = run(sum_part, parts_of(n, cells, one_thread))
     for part in others:
         _merge_cells(part.sums, part.levels, first.sums, first.levels)
     return first._replace(skipped=sum(part.skipped for part in parts))

@@ -126,16 +126,16 @@ def _from_powers(sums: Floats, squares: Floats, levels: Floats, shares: OutFloat
             store(shares, cell * _SIZE + _WYY, wyy)
 
 
-def condense(rows: Rows, cells: Cells) -> Proxies:
+def condense(rows: Rows, cells: Cells, one_thread: bool = False) -> Proxies:
     """The proxies of the usable rows that lie within the cells."""
-    sums, levels, _ = sum_cells(rows, cells)
+    sums, levels, _ = sum_cells(rows, cells, one_thread)
 
     def sum_part(span: slice) -> OutFloats:
         squares = np.zeros(cells.size * LANES)
         _sum_squares(rows.part(span), cells, levels, squares)
         return squares
 
-    squares, *others = run(sum_part, parts_of(len(rows.x), cells))
+    squares, *others = run(sum_part, parts_of(len(rows.x), cells, one_thread))
     for other in others:
         squares[LANES:] += other[LANES:]
     shares = np.empty(cells.size * _SIZE)
