@@ -107,8 +107,10 @@ def _swept(
 
 def _from_fewer(sites: Sites, x: Floats, window: Window, target: Target) -> OutFloats | None:
     """The outputs at sorted points, if those are mostly tied or crowded."""
+    if len(x) <= _PROBED:
+        return None
     step = len(x) // _PROBED + 1
-    if len(x) > _PROBED and np.mean(x[:-1:step] == x[1::step]) > _MOSTLY_TIED:
+    if np.mean(x[:-1:step] == x[1::step]) > _MOSTLY_TIED:
         values, counts = runs_of(x)
         once = estimate_span(sites, values, window, target).reshape(target.outputs, -1)
         return once.repeat(counts, axis=1).reshape(-1)

@@ -84,7 +84,7 @@ def order_rows(
     """
     x, y, w, order, deal = *rows, IN_PLACE, None
     if keep is not None or not found.sorted:
-        x, y, w, order, deal = sort_rows(rows, keep)
+        x, y, w, order, deal = sort_rows(rows, keep, found.sorted)
         found = survey(x)
     copied = order is not IN_PLACE
     if y_scale != 1:

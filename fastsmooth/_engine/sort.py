@@ -122,12 +122,12 @@ def undeal(dealt: Floats, deal: Deal, out: OutFloats) -> None:
     run(gather_part, range(len(deal.parts)))
 
 
-def _sort_few(rows: Rows, keep: Flags | None) -> Sorted:
+def _by_index(rows: Rows, keep: Flags | None, in_order: bool) -> Sorted:
     if keep is None:
         order = rows.x.argsort()
     else:
         order = np.flatnonzero(keep)
-        order = order[rows.x[order].argsort()]
+        order = order if in_order else order[rows.x[order].argsort()]
     x, y, w = (column[order] if len(column) else np.empty(0) for column in rows)
     return Sorted(x, y, w, order.astype(np.uint32), None)
 
@@ -166,12 +166,11 @@ def apply_deal(rows: Rows, deal: Deal, size: int) -> list[OutFloats]:
     return [x, y, w]
 
 
-def sort_rows(rows: Rows, keep: Flags | None) -> Sorted:
+def sort_rows(rows: Rows, keep: Flags | None, in_order: bool = False) -> Sorted:
     """Sorted copies of the rows, or of the kept ones. No x among those may be NaN."""
-    if (len(rows.x) if keep is None else np.count_nonzero(keep)) <= max(
-        FEW_ROWS, len(rows.x) // _RARE
-    ):
-        return _sort_few(rows, keep)
+    count = len(rows.x) if keep is None else np.count_nonzero(keep)
+    if in_order or count <= FEW_ROWS or count <= len(rows.x) // _RARE:
+        return _by_index(rows, keep, in_order)
     (x, y, w), deal, bounds = deal_rows(rows, keep)
     order = np.empty(len(x), np.uint32)
 
