@@ -18,10 +18,11 @@ from fastsmooth._engine.sort import undeal
 from fastsmooth._engine.sweep import sweep
 from fastsmooth._engine.tally import TALLY_SIZE, Groups, tally_groups
 from fastsmooth._engine.thinning import narrow_blocks, solve_thinned
-from fastsmooth._engine.threads import LONG_ROWS, run, spans, stream_spans
+from fastsmooth._engine.threads import LONG_ROWS, run, spans
 from fastsmooth._engine.windows import new_edges, own_edges
 
 _TASK_POINTS = 1 << 15  # about half a millisecond of sweeping
+_CROWDED_POINTS = 1 << 17  # in a task, where few of them need solving
 _TASKS_PER_WINDOW = 8  # at most, as each task sums its first window from nothing
 _PLENTY_OF_TASKS = 32  # while there are this many, a task grows to four windows
 _PROBED, _MOSTLY_TIED = 1 << 10, 0.5  # points, and the share from which each x is solved only once
@@ -105,27 +106,18 @@ def _swept(
     return values
 
 
-def _from_fewer(sites: Sites, x: Floats, window: Window, target: Target) -> OutFloats | None:
-    """The outputs at sorted points, if those are mostly tied or crowded."""
-    if len(x) <= _PROBED:
-        return None
+def _is_mostly_tied(x: Floats) -> bool:
     step = len(x) // _PROBED + 1
-    if np.mean(x[:-1:step] == x[1::step]) > _MOSTLY_TIED:
-        values, counts = runs_of(x)
-        once = estimate_span(sites, values, window, target).reshape(target.outputs, -1)
-        return once.repeat(counts, axis=1).reshape(-1)
-    if (narrow := narrow_blocks(x, window)) is None:
-        return None
-    solve = partial(_swept, sites, window, target)
-    return solve_thinned(solve, sites.rows, x, narrow, window, target)
+    return len(x) > _PROBED and bool(np.mean(x[:-1:step] == x[1::step]) > _MOSTLY_TIED)
 
 
 def estimate_in_order(
     sites: Sites, points: Points, window: Window, target: Target, out: OutFloats
 ) -> None:
     """Write the one output at each point to its original place in `out`."""
-    if (values := _from_fewer(sites, points.x, window, target)) is not None:
-        points.restore(values.__getitem__, stream_spans(len(values)), out)
+    if _is_mostly_tied(x := points.x) or narrow_blocks(x, window) is not None:
+        tasks = _tasks(sites.rows.x, x, window.radius, _CROWDED_POINTS)
+        points.restore(lambda span: estimate_span(sites, x[span], window, target), tasks, out)
         return
     dealt = out if points.deal is None else np.empty(len(points.x))
     _solve(sites, points, _tasks(sites.rows.x, points.x, window.radius), window, target, dealt)
@@ -137,8 +129,16 @@ def estimate_span(
     sites: Sites, points: Floats, window: Window, target: Target, widths: Widths = FIXED
 ) -> OutFloats:
     """The outputs at one task's worth of sorted points."""
-    values = None if len(widths.h) else _from_fewer(sites, points, window, target)
-    return _swept(sites, window, target, points, widths) if values is None else values
+    if len(widths.h):
+        return _swept(sites, window, target, points, widths)
+    if _is_mostly_tied(points):
+        values, counts = runs_of(points)
+        once = estimate_span(sites, values, window, target).reshape(target.outputs, -1)
+        return once.repeat(counts, axis=1).reshape(-1)
+    if (narrow := narrow_blocks(points, window)) is None:
+        return _swept(sites, window, target, points)
+    solve = partial(_swept, sites, window, target)
+    return solve_thinned(solve, sites.rows, points, narrow, window, target)
 
 
 def estimate_singly(
