@@ -67,7 +67,7 @@ class _Ladder:
 
     def climb(self, rungs: Sequence[int]) -> None:
         self._trials.add(self.rungs[k] for k in rungs)
-        self.tried, self._n = sorted([*self.tried, *rungs]), self._trials.n
+        self.tried = sorted([*self.tried, *rungs])
 
     def risk(self, rung: int) -> float:
         return self._trials.risk(self.rungs[rung])
@@ -85,7 +85,9 @@ class _Ladder:
         if smooth == len(self.rungs):
             return self._log_mse(rough)
         penalties = (self.risk(rung) - self._log_mse(rung) for rung in (rough, smooth))
-        return self._log_mse(rough) + min(2 * (self._totals(smooth).df + 1) / self._n, *penalties)
+        return self._log_mse(rough) + min(
+            2 * (self._totals(smooth).df + 1) / self._trials.n, *penalties
+        )
 
     def _hopeless_df(self, best: float) -> float:
         if self._noise is None:
@@ -94,7 +96,7 @@ class _Ladder:
 
     def _is_promising(self, rough: int, smooth: int, best: float) -> bool:
         """Whether the risk may be below `best` between two tried rungs, or one and an end."""
-        if best - 2 * _NEGLIGIBLE_DF / self._n <= self._bound(rough, smooth):
+        if best - 2 * _NEGLIGIBLE_DF / self._trials.n <= self._bound(rough, smooth):
             return False
         if smooth == len(self.rungs) or self.risk(smooth) == best:
             return True

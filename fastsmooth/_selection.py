@@ -40,14 +40,20 @@ def warn(message: str) -> None:
     warnings.warn(message, stacklevel=len([*own]) + 1)
 
 
-def check_options(criterion: Any, df: Any, folds: Any) -> None:
+def candidates_in(grid: Any, smoother: "Smoother", columns: int) -> list[Any]:
+    given = [] if grid is None else as_grid(grid, columns)
+    return [smoother._as_parameter(value, "each value of grid") for value in given]
+
+
+def check_options(criterion: Any, df: Any, folds: Any) -> float | None:
+    """Returns df as a float."""
     as_choice(criterion, "criterion", CRITERIA)
-    if df is not None:
-        as_positive(df, "df")
+    wanted = None if df is None else as_positive(df, "df")
     if folds is not None and criterion not in ("auto", "loocv"):
         raise ValueError(f"folds give their own score, so leave out criterion={criterion!r}")
     if folds is not None and df is not None:
         raise ValueError("df and folds are different ways to choose; give only one of them")
+    return wanted
 
 
 def _new_trials(
@@ -93,13 +99,11 @@ def select(
     whole: Whole | None = None,
 ) -> Selection:
     """See `Smoother.select`."""
-    check_options(criterion, df, folds)
-    df = None if df is None else as_positive(df, "df")
+    df = check_options(criterion, df, folds)
     smoother._admit(data)
     data.keep_order()
-    given = [] if grid is None else as_grid(grid, data.columns)
-    tried = [smoother._as_parameter(value, "each value of grid") for value in given]
-    tried = [smoother._with(value)._measured(data)._value for value in tried]
+    given = candidates_in(grid, smoother, data.columns)
+    tried = [smoother._with(value)._measured(data)._value for value in given]
     with Meter(f"choosing {smoother._parameter}", len(set(tried)) or None) as meter:
         trials_from = partial(_new_trials, smoother, data, criterion, folds, whole, meter)
         if tried:

@@ -55,7 +55,7 @@ class Trials:
     @property
     def n(self) -> int:
         """The rows that count, once a candidate has been tried."""
-        return max(totals.n for totals in self.totals.values()) - self.repeats
+        return next(iter(self.totals.values())).n - self.repeats
 
     def nearest_valid(self, smoothness: float) -> Smoothness:
         return self._smoother._smoothness(self._smoother._from_smoothness(smoothness, self._data))

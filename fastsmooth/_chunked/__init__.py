@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastsmooth._arguments import as_deriv, as_grid
+from fastsmooth._arguments import as_deriv
 from fastsmooth._chunked.bins import BinsFit, BinsModel
 from fastsmooth._chunked.chunks import Chunks
 from fastsmooth._chunked.gaussian import GaussianModel
@@ -11,7 +11,7 @@ from fastsmooth._chunked.search import search
 from fastsmooth._fit import Fit
 from fastsmooth._frames import refuse_lazy
 from fastsmooth._selected import Selection
-from fastsmooth._selection import check_options
+from fastsmooth._selection import candidates_in, check_options
 from fastsmooth._smoother import Smoother
 from fastsmooth._smoothers.local_polynomial import LocalPolynomial
 from fastsmooth._smoothers.regressogram import Regressogram, breaks_by_column
@@ -35,8 +35,7 @@ def select_chunks(
     if folds is not None:
         refuse("folds")
     check_options(criterion, df, folds)
-    for value in [] if grid is None else as_grid(grid, 1):
-        smoother._as_parameter(value, "each value of grid")
+    candidates_in(grid, smoother, 1)
     return search(smoother, Chunks(x, y, weights), grid, criterion, df)
 
 

@@ -1,6 +1,5 @@
 """A regressogram on chunks."""
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmooth._chunked.chunks import Chunks, joined_rows, usable_rows
+from fastsmooth._chunked.chunks import Chunks, batches, joined_rows, usable_rows
 from fastsmooth._chunked.model import ChunkedFit, ChunkedModel, Curve, leverages
 from fastsmooth._chunked.strays import Findings, Needs, Strays
 from fastsmooth._chunked.summary import NO_MARKS, Summary
@@ -36,8 +35,7 @@ _CACHED_ROWS = 1 << 15  # whose outputs stay in cache
 
 def _inside(layout: Layout, rows: Rows) -> Rows:
     """Of rows that take part. Those outside the edges do not."""
-    low, high = layout.intervals.uppers[[0, -2]]
-    inside = (low < rows.x) & (rows.x <= high)
+    inside = layout.holds(rows.x)
     return rows if inside.all() else rows.chosen(inside)
 
 
@@ -145,8 +143,8 @@ def score_counts(
     chunks: Chunks, press: bool, values: Sequence[int], meter: Meter, residual_df: bool = False
 ) -> list[Totals]:
     """A `Scorer`, given its first two arguments."""
-    batches, found = dict(zip(values, np.cumsum(values) // MOST_BINS, strict=True)), []
-    for _, batch in itertools.groupby(values, batches.get):
+    found = []
+    for batch in batches(values, values, MOST_BINS):
         layouts = [_layout(chunks, count) for count in batch]
         all_sums = chunks.reduce(partial(_bin_slice, layouts), _merge_sums)
         found += [own.totals for own in _score(chunks, all_sums, residual_df, press)]

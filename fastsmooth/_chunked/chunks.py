@@ -1,6 +1,7 @@
 """Rows beyond memory, and the sample that tells what they hold."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -73,10 +74,6 @@ def _merge_samples(first: _Sample, second: _Sample) -> _Sample:
     return _Sample(total, _joined(*picks), ends)
 
 
-def _sampled(passes: Passes) -> _Sample | None:
-    return cast(_Sample | None, passes.summarise(_sample_chunk, _merge_samples))
-
-
 class Chunks:
     """Making it takes one pass, which checks every value.
 
@@ -87,9 +84,11 @@ class Chunks:
     def __init__(self, x: Any, y: Any, weights: Any) -> None:
         self.y_columns = () if y is ANY_Y else np.shape(y)[1:]
         try:
-            found = _sampled(passes := Passes(x, y, weights, measure=False))
+            passes = Passes(x, y, weights, measure=False)
+            found: _Sample | None = passes.summarise(_sample_chunk, _merge_samples)
         except MisalignedError:
-            found = _sampled(passes := Passes(x, y, weights, measure=True))
+            passes = Passes(x, y, weights, measure=True)
+            found = passes.summarise(_sample_chunk, _merge_samples)
         if found is None:
             raise ValueError(
                 "the data must leave a row to fit, but has none without a missing value or "
@@ -113,6 +112,12 @@ class Chunks:
     def map(self, function: Callable[[Rows], Floats]) -> Any:
         """A lazy array with a value for each row, from the same slices."""
         return self._passes.map(self._reader, function)
+
+
+def batches(candidates: Iterable[T], sizes: Sequence[int], most: int) -> list[list[T]]:
+    """Runs of them that share a pass, with sizes that add up to about `most`."""
+    numbered = zip(np.cumsum(sizes) // most, candidates, strict=True)
+    return [[own for _, own in run] for _, run in itertools.groupby(numbered, lambda pair: pair[0])]
 
 
 def usable_rows(rows: Rows) -> Rows:

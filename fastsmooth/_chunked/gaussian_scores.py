@@ -1,6 +1,5 @@
 """Totals at many Gaussian bandwidths, from a few passes over the chunks."""
 
-import itertools
 import math
 import operator
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._chunked.cells import MOST_CELLS, affordable, cells_for, place, sum_chunks
-from fastsmooth._chunked.chunks import Chunks
+from fastsmooth._chunked.chunks import Chunks, batches
 from fastsmooth._chunked.doubts import Doubt, doubt_in, tally_doubts
 from fastsmooth._chunked.strays import Strays, all_needs
 from fastsmooth._engine.compiled import Floats, OutFloats
@@ -108,10 +107,7 @@ class GaussianScorer:
         begun = run(lambda h: self._from_proxies(served[h], h, target), [*served])
         starts = {h: start for h, start in zip(served, begun, strict=True) if start}
         rest = {h: cells_for(self._chunks, h) for h in values if h not in starts}
-        batches = dict(
-            zip(rest, np.cumsum([c.size for c in rest.values()]) // MOST_CELLS, strict=True)
-        )
-        for _, batch in itertools.groupby(rest, batches.get):
+        for batch in batches(rest, [cells.size for cells in rest.values()], MOST_CELLS):
             placed = {h: rest[h] for h in batch}
             starts.update(zip(placed, self._from_cells(placed, target), strict=True))
         return starts

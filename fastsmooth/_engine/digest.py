@@ -95,12 +95,8 @@ def _write_sites(given: Digest, start: int, stop: int, out: _Written, count: int
             end += 1
         y, w = item(rows.y, heaviest), weight_of(rows, heaviest)
         count = _write(out, count, x, y, w, item(given.kinds, heaviest))
-        level, weight, moment, kind = (
-            item(rows.y, start + (heaviest == start < end - 1)),
-            0.0,
-            0.0,
-            TIED,
-        )
+        level = item(rows.y, start + (heaviest == start < end - 1))
+        weight, moment, kind = 0.0, 0.0, TIED
         for i in range(start, end):
             if i != heaviest:
                 weight += weight_of(rows, i)

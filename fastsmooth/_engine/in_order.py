@@ -99,10 +99,8 @@ def _solve(
 def _swept(
     sites: Sites, window: Window, target: Target, points: Floats, widths: Widths = FIXED
 ) -> OutFloats:
-    values, tasks = np.empty(target.outputs * len(points)), [slice(0, len(points))]
-    if target.outputs == 1 and not len(widths.h):
-        tasks = _tasks(sites.rows.x, points, window.radius)
-    _solve(sites, Points(points), tasks, window, target, values, widths)
+    values = np.empty(target.outputs * len(points))
+    _solve(sites, Points(points), [slice(0, len(points))], window, target, values, widths)
     return values
 
 

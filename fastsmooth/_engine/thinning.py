@@ -20,9 +20,8 @@ _BLOCK = 512  # points
 _WIDEST = 0.05  # of h; few wider blocks pass the test
 _NARROWEST = 256 * EPS  # of |x|, for the nodes to differ
 _LEAST_SHARE = 1 / 4  # of the blocks, to repay copying the others
-_NODES = (
-    1 - np.cos(np.pi * np.arange(LANES) / (LANES - 1))
-) / 2  # from 0 to 1, so no end is unseen
+# From 0 to 1, so that no end is unseen.
+_NODES = (1 - np.cos(np.pi * np.arange(LANES) / (LANES - 1))) / 2
 _LIMIT, _FOR_VARIANCES, _OF_SIZE = 1e-10, 1e-8, 1e-15  # relative errors
 _WITH_STEPS = 1e-3  # of those, as many small steps may happen to leave two small terms
 _PROBED = np.linspace(0, 1, 9)[:, None]  # rows through a window, whose y span part of its range

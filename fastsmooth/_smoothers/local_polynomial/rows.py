@@ -17,10 +17,8 @@ from fastsmooth._smoothers.local_polynomial.estimates import Form
 
 def refit_rows(data: Data, chosen: Flags, h: float, form: Form, errors: OutFloats) -> None:
     """Set the errors when left out of the rows of high leverage, and of any others that need it."""
-    if not (
-        chosen.any() or data.has_sorted_some
-    ):  # the cells gave every leverage, so none is needed
-        return
+    if not (chosen.any() or data.has_sorted_some):
+        return  # the cells gave every leverage, so none is needed
     (sites, ordered), window = data.in_order(), form.window(h)
     if window.radius <= sites.near_tie_reach:
         chosen = chosen.copy()

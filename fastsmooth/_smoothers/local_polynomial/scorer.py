@@ -3,15 +3,15 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Flags, OutFloats
+from fastsmooth._engine.compiled import OutFloats
 from fastsmooth._engine.gauss_cells import cells_over, flips, runs_in
 from fastsmooth._engine.gauss_proxies import (
     H_ROUNDING,
     Proxies,
+    Tallied,
     condense,
     tally_proxies,
     widest_for,
@@ -38,13 +38,6 @@ _ROWS_PER_CELL = 32  # at least, for a cell's proxies to be quicker to score tha
 _LEAST_CELLS, _MOST_CELLS = 1 << 6, 1 << 16  # of proxies; the most take 25 MB
 _MOST_APART = 1 / 16  # of the rows; sweeping more takes longer than giving all to the cells
 _MANY_ROWS, _MANY_BANDWIDTHS = 1 << 13, 16  # from which each thread takes whole bandwidths
-
-
-class _Start(NamedTuple):
-    proxies: Proxies
-    tally: OutFloats
-    apart: Flags  # the cells whose rows the tally lacks
-    declined: float
 
 
 class SharedScorer:
@@ -79,13 +72,13 @@ class SharedScorer:
         return [condense(rows, cells)] if cells else []
 
     def _finish(
-        self, h: float, target: Target, start: _Start | None, one_thread: bool
+        self, h: float, target: Target, start: Tallied | None, one_thread: bool
     ) -> OutFloats:
         """Add the rows that the proxies left out, or else begin again from the rows."""
         sites, groups, window = self._data.in_order()[0], self._groups, self._form.window(h)
-        if start is not None:
-            bounds = flips(start.apart) * start.proxies.merged
-            starts, stops = runs_in(groups.rows.x, start.proxies.cells, bounds)
+        if start and (proxies := widest_for(self._pyramid, h)):
+            bounds = flips(start.apart) * proxies.merged
+            starts, stops = runs_in(groups.rows.x, proxies.cells, bounds)
             share = (stops - starts).sum() / len(groups.rows.x)
             is_unsolved = start.declined <= _MOST_APART
             if is_unsolved and share > MOSTLY:  # the bandwidth's own cells would do no better
@@ -108,7 +101,7 @@ class SharedScorer:
     ) -> list[Totals]:
         target = scoring_target(residual_df, self._form.degree)
         served = {h: proxies for h in values if (proxies := widest_for(self._pyramid, h))}
-        begun = run(lambda h: _Start(served[h], *tally_proxies(served[h], h, target)), [*served])
+        begun = run(lambda h: tally_proxies(served[h], h, target), [*served])
         starts = dict(zip(served, begun, strict=True))
         tallies = {h: start.tally for h, start in starts.items() if not start.apart.any()}
         meter.advance(len(tallies))

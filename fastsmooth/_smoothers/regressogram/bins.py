@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsmooth._engine.bins import TASK_ROWS, Binned, bin_rows, gather, look_up, set_uppers
-from fastsmooth._engine.compiled import Floats, IndexTable, Numbers, OutFloats
+from fastsmooth._engine.compiled import Flags, Floats, IndexTable, Numbers, OutFloats
 from fastsmooth._engine.intervals import Intervals, intervals_to, slots_for
 from fastsmooth._engine.ordering import IN_PLACE, Points
 from fastsmooth._engine.problem import Rows, Target
@@ -27,6 +27,11 @@ class Layout(NamedTuple):
 
     edges: Floats
     intervals: Intervals
+
+    def holds(self, x: Floats) -> Flags:
+        """Which x are within the edges."""
+        low, high = self.intervals.uppers[[0, -2]]
+        return np.asarray((low < x) & (x <= high))
 
     def neighborhoods(self, x: Floats, points: Floats) -> IndexTable:
         """The sorted x in each point's bin."""
@@ -87,9 +92,8 @@ class Bins(MeanModel):
     def _arranged(self) -> tuple[Rows, Points]:
         """Rows outside the edges take no part."""
         x, (kept, found, _, _) = self.data.rows.x, self.data.check()
-        low, high = self.layout.intervals.uppers[[0, -2]]
-        if not low < found.low <= found.high <= high:
-            kept = self.data.usable_among((low < x) & (x <= high))
+        if not self.layout.holds(np.array([found.low, found.high])).all():
+            kept = self.data.usable_among(self.layout.holds(x))
         rows = self.data.scaled_rows(kept)
         order = IN_PLACE if kept is None else kept.nonzero()[0].astype(np.uint32)
         return rows, Points(rows.x, order)
