@@ -9,6 +9,7 @@ import numpy as np
 
 import fastsmooth as fs
 from benchmarks.designs import CURVES
+lazy from benchmarks.compare import pages
 
 # The standard deviation of y at x.
 NOISES = {"equal": lambda x: 0.3 + 0 * x, "unequal": lambda x: 0.1 + 0.5 * x}
@@ -69,8 +70,6 @@ def _other_rows():
 
 
 def main():
-    from benchmarks.compare import pages
-
     header = "n", "noise", "curve", *TARGETS, "pointwise, uncorrected"
     blocks = {
         "coverage": pages.table(header, _automatic_rows()),

@@ -3,6 +3,8 @@
 import functools
 
 import numpy as np
+lazy import dask.array
+lazy import pandas
 
 MILLION = 10**6
 
@@ -84,15 +86,11 @@ class Sample:
 
     @functools.cached_property
     def frame(self):
-        import pandas
-
         return pandas.DataFrame({"x": self.x, "y": self.y})
 
     @functools.cached_property
     def chunks(self):
         """x and y as Dask arrays, in four chunks."""
-        import dask.array
-
         return [dask.array.from_array(own, len(own) // 4, name=False) for own in (self.x, self.y)]
 
     @functools.cached_property

@@ -1,11 +1,12 @@
 """The fastest way that we know to do each job with another library. Each takes a `Sample`."""
 
-import functools
-import importlib
-
 import numpy as np
-
-_library = functools.cache(importlib.import_module)
+lazy import r2py_kernsmooth
+lazy from fastlowess import Lowess
+lazy from scipy.interpolate import make_lsq_spline
+lazy from scipy.optimize import brentq
+lazy from sklearn.neighbors import KNeighborsRegressor
+lazy from statsmodels.nonparametric.kernel_regression import KernelReg
 
 
 class KernSmooth:
@@ -13,7 +14,7 @@ class KernSmooth:
 
     @staticmethod
     def _read(function, at, *columns, **options):
-        grid = getattr(_library("r2py_kernsmooth"), function)(*columns, **options)
+        grid = getattr(r2py_kernsmooth, function)(*columns, **options)
         return np.interp(at, grid["x"], grid["y"])
 
     @classmethod
@@ -48,7 +49,7 @@ class KernSmooth:
     @staticmethod
     def plug_in(d):
         """A formula for h, with no search."""
-        return _library("r2py_kernsmooth").dpill(d.x, d.y)
+        return r2py_kernsmooth.dpill(d.x, d.y)
 
     @classmethod
     def automatic(cls, d):
@@ -67,8 +68,8 @@ class Binned:
     """KernSmooth's scores from its bins alone, which is quicker than going back to the rows."""
 
     def __init__(self, d):
-        self._library, self._ends = _library("r2py_kernsmooth"), (d.x.min(), d.x.max())
-        bins = self._library.rlbin(d.x, d.y, np.linspace(*self._ends, 401))
+        self._ends = (d.x.min(), d.x.max())
+        bins = r2py_kernsmooth.rlbin(d.x, d.y, np.linspace(*self._ends, 401))
         self._counts, self._sums = bins["xcounts"], bins["ycounts"]
         self._n, self._squares, self._range = len(d.x), np.einsum("i,i", d.y, d.y), d.range
 
@@ -77,10 +78,10 @@ class Binned:
         return function(self._counts, *sums, **options)["y"]
 
     def df(self, h):
-        return self._counts @ self._on_bins(self._library.sdiag, h)
+        return self._counts @ self._on_bins(r2py_kernsmooth.sdiag, h)
 
     def mse(self, h):
-        fit = self._on_bins(self._library.locpoly, h, self._sums)
+        fit = self._on_bins(r2py_kernsmooth.locpoly, h, self._sums)
         return (self._squares - 2 * self._sums @ fit + self._counts @ fit**2) / self._n
 
     def gcv(self, h):
@@ -88,25 +89,23 @@ class Binned:
         return self.mse(h) / (1 - self.df(h) / self._n) ** 2
 
     def sigma2(self, h):
-        spread = self._counts @ self._on_bins(self._library.sstdiag, h)
+        spread = self._counts @ self._on_bins(r2py_kernsmooth.sstdiag, h)
         return self.mse(h) * self._n / (self._n - 2 * self.df(h) + spread)
 
     def scores(self, grid):
         return [self.gcv(h) for h in grid]
 
     def bandwidth_for(self, df):
-        brentq = _library("scipy.optimize").brentq
         return brentq(lambda h: self.df(h) - df, 0.01 * self._range, self._range, rtol=1e-7)
 
 
 def statsmodels(d):
-    regression = _library("statsmodels.nonparametric.kernel_regression").KernelReg
-    return regression(d.y, d.x, "c", reg_type="ll", bw=[d.h], rng=0).fit()[0]
+    return KernelReg(d.y, d.x, "c", reg_type="ll", bw=[d.h], rng=0).fit()[0]
 
 
 def statsmodels_in_five_columns(d):
-    regression, (x, y, ranges) = _library("statsmodels.nonparametric.kernel_regression"), d.table(5)
-    return regression.KernelReg(y, x, "c" * 5, reg_type="ll", bw=ranges / 4, rng=0).fit()[0]
+    x, y, ranges = d.table(5)
+    return KernelReg(y, x, "c" * 5, reg_type="ll", bw=ranges / 4, rng=0).fit()[0]
 
 
 def bincount_in_two_columns(d, bins=30):
@@ -128,17 +127,16 @@ def bincount(d, bins=100):
 
 def neighbors_regressor(d, k=50, columns=1):
     x, y = (d.x[:, None], d.y) if columns == 1 else d.table(columns)[:2]
-    regressor = _library("sklearn.neighbors").KNeighborsRegressor(min(k, len(d.x)), n_jobs=-1)
+    regressor = KNeighborsRegressor(min(k, len(d.x)), n_jobs=-1)
     return regressor.fit(x, y).predict(x)
 
 
 def fastlowess(d, span=0.05, iterations=0):
     """With its defaults, which fit at some points and interpolate between them."""
-    return _library("fastlowess").Lowess(span, iterations=iterations).fit(d.x, d.y).y
+    return Lowess(span, iterations=iterations).fit(d.x, d.y).y
 
 
 def lsq_spline(d, knots=30):
     order = np.argsort(d.x)
     x, picks = d.x[order], np.arange(knots + 2) * (len(d.x) - 1) // (knots + 1)
-    make = _library("scipy.interpolate").make_lsq_spline
-    return make(x, d.y[order], np.pad(x[picks], 3, "edge"), method="norm-eq")(d.x)
+    return make_lsq_spline(x, d.y[order], np.pad(x[picks], 3, "edge"), method="norm-eq")(d.x)

@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
+lazy from matplotlib.backends.backend_agg import FigureCanvasAgg
+lazy from matplotlib.figure import Figure
 
 from benchmarks.designs import MILLION, sample
 from benchmarks.peers import (
@@ -95,9 +97,6 @@ def _on_one_thread(fs, d):
 
 def drawn(result):
     """Plotted and turned into pixels."""
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
-    from matplotlib.figure import Figure
-
     plot, canvas = result.plot, FigureCanvasAgg(Figure())
     limits = plot(canvas.figure.subplots()).get_ylim()
     canvas.draw()

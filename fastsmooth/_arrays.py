@@ -105,7 +105,7 @@ def as_floats(array: Any, name: str, origin: float = 0.0) -> Floats:
             with np.errstate(over="raise"):
                 array = np.where(masked, 0, array) if masked.any() else array
                 array = np.asarray(_less_origin(array, origin) if origin else array, np.float64)
-        except (OverflowError, FloatingPointError):
+        except OverflowError, FloatingPointError:
             raise ValueError(f"{name} must fit in float64, got a value beyond 1.8e308") from None
         array = np.where(masked, np.nan, array) if masked.any() else array
     flags = array.flags

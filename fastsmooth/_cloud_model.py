@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from fastsmooth._engine.compiled import Floats, Indices, OutFloats, OutTable, Table
 from fastsmooth._engine.problem import read_only
@@ -66,8 +67,6 @@ class CloudModel(RowModel):
 
     def _listed(self, windows: Windows, back: Indices, degree: int) -> tuple[Any, Floats]:
         """ℓ in these windows as in `_site_matrix`, and the number of rows in each."""
-        from scipy.sparse import csr_array
-
         sample = windows.part(back[:: len(back) // _SAMPLED + 1])
         if (estimate := sample.counts()[1].mean() * len(back)) > 4 * MOST_ENTRIES:
             refuse_large(estimate)
@@ -77,8 +76,6 @@ class CloudModel(RowModel):
         return listed[back], rows[back]
 
     def matrix(self, points: Table) -> Any:
-        from scipy.sparse import csr_array
-
         cloud, known, n = self._cloud, self.data.known(points), len(self.data.x)
         if not known.any():
             return csr_array((len(points), n))

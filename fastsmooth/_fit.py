@@ -1,10 +1,11 @@
 """A linear smoother applied to data."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from matplotlib.axes import Axes
 
 from fastsmooth._arguments import as_variance
 from fastsmooth._engine.compiled import Floats
@@ -12,11 +13,8 @@ from fastsmooth._engine.problem import read_only
 from fastsmooth._inference import interval_at, standard_errors
 from fastsmooth._inputs import Data
 from fastsmooth._scores import Totals
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from fastsmooth._smoother import Smoother
+lazy from fastsmooth._plots import plot_fit
+lazy from fastsmooth._smoother import Smoother
 
 
 class Fit:
@@ -34,7 +32,7 @@ class Fit:
     (5.41, 1.0)
     """
 
-    def __init__(self, smoother: "Smoother", data: Data) -> None:
+    def __init__(self, smoother: Smoother, data: Data) -> None:
         self._smoother, self._data, self._model = (
             smoother,
             data,
@@ -48,7 +46,7 @@ class Fit:
         return type(self), (self._smoother, self._data)
 
     @property
-    def smoother(self) -> "Smoother":
+    def smoother(self) -> Smoother:
         """The smoother, with its parameter filled in."""
         return self._smoother
 
@@ -116,35 +114,31 @@ class Fit:
 
     def plot(
         self,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         *,
         deriv: int = 0,
         kind: str | None = "pointwise",
         level: float = 0.95,
-    ) -> "Axes":
+    ) -> Axes:
         """Draw the data, the curve and its `interval`, on these matplotlib axes or on new ones.
 
         Many rows are shaded by their density, and gaps in x are left blank. A derivative is drawn
         without the data, and `kind=None` leaves out the band. Two columns give a contour map.
         """
-        from fastsmooth._plots import plot_fit
-
         return plot_fit(self, ax, deriv, kind, level)
 
     @cached_property
-    def _less_biased(self) -> "Fit | None":
+    def _less_biased(self) -> Fit | None:
         smoother = self._smoother._less_biased(self._data)
         return None if smoother == self._smoother else Fit(smoother, self._data)
 
-    def refit(self, smoother: "Smoother") -> "Fit":
+    def refit(self, smoother: Smoother) -> Fit:
         """Another smoother on the same data, which is not checked or sorted again."""
-        from fastsmooth._smoother import Smoother
-
         if not isinstance(smoother, Smoother):
             raise TypeError(f"smoother must be one such as LocalPolynomial(h), got {smoother!r}")
         return self._refit(smoother)
 
-    def _refit(self, smoother: "Smoother") -> "Fit":
+    def _refit(self, smoother: Smoother) -> Fit:
         return smoother._fit(self._data)
 
     def matrix(self, at: ArrayLike | None = None) -> Any:

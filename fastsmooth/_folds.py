@@ -2,7 +2,7 @@
 
 import reprlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +12,7 @@ from fastsmooth._engine.progress import Meter
 from fastsmooth._inputs import Data
 from fastsmooth._scores import Totals
 from fastsmooth._trials import Scorer
-
-if TYPE_CHECKING:
-    from fastsmooth._smoother import Smoother
+lazy from fastsmooth._smoother import Smoother
 
 
 def fold_numbers(folds: Any, data: Data) -> Indices:
@@ -33,7 +31,7 @@ def fold_numbers(folds: Any, data: Data) -> Indices:
     try:
         missing = np.ma.is_masked(labels) or np.any(labels != labels)
         distinct, numbers = np.unique(labels.data, return_inverse=True)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise TypeError("folds must hold labels of one kind, with none missing") from None
     if missing:
         raise ValueError("folds must have a label for every row that takes part, got a missing one")
@@ -42,7 +40,7 @@ def fold_numbers(folds: Any, data: Data) -> Indices:
     return numbers
 
 
-def fold_scorer(smoother: "Smoother", data: Data, numbers: Indices, plain: Scorer) -> Scorer:
+def fold_scorer(smoother: Smoother, data: Data, numbers: Indices, plain: Scorer) -> Scorer:
     """As `plain`, with PRESS from real refits. Where those give NaN, the nearest rows predict."""
     keys, all_y, all_w = data.in_order()[0].members
     all_x, folds = keys if data.columns == 1 else data.x[keys.astype(np.intp)], numbers.max() + 1

@@ -4,21 +4,15 @@ Narwhals is imported only once something other than a list or an array turns up.
 go by their own library's conversions, which take a tenth of the time.
 """
 
-import functools
-import importlib
 import sys
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import narwhals as nw
 
 from fastsmooth._times import Times
 
 _PLAIN = np.ndarray, type(None), list, tuple, range, float, int, str, np.generic
-
-
-@functools.cache
-def _narwhals() -> Any:
-    return importlib.import_module("narwhals")
 
 
 class Columns(NamedTuple):
@@ -38,13 +32,13 @@ class Labels(NamedTuple):
         """A series for values with one axis, and a table for two."""
         names = self.names if names is None else names
         if self.index is not None:
-            pandas = _narwhals().dependencies.get_pandas()
+            pandas = nw.dependencies.get_pandas()
             if values.ndim == 1:
                 return pandas.Series(values, index, name=names[0], copy=False)
             return pandas.DataFrame(values, index, names, copy=False)
         if values.ndim == 1:
-            return _narwhals().new_series(names[0], values, backend=self.library).to_native()
-        return _narwhals().from_numpy(values, [*map(str, names)], backend=self.library).to_native()
+            return nw.new_series(names[0], values, backend=self.library).to_native()
+        return nw.from_numpy(values, [*map(str, names)], backend=self.library).to_native()
 
 
 class Opened(NamedTuple):
@@ -70,7 +64,7 @@ def _pandas_part(column: Any) -> Any:
     if zone := getattr(dtype, "tz", None):
         return Times(column.to_numpy(dtype.base), zone)
     series = column if hasattr(column, "index") else column.to_series()
-    return _narwhals_part(_narwhals().from_native(series, series_only=True))
+    return _narwhals_part(nw.from_native(series, series_only=True))
 
 
 def _open_pandas_table(table: Any) -> Opened:
@@ -82,7 +76,6 @@ def _open_pandas_table(table: Any) -> Opened:
 
 def _open_other(values: Any) -> Opened:
     refuse_lazy(values)
-    nw = _narwhals()
     if (arrow := nw.dependencies.get_pyarrow()) and isinstance(values, arrow.Array):
         values = arrow.chunked_array([values])
     frame = nw.from_native(values, allow_series=True, pass_through=True)
@@ -119,7 +112,7 @@ def open_up(values: Any) -> Opened:
     """The contents, with no copy of floats, and the labels if there are any."""
     if isinstance(values, _PLAIN):
         return Opened(values, None)
-    if pandas := _narwhals().dependencies.get_pandas():
+    if pandas := nw.dependencies.get_pandas():
         if isinstance(values, pandas.Series):
             return Opened(
                 _pandas_part(values), Labels([values.name], False, "pandas", values.index)
@@ -128,7 +121,7 @@ def open_up(values: Any) -> Opened:
             return Opened(_pandas_part(values), Labels([values.name], False, None))
         if isinstance(values, pandas.DataFrame):
             return _open_pandas_table(values)
-    polars = _narwhals().dependencies.get_polars()
+    polars = nw.dependencies.get_polars()
     if polars and isinstance(values, polars.Series) and values.dtype.is_float():
         return Opened(values.to_numpy(), Labels([values.name], False, "polars"))
     return _open_other(values)
@@ -153,7 +146,7 @@ def pick(values: Any, labels: Labels, names: list[Any]) -> Any:
     """These columns of a table, or these entries of a pandas series."""
     if labels.index is not None:
         return values[names]
-    return _narwhals().from_native(values)[names].to_native()
+    return nw.from_native(values)[names].to_native()
 
 
 def with_none_for_missing(objects: Any) -> Any:

@@ -3,9 +3,11 @@
 import functools
 import math
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from scipy.optimize import brentq
+lazy from scipy.special import stdtrit
 
 from fastsmooth._arguments import as_choice, as_deriv, as_flag, as_level
 from fastsmooth._engine.bands import INVERSE_DF, set_ends
@@ -13,16 +15,14 @@ from fastsmooth._engine.compiled import Floats, OutFloats
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.threads import run, stream_spans
 from fastsmooth._noise import Noise
-
-if TYPE_CHECKING:
-    from fastsmooth._fit import Fit
+lazy from fastsmooth._fit import Fit
+lazy from fastsmooth._scatter import offsets_at
 
 KINDS, _VARIANCES = ("pointwise", "simultaneous", "prediction"), ("robust", "constant")
 
 
 def _tube_tail(length: float, alpha: float) -> float:
     """1 − Φ(c), where α = (κ/π)·exp(−c²/2) + 2(1 − Φ(c)) (Sun and Loader 1994)."""
-    from scipy.optimize import brentq
 
     def excess(c: float) -> float:
         return length / math.pi * math.exp(-c * c / 2) + math.erfc(c / math.sqrt(2)) - alpha
@@ -30,7 +30,7 @@ def _tube_tail(length: float, alpha: float) -> float:
     return math.erfc(brentq(excess, 0, 40) / math.sqrt(2)) / 2
 
 
-def _noise_of(fit: "Fit", variance: str) -> Noise | None:
+def _noise_of(fit: Fit, variance: str) -> Noise | None:
     """None if the residuals say nothing about it."""
     if variance == "robust":
         return Noise(fit._data, fit._loo_residuals) if fit.n > 1 else None
@@ -40,14 +40,14 @@ def _noise_of(fit: "Fit", variance: str) -> Noise | None:
     return None if math.isnan(sigma) else Noise(fit._data, deviations)
 
 
-def standard_errors(fit: "Fit", points: Floats, deriv: Any, variance: str) -> OutFloats:
+def standard_errors(fit: Fit, points: Floats, deriv: Any, variance: str) -> OutFloats:
     noise = _noise_of(fit, as_choice(variance, "variance", _VARIANCES))
     if noise and noise.greatest:
         return fit._model.standard_errors(points, deriv, noise)
     return np.where(np.isnan(fit._model.predict(points, deriv)) | (not noise), math.nan, 0.0)
 
 
-def _tail_for(fit: "Fit", kind: str, deriv: int, level: float) -> float:
+def _tail_for(fit: Fit, kind: str, deriv: int, level: float) -> float:
     """The probability beyond each end of an interval, at any one point."""
     if kind == "pointwise":
         return (1 - level) / 2
@@ -65,14 +65,12 @@ def _tail_for(fit: "Fit", kind: str, deriv: int, level: float) -> float:
 
 @functools.lru_cache(maxsize=8)
 def _student_quantiles(tail: float) -> Floats:
-    from scipy.special import stdtrit
-
     with np.errstate(divide="ignore"):
         return read_only(-stdtrit(1 / INVERSE_DF, tail))
 
 
 def _band(
-    fit: "Fit",
+    fit: Fit,
     points: Floats,
     held: Floats,
     centres: Floats,
@@ -96,14 +94,14 @@ def _band(
     return lower, upper
 
 
-def _curve(fit: "Fit", points: Floats, deriv: Any) -> Floats:
+def _curve(fit: Fit, points: Floats, deriv: Any) -> Floats:
     if points is fit._data.x and type(deriv) is int and not deriv:
         return fit._fitted
     return fit._model.predict(points, deriv)
 
 
 def interval_at(
-    fit: "Fit",
+    fit: Fit,
     points: Floats,
     level: Any,
     kind: Any,
@@ -116,8 +114,6 @@ def interval_at(
     variance = as_choice(variance, "variance", _VARIANCES)
     corrected = as_flag(bias_correction, "bias_correction")
     if kind == "prediction":
-        from fastsmooth._scatter import offsets_at  # which uses a smoother, and so a `Fit`
-
         curve = _curve(fit, points, as_deriv(deriv, 0, "for a prediction interval"))
         below, above = offsets_at(fit, points, level, local=variance == "robust")
         with np.errstate(over="ignore", invalid="ignore"):

@@ -78,7 +78,7 @@ class Data:
         self._in_order: tuple[Sites, Points] | None = None
         self._cloud: Cloud | None = None
 
-    def copy(self) -> "Data":
+    def copy(self) -> Data:
         """Checked data that shares no memory with the caller's, and that keeps its order."""
         self.check()
         own = copy.copy(self)
@@ -87,7 +87,7 @@ class Data:
         own.keep_order()
         return own
 
-    def with_x(self, x: Floats) -> "Data":
+    def with_x(self, x: Floats) -> Data:
         """The same y and weights on one other column."""
         other = copy.copy(self)
         other.x, other.rows, other.columns = x, self.rows._replace(x=x), 1
@@ -95,7 +95,7 @@ class Data:
         other._forget()
         return other
 
-    def with_y(self, y: Floats, like: "Data | None" = None) -> "Data":
+    def with_y(self, y: Floats, like: Data | None = None) -> Data:
         """Another y on the same x. Data `like` it has the same holes, and lends its order."""
         other = copy.copy(self)
         other.rows = self.rows._replace(y=y)
@@ -103,7 +103,7 @@ class Data:
         other._like, other._x_survey, other._keeps_order = like, self.x_survey(), like is not None
         return other
 
-    def __copy__(self) -> "Data":
+    def __copy__(self) -> Data:
         """It has the very same arrays, as the rows are recognised as points by their identity."""
         other = object.__new__(Data)
         vars(other).update(vars(self))

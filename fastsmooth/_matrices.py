@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from fastsmooth._engine.compiled import Floats, Indices, OutFloats
 from fastsmooth._engine.indices import concatenated_ranges
@@ -40,8 +41,6 @@ class Outline:
         self, starts: Indices, stops: Indices, set_rows: Callable[[Layout, OutFloats], None]
     ) -> Any:
         """The sparse array in which the listed points have the runs starts:stops."""
-        from scipy.sparse import csr_array
-
         order, (firsts, ends) = self.order, np.zeros((2, self.shape[0]), np.int64)
         firsts[order], ends[order] = starts, stops
         counts = ends - firsts
@@ -52,7 +51,7 @@ class Outline:
 
         index = np.int32 if self.shape[1] < 2**31 else np.int64
         columns = np.empty(len(entries), index)
-        step = max(STREAM_ROWS // max(counts.max(initial=0), 1), 1)
+        step = max(STREAM_ROWS // int(counts.max(initial=1)), 1)
         for first in range(0, len(counts), step):
             members = concatenated_ranges(firsts[first : first + step], ends[first : first + step])
             columns[places[first] : places[first] + len(members)] = self.columns[members]

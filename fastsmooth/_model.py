@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +19,7 @@ from fastsmooth._engine.threads import LONG_ROWS, run, spans
 from fastsmooth._inputs import Data
 from fastsmooth._noise import Noise
 from fastsmooth._scores import Totals, scoring_target
-
-if TYPE_CHECKING:
-    from fastsmooth._fit import Fit
+lazy from fastsmooth._fit import Fit
 
 _TASK_POINTS = 1 << 15  # whose outputs stay in cache
 _SAMPLED = 8  # points, whose windows show how large a matrix would be
@@ -46,7 +44,7 @@ class Model(ABC):
     def leverage(self) -> OutFloats: ...
 
     @abstractmethod
-    def loo_residuals(self, fit: "Fit") -> OutFloats: ...
+    def loo_residuals(self, fit: Fit) -> OutFloats: ...
 
     @abstractmethod
     def totals(self, residual_df: bool = False, press: bool = True) -> Totals:
@@ -69,7 +67,7 @@ class Model(ABC):
             return []
         return [(np.ones(len(points), np.bool_), [as_factor(self.matrix(points))])]
 
-    def unevenness(self, points: Floats, deriv: int, fit: "Fit") -> OutFloats:
+    def unevenness(self, points: Floats, deriv: int, fit: Fit) -> OutFloats:
         """Σ ℓ⁴/(Σ ℓ²)², the mean over the variance of each row's share in it.
 
         This estimate takes those shares from the leverages.
@@ -164,7 +162,7 @@ class RowModel(Model):
         self._arranged[1].restore(leverages, self._tasks(self._rows.x), out)
         return out
 
-    def loo_residuals(self, fit: "Fit") -> OutFloats:
+    def loo_residuals(self, fit: Fit) -> OutFloats:
         target, y_scale = scoring_target(), self.data.check().y_scale
         at_rows = self._for_scores(target)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -20,9 +20,7 @@ from fastsmooth._inference import KINDS, interval_at
 from fastsmooth._presentation import Terms
 from fastsmooth._selected import Selection, as_text
 from fastsmooth._times import nanoseconds_of, readable_unit
-
-if TYPE_CHECKING:
-    from fastsmooth._fit import Fit
+lazy from fastsmooth._fit import Fit
 
 _MOST_MARKERS = 5000  # beyond which the rows are shaded by their density
 _SHADED_CELLS = 320, 200
@@ -70,7 +68,7 @@ def _on_axis(ax: Axes, which: int, terms: Terms, x: Floats) -> Callable[[Floats]
     return lambda values: dates.date2num(origin) + values / axis.per_second / dates.SEC_PER_DAY
 
 
-def _used_rows(fit: "Fit") -> tuple[Floats, Floats]:
+def _used_rows(fit: Fit) -> tuple[Floats, Floats]:
     return fit._data.usable_part(fit._data.x), fit._data.usable_part(fit._data.rows.y)
 
 
@@ -109,7 +107,7 @@ def _curve_points(x: Floats, curve: Floats) -> tuple[Floats, Floats]:
     # The highest and the lowest of each run of rows, so that no narrow peak is missed.
     length = -(-len(x) // _CURVE_POINTS)
     runs = np.pad(curve, (0, -len(x) % length), "edge").reshape(-1, length)
-    extremes = length * np.arange(len(runs)) + [runs.argmin(axis=1), runs.argmax(axis=1)]
+    extremes = length * np.arange(len(runs)) + np.array([runs.argmin(axis=1), runs.argmax(axis=1)])
     gaps, even = _gaps(x), np.linspace(x[0], x[-1], _CURVE_POINTS)
     places = np.unique(np.concatenate([even, *x[extremes], *gaps, gaps.mean(axis=0)]))
     in_gap = gaps[0].searchsorted(places) > gaps[1].searchsorted(places, "right")
@@ -125,7 +123,7 @@ def _draw_band(ax: Axes, x: Floats, lower: Floats, upper: Floats, **style: Any) 
         ax.dataLim.intervaly = ax.dataLim.intervaly.clip(low, high)
 
 
-def _plot_curve(fit: "Fit", ax: Any, deriv: Any, kind: Any, level: Any) -> Axes:
+def _plot_curve(fit: Fit, ax: Any, deriv: Any, kind: Any, level: Any) -> Axes:
     distinct, terms = read_only(fit._data.in_order()[0].distinct), fit._data.terms
     places, points = _curve_points(distinct, fit._model.predict(distinct, deriv))
     curve = terms.in_units(fit._model.predict(points, deriv), deriv)
@@ -145,7 +143,7 @@ def _plot_curve(fit: "Fit", ax: Any, deriv: Any, kind: Any, level: Any) -> Axes:
     return axes
 
 
-def _plot_surface(fit: "Fit", ax: Any) -> Axes:
+def _plot_surface(fit: Fit, ax: Any) -> Axes:
     x, terms = _used_rows(fit)[0], fit._data.terms
     counts, *edges = np.histogram2d(x[:, 0], x[:, 1], _SURFACE_POINTS)
     # Only the cells that are about as near a row as evenly scattered rows would leave them.
@@ -165,7 +163,7 @@ def _plot_surface(fit: "Fit", ax: Any) -> Axes:
     return axes
 
 
-def plot_fit(fit: "Fit", ax: Any, deriv: Any, kind: Any, level: Any) -> Axes:
+def plot_fit(fit: Fit, ax: Any, deriv: Any, kind: Any, level: Any) -> Axes:
     if (columns := fit._data.columns) > 2:
         raise ValueError(
             f"plot takes one or two columns of x, got {columns}; draw a slice from predict(at)"

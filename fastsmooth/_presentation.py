@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import pandas
 
 from fastsmooth._axis import Axis, TimeAxis
 from fastsmooth._engine.compiled import Floats
@@ -46,8 +47,6 @@ class Query(NamedTuple):
 
     def _index(self, at: Any, labels: Labels | None) -> Any:
         """That of `at` if it has one, and otherwise the points themselves if they are single."""
-        import pandas
-
         if labels and labels.index is not None:
             return labels.index
         if isinstance(at, pandas.Index):

@@ -25,7 +25,7 @@ from fastsmooth._frames import Columns, Opened, open_up, pick, refuse_unaligned
 from fastsmooth._presentation import Query, Terms
 from fastsmooth._times import holds_times
 
-ANY_Y: Any = object()  # for what does not depend on y
+ANY_Y: Any = sentinel("ANY_Y")  # for what does not depend on y
 
 Axes = tuple[Axis | TimeAxis, ...]
 

@@ -1,7 +1,6 @@
 """How a new row scatters about a fit: a local size of the errors, times their common shape."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,9 +8,7 @@ from fastsmooth._design import Spacing
 from fastsmooth._engine.compiled import Flags, Floats, OutFloats
 from fastsmooth._inputs import Data
 from fastsmooth._smoothers.neighbors import NearestNeighbors
-
-if TYPE_CHECKING:
-    from fastsmooth._fit import Fit
+lazy from fastsmooth._fit import Fit
 
 # The size is a mean over this many times √n rows, and so has an error of 8% at n = 500. In several
 # columns each point's cost grows with that count, so it has a limit.
@@ -32,7 +29,7 @@ def _sizes(data: Data, points: Floats, known: Flags, errors: Floats) -> tuple[Fl
     return at_points, np.where(others > 0, others, own[known] / k)
 
 
-def offsets_at(fit: "Fit", points: Floats, level: float, local: bool) -> OutFloats:
+def offsets_at(fit: Fit, points: Floats, level: float, local: bool) -> OutFloats:
     """From the fit to the lower ends of the intervals, and to the upper."""
     errors = fit._loo_residuals
     known = fit._data.usable_among(np.isfinite(errors))

@@ -30,7 +30,7 @@ class Totals(NamedTuple):
     @classmethod
     def from_tally(
         cls, tally: Floats, n: int, with_variances: bool, y_scale: float, w_scale: float
-    ) -> "Totals":
+    ) -> Totals:
         weight, rss, press, trace, variances, apart, apart_spare, apart_df = tally.tolist()
         df, spare = trace + (apart - apart_spare), (n - apart - trace) + apart_spare
         residual_df = (n - apart - 2 * trace + variances) + apart_df if with_variances else math.nan

@@ -10,6 +10,7 @@ from itertools import count, pairwise
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.optimize import brentq
 
 from fastsmooth._design import noise_level
 from fastsmooth._inputs import Data
@@ -182,7 +183,6 @@ def minimise(data: Data, trials: Trials, scale: Scale) -> None:
 
 def match_df(trials: Trials, scale: Scale, df: float) -> None:
     """Try the values that it takes to find the one nearest these degrees of freedom."""
-    from scipy.optimize import brentq
 
     def excess(log_value: float) -> float:
         value = min(max(math.exp(min(log_value, 700)), scale.limits[0]), scale.limits[1])

@@ -1,19 +1,17 @@
 """The outcome of a search, in the forms that callers get it."""
 
 import datetime
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from fastsmooth._engine.compiled import Floats
 from fastsmooth._inputs import Data
 from fastsmooth._times import Duration, duration_text, nanoseconds_of
 from fastsmooth._trials import Trials
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from fastsmooth._smoother import Smoother
+lazy from fastsmooth._plots import plot_selection
+lazy from fastsmooth._smoother import Smoother
 
 
 def _as_public(value: Any) -> Any:
@@ -38,9 +36,7 @@ class Selection:
         order; otherwise they are in increasing order.
     """
 
-    def __init__(
-        self, smoother: "Smoother", criterion: str, grid: list[Any], trials: Trials
-    ) -> None:
+    def __init__(self, smoother: Smoother, criterion: str, grid: list[Any], trials: Trials) -> None:
         self.best: Any = _as_public(smoother._value)
         self.smoother, self.criterion, self.grid = smoother, criterion, np.array(grid)
         tried = [*map(smoother._smoothness, grid)]
@@ -62,13 +58,11 @@ class Selection:
             )
         return self
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw each candidate's score and mark the best, on these matplotlib axes or on new ones.
 
         Candidates with a value for each column are placed by their degrees of freedom.
         """
-        from fastsmooth._plots import plot_selection
-
         return plot_selection(self, ax)
 
 

@@ -5,7 +5,7 @@ import sys
 import traceback
 import warnings
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -16,9 +16,7 @@ from fastsmooth._inputs import Data
 from fastsmooth._search import Scale, match_df
 from fastsmooth._selected import Selection, as_text
 from fastsmooth._trials import CRITERIA, Scorer, Smoothness, Trials
-
-if TYPE_CHECKING:
-    from fastsmooth._smoother import Smoother
+lazy from fastsmooth._smoother import Smoother
 
 _DF_ROUNDING = 1e-9
 
@@ -40,7 +38,7 @@ def warn(message: str) -> None:
     warnings.warn(message, stacklevel=len([*own]) + 1)
 
 
-def candidates_in(grid: Any, smoother: "Smoother", columns: int) -> list[Any]:
+def candidates_in(grid: Any, smoother: Smoother, columns: int) -> list[Any]:
     given = [] if grid is None else as_grid(grid, columns)
     return [smoother._as_parameter(value, "each value of grid") for value in given]
 
@@ -57,7 +55,7 @@ def check_options(criterion: Any, df: Any, folds: Any) -> float | None:
 
 
 def _new_trials(
-    smoother: "Smoother",
+    smoother: Smoother,
     data: Data,
     criterion: str,
     folds: Any,
@@ -90,7 +88,7 @@ def _falls_short(best: Smoothness, trials: Trials, df: float | None) -> bool:
 
 
 def select(
-    smoother: "Smoother",
+    smoother: Smoother,
     data: Data,
     grid: Any = None,
     criterion: Any = "auto",

@@ -17,6 +17,7 @@ from fastsmooth._frames import is_chunked
 from fastsmooth._inputs import Data
 from fastsmooth._reading import finite_survey
 from fastsmooth._smoother import Smoother
+lazy from fastsmooth._chunked import smooth_chunks
 
 # Costs in nanoseconds: of a series on its own, and of an entry of the factors.
 _PER_SERIES, _PER_ROW = 20_000, 15
@@ -102,8 +103,6 @@ def smooth(
 ) -> Any:
     """What the array functions do. It only borrows the caller's arrays."""
     if is_chunked(x, y, weights):
-        from fastsmooth._chunked import smooth_chunks
-
         return smooth_chunks(smoother, x, y, weights, at, deriv)
     data = Data(x, y, weights, several=True)
     query = data.points(at)

@@ -18,6 +18,7 @@ from fastsmooth._search import Scale, minimise
 from fastsmooth._selected import Selection
 from fastsmooth._selection import select
 from fastsmooth._trials import Scorer, Smoothness, Trials
+lazy from fastsmooth._chunked import fit_chunks, select_chunks
 
 
 class Smoother(ABC):
@@ -30,8 +31,6 @@ class Smoother(ABC):
     def fit(self, x: ArrayLike, y: ArrayLike, *, weights: ArrayLike | None = None) -> Fit:
         """Apply the smoother to a copy of the data. A parameter left as None is chosen for it."""
         if is_chunked(x, y, weights):
-            from fastsmooth._chunked import fit_chunks
-
             return fit_chunks(self, x, y, weights)
         return self._fit(Data(x, y, weights).copy())
 
@@ -71,8 +70,6 @@ class Smoother(ABC):
             If the best value may lie beyond an end of `grid`.
         """
         if is_chunked(x, y, weights):
-            from fastsmooth._chunked import select_chunks
-
             return select_chunks(self, x, y, weights, grid, criterion, df, folds)
         data = Data(x, y, weights)
         refuse_unaligned(x=data.terms.x, y=data.terms.y, folds=open_up(folds).labels)
@@ -109,11 +106,11 @@ class Smoother(ABC):
         if self._one_column:
             data.refuse_columns(self._one_column)
 
-    def _automatic(self, data: Data) -> "Smoother":
+    def _automatic(self, data: Data) -> Smoother:
         """This smoother with its parameter chosen for the data."""
         return select(self, data).smoother
 
-    def _less_biased(self, data: Data) -> "Smoother":
+    def _less_biased(self, data: Data) -> Smoother:
         """The smoother that an interval is centred on."""
         return self
 

@@ -1,7 +1,6 @@
 """The automatic fit of a smoother that may swing between the rows, where no score can see it."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,9 +8,7 @@ from fastsmooth._engine.compiled import Floats
 from fastsmooth._engine.problem import read_only
 from fastsmooth._inputs import Data
 from fastsmooth._selection import select
-
-if TYPE_CHECKING:
-    from fastsmooth._smoother import Smoother
+lazy from fastsmooth._smoother import Smoother
 
 _WIDEST, _OTHERS, _PROBES = 64, 256, 17  # gaps in x, and points across each from end to end
 _FREE_SWING = 0.25  # of the range of the fitted values; a real peak between sparse x may need it
@@ -26,14 +23,14 @@ def _probes(x: Floats) -> Floats:
     return read_only(np.ascontiguousarray(np.linspace(x[chosen], x[chosen + 1], _PROBES, axis=1)))
 
 
-def _swing(smoother: "Smoother", data: Data, probes: Floats) -> float:
+def _swing(smoother: Smoother, data: Data, probes: Floats) -> float:
     curve = smoother._apply(data).predict(probes.ravel(), 0).reshape(probes.shape) / 2
     low, high = curve[:, [0, -1]].min(), curve[:, [0, -1]].max()
     beyond = max(curve.max() - high, low - curve.min())
     return float(beyond / max(high - low, 1e-9 * abs(high), 1e-9 * beyond)) if beyond else 0.0
 
 
-def steady_choice(smoother: "Smoother", data: Data) -> "Smoother":
+def steady_choice(smoother: Smoother, data: Data) -> Smoother:
     """The candidate with the least score once its swing is charged for."""
     selection, x = select(smoother, data), data.in_order()[0].distinct
     if len(x) == 1:

@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import pandas
 
 TIME_TYPES = datetime.date, datetime.timedelta, np.datetime64, np.timedelta64
 Duration = datetime.timedelta | np.timedelta64  # the second only if it needs nanoseconds
@@ -108,8 +109,6 @@ def _parsed(text: Any) -> Any:
         return None
     with contextlib.suppress(TypeError, ValueError):
         return np.timedelta64(1, text)
-    import pandas
-
     with contextlib.suppress(ValueError):
         return pandas.Timedelta(text)
     return None

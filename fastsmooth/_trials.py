@@ -4,15 +4,13 @@ import bisect
 import functools
 import math
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from fastsmooth._design import negligible_residual, repeated_rows
 from fastsmooth._engine.progress import Meter
 from fastsmooth._inputs import Data
 from fastsmooth._scores import Totals
-
-if TYPE_CHECKING:
-    from fastsmooth._smoother import Smoother
+lazy from fastsmooth._smoother import Smoother
 
 CRITERIA = "auto", "aicc", "loocv", "gcv", "cp"
 _TINY = 1e-250  # below any mean square in scaled units, and above underflow with any weight
@@ -37,7 +35,7 @@ class Trials:
     """
 
     def __init__(
-        self, smoother: "Smoother", data: Data, scorer: Scorer, criterion: str, meter: Meter
+        self, smoother: Smoother, data: Data, scorer: Scorer, criterion: str, meter: Meter
     ) -> None:
         self._smoother, self._data, self._meter = smoother, data, meter
         self.parameters: dict[Smoothness, Any] = {}

@@ -8,9 +8,7 @@ array([0.75  , 0.5625, 0.    ])
 """
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
-from types import MappingProxyType
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -72,6 +70,6 @@ biweight = Kernel("biweight", 1.0, 15 / 16, 1 / 7, 5 / 7, (2, 2))
 triweight = Kernel("triweight", 1.0, 35 / 32, 1 / 9, 350 / 429, (2, 3))
 tricube = Kernel("tricube", 1.0, 70 / 81, 35 / 243, 175 / 247, (3, 3))
 
-KERNELS: Mapping[str, Kernel] = MappingProxyType(
+KERNELS = frozendict(
     {k.name: k for k in (gaussian, epanechnikov, boxcar, triangular, biweight, triweight, tricube)}
 )

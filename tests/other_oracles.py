@@ -56,7 +56,7 @@ class Bins(Oracle):
 
     def bin_of(self, point):
         widths = np.diff(self.edges)
-        slacks = np.array([*map(slack, self.edges, [widths[0], *widths])])
+        slacks = np.array([*map(slack, self.edges, [widths[0], *widths], strict=True)])
         reached = np.count_nonzero((self.edges - point <= slacks)[:-1])
         return 0 if point - self.edges[-1] > slacks[-1] else reached
 
@@ -195,8 +195,10 @@ def assert_fit_exact(smoother, x, y, weights=None, at=()):
         e = (ys - refits @ ys).astype(float)
         rest = np.eye(n, dtype=int) - matrix
         spare, residual_df = float(rest.trace()), float(ws @ (rest * rest) @ (1 / ws))
-        r_allowed = np.array([*map(_allowed, [oracle] * n, x, matrix)]) + EPS * abs(y)
-        e_allowed = 10 * (r_allowed + np.array([*map(_allowed, [oracle] * n, x, refits)]))
+        r_allowed = np.array([*map(_allowed, [oracle] * n, x, matrix, strict=True)]) + EPS * abs(y)
+        e_allowed = 10 * (
+            r_allowed + np.array([*map(_allowed, [oracle] * n, x, refits, strict=True)])
+        )
 
     leverage = matrix.diagonal().astype(float)
     assert np.all(np.abs(fit.residuals - r) <= r_allowed)

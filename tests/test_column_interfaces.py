@@ -119,7 +119,7 @@ def test_bins_for_each_column():
     fit = fs.Regressogram([4, [0, 50, 150]]).fit(X + 0.01, Y)
     counts, edges = np.histogramdd(X + 0.01, [4, [0, 50, 150]])
     assert np.array_equal(fit.counts, counts)
-    assert all(map(np.array_equal, fit.edges, edges))
+    assert all(map(np.array_equal, fit.edges, edges, strict=True))
     assert fit.means == pytest.approx(np.histogramdd(X + 0.01, edges, weights=Y)[0] / counts)
     assert fs.Regressogram([5, 2]).fit(X, Y).counts.shape == (5, 2)
     assert fs.Regressogram([0, 90, 200]).fit(X, Y).counts.shape == (2, 2)

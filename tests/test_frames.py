@@ -136,7 +136,11 @@ def test_huge_integers_with_holes_keep_their_digits(series):
 @pytest.mark.parametrize("frame", [FRAME, POLARS], ids=["pandas", "polars"])
 def test_floats_are_not_copied(frame):
     rows = Data(frame["x"], frame[NAME], frame["w"]).rows
-    assert all(map(np.shares_memory, rows, (frame[own].to_numpy() for own in ("x", NAME, "w"))))
+    assert all(
+        map(
+            np.shares_memory, rows, (frame[own].to_numpy() for own in ("x", NAME, "w")), strict=True
+        )
+    )
 
 
 @pytest.mark.parametrize("name", ["y", "weights", "folds"])

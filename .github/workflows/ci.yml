@@ -18,5 +18,5 @@ jobs:
           fetch-depth: 0 # the speed gate needs the commit named in benchmarks/base
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version: "3.15"
       - run: .ci/run

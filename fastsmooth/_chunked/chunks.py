@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from fastsmooth._chunked.passes import MisalignedError, Passes, Reader, T
+from fastsmooth._chunked.passes import MisalignedError, Passes, Reader
 from fastsmooth._engine.compiled import Floats
 from fastsmooth._engine.problem import Rows, read_only
 from fastsmooth._engine.survey import survey
@@ -105,7 +105,7 @@ class Chunks:
         self.scales = sample.check().y_scale, sample.weight_scale
         self._reader = Reader(sample.terms.axes[0], *self.scales)
 
-    def reduce(self, function: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
+    def reduce[T](self, function: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
         """One pass. The rows come a slice at a time, scaled and with their holes."""
         return cast(T, self._passes.reduce(self._reader, function, merge))
 
@@ -114,7 +114,7 @@ class Chunks:
         return self._passes.map(self._reader, function)
 
 
-def batches(candidates: Iterable[T], sizes: Sequence[int], most: int) -> list[list[T]]:
+def batches[T](candidates: Iterable[T], sizes: Sequence[int], most: int) -> list[list[T]]:
     """Runs of them that share a pass, with sizes that add up to about `most`."""
     numbered = zip(np.cumsum(sizes) // most, candidates, strict=True)
     return [[own for _, own in run] for _, run in itertools.groupby(numbered, lambda pair: pair[0])]

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,9 +15,8 @@ from fastsmooth._fit import Fit
 from fastsmooth._presentation import Terms
 from fastsmooth._reading import usable_in
 from fastsmooth._scores import Totals
-
-if TYPE_CHECKING:
-    from fastsmooth._smoother import Smoother
+lazy from fastsmooth._chunked import refit_chunks
+lazy from fastsmooth._smoother import Smoother
 
 Curve = Callable[[Floats], OutFloats]  # it can be pickled, and holds no chunks
 
@@ -83,7 +82,7 @@ class ChunkedFit(Fit):
 
     _model: Any
 
-    def __init__(self, smoother: "Smoother", model: ChunkedModel) -> None:
+    def __init__(self, smoother: Smoother, model: ChunkedModel) -> None:
         self._smoother, self._data, self._model = smoother, model.chunks.sample, model
         self._chunks = model.chunks
 
@@ -106,9 +105,7 @@ class ChunkedFit(Fit):
             self._chunks.map(partial(_predictions, curve, self._data.terms, deriv))
         )
 
-    def _refit(self, smoother: "Smoother") -> Fit:
-        from fastsmooth._chunked import refit_chunks
-
+    def _refit(self, smoother: Smoother) -> Fit:
         return refit_chunks(smoother, self._chunks)
 
     @cached_property

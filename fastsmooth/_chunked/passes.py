@@ -5,7 +5,7 @@ import math
 import pickle
 import reprlib
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
@@ -22,8 +22,6 @@ from fastsmooth._times import Times
 
 _SLICE_ROWS = 1 << 21  # of a chunk at a time, so that work space does not grow with the chunks
 _FAN_IN = 4  # results that one task merges
-
-T = TypeVar("T")
 
 
 def _plain(values: Any, name: str) -> Any:
@@ -114,7 +112,7 @@ def _boxed(value: Any) -> Any:
     return np.array([_Parcel(value)])
 
 
-def _merged(merge: Callable[[T, T], T], parts: Any) -> T | None:
+def _merged[T](merge: Callable[[T, T], T], parts: Any) -> T | None:
     """None stands for no rows."""
     parts = (own for own in parts if own is not None)
     first = next(parts, None)
@@ -127,7 +125,7 @@ def _summarise(function: Callable[..., Any], *columns: Any) -> Any:
         return _boxed(function(*columns))
 
 
-def _merge_boxes(merge: Callable[[T, T], T], boxes: Any, axis: Any, keepdims: bool) -> Any:
+def _merge_boxes[T](merge: Callable[[T, T], T], boxes: Any, axis: Any, keepdims: bool) -> Any:
     with threads(1):
         return _boxed(_merged(merge, (box[0].contents for box in boxes)))
 
@@ -136,7 +134,7 @@ def _same_box(box: Any, axis: Any, keepdims: bool) -> Any:
     return box
 
 
-def _by_slices(
+def _by_slices[T](
     reader: Reader, function: Callable[[Rows], T], merge: Callable[[T, T], T], *columns: Any
 ) -> T | None:
     return _merged(merge, map(function, reader.slices(*columns)))
@@ -179,7 +177,7 @@ class Passes:
             **options,
         )
 
-    def summarise(self, function: Callable[..., T | None], merge: Callable[[T, T], T]) -> Any:
+    def summarise[T](self, function: Callable[..., T | None], merge: Callable[[T, T], T]) -> Any:
         """Merge a function of each chunk's columns as they are, in an order that never varies."""
         task = functools.partial(_summarise, function)
         boxes = self._blocks(task, object, adjust_chunks={"i": 1})
@@ -188,7 +186,7 @@ class Passes:
         merged = da.reduction(boxes, _same_box, merging, split_every=_FAN_IN, **options)
         return merged.compute()[0].contents
 
-    def reduce(
+    def reduce[T](
         self, reader: Reader, function: Callable[[Rows], T], merge: Callable[[T, T], T]
     ) -> Any:
         return self.summarise(functools.partial(_by_slices, reader, function, merge), merge)

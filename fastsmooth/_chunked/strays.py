@@ -90,7 +90,7 @@ class Needs(NamedTuple):
     near: Zones
     where: Zones = NOWHERE
 
-    def covers(self, other: "Needs") -> bool:
+    def covers(self, other: Needs) -> bool:
         return self.near.covers(other.near) and self.where.covers(other.where)
 
 

@@ -28,7 +28,7 @@ class Zones(NamedTuple):
         intervals = intervals_to(self.uppers, slots_for(len(self.uppers), len(x)))
         return np.asarray((self.widths < math.inf).take(locate(intervals, x)) & (x == x))
 
-    def covers(self, other: "Zones") -> bool:
+    def covers(self, other: Zones) -> bool:
         uppers = np.union1d(self.uppers, other.uppers)
         return bool((self.widths_at(uppers) <= other.widths_at(uppers)).all())
 

@@ -6,7 +6,7 @@ import inspect
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, ParamSpec, TypeVar, cast, get_args, get_origin
+from typing import Annotated, Any, cast, get_args, get_origin
 
 import numba
 import numpy as np
@@ -40,9 +40,6 @@ _OPTIONS = {
 # keeps an upgrade from running stale code.
 _SOURCES = sorted(Path(__file__).parent.rglob("*.py"))
 _SOURCE_KEY = zlib.crc32(b"".join(map(Path.read_bytes, _SOURCES)))
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
 def _numba_type(hint: Any) -> Any:
@@ -82,18 +79,18 @@ class _Lazy:
         return self.dispatcher(*args)
 
 
-def compiled(function: Callable[P, R]) -> Callable[P, R]:
+def compiled[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function that Python calls. It is cached on disk and releases the GIL."""
     function.__qualname__ += f"_{_SOURCE_KEY:08x}"
     return cast(Callable[P, R], _Lazy(function, cache=True, nogil=True))
 
 
-def helper(function: Callable[P, R]) -> Callable[P, R]:
+def helper[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function that only compiled code calls."""
     return cast(Callable[P, R], _Lazy(function, cache=False, no_cpython_wrapper=True))
 
 
-def inlined(function: Callable[P, R]) -> Callable[P, R]:
+def inlined[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile a helper into its callers, so that its vectors stay in registers."""
     lazy = _Lazy(function, cache=False, no_cpython_wrapper=True, forceinline=True)
     return cast(Callable[P, R], lazy)

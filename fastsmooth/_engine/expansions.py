@@ -20,7 +20,7 @@ SQUARED_TABLES = 2 * TABLE_SIZE  # where the two tables for K² follow the two f
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # k · high is exact
 
 
-def _shift_table(polynomial: "np.polynomial.Polynomial") -> Floats:
+def _shift_table(polynomial: np.polynomial.Polynomial) -> Floats:
     """A with P(a + b) = Σ A[j, k] a^j b^k, for the polynomial P."""
     table = np.zeros((TABLE_WIDTH, TABLE_WIDTH))
     for n, coefficient in enumerate(polynomial.coef.tolist()):

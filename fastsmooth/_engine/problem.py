@@ -36,10 +36,10 @@ class Rows(NamedTuple):
     y: Floats
     w: Floats
 
-    def part(self, span: slice) -> "Rows":
+    def part(self, span: slice) -> Rows:
         return Rows(self.x[span], self.y[span], self.w[span])
 
-    def chosen(self, which: Indices | Flags) -> "Rows":
+    def chosen(self, which: Indices | Flags) -> Rows:
         return Rows(*(part_of(column, which) for column in self))
 
 
@@ -83,7 +83,7 @@ class Widths(NamedTuple):
     h: Floats = ABSENT
     excess: Floats = ABSENT
 
-    def part(self, which: slice | Indices | Flags) -> "Widths":
+    def part(self, which: slice | Indices | Flags) -> Widths:
         return Widths(part_of(self.h, which), part_of(self.excess, which))
 
 

@@ -8,8 +8,9 @@ from contextvars import ContextVar
 from typing import Any, Self
 
 import numpy as np
+lazy from tqdm.auto import tqdm
 
-from fastsmooth._engine.threads import Result, Task, run
+from fastsmooth._engine.threads import run
 
 _DELAY = 1.0  # seconds before a bar appears; quicker work does not even import tqdm
 _WITH_TOTAL = "{l_bar}{bar}| {elapsed}<{remaining}"
@@ -50,8 +51,6 @@ class Meter:
             if self._bar is not None:
                 self._bar.update(min(amount, (self._total or self._done) - self._bar.n))
             elif self._wanted and time.monotonic() - self._start > _DELAY:
-                from tqdm.auto import tqdm
-
                 self._bar = tqdm(
                     desc=self._label,
                     total=self._total,
@@ -61,7 +60,9 @@ class Meter:
                     disable=None,
                 )
 
-    def counting(self, function: Callable[[Task], Result]) -> Callable[[Task], Result]:
+    def counting[Task, Result](
+        self, function: Callable[[Task], Result]
+    ) -> Callable[[Task], Result]:
         """The function, with each call counted once it returns."""
 
         def counted(task: Task) -> Result:
@@ -81,7 +82,7 @@ class Meter:
             self._bar, self._wanted = None, False  # after Ctrl-C, a task may still report
 
 
-def run_shown(
+def run_shown[Task, Result](
     function: Callable[[Task], Result], tasks: Sequence[Task], label: str, long: bool = False
 ) -> list[Result]:
     """As `run`, for tasks of about equal length that may add up to a long time."""

@@ -25,13 +25,13 @@ class Sites:
     members: Rows  # the sorted rows that were merged, unless their memory was reused
     scatter: Floats  # if any were merged and kept: each site's Σ w (y − mean)²
     # The same rows with weights w²·Var y for the sums under K², unless those are w itself.
-    twin: "Sites | None" = None
+    twin: Sites | None = None
 
     @property
-    def squared(self) -> "Sites":
+    def squared(self) -> Sites:
         return self.twin or self
 
-    def with_twin(self, weights: Floats) -> "Sites":
+    def with_twin(self, weights: Floats) -> Sites:
         """The same sites, whose members have these weights under K²."""
         own, members = copy.copy(self), self.members._replace(w=read_only(weights))
         if len(self.rows.x) < len(weights):

@@ -49,7 +49,7 @@ class Groups(NamedTuple):
     scatter: Floats = ABSENT
     floors: Floats = ABSENT
 
-    def part(self, which: slice | Indices) -> "Groups":
+    def part(self, which: slice | Indices) -> Groups:
         columns = *self.rows, self.scatter, self.floors
         x, y, w, scatter, floors = (part_of(column, which) for column in columns)
         return Groups(Rows(x, y, w), scatter, floors)

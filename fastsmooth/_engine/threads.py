@@ -12,7 +12,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import ContextVar
-from typing import TypeVar
 
 import numba
 
@@ -23,9 +22,6 @@ LONG_ROWS = 1 << 24
 
 _CORES: int = numba.config.NUMBA_NUM_THREADS
 _limit: ContextVar[int] = ContextVar("fastsmooth_threads", default=_CORES)
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 
 @contextlib.contextmanager
@@ -79,7 +75,7 @@ def stream_spans(rows: int) -> list[slice]:
     return spans(rows, max(STREAM_ROWS, rows // 64))
 
 
-def run(
+def run[Task, Result](
     function: Callable[[Task], Result], tasks: Sequence[Task], long: bool = False
 ) -> list[Result]:
     """[function(task) for task in tasks], shared between this thread and the pool.

@@ -100,7 +100,7 @@ def operation(returns: Any, *takes: Any) -> Callable[[Callable[..., Any]], Any]:
             values = cgutils.unpack_tuple(builder, args[0], len(takes))
             given = signature.args[0]
             wanted = [given[0].dtype if kind is ELEMENT else kind for kind in takes]
-            result = emit(e, *map(e.operand, values, given, wanted))
+            result = emit(e, *map(e.operand, values, given, wanted, strict=True))
             if returns is ELEMENT:  # a bool is a byte in memory, but a bit as a value
                 return context.data_model_manager[signature.return_type].from_data(builder, result)
             return context.get_dummy_value() if returns == types.none else result
@@ -120,7 +120,7 @@ def _define_operator(function: Any, returns: Any, emit: Callable[..., Any]) -> N
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         e = _Emitter(context, builder)
-        return emit(e, *map(e.operand, args, signature.args, (VECTOR, VECTOR)))
+        return emit(e, *map(e.operand, args, signature.args, (VECTOR, VECTOR), strict=True))
 
     type_callable(function)(lambda context: typer)
     for pair in (

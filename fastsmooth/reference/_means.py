@@ -14,7 +14,7 @@ from fastsmooth.reference._shared import Floats, at_each, lengths, mean, slack_a
 def _bins_of(x: Floats, edges: Floats) -> NDArray[np.intp]:
     """−1 outside the edges. An x within the slack of an edge is on it."""
     widths = np.diff(edges)  # an edge's slack is that of the bin below it, if there is one
-    slacks = np.array([*map(slack_at, edges, [widths[0], *widths])])
+    slacks = np.array([*map(slack_at, edges, [widths[0], *widths], strict=True)])
     reached = edges[:-1].searchsorted(x, "right")
     reached += (reached < len(edges) - 1) & (edges[reached] - x <= slacks[reached])
     return np.where(x - edges[-1] > slacks[-1], -1, reached - 1)

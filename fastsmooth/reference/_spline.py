@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy.interpolate import BSpline
+lazy from scipy.linalg import lstsq, null_space
 
 from fastsmooth._inputs import Data
 from fastsmooth._smoothers.spline import Spline
@@ -23,9 +25,6 @@ def spline(
 
     It takes a dense SVD in float64, so it loses digits where x or the knots nearly coincide.
     """
-    from scipy.interpolate import BSpline
-    from scipy.linalg import lstsq, null_space
-
     data = Data(x, y, weights)
     Spline(knots)._admit(data)
     _, xs, ys, ws = usable_rows(data)

@@ -45,7 +45,7 @@ class Located(NamedTuple):
 class Cloud:
     """In place of its x, each of the `sites` has the number of a row of `table`."""
 
-    def __init__(self, table: Table, sites: Sites, like: "Cloud | None" = None) -> None:
+    def __init__(self, table: Table, sites: Sites, like: Cloud | None = None) -> None:
         """A cloud that is `like` it has the same sites but for their y, and lends its tree."""
         labels, self.y, w = sites.rows
         whole = len(labels) == len(table)
@@ -83,7 +83,7 @@ class Cloud:
         tree, order = self.tree(h)
         return with_values(tree, TWIN, self._twin[order]) if len(self._twin) else tree
 
-    def with_twin(self, weights: Floats) -> "Cloud":
+    def with_twin(self, weights: Floats) -> Cloud:
         """The same sites, with these weights in variances."""
         own = copy.copy(self)
         own._twin = weights

@@ -35,7 +35,7 @@ class Windows(NamedTuple):
     stretches: Floats  # what each point multiplies h by, if any does
     window: Window
 
-    def part(self, which: slice | Indices) -> "Windows":
+    def part(self, which: slice | Indices) -> Windows:
         points = read_only(np.ascontiguousarray(self.points[which]))
         stretches = read_only(np.ascontiguousarray(part_of(self.stretches, which)))
         return self._replace(points=points, stretches=stretches)
@@ -81,7 +81,7 @@ def _fit(
     size = basis_size(d, target.degree)
     work = (sites + _POINT_PAIRS) * (2 + size + size * size / 16)
     try:
-        run_shown(fit_span, _tasks(work), "fitting", long=work.max() * LANES > _TASK_WORK)
+        run_shown(fit_span, _tasks(work), "fitting", long=work.max().item() * LANES > _TASK_WORK)
     finally:
         halted[0] = True  # after Ctrl-C, as one wide window can take many seconds
     return out

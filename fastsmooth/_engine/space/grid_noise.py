@@ -4,6 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.fft import irfftn, next_fast_len, rfftn
+lazy from scipy.ndimage import maximum_filter
 
 from fastsmooth._engine.compiled import Floats, Indices, OutTable, Table, compiled, inlined
 from fastsmooth._engine.problem import GAUSSIAN_RADIUS, read_only
@@ -36,7 +38,7 @@ def _noise_kernel(side: float, reaches: Indices, errors: list[float]) -> Table:
     uncut = np.exp(-np.maximum(near, GAUSSIAN_RADIUS**2) / 2) * (far > GAUSSIAN_RADIUS**2)
     # An axis's error is multiplied by the others' moments, which are at most this over 8^j.
     others = (np.exp((own**2 - near) / 2) for own in nears)
-    return np.asarray(uncut + sum(map(np.multiply, errors, others)))
+    return np.asarray(uncut + sum(map(np.multiply, errors, others, strict=True)))
 
 
 @inlined
@@ -61,9 +63,6 @@ def survey_cells(
     sites: Table, lows: Floats, highs: Floats, errors: list[float], degree: int, slack: float
 ) -> Cells:
     """Over that box, for sites from `deal`, given the error of each axis that has a length."""
-    from scipy.fft import irfftn, next_fast_len, rfftn
-    from scipy.ndimage import maximum_filter
-
     lengths = (highs - lows)[highs > lows]
     volume = np.prod(lengths + np.minimum(lengths, ERROR_REACH) + _SMALLEST[degree])
     side = min(max((volume / len(sites)) ** (1 / len(lengths)), _SMALLEST[degree]), _LARGEST)
@@ -87,7 +86,7 @@ def survey_cells(
         padded = [next_fast_len(length, real=True) for length in (shape + 2 * reaches).tolist()]
         shares, kernel = notes[NOISE] / total, _noise_kernel(side, reaches, errors)
         product = math.prod(rfftn(own.astype(np.float32), padded) for own in (shares, kernel))
-        noise = irfftn(product, padded)[*map(slice, reaches, reaches + shape)]
+        noise = irfftn(product, padded)[*map(slice, reaches, reaches + shape, strict=True)]
         notes[NOISE] = total * (np.maximum(noise, 0, dtype=float) + FAR_ERROR)
 
     run(set_note, range(NOTES))

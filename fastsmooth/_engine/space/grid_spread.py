@@ -180,7 +180,7 @@ def _spread_all(grid: Grid, sites: Table, level: float, meter: Meter) -> OutTabl
     tasks = spans(len(sites), TASK_ROWS)
     for wave in spans(len(tasks), _WAVE):
         for corner, block in run(spread_span, tasks[wave]):
-            own = fields[:, *map(slice, corner, corner + block.shape[1:])]
+            own = fields[:, *map(slice, corner, corner + block.shape[1:], strict=True)]
             own += block[*map(slice, own.shape)]
     return fields.reshape(channels, -1)
 

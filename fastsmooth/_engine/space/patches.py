@@ -66,7 +66,7 @@ class Spread(NamedTuple):
     w: Floats
     twin: Floats  # the weights under K², unless those are w
 
-    def near(self, points: Table, h: Floats) -> "Spread":
+    def near(self, points: Table, h: Floats) -> Spread:
         if points is self.x:
             return self
         near = np.ones(len(self.x), np.bool_)

@@ -151,7 +151,7 @@ class LocalPolynomial(Smoother):
                 return drafts[-1]
         return drafts[0]
 
-    def _drafts(self, data: Data) -> Iterator["LocalPolynomial"]:
+    def _drafts(self, data: Data) -> Iterator[LocalPolynomial]:
         """Automatic fits, in order of preference."""
         h, narrow = self._automatic(data)._value, replace(self, min_neighbors=1)
         yield self._with(h)

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import diags_array
 
 from fastsmooth._design import half_difference
 from fastsmooth._engine.compiled import Floats, Indices, OutFloats, OutTable
@@ -80,8 +81,6 @@ class BridgedModel(LocalModel):
         return out
 
     def matrix(self, points: Floats) -> Any:
-        from scipy.sparse import diags_array
-
         which, ends, share = self._crossings(points)
         lefts, rights, shares = points.copy(), np.full(len(points), math.nan), np.zeros(len(points))
         lefts[which], rights[which], shares[which] = *ends, share

@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from fastsmooth._arguments import as_deriv
 from fastsmooth._engine.apart import LeftOut
@@ -136,8 +137,6 @@ class LowessModel(RowModel):
         return rescale(self._in_sorted_spans(points, lambda x: estimate(x)[0][FIT]), exponent)
 
     def matrix(self, points: Floats) -> Any:
-        from scipy.sparse import csr_array
-
         stages, whole = self._stages, outline_at(self.data, points)
         x, parts = points[whole.order], []
         widths = self._windows.widths(x)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import diags_array
 
 from fastsmooth._cloud_model import CloudModel
 from fastsmooth._engine.apart import LeftOut, put_back
@@ -61,8 +62,6 @@ class NearestInColumns(CloudModel):
         return noise.roots(variances[0].copy(), target)
 
     def _site_matrix(self, points: Table) -> Any:
-        from scipy.sparse import diags_array
-
         refuse_large(float(self.k) * len(points))
         radii = read_only(np.maximum(self._cloud.nearest(points, self._h, self.k)[DISTANCE], TINY))
         windows, back = self._cloud.windows(points, self._h, radii, _WITH_EDGE)

@@ -37,7 +37,7 @@ class Solution:
     equations: Equations
 
     @classmethod
-    def of(cls, sites: Sites, breaks: Floats, stiffness: float) -> "Solution":
+    def of(cls, sites: Sites, breaks: Floats, stiffness: float) -> Solution:
         bounds = np.append(sites.rows.x.searchsorted(breaks[:-1]), len(sites.rows.x))
         records = record_ranges(sites, bounds[:-1], bounds[1:], _NONE)[0]
         knots = breaks[np.arange(-3, len(breaks) + 3).clip(0, len(breaks) - 1)]
@@ -111,7 +111,7 @@ class Solution:
         units = 1 / (weights + 1 / leverages)
         return units * (weights * y[loose] + fits / leverages), units
 
-    def response_to(self, point: float) -> tuple["Solution", float]:
+    def response_to(self, point: float) -> tuple[Solution, float]:
         """The solution for other y whose fit at each site is ℓ(point)/w there, over this factor.
 
         Every y is 0, and a probe at the point has as much weight as all the sites have there. But
