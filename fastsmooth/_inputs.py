@@ -9,6 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastsmooth._axis import NUMBERS
+from fastsmooth._engine.borrowing import (
+    WEIGHT_EXPONENTS,
+    WIDEST_WEIGHTS,
+    Y_EXPONENTS,
+    require_unchanged,
+)
 from fastsmooth._engine.compiled import Flags, Floats, OutFloats
 from fastsmooth._engine.ordering import Points, order_points, order_rows
 from fastsmooth._engine.problem import Rows, read_only
@@ -20,12 +26,7 @@ from fastsmooth._engine.ties import may_have_ties
 from fastsmooth._presentation import Query, Terms
 from fastsmooth._reading import finite_survey, read_data, read_points, usable_in
 
-_WIDEST_WEIGHTS = 1e100  # the greatest ratio of positive weights; sums underflow beyond it
 _FEW = 16  # if one row in this many needs sorting, the others can wait
-
-# The binary exponents that the greatest weight and the greatest |y| may have for sums of
-# w·y² to stay in range. Beyond these they are rescaled.
-_WEIGHT_EXPONENTS, _Y_EXPONENTS = (-100, 100), (-300, 400)
 
 
 def scale_into(size: float, exponents: tuple[int, int]) -> float:
@@ -44,7 +45,7 @@ class Checked(NamedTuple):
 
 
 class Data:
-    """x, y and weights as float64 of one length. They may be views of the caller's arrays.
+    """x, y and weights as float64 of one length. They may be borrowed from the caller.
 
     Times and huge integers in x are measured from an origin, and so are the points. If x has
     several columns, `rows.x` holds the row's number in their place, and a site's x is the number of
@@ -65,9 +66,8 @@ class Data:
                 f"y must have one column here, got shape {self.table.shape}; only fastsmooth's "
                 "own functions that give a curve, such as fastsmooth.loclin, take several"
             )
-        self.weight_scale, self.has_weight_holes = (
-            (1.0, False) if weights is None else _check_weights(self.rows.w)
-        )
+        self._is_borrowed = True
+        self.weight_scale, self.has_weight_holes = _check_weights(self.rows.w)
         self._forget()
 
     def _forget(self) -> None:
@@ -80,10 +80,13 @@ class Data:
 
     def copy(self) -> Data:
         """Checked data that shares no memory with the caller's, and that keeps its order."""
-        self.check()
         own = copy.copy(self)
-        own.rows = Rows(*(read_only(column.copy()) for column in self.rows))
-        own.x = own.rows.x if self.columns == 1 else read_only(self.x.copy())
+        own.rows, own._is_borrowed = Rows(*(read_only(part.copy()) for part in self.rows)), False
+        own.x = own.rows.x if self.columns == 1 else self.x
+        # The copy is what must be checked, as another thread may have written to the original.
+        own.weight_scale, own.has_weight_holes = _check_weights(own.rows.w)
+        own._forget()
+        own.check()
         own.keep_order()
         return own
 
@@ -171,7 +174,7 @@ class Data:
                     )
                 if y is not x and (found_x.has_nan or self.has_weight_holes):
                     found_y = survey(y[usable])
-            y_scale = scale_into(found_y.greatest, _Y_EXPONENTS)
+            y_scale = scale_into(found_y.greatest, Y_EXPONENTS)
             self._checked = Checked(usable, found_x, found_y, y_scale)
         return self._checked
 
@@ -225,6 +228,7 @@ class Data:
         )
         if self._like:
             sites, points = self._like.in_order()
+            require_unchanged(bool(np.all(checked.usable == self._like.check().usable)))
             y = points.arrange(self.rows.y)
             y = y if checked.y_scale == 1 else y * checked.y_scale
             x, _, w = sites.members
@@ -236,7 +240,7 @@ class Data:
         if self.columns > 1 and may_have_ties(read_only(self.x[:, 0].copy()), checked.usable):
             rows = rows._replace(x=read_only(first_twins(self.x)))
             found = survey(rows.x)
-        ordered = order_rows(rows, found, keep, *scales, members or kept)
+        ordered = order_rows(rows, found, keep, scales, members or kept, self._is_borrowed)
         if kept:
             self._in_order = ordered
         return ordered
@@ -259,14 +263,16 @@ class Data:
 
 def _check_weights(w: Floats) -> tuple[float, bool]:
     """What to multiply the weights by, and whether any is missing or 0."""
+    if not len(w):
+        return 1.0, False
     found = finite_survey(w, "weights")
     if found.low < 0:
         row = int((w < 0).argmax())
         raise ValueError(f"weights must be 0 or more, got {w[row]} at position {row}")
     lightest = found.low or float(w.min(initial=math.inf, where=w > 0))
-    if lightest * _WIDEST_WEIGHTS < found.high:
+    if lightest * WIDEST_WEIGHTS < found.high:
         raise ValueError(
-            f"positive weights must be within a factor of {_WIDEST_WEIGHTS:g}, got {lightest:g} "
+            f"positive weights must be within a factor of {WIDEST_WEIGHTS:g}, got {lightest:g} "
             f"and {found.high:g}; set the negligible ones to 0"
         )
-    return scale_into(found.high, _WEIGHT_EXPONENTS), found.has_nan or found.low == 0
+    return scale_into(found.high, WEIGHT_EXPONENTS), found.has_nan or found.low == 0

@@ -1,12 +1,12 @@
 """Smoother matrices, in which each point's entries are for a run of rows in order of x."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 lazy from scipy.sparse import csr_array
 
-from fastsmooth._engine.compiled import Floats, Indices, OutFloats
+from fastsmooth._engine.compiled import Flags, Floats, Indices, OutFloats
 from fastsmooth._engine.indices import concatenated_ranges
 from fastsmooth._engine.problem import Target, Widths, Window
 from fastsmooth._engine.sites import Sites
@@ -28,14 +28,21 @@ def refuse_large(entries: float) -> None:
         )
 
 
-class Outline:
+class Outline(NamedTuple):
     """A matrix but for its entries.
 
-    `order` lists the points that have a row, by increasing x. Sorted row i goes in `columns[i]`.
+    `order` lists the points that have a row, which are at the increasing `x`. Sorted row i of the
+    data goes in `columns[i]`.
     """
 
-    def __init__(self, shape: tuple[int, int], order: Indices, columns: Indices) -> None:
-        self.shape, self.order, self.columns = shape, order, columns
+    shape: tuple[int, int]
+    order: Indices
+    x: Floats
+    columns: Indices
+
+    def part(self, chosen: Indices | Flags) -> Outline:
+        """With rows for only some of the listed points."""
+        return self._replace(order=self.order[chosen], x=self.x[chosen])
 
     def fill(
         self, starts: Indices, stops: Indices, set_rows: Callable[[Layout, OutFloats], None]
@@ -59,19 +66,18 @@ class Outline:
         result.sort_indices()
         return result
 
-    def fill_windows(
-        self, sites: Sites, x: Floats, widths: Widths, window: Window, degree: int
-    ) -> Any:
-        """The same for a local polynomial at the listed points, which are at x."""
-        edges = own_edges(sites.rows.x, x, widths.h, window)[0][:, 1:]
+    def fill_windows(self, sites: Sites, widths: Widths, window: Window, degree: int) -> Any:
+        """The same for a local polynomial at the listed points."""
+        edges = own_edges(sites.rows.x, self.x, widths.h, window)[0][:, 1:]
 
         def set_rows(layout: Layout, entries: OutFloats) -> None:
-            set_entries(sites, x, widths, edges, window, Target(degree), layout, entries)
+            set_entries(sites, self.x, widths, edges, window, Target(degree), layout, entries)
 
         return self.fill(sites.starts[edges[0]], sites.starts[edges[2]], set_rows)
 
 
 def outline_at(data: Data, points: Floats) -> Outline:
     """For the points that are not missing, and all the usable rows."""
-    order, n = points.argsort()[: np.count_nonzero(points == points)], len(data.rows.x)
-    return Outline((len(points), n), order, data.in_order()[1].places(n))
+    ordered, n = data.order_for(points)[1], len(data.rows.x)
+    order = ordered.places(len(points))
+    return Outline((len(points), n), order, ordered.x, data.in_order()[1].places(n))

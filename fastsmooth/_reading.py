@@ -54,9 +54,14 @@ def usable_in(rows: Rows) -> Flags:
     return np.asarray((x == x) & (y == y) & (w > 0 if len(w) else True))
 
 
+def _own_table(table: Floats) -> Floats:
+    """Trees and grids trust their rows not to change, so several columns are never borrowed."""
+    return read_only(table.copy())
+
+
 def _measured(axes: Axes, given: Any, name: str) -> Floats:
     if len(axes) > 1 and set(axes) == {NUMBERS} and not isinstance(given, Columns):
-        return real_floats(given, name).reshape(-1, len(axes))
+        return _own_table(real_floats(given, name).reshape(-1, len(axes)))
     columns = zip(axes, columns_of(given, len(axes)), strict=True)
     return side_by_side([axis.measure(column, name) for axis, column in columns])
 
@@ -70,7 +75,11 @@ def _read_x(given: Any) -> tuple[Floats, Axes, bool]:
         axes, floats = zip(*map(read_column, columns_of(given, columns)), strict=True)
         return side_by_side([*floats]), axes, False
     x = as_floats(as_real_array(given, "x"), "x")
-    return x.reshape(-1) if columns == 1 else x, (NUMBERS,) * columns, has_huge_integers(given, x)
+    return (
+        x.reshape(-1) if columns == 1 else _own_table(x),
+        (NUMBERS,) * columns,
+        has_huge_integers(given, x),
+    )
 
 
 def _as_column(x: Floats) -> Floats:

@@ -60,7 +60,7 @@ def _put_back(
     for q in range(n):
         point, fit, refit = item(points, q), item(without, q), item(refits, q)
         site = first_from(sites.x, site, len(sites.x), point)
-        first = first_from(members.x, first, len(members.x), point)
+        first = first_from(members.x, first, len(members.x) - 1, point)
         row, others, noise, mean = _split_site(members, squared, first)
         mu = 1 / item(without, LEVERAGE * n + q)
         if others:

@@ -27,7 +27,8 @@ def _counting_sort(x: Floats, bins: Order, places: Order, keys: OutFloats, order
     for k in range(count):
         put(places, k, 0)
     for i in range(len(x)):
-        put(bins, i, np.int32((item(x, i) - low) * per_x))
+        offset = (item(x, i) - low) * per_x
+        put(bins, i, np.int32(offset if offset > 0 else 0.0))  # NaN goes to the first bin.
     for i in range(len(x)):
         put(places, item(bins, i), item(places, item(bins, i)) + 1)
     before = 0

@@ -3,15 +3,16 @@
 import contextlib
 import functools
 import inspect
-import zlib
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, cast, get_args, get_origin
 
 import numba
 import numpy as np
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import NDArray
+
+from fastsmooth._engine.cache import DiskCache
 
 # Inputs are declared read-only, which a writable array also matches: so neither recompiles.
 Floats = Annotated[NDArray[np.float64], types.Array(types.float64, 1, "C", readonly=True)]
@@ -36,11 +37,6 @@ _OPTIONS = {
     "_nrt": False,  # nothing compiled allocates, so arrays need no reference counts
 }
 
-# Numba's cache watches only the caller's file. Naming entries after all of the engine's source
-# keeps an upgrade from running stale code.
-_SOURCES = sorted(Path(__file__).parent.rglob("*.py"))
-_SOURCE_KEY = zlib.crc32(b"".join(map(Path.read_bytes, _SOURCES)))
-
 
 def _numba_type(hint: Any) -> Any:
     if get_origin(hint) is Annotated:
@@ -49,6 +45,17 @@ def _numba_type(hint: Any) -> Any:
         return _SCALARS[hint]
     fields = [_numba_type(field) for field in inspect.get_annotations(hint).values()]
     return types.BaseTuple.from_types(fields, hint)  # a NamedTuple
+
+
+@contextlib.contextmanager
+def _compiler() -> Iterator[None]:
+    """Compile even under NUMBA_DISABLE_JIT, as the engine's vectors have no form in Python."""
+    with global_compiler_lock:
+        disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+        try:
+            yield
+        finally:
+            numba.config.DISABLE_JIT = disabled
 
 
 class _Lazy:
@@ -62,11 +69,12 @@ class _Lazy:
     def dispatcher(self) -> Any:
         hints = inspect.get_annotations(self._function)
         del hints["return"]
-        dispatcher = numba.njit(**_OPTIONS, **self._options)(self._function)
-        if self._cache:
-            with contextlib.suppress(RuntimeError):  # no folder is writable
-                dispatcher.enable_caching()
-        dispatcher.compile(tuple(map(_numba_type, hints.values())))
+        with _compiler():
+            dispatcher = numba.njit(**_OPTIONS, **self._options)(self._function)
+            if self._cache:
+                with contextlib.suppress(RuntimeError, ValueError):  # Numba found no folder for it.
+                    dispatcher._cache = DiskCache(self._function)
+            dispatcher.compile(tuple(map(_numba_type, hints.values())))
         dispatcher.disable_compile()
         return dispatcher
 
@@ -81,7 +89,6 @@ class _Lazy:
 
 def compiled[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function that Python calls. It is cached on disk and releases the GIL."""
-    function.__qualname__ += f"_{_SOURCE_KEY:08x}"
     return cast(Callable[P, R], _Lazy(function, cache=True, nogil=True))
 
 

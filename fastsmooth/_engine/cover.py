@@ -201,7 +201,7 @@ def cover_window(
     Returns the number of items. If that is more than the cover holds, nothing else is valid.
     """
     start, kink, resume, stop = reach
-    largest = (stop - start) // (degree + 1) if stop - start > DIRECT_ROWS else 1
+    largest = (stop - start) // (degree + 1) if stop - start > DIRECT_ROWS and len(tree) else 1
     count = _append(cover, _append(cover, 0, start, kink, largest), resume, stop, largest)
     settled = 0
     while settled < count:

@@ -20,7 +20,7 @@ from fastsmooth._engine.power_sums import (
     quartet,
     raise_y,
 )
-from fastsmooth._engine.problem import EPS, Rows
+from fastsmooth._engine.problem import EPS, Rows, aligned_empty
 from fastsmooth._engine.simd import (
     accumulate,
     every,
@@ -251,8 +251,7 @@ def sum_cells(rows: Rows, cells: Cells, one_thread: bool = False) -> CellSums:
         return CellSums(sums, levels, _sum_rows(rows, cells, sums, levels))
 
     def sum_part(span: slice) -> CellSums:
-        padded, levels = np.empty(cells.size * CELL_SIZE + LANES), np.empty(cells.size)
-        sums = padded[-padded.ctypes.data // 8 % LANES :]  # on a cache line: a tenth faster
+        sums, levels = aligned_empty(cells.size * CELL_SIZE), np.empty(cells.size)
         return CellSums(sums, levels, _sum_rows(rows.part(span), cells, sums, levels))
 
     first, *others = parts = run(sum_part, parts_of(n, cells, one_thread))

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from fastsmooth._engine.apart import tally_left_out
+from fastsmooth._engine.borrowing import require_sorted
 from fastsmooth._engine.careful import solve_carefully
 from fastsmooth._engine.compiled import Floats, OutFloats
 from fastsmooth._engine.indices import runs_of
@@ -84,7 +85,7 @@ def _solve(
     def settle_span(span: slice) -> None:
         chosen = doubted[span].nonzero()[0]
         if count := len(chosen):
-            x = points.x[span][chosen]
+            require_sorted(x := points.x[span][chosen])
             if len(widths.h):
                 values = estimate_singly(sites, x, window, target, widths.part(span).part(chosen))
             else:

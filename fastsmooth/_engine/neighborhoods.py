@@ -70,7 +70,7 @@ def _set_means(
             squares = 0.0
         else:
             hole, resume = (holes[q, 0], holes[q, 1]) if len(holes) else (inner_stop, inner_stop)
-            level = item(rows.y, start if start < hole else stop - 1)
+            level = item(rows.y, start if start < hole else max(stop - 1, 0))
             weight = moment = squares = 0.0
             parts = (
                 (start, inner_start),

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastsmooth._engine.borrowing import require_in_range, require_sorted
 from fastsmooth._engine.compiled import Flags, Floats, Indices, Order, OutFloats, compiled
 from fastsmooth._engine.problem import ABSENT, Rows, read_only
 from fastsmooth._engine.simd import item, put
@@ -68,27 +69,45 @@ class Points(NamedTuple):
 
 def order_points(x: Floats) -> tuple[OutFloats, Points]:
     """Room for a value at each point, with NaN at the missing ones, and the others in order."""
-    if not len(x) or (found := survey(x)).sorted:
-        return np.empty(len(x)), Points(x)
-    ordered = sort_rows(Rows(read_only(x), ABSENT, ABSENT), x == x if found.has_nan else None)
-    out = np.full(len(x), np.nan) if found.has_nan else np.empty(len(x))
-    return out, Points(ordered.x, ordered.order, ordered.deal)
+    if not len(x):
+        return np.empty(0), Points(x)
+    if (found := survey(x)).sorted:
+        points = Points(x.copy())
+    else:
+        ordered = sort_rows(Rows(read_only(x), ABSENT, ABSENT), x == x if found.has_nan else None)
+        points = Points(ordered.x, ordered.order, ordered.deal)
+    if len(points.x):
+        require_sorted(points.x)
+    return np.full(len(x), np.nan) if found.has_nan else np.empty(len(x)), points
 
 
 def order_rows(
-    rows: Rows, found: Survey, keep: Flags | None, y_scale: float, w_scale: float, members: bool
+    rows: Rows,
+    found: Survey,
+    keep: Flags | None,
+    scales: tuple[float, float],
+    members: bool,
+    is_borrowed: bool,
 ) -> tuple[Sites, Points]:
-    """The sites of the kept rows, with y and w scaled, and those rows' x as points.
+    """The sites of the kept rows, with y and w times their `scales`, and those rows' x as points.
 
-    `found` is the survey of x. Scores need the sites' `members`, which take memory.
+    `found` is the survey of x. Scores need the sites' `members`, which take memory. Sites without
+    members are only swept, so they alone may go on borrowing the caller's arrays.
     """
-    x, y, w, order, deal = *rows, IN_PLACE, None
-    if keep is not None or not found.sorted:
+    is_in_order = keep is None and found.sorted
+    if is_in_order and scales == (1, 1):
+        if not is_borrowed:
+            return sites_of(*rows, not found.increasing, members), Points(rows.x)
+        if found.increasing and not members:
+            return Sites(rows, rows, ABSENT, is_borrowed=True), Points(rows.x)
+    if is_in_order:
+        (x, y, w), order, deal = (column.copy() for column in rows), IN_PLACE, None
+    else:
         x, y, w, order, deal = sort_rows(rows, keep, found.sorted)
-        found = survey(x)
-    copied = order is not IN_PLACE
-    if y_scale != 1:
-        y = np.multiply(y, y_scale, out=y if copied else None)
-    if w_scale != 1:
-        w = np.multiply(w, w_scale, out=w if copied else None)
-    return sites_of(x, y, w, not found.increasing, members, copied), Points(x, order, deal)
+    for column, scale in zip((y, w), scales, strict=True):
+        if scale != 1:
+            column *= scale
+    is_tied = not require_sorted(x).increasing
+    if is_borrowed:
+        require_in_range(y, w)
+    return sites_of(x, y, w, is_tied, members, reuse=True), Points(x, order, deal)

@@ -20,10 +20,17 @@ def read_only(array: Floats) -> Floats:
     return view
 
 
+def _aligned(padded: OutFloats) -> OutFloats:
+    """All but LANES of the values, from a cache line on, so that no vector lies across two."""
+    return padded[-padded.ctypes.data // 8 % LANES :][: len(padded) - LANES]
+
+
+def aligned_empty(size: int) -> OutFloats:
+    return _aligned(np.empty(size + LANES))
+
+
 def aligned_zeros(*shape: int) -> OutFloats:
-    """They start on a line of the cache, so that no whole vector lies across two."""
-    padded = np.zeros(math.prod(shape) + LANES)
-    return padded[-padded.ctypes.data // 8 % LANES :][: math.prod(shape)].reshape(shape)
+    return _aligned(np.zeros(math.prod(shape) + LANES)).reshape(shape)
 
 
 ABSENT = read_only(np.empty(0))  # stands for an optional column

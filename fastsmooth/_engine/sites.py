@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastsmooth._engine.borrowing import copy_of_sites
 from fastsmooth._engine.compiled import Floats, Indices, OutFloats, compiled
 from fastsmooth._engine.problem import ABSENT, Rows, read_only, weight_of
 from fastsmooth._engine.range_sums import Ranges, build_ranges
@@ -26,6 +27,7 @@ class Sites:
     scatter: Floats  # if any were merged and kept: each site's Σ w (y − mean)²
     # The same rows with weights w²·Var y for the sums under K², unless those are w itself.
     twin: Sites | None = None
+    is_borrowed: bool = False  # the rows are the caller's, and only the sweep may read them
 
     @property
     def squared(self) -> Sites:
@@ -72,8 +74,15 @@ class Sites:
     def _tree(self) -> Floats:
         return build_tree(self.rows)
 
+    @functools.cached_property
+    def _copy(self) -> Sites:
+        rows = copy_of_sites(self.rows)
+        return Sites(rows, rows, ABSENT)
+
     def source_for(self, longest: int) -> Source:
-        """With trees, if windows of that many sites need them."""
+        """What the careful method reads, with trees if windows of that many sites need them."""
+        if self.is_borrowed:
+            return self._copy.source_for(longest)
         if longest <= DIRECT_ROWS:
             return Source(self.rows, ABSENT, self.squared.rows, ABSENT)
         return Source(self.rows, self._tree, self.squared.rows, self.squared._tree)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastsmooth._engine.borrowing import require_sorted
 from fastsmooth._engine.bucket_sort import sort_buckets
 from fastsmooth._engine.compiled import (
     Flags,
@@ -67,6 +68,7 @@ def _choose_splitters(x: Floats, keep: Flags, buckets: int) -> Intervals:
     values = sample[np.arange(1, buckets + 1) * (len(sample) - 1) // buckets]
     repeated = np.flatnonzero(values[:-1] == values[1:])  # a frequent x gets a bucket to itself
     values[repeated] = np.nextafter(values[repeated], -sys.float_info.max)
+    values[-1] = np.inf  # so that any x has a bucket
     return intervals_to(values, _SLOTS_PER_BUCKET * buckets)
 
 
@@ -124,7 +126,7 @@ def undeal(dealt: Floats, deal: Deal, out: OutFloats) -> None:
 
 def _by_index(rows: Rows, keep: Flags | None, in_order: bool) -> Sorted:
     if keep is None:
-        order = rows.x.argsort()
+        order = rows.x.copy().argsort()  # NumPy's sort can overrun an array that changes under it.
     else:
         order = np.flatnonzero(keep)
         order = order if in_order else order[rows.x[order].argsort()]
@@ -167,7 +169,7 @@ def apply_deal(rows: Rows, deal: Deal, size: int) -> list[OutFloats]:
 
 
 def sort_rows(rows: Rows, keep: Flags | None, in_order: bool = False) -> Sorted:
-    """Sorted copies of the rows, or of the kept ones. No x among those may be NaN."""
+    """Sorted copies of the rows, or of the kept ones. An x that is not finite spoils the order."""
     count = len(rows.x) if keep is None else np.count_nonzero(keep)
     if in_order or count <= FEW_ROWS or count <= len(rows.x) // _RARE:
         return _by_index(rows, keep, in_order)
@@ -183,4 +185,7 @@ def sort_rows(rows: Rows, keep: Flags | None, in_order: bool = False) -> Sorted:
 
 def sorted_rows(rows: Rows, keep: Flags | None = None) -> Rows:
     """The same, with no way back."""
-    return Rows(*map(read_only, sort_rows(rows, keep)[:3]))
+    ordered = Rows(*map(read_only, sort_rows(rows, keep)[:3]))
+    if len(ordered.x):
+        require_sorted(ordered.x)
+    return ordered

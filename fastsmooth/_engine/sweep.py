@@ -6,6 +6,8 @@ subtraction never involves a row more than two radii away, and the guard sees it
 
 With a polynomial kernel, each point may have its own bandwidth, provided that its radius changes no
 faster than the point moves. A cell is then measured in the least bandwidth at its ends.
+
+The rows may be borrowed, so the sweep gives up its points if it finds them out of order.
 """
 
 import math
@@ -23,7 +25,15 @@ from fastsmooth._engine.compiled import (
 )
 from fastsmooth._engine.expansions import tables_about_centre
 from fastsmooth._engine.power_sums import TERMS
-from fastsmooth._engine.problem import VARIANCE, Rows, Target, Window, channels, squared
+from fastsmooth._engine.problem import (
+    VARIANCE,
+    Rows,
+    Target,
+    Window,
+    aligned_empty,
+    channels,
+    squared,
+)
 from fastsmooth._engine.running_sums import EDGE_SIZE, TOTALS_SIZE, Frame, slide
 from fastsmooth._engine.simd import (
     item,
@@ -45,6 +55,7 @@ from fastsmooth._engine.windows import (
     BLOCK,
     MOST_TIED,
     NO_ROW,
+    edges_are_in_order,
     first_from,
     new_edges,
     set_edges,
@@ -131,6 +142,12 @@ def _mark_doubts(x: Floats, edges: IndexTable, degree: int, values: Floats, doub
     return longest
 
 
+@inlined
+def _doubt_all(doubted: Flags) -> None:
+    for q in range(len(doubted)):
+        doubted[q] = True
+
+
 @compiled
 def _sweep(
     rows: Rows,
@@ -144,10 +161,11 @@ def _sweep(
     squared_plan: Plan,
     tables: Floats,
     target: Target,
+    slabs: OutFloats,
     out: OutFloats,
     doubted: Flags,
 ) -> int:
-    slabs, totals = scratch(SLABS_SIZE, np.float64), scratch(_ALL_TOTALS, np.float64)
+    totals, opened_at = scratch(_ALL_TOTALS, np.float64), -math.inf
     notes, spare = scratch(NOTES_SIZE, np.float64), scratch(BLOCK, np.float64)
     anchor = centre = level = h = 0.0
     longest = cell_stop = first_row = 0
@@ -158,9 +176,16 @@ def _sweep(
         marks = doubted[first : first + BLOCK]
         held_back = set_edges(rows.x, some, own, window, edges, 1, marks)
         q, size = 0, len(some)
+        if not edges_are_in_order(edges, size):
+            _doubt_all(doubted[first:])
+            return len(rows.x)
         while q < size:
             opens = first + q == cell_stop
             if opens:
+                if not item(some, q) > opened_at:  # Each such point would sum a whole window.
+                    _doubt_all(doubted[first:])
+                    return len(rows.x)
+                opened_at = item(some, q)
                 cell_stop, h = _end_cell(points, bandwidths, first + q, squared_plan.cell_width)
                 first_row, cell = edges[0, q + 1], points[first + q : cell_stop]
                 anchor, centre, level = _open_cell(rows, cell, first_row, window.radius * h)
@@ -212,4 +237,5 @@ def sweep(
         squared_plan = _plan(squared(window), target.degree, len(sites.squared.rows.w) > 0, span)
     edges, tables = new_edges(window, BLOCK), tables_about_centre(window.inner, window.outer)
     problem = sites.rows, sites.squared.rows, points, bandwidths, order, edges, window
-    return _sweep(*problem, plan, squared_plan, tables, target, out, doubted)
+    slabs = aligned_empty(SLABS_SIZE)  # They are too large for a small thread's stack.
+    return _sweep(*problem, plan, squared_plan, tables, target, slabs, out, doubted)

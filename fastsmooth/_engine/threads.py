@@ -8,20 +8,41 @@ import contextlib
 import functools
 import operator
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import ContextVar
 
 import numba
+lazy import joblib
 
 # Rows in a task that takes a nanosecond or so per row: enough to repay waking a thread.
 STREAM_ROWS = 1 << 17
 # Rows from which a single task of the sort or the sweep can take a good part of a second.
 LONG_ROWS = 1 << 24
 
-_CORES: int = numba.config.NUMBA_NUM_THREADS
-_limit: ContextVar[int] = ContextVar("fastsmooth_threads", default=_CORES)
+_limit: ContextVar[int] = ContextVar("fastsmooth_threads", default=sys.maxsize)
+
+
+@functools.cache
+def _process_threads() -> int:
+    """The most threads that this process is meant to keep busy."""
+    if "NUMBA_NUM_THREADS" in os.environ:
+        return int(numba.config.NUMBA_NUM_THREADS)
+    # Only joblib's count allows for a container's quota, and only Python's for -X cpu_count.
+    cores: int = min(joblib.cpu_count(), os.process_cpu_count() or 1)
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(int(outermost) or cores, cores) if outermost.isdecimal() else cores
+
+
+def _allowed_threads() -> int:
+    """For the current thread, which may be running a task on a Dask worker."""
+    allowed = min(_limit.get(), _process_threads())
+    if get_worker := getattr(sys.modules.get("distributed"), "get_worker", None):
+        with contextlib.suppress(ValueError):  # This thread is not a worker's.
+            allowed = min(allowed, get_worker().state.nthreads)
+    return allowed
 
 
 @contextlib.contextmanager
@@ -36,8 +57,9 @@ def _limited(count: int) -> Iterator[None]:
 def threads(n: int) -> contextlib.AbstractContextManager[None]:
     """Use at most `n` threads for the calls that this thread makes inside the block.
 
-    The default, and the most that is ever used, is ``NUMBA_NUM_THREADS`` if that is set, and
-    otherwise the number of cores that the process may use. Results do not depend on it.
+    The default, and the most that is ever used, is ``NUMBA_NUM_THREADS`` if that is set.
+    Otherwise it is the number of cores that the process may use, within ``OMP_NUM_THREADS`` and a
+    container's CPU quota. A Dask worker's own threads limit it too. Results do not depend on it.
 
     >>> import fastsmooth as fs
     >>> with fs.threads(1):
@@ -50,12 +72,12 @@ def threads(n: int) -> contextlib.AbstractContextManager[None]:
         raise TypeError(f"n must be a whole number of threads, got {n!r}") from None
     if count < 1:
         raise ValueError(f"n must be at least 1 thread, got {n!r}")
-    return _limited(min(count, _CORES))
+    return _limited(count)
 
 
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_CORES, thread_name_prefix="fastsmooth")
+    return ThreadPoolExecutor(_process_threads(), thread_name_prefix="fastsmooth")
 
 
 if hasattr(os, "register_at_fork"):  # a forked child has the pool but not its threads
@@ -84,8 +106,7 @@ def run[Task, Result](
     """
     if len(tasks) == 1 and not long:
         return [function(tasks[0])]
-    helpers = min(_limit.get(), len(tasks)) - (not long)
-    if helpers <= 0:
+    if not tasks or _limit.get() <= (not long):
         return [function(task) for task in tasks]
     waiting = deque(enumerate(tasks))
     results: dict[int, Result] = {}
@@ -101,8 +122,8 @@ def run[Task, Result](
 
     futures = []
     try:
-        with contextlib.suppress(RuntimeError):  # the pool refuses work once Python is exiting
-            for _ in range(helpers):
+        with contextlib.suppress(RuntimeError):  # No thread can start once Python is exiting.
+            for _ in range(min(_allowed_threads(), len(tasks)) - (not long)):
                 futures.append(_pool().submit(work))
         if long:
             wait(futures)

@@ -142,7 +142,7 @@ def set_edges(
             while i + STEP <= n:
                 count += count_below(x, i, limits)
                 i += STEP
-                if item(x, i - 1) >= last:
+                if not item(x, i - 1) < last:  # A NaN ends the search too.
                     break
             else:
                 for k in range(i, n):
@@ -158,6 +158,18 @@ def set_edges(
             if i > 0 and item(x, i - 1) >= item(thresholds, edge * BLOCK + q):
                 held_back[q] = marked = True
     return marked
+
+
+@inlined
+def edges_are_in_order(edges: IndexTable, points: int) -> bool:
+    """Whether no edge goes back or crosses the next. That holds for sorted x and sorted points."""
+    width, signs = edges.shape[1], 0
+    for start in range(0, edges.size, width):
+        for at in range(start + 1, start + 1 + points):
+            signs |= item(edges, at) - item(edges, at - 1)
+        for at in range(start + 1, start + 1 + points * (start > 0)):
+            signs |= item(edges, at) - item(edges, at - width)
+    return signs >= 0
 
 
 @compiled

@@ -48,7 +48,7 @@ class MeanModel(RowModel):
 
     def matrix(self, points: Floats) -> Any:
         rows, outline = self._sites.members, outline_at(self.data, points)
-        edges = self._neighborhoods(points[outline.order])
+        edges = self._neighborhoods(outline.x)
 
         def set_rows(layout: Layout, entries: OutFloats) -> None:
             set_mean_entries(rows, edges, self.k, layout.places, entries)

@@ -34,8 +34,9 @@ def refit_rows(data: Data, chosen: Flags, h: float, form: Form, errors: OutFloat
 def matrix(data: Data, points: Floats, h: float, form: Form) -> Any:
     """ℓ at each point, as the rows of a sparse array."""
     outline, sites = outline_at(data, points), data.in_order()[0]
-    x = points[outline.order]
-    return outline.fill_windows(sites, x, form.widths(sites, x, h), form.window(h), form.degree)
+    return outline.fill_windows(
+        sites, form.widths(sites, outline.x, h), form.window(h), form.degree
+    )
 
 
 def shapes_of(sites: Sites, h: float, form: Form, target: Target) -> ShapesAt:

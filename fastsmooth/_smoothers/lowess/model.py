@@ -19,7 +19,7 @@ from fastsmooth._engine.shapes import COSINE, Shapes
 from fastsmooth._engine.sites import Sites
 from fastsmooth._fit import Fit
 from fastsmooth._inputs import Data
-from fastsmooth._matrices import Outline, outline_at
+from fastsmooth._matrices import outline_at
 from fastsmooth._model import RowModel
 from fastsmooth._noise import Noise
 from fastsmooth._path import ShapesAt, length_of_path, unevenness_at
@@ -138,13 +138,12 @@ class LowessModel(RowModel):
 
     def matrix(self, points: Floats) -> Any:
         stages, whole = self._stages, outline_at(self.data, points)
-        x, parts = points[whole.order], []
-        widths = self._windows.widths(x)
-        for chosen, stage, window in self._cases(x, widths):
+        widths, parts = self._windows.widths(whole.x), []
+        for chosen, stage, window in self._cases(whole.x, widths):
             columns = whole.columns[stages.members_of(stage) if stages.last else ...]
-            where, degree = (x[chosen], widths.part(chosen)), self._degree * (window is TRICUBE)
-            outline = Outline(whole.shape, whole.order[chosen], columns)
-            parts.append(outline.fill_windows(stages.sites(stage), *where, window, degree))
+            outline = whole.part(chosen)._replace(columns=columns)
+            sites, degree = stages.sites(stage), self._degree * (window is TRICUBE)
+            parts.append(outline.fill_windows(sites, widths.part(chosen), window, degree))
         return sum(parts[1:], parts[0]) if parts else csr_array(whole.shape)
 
     def factors(self, points: Floats, deriv: int, most: float) -> list[tuple[Flags, list[Factor]]]:

@@ -19,7 +19,7 @@ from fastsmooth._engine.spline_pieces import evaluate
 from fastsmooth._engine.spline_records import TASK_INTERVALS
 from fastsmooth._engine.threads import run, spans, stream_spans
 from fastsmooth._inputs import Data
-from fastsmooth._matrices import Outline, outline_at
+from fastsmooth._matrices import outline_at
 from fastsmooth._model import RowModel
 from fastsmooth._noise import Noise
 from fastsmooth._smoothers.spline.solution import Solution
@@ -130,16 +130,16 @@ class SplineModel(RowModel):
 
     def matrix(self, points: Floats) -> Any:
         whole, x = outline_at(self.data, points), self.data.in_order()[0].members.x
-        order = whole.order[(x[0] <= points[whole.order]) & (points[whole.order] <= x[-1])]
-        at = np.minimum(_moved(points[order], self._moves), self.breaks[-1])
+        outline = whole.part((x[0] <= whole.x) & (whole.x <= x[-1]))
+        at = np.minimum(_moved(outline.x, self._moves), self.breaks[-1])
         weights = self._weights(slice(None))
 
         def set_rows(layout: Layout, entries: OutFloats) -> None:
             for point, place in zip(at.tolist(), layout.places.tolist(), strict=True):
                 entries[place : place + self.n] = self._row_per_weight(point) * weights
 
-        starts = np.zeros(len(order), np.int64)
-        return Outline(whole.shape, order, whole.columns).fill(starts, starts + self.n, set_rows)
+        starts = np.zeros(len(at), np.int64)
+        return outline.fill(starts, starts + self.n, set_rows)
 
     def _roots(self, points: Floats, pieces: Table, target: Target) -> OutFloats:
         """Within an interval, ℓ·√Var y in an orthonormal basis."""
