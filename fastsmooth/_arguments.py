@@ -12,14 +12,17 @@ from fastsmooth._arrays import (
     as_array,
     as_column,
     has_huge_integers,
+    holds_numbers,
     real_floats,
+    refuse_units,
 )
 from fastsmooth._axis import columns_of, read_column
+from fastsmooth._durations import Duration, as_duration
 from fastsmooth._engine.compiled import Floats
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.sort import MOST_ROWS
 from fastsmooth._frames import Columns, refuse_lazy
-from fastsmooth._times import Duration, as_duration, holds_times
+from fastsmooth._times import holds_times
 from fastsmooth.kernels import KERNELS, Kernel
 
 SMALLEST_H, LARGEST_H = 1e-300, 1e300  # so that 1/h and the window's width are finite
@@ -37,6 +40,7 @@ def _as_number(value: Any, name: str, kind: str) -> float:
     if isinstance(value, float):
         return float(value)
     refuse_lazy(value)
+    refuse_units(value, name)
     refusal = TypeError(f"{name} must be a {kind} number, got {reprlib.repr(value)}")
     if value is None or isinstance(value, (bool, np.bool_)):
         raise refusal
@@ -74,7 +78,7 @@ def as_bandwidth(h: Any, name: str = "h") -> float | Duration:
 def _as_values(listed: Any, name: str) -> Any:
     """An array of floats, or of objects if some may be durations."""
     given = as_array(listed, name)
-    if isinstance(given, Columns) or not (given.dtype.kind == "U" or holds_times(given)):
+    if isinstance(given, Columns) or holds_numbers(given):
         return real_floats(given, name)
     if given.dtype.kind == "m" and not isinstance(listed, (list, tuple)):
         return np.fromiter(given.flat, object).reshape(given.shape)
@@ -176,9 +180,11 @@ def as_breaks(
     """How many there are to be, or their increasing places. Times and huge integers stay exact."""
     if not is_listed(value):
         return as_number(value, name)
+    if isinstance(value, range) and value[most:]:
+        raise ValueError(f"{name} must list from {fewest} to {most:,} places, got {value}")
     given = as_array(value, name)
     if len(given.shape) == 1 and (isinstance(given, Columns) or holds_times(given)):
-        places = read_column(columns_of(given, 1)[0])[1]
+        places = read_column(*columns_of(given, 1, name)[0])[1]
         as_breaks(places, name, fewest, most, as_number)
         return tuple(given if isinstance(given, np.ndarray) else value)
     places = as_column(real_floats(given, name), name)
@@ -190,6 +196,17 @@ def as_breaks(
             f"{name} must be finite and strictly increasing, got {reprlib.repr(places.tolist())}"
         )
     return tuple(exact.tolist())
+
+
+def split_open_ends(places: Any) -> tuple[tuple[float, ...], Any, tuple[float, ...]]:
+    """−∞ if the places start with it, the other places, and ∞ if they end with it."""
+
+    def end(index: int, infinity: float) -> tuple[float, ...]:
+        is_float = len(places) > 1 and isinstance(places[index], (float, np.floating))
+        return (infinity,) if is_float and places[index] == infinity else ()
+
+    below, above = end(0, -math.inf), end(-1, math.inf)
+    return below, places[len(below) : len(places) - len(above)], above
 
 
 def as_flag(flag: Any, name: str) -> bool:

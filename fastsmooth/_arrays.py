@@ -1,6 +1,7 @@
 """Whatever container of numbers a caller holds, as float64 with NaN for what is missing."""
 
 import numbers
+import reprlib
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.sort import MOST_ROWS
 from fastsmooth._engine.survey import survey
 from fastsmooth._frames import Columns, open_up, with_none_for_missing
-from fastsmooth._times import Times
+from fastsmooth._times import Times, first_text
 
 _HUGE_INTEGER = 2.0**49  # from here on, neighbouring integers are within rounding of each other
 
@@ -18,8 +19,13 @@ _NOT_REAL = {
     "c": "complex numbers; smooth the real and imaginary parts separately",
     "M": "dates; convert them to numbers, such as days since the first",
     "m": "durations; convert them to numbers, such as seconds",
-    **dict.fromkeys("SUT", "text; convert it to numbers first"),
+    "S": "bytes; convert them to numbers or dates first",
 }
+_FOR_TEXT = (
+    "convert it with pandas.to_numeric or pandas.to_datetime or, if it holds categories, "
+    "make a fit for each or code them as columns of 0 and 1"
+)
+_FIRST_FEW = 64  # items of a list, which are looked at for units; NumPy refuses any single number
 
 
 def _is_real(kind: type) -> bool:
@@ -34,14 +40,60 @@ def _is_huge(values: Floats) -> bool:
     return found is not None and found.greatest > _HUGE_INTEGER
 
 
+def in_column(name: str, label: Any) -> str:
+    """What a message calls the column of this argument that has this label, if it has one."""
+    return name if label is None or label == "" else f"column {label!r} of {name}"
+
+
+def refuse_units(values: Any, name: str) -> None:
+    """NumPy would drop the unit of an astropy or pint quantity, and so mix hours with days."""
+    if isinstance(values, (list, tuple)):
+        for item in values[:_FIRST_FEW]:
+            if not isinstance(item, (float, int, list, tuple)):
+                refuse_units(item, name)
+    elif hasattr(type(values), "coords"):  # xarray's own `units` is only a note
+        refuse_units(values.data, name)
+    elif not hasattr(type(values), "iloc"):  # to pandas, any label is an attribute
+        unit = getattr(values, "unit", None) or getattr(values, "units", None)
+        if not (unit is None or isinstance(unit, str) or str(unit) in ("", "dimensionless")):
+            raise TypeError(
+                f"{name} must be plain numbers, got a quantity in the unit {unit}; take them out "
+                "with astropy's .to_value(unit) or pint's .m_as(unit), using one unit for x, h, "
+                "at, bins and knots"
+            )
+
+
+def _refuse_many(size: int, name: str) -> None:
+    if size > MOST_ROWS:
+        raise ValueError(f"{name} may hold at most {MOST_ROWS:,} values, got {size:,}")
+
+
+def _from_range(values: range, name: str) -> Any:
+    """Its size is checked before it takes any memory. `len` fails from 2^63 on."""
+    _refuse_many((values[-1] - values[0]) // values.step + 1 if values else 0, name)
+    if max(abs(values.start), abs(values.stop), abs(values.step)) >= 2**62:
+        return values
+    array = np.arange(len(values))
+    array *= values.step
+    array += values.start
+    return array
+
+
 def as_array(values: Any, name: str) -> Any:
     """An array in its own dtype, perhaps masked or holding None; or else `Columns`."""
     array = values if type(values) is np.ndarray else open_up(values).contents
     if isinstance(array, Times):
-        return Columns(array.values.shape, [array])
+        return Columns(array.values.shape, [array], [None])
     if isinstance(array, Columns):
-        parts = [own if isinstance(own, Times) else as_array(own, name) for own in array.parts]
+        parts = [
+            own if isinstance(own, Times) else as_array(own, in_column(name, label))
+            for own, label in zip(array.parts, array.names, strict=True)
+        ]
         return array._replace(parts=parts)
+    if isinstance(array, range):
+        array = _from_range(array, name)
+    elif type(array) is not np.ndarray:
+        refuse_units(array, name)
     try:
         array = np.asanyarray(array)
     except ValueError:
@@ -50,8 +102,7 @@ def as_array(values: Any, name: str) -> Any:
         ) from None
     if isinstance(values, (list, tuple)) and array.dtype == np.float64 and _is_huge(array):
         array = np.array(values, dtype=object)  # a NaN among integers has made NumPy round them
-    if array.size > MOST_ROWS:
-        raise ValueError(f"{name} may hold at most {MOST_ROWS:,} values, got {array.size:,}")
+    _refuse_many(array.size, name)
     return with_none_for_missing(array) if array.dtype.kind == "O" and _strangers(array) else array
 
 
@@ -61,20 +112,34 @@ def _strangers(objects: Any) -> list[type]:
     return [kind for kind in kinds if not _is_real(kind)]
 
 
+def holds_numbers(array: Any) -> bool:
+    return not _strangers(array) if array.dtype.kind == "O" else array.dtype.kind not in "UTMm"
+
+
 def as_real_array(values: Any, name: str) -> Any:
     """As `as_array`, for real numbers."""
     if type(values) is np.ndarray and values.dtype.kind == "f" and values.size <= MOST_ROWS:
         return values
     array = as_array(values, name)
     if isinstance(array, Columns):
-        parts = (own.values if isinstance(own, Times) else own for own in array.parts)
-        return np.array([real_floats(own, name) for own in parts]).T.reshape(array.shape)
+        parts = [
+            real_floats(own.values if isinstance(own, Times) else own, in_column(name, label))
+            for own, label in zip(array.parts, array.names, strict=True)
+        ]
+        return np.array(parts).T.reshape(array.shape)
     if array.dtype.kind == "O":
         for kind in _strangers(array):
+            if (text := first_text(array)) is not None:
+                raise TypeError(
+                    f"{name} must hold real numbers rather than text, got a str such as "
+                    f"{reprlib.repr(text)}; {_FOR_TEXT}"
+                )
             raise TypeError(
                 f"{name} must hold real numbers in an array or a list, got a {kind.__name__}"
-                + ("; use .to_timestamp()" if kind.__name__ == "Period" else "")
             )
+    elif array.dtype.kind in "UT":
+        text = reprlib.repr(first_text(array) or "")
+        raise TypeError(f"{name} must hold real numbers, got text such as {text}; {_FOR_TEXT}")
     elif array.dtype.kind not in "biuf":
         got = _NOT_REAL.get(array.dtype.kind, f"dtype {array.dtype}")
         raise TypeError(f"{name} must hold real numbers, got {got}")

@@ -1,26 +1,24 @@
 """How each column of x is measured in floats, and how lengths and places come back from them."""
 
 import reprlib
-from datetime import datetime
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsmooth._arrays import as_floats, as_real_array, has_huge_integers, integer_origin
+from fastsmooth._arrays import (
+    as_floats,
+    as_real_array,
+    has_huge_integers,
+    in_column,
+    integer_origin,
+)
+from fastsmooth._durations import Duration, duration_of, nanoseconds_in, nanoseconds_of
 from fastsmooth._engine.compiled import Floats
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.ticks import offsets_from
 from fastsmooth._frames import Columns
-from fastsmooth._times import (
-    Duration,
-    Times,
-    as_times,
-    duration_of,
-    holds_times,
-    nanoseconds_in,
-    nanoseconds_of,
-)
+from fastsmooth._times import Times, as_times, first_text, holds_times
 
 _SAMPLED = 255  # times, whose median is the origin
 
@@ -79,11 +77,8 @@ class TimeAxis(NamedTuple):
         """Text is read as ISO dates, and missing values of any kind will do."""
         if isinstance(column, Times) or holds_times(column):
             return _times_in(column, name)
-        if column.dtype.kind == "U" and self.kind == "M":
-            try:
-                return as_times(np.array([*map(datetime.fromisoformat, column)]), name)
-            except ValueError as error:
-                raise ValueError(f"{name} must hold dates, as x does: {error}") from None
+        if self.kind == "M" and first_text(column) is not None:
+            return as_times(column, name)
         if not np.isnan(NUMBERS.measure(column, name)).all():
             got = reprlib.repr(column.tolist())
             raise TypeError(
@@ -108,10 +103,10 @@ class TimeAxis(NamedTuple):
         return read_only(offsets - float(rest))
 
     def places(self, floats: Floats) -> Any:
-        """To the microsecond at least, and in UTC if there is a time zone."""
+        """To the microsecond at least, and in UTC if there is a time zone. Infinity is NaT."""
         unit = min(self.unit, "us", key=nanoseconds_in)
         ratio = int(nanoseconds_in(self.unit) / nanoseconds_in(unit))
-        offsets = np.rint(floats * ratio).astype(f"m8[{unit}]")
+        offsets = np.rint(np.where(np.isinf(floats), np.nan, floats) * ratio).astype(f"m8[{unit}]")
         return np.array(self.origin * ratio, f"{self.kind}8[{unit}]") + offsets
 
     def measure_length(self, length: float | Duration, name: str) -> float:
@@ -134,26 +129,31 @@ def _times_in(column: Any, name: str) -> Times:
     return as_times(column, name)
 
 
-def columns_of(given: Any, count: int) -> list[Any]:
-    return given.parts if isinstance(given, Columns) else [*given.reshape(-1, count).T]
+def columns_of(given: Any, count: int, name: str) -> list[tuple[Any, str]]:
+    """Each column of an argument, with what a message is to call it."""
+    if isinstance(given, Columns):
+        parts, labels = given.parts, given.names
+    else:
+        parts, labels = [*given.reshape(-1, count).T], [*range(count)] if count > 1 else [None]
+    return [(part, in_column(name, label)) for part, label in zip(parts, labels, strict=True)]
 
 
-def read_column(column: Any) -> tuple[Axis | TimeAxis, Floats]:
+def read_column(column: Any, name: str) -> tuple[Axis | TimeAxis, Floats]:
     """A column of x on its own, and the axis that suits it."""
     if isinstance(column, Times) or holds_times(column):
-        values, zone = times = _times_in(column, "x")
+        values, zone = times = _times_in(column, name)
         sample = values[:: len(values) // _SAMPLED + 1]
         sample = (
             sample[~np.isnat(sample)] if not np.isnat(sample).all() else values[~np.isnat(values)]
         )
         origin = np.sort(sample.view(np.int64)).item(len(sample) // 2) if len(sample) else 0
         axis = TimeAxis(origin, values.dtype.kind, np.datetime_data(values.dtype)[0], zone)
-        return axis, axis.measure(times, "x")
-    floats = NUMBERS.measure(column, "x")
+        return axis, axis.measure(times, name)
+    floats = NUMBERS.measure(column, name)
     if not has_huge_integers(column, floats):
         return NUMBERS, floats
     shifted = Axis(integer_origin(np.asarray(column)[floats == floats]))
-    return shifted, shifted.measure(column, "x")
+    return shifted, shifted.measure(column, name)
 
 
 def side_by_side(columns: list[Floats]) -> Floats:

@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 lazy from matplotlib.axes import Axes
 
 from fastsmooth._arguments import as_variance
-from fastsmooth._engine.compiled import Floats
+from fastsmooth._engine.compiled import Floats, Indices
 from fastsmooth._engine.problem import read_only
 from fastsmooth._inference import interval_at, standard_errors
 from fastsmooth._inputs import Data
+from fastsmooth._presentation import Query
 from fastsmooth._scores import Totals
 lazy from fastsmooth._plots import plot_fit
 lazy from fastsmooth._smoother import Smoother
@@ -61,7 +62,21 @@ class Fit:
         For several columns, `deriv=1` gives the gradient along a last axis.
         """
         query = self._data.points(at)
-        return query.present(self._model.predict(query.points, deriv), deriv)
+        return self._present(query, self._model.predict(query.points, deriv), deriv)
+
+    @cached_property
+    def _unfilled(self) -> Indices:
+        return self._model.unfilled_rows()
+
+    def _blanked(self, query: Query, values: Floats) -> Floats:
+        """With NaN at the holes where the fit would be extrapolating, unless `at` was given."""
+        if query.at is None and len(self._unfilled):
+            values = values if values.flags.writeable else values.copy()
+            values[self._unfilled] = np.nan
+        return values
+
+    def _present(self, query: Query, values: Floats, deriv: int) -> Any:
+        return query.present(self._blanked(query, values), deriv)
 
     def se(self, at: ArrayLike | None = None, *, deriv: int = 0, variance: str = "robust") -> Any:
         """The standard error of `predict(at, deriv)`. It does not allow for the curve's bias.
@@ -70,7 +85,7 @@ class Fit:
         varies. A "constant" one is `sigma2`·Σ ℓ²/w.
         """
         query = self._data.points(at)
-        return query.present(standard_errors(self, query.points, deriv, variance), deriv)
+        return self._present(query, standard_errors(self, query.points, deriv, variance), deriv)
 
     def interval(
         self,
@@ -110,7 +125,7 @@ class Fit:
         lower, upper = interval_at(
             self, query.points, level, kind, deriv, variance, bias_correction
         )
-        return query.present(lower, deriv), query.present(upper, deriv)
+        return self._present(query, lower, deriv), self._present(query, upper, deriv)
 
     def plot(
         self,
@@ -147,7 +162,8 @@ class Fit:
         It has a column for every row given. Without `at` it is the smoother matrix S. The row of a
         point where the curve is NaN has no entries.
         """
-        return self._model.matrix(self._data.points(at).points)
+        query = self._data.points(at)
+        return self._model.matrix(self._blanked(query, query.points))
 
     @cached_property
     def _fitted(self) -> Floats:
@@ -166,12 +182,17 @@ class Fit:
     def _loo_residuals(self) -> Floats:
         return read_only(self._model.loo_residuals(self))
 
+    def _leverage_at_rows(self) -> Any:
+        """For the function `leverage`, which has no y and whose result is the caller's own."""
+        return self._data.points(None).present(self._model.leverage())
+
     def _at_rows(self, values: Floats) -> Any:
-        return self._data.points(None).present(values)
+        rows = self._data.points(None)
+        return rows.present(read_only(self._blanked(rows, values)))
 
     @cached_property
     def fitted(self) -> Any:
-        """The curve at each row's x."""
+        """The curve at each row's x, or NaN at a row with no y where it would be extrapolating."""
         return self._at_rows(self._fitted)
 
     @cached_property

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastsmooth._arrays import as_array
 from fastsmooth._engine.compiled import Indices
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.progress import Meter
@@ -18,6 +19,7 @@ lazy from fastsmooth._smoother import Smoother
 def fold_numbers(folds: Any, data: Data) -> Indices:
     """The number of each usable row's fold, counted from 0, with the rows in order of x."""
     n = len(data.rows.x)
+    folds = as_array(folds, "folds") if isinstance(folds, range) else folds
     # As objects, or NumPy would turn a NaN among text into the label "nan".
     labels = np.ma.asanyarray(
         np.fromiter(folds, object) if isinstance(folds, (list, tuple)) else folds

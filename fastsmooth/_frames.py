@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 lazy import narwhals as nw
 
+from fastsmooth._engine.survey import survey
 from fastsmooth._times import Times
 
 _PLAIN = np.ndarray, type(None), list, tuple, range, float, int, str, np.generic
@@ -20,6 +21,7 @@ class Columns(NamedTuple):
 
     shape: tuple[int, ...]
     parts: list[Any]
+    names: list[Any]
 
 
 class Labels(NamedTuple):
@@ -27,18 +29,25 @@ class Labels(NamedTuple):
     is_table: bool
     library: Any  # as Narwhals calls it, if results are to be in its series and frames
     index: Any = None  # which only pandas has
+    packed_as: str | None = None  # the name of a polars Array series, whose rows hold the columns
 
     def attach(self, values: Any, index: Any, names: Any = None) -> Any:
         """A series for values with one axis, and a table for two."""
+        if names is None and values.ndim == 2 and self.packed_as is not None:
+            return self.attach(values.ravel(), None, [self.packed_as]).reshape(values.shape)
         names = self.names if names is None else names
         if self.index is not None:
             pandas = nw.dependencies.get_pandas()
             if values.ndim == 1:
                 return pandas.Series(values, index, name=names[0], copy=False)
             return pandas.DataFrame(values, index, names, copy=False)
+        # In these libraries a missing value is null, and NaN is a number that spoils any sum.
+        has_nan = values.size and survey(values.ravel()).has_nan
         if values.ndim == 1:
-            return nw.new_series(names[0], values, backend=self.library).to_native()
-        return nw.from_numpy(values, [*map(str, names)], backend=self.library).to_native()
+            series = nw.new_series(names[0], values, backend=self.library)
+            return (series.fill_nan(None) if has_nan else series).to_native()
+        frame = nw.from_numpy(values, [*map(str, names)], backend=self.library)
+        return (frame.with_columns(nw.all().fill_nan(None)) if has_nan else frame).to_native()
 
 
 class Opened(NamedTuple):
@@ -60,7 +69,12 @@ def _pandas_part(column: Any) -> Any:
     """Of a series or an index."""
     dtype = column.dtype
     if isinstance(dtype, np.dtype):
-        return column.values
+        is_range = type(column).__name__ == "RangeIndex"  # which may be too long to write out
+        return range(column.start, column.stop, column.step) if is_range else column.values
+    if hasattr(dtype, "freq"):  # Periods stand for their starts.
+        return column.array.to_timestamp().to_numpy()
+    if hasattr(dtype, "units"):  # pint's, whose unit must not go unseen
+        return column.array.quantity
     if zone := getattr(dtype, "tz", None):
         return Times(column.to_numpy(dtype.base), zone)
     series = column if hasattr(column, "index") else column.to_series()
@@ -71,7 +85,8 @@ def _open_pandas_table(table: Any) -> Opened:
     labels = Labels(table.columns, True, "pandas", table.index)
     if all(dtype == np.float64 for dtype in set(table.dtypes)):
         return Opened(table.to_numpy(), labels)
-    return Opened(Columns(table.shape, [_pandas_part(own) for _, own in table.items()]), labels)
+    parts = [_pandas_part(own) for _, own in table.items()]
+    return Opened(Columns(table.shape, parts, [*table.columns]), labels)
 
 
 def _open_other(values: Any) -> Opened:
@@ -84,11 +99,22 @@ def _open_other(values: Any) -> Opened:
     if isinstance(frame, nw.LazyFrame):
         raise TypeError(f"the data must be in memory, got a {type(values).__name__}; collect it")
     if isinstance(frame, nw.Series):
-        return Opened(_narwhals_part(frame), Labels([frame.name], False, frame.implementation))
+        contents, labels = _narwhals_part(frame), Labels([frame.name], False, frame.implementation)
+        if getattr(contents, "ndim", 1) == 2:
+            names = [f"{frame.name}[{column}]" for column in range(contents.shape[1])]
+            labels = labels._replace(names=names, packed_as=frame.name)
+        return Opened(contents, labels)
     labels = Labels(frame.columns, True, frame.implementation)
     if all(dtype.is_float() for dtype in frame.schema.values()):
         return Opened(frame.to_numpy(), labels)
-    return Opened(Columns(frame.shape, [*map(_narwhals_part, frame.iter_columns())]), labels)
+    for name, dtype in frame.schema.items():
+        if dtype.is_nested():
+            raise TypeError(
+                f"a frame must have one value in each cell, but column {name!r} has the type "
+                f"{dtype}; pass that column on its own, or unpack it into several"
+            )
+    parts = [*map(_narwhals_part, frame.iter_columns())]
+    return Opened(Columns(frame.shape, parts, frame.columns), labels)
 
 
 def is_chunked(*values: Any) -> bool:

@@ -68,6 +68,7 @@ def locpoly(
     ndarray, float, or the kind of series or frame that y is
         One float64 for each point, in the order given; a float if `at` is one number. It is NaN
         where the point is missing, the window is empty, or the window cannot support `deriv`.
+        Without `at`, it is also NaN at a row that takes no part, if the fit would be extrapolating.
 
     Examples
     --------
@@ -237,8 +238,7 @@ def leverage(
     >>> fs.leverage([1, 2, 3, 9], 2.0, degree=0, kernel="boxcar").round(3)
     array([0.5  , 0.333, 0.5  , 1.   ])
     """
-    fit = _fit(x, ANY_Y, weights, h, degree, kernel)
-    return fit._at_rows(fit._model.leverage())
+    return _fit(x, ANY_Y, weights, h, degree, kernel)._leverage_at_rows()
 
 
 def loocv(

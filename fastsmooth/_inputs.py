@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastsmooth._arguments import split_open_ends
 from fastsmooth._axis import NUMBERS
 from fastsmooth._engine.borrowing import (
     WEIGHT_EXPONENTS,
@@ -15,7 +16,8 @@ from fastsmooth._engine.borrowing import (
     Y_EXPONENTS,
     require_unchanged,
 )
-from fastsmooth._engine.compiled import Flags, Floats, OutFloats
+from fastsmooth._engine.compiled import Flags, Floats, Indices, OutFloats
+from fastsmooth._engine.indices import NO_ROWS
 from fastsmooth._engine.ordering import Points, order_points, order_rows
 from fastsmooth._engine.problem import Rows, read_only
 from fastsmooth._engine.sites import Sites, sites_of
@@ -146,7 +148,9 @@ class Data:
         """A count as it is, or places measured as that column of x is."""
         if isinstance(breaks, int):
             return breaks
-        return tuple(self.terms.axes[column].measure(np.array(breaks, object), name).tolist())
+        below, finite, above = split_open_ends(breaks)
+        measured = self.terms.axes[column].measure(np.array(finite, object), name)
+        return (*below, *measured.tolist(), *above)
 
     def x_survey(self) -> Survey:
         """Refuse an infinite x."""
@@ -193,6 +197,15 @@ class Data:
     def usable_part(self, values: Floats) -> Floats:
         usable = self.check().usable
         return values if usable is None else values[usable]
+
+    def holes(self) -> Indices:
+        """The rows that have an x but take no part."""
+        usable, found_x, _, _ = self.check()
+        if usable is None:
+            return NO_ROWS
+        return np.flatnonzero(
+            ~usable & (self.rows.x == self.rows.x) if found_x.has_nan else ~usable
+        )
 
     def usable_among(self, chosen: Flags) -> Flags:
         usable = self.check().usable

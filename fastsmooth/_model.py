@@ -10,8 +10,9 @@ import numpy as np
 
 from fastsmooth._engine.apart import LeftOut, tally_left_out
 from fastsmooth._engine.compiled import Flags, Floats, Indices, OutFloats
+from fastsmooth._engine.indices import NO_ROWS
 from fastsmooth._engine.ordering import Points
-from fastsmooth._engine.problem import Rows, Target
+from fastsmooth._engine.problem import Rows, Target, read_only
 from fastsmooth._engine.products import Factor, as_factor
 from fastsmooth._engine.spacing import set_nearest_means
 from fastsmooth._engine.tally import HIGH_LEVERAGE, TALLY_SIZE, Groups, set_errors, tally_groups
@@ -57,12 +58,22 @@ class Model(ABC):
     def standard_errors(self, points: Floats, deriv: Any, noise: Noise) -> OutFloats:
         """√Σ ℓ²·Var y"""
 
+    def extrapolates(self, holes: Floats) -> Flags:
+        """Whether the fit would be extrapolating at the x of these holes. A mean never is."""
+        return np.zeros(len(holes), np.bool_)
+
+    def unfilled_rows(self) -> Indices:
+        """The holes that are to get NaN. A fit that left the data unchecked has met no hole."""
+        if not (self.data.is_checked and len(holes := self.data.holes())):
+            return NO_ROWS
+        return holes[self.extrapolates(read_only(self.data.x[holes]))]
+
     def factors(self, points: Floats, deriv: int, most: float) -> list[tuple[Flags, list[Factor]]]:
         """Sets of the points, each with sparse factors whose product is their ℓ for any y.
 
         There are none if ℓ depends on y, or if they would have over `most` entries.
         """
-        sample = points[:: len(points) // _SAMPLED + 1]
+        sample = points[:: len(points) // _SAMPLED + 1].copy()
         if deriv or self.matrix(sample).nnz / len(sample) * len(points) > most:
             return []
         return [(np.ones(len(points), np.bool_), [as_factor(self.matrix(points))])]

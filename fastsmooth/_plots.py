@@ -4,23 +4,26 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
-from matplotlib import dates
-from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap, LogNorm
-from matplotlib.ticker import MaxNLocator
 from scipy.ndimage import distance_transform_edt, uniform_filter
 
 from fastsmooth._arguments import as_choice, as_deriv, as_level
 from fastsmooth._axis import TimeAxis
+from fastsmooth._durations import nanoseconds_of, readable_unit
 from fastsmooth._engine.compiled import Floats
 from fastsmooth._engine.problem import read_only
+from fastsmooth._extras import needs_extra
 from fastsmooth._inference import KINDS, interval_at
 from fastsmooth._presentation import Terms
 from fastsmooth._selected import Selection, as_text
-from fastsmooth._times import nanoseconds_of, readable_unit
 lazy from fastsmooth._fit import Fit
+
+with needs_extra("plot"):
+    import matplotlib.pyplot as plt
+    from matplotlib import dates
+    from matplotlib.axes import Axes
+    from matplotlib.colors import LinearSegmentedColormap, LogNorm
+    from matplotlib.ticker import MaxNLocator
 
 _MOST_MARKERS = 5000  # beyond which the rows are shaded by their density
 _SHADED_CELLS = 320, 200

@@ -2,6 +2,7 @@
 
 import math
 import reprlib
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from fastsmooth._arrays import (
     as_real_array,
     count_columns,
     has_huge_integers,
+    in_column,
     integer_origin,
     real_floats,
     shape_of_points,
@@ -21,7 +23,7 @@ from fastsmooth._axis import NUMBERS, Axis, TimeAxis, columns_of, read_column, s
 from fastsmooth._engine.compiled import Flags, Floats
 from fastsmooth._engine.problem import ABSENT, Rows, read_only
 from fastsmooth._engine.survey import Survey, survey
-from fastsmooth._frames import Columns, Opened, open_up, pick, refuse_unaligned
+from fastsmooth._frames import Columns, Labels, Opened, open_up, pick, refuse_unaligned
 from fastsmooth._presentation import Query, Terms
 from fastsmooth._times import holds_times
 
@@ -51,7 +53,8 @@ def finite_survey(values: Floats, name: str) -> Survey:
 
 def usable_in(rows: Rows) -> Flags:
     x, y, w = rows
-    return np.asarray((x == x) & (y == y) & (w > 0 if len(w) else True))
+    usable: Flags = (x == x) & (y == y)
+    return usable & (w > 0) if len(w) else usable
 
 
 def _own_table(table: Floats) -> Floats:
@@ -62,24 +65,27 @@ def _own_table(table: Floats) -> Floats:
 def _measured(axes: Axes, given: Any, name: str) -> Floats:
     if len(axes) > 1 and set(axes) == {NUMBERS} and not isinstance(given, Columns):
         return _own_table(real_floats(given, name).reshape(-1, len(axes)))
-    columns = zip(axes, columns_of(given, len(axes)), strict=True)
-    return side_by_side([axis.measure(column, name) for axis, column in columns])
+    columns = zip(axes, columns_of(given, len(axes), name), strict=True)
+    return side_by_side([axis.measure(*column) for axis, column in columns])
 
 
-def _read_x(given: Any) -> tuple[Floats, Axes, bool]:
+def _described(name: str, labels: Labels | None) -> str:
+    """What a message calls an argument, which may be a named series."""
+    is_series = labels and not labels.is_table and len(labels.names) == 1
+    return in_column(name, labels.names[0]) if labels and is_series else name
+
+
+def _read_x(given: Any, name: str) -> tuple[Floats, Axes, bool]:
     """Also returns whether it is one array of huge integers, which still need their origins."""
     columns = count_columns(given.shape, "x", "d")
     if not given.shape[0]:
         raise ValueError("x must have at least one row, got none")
     if isinstance(given, Columns) or holds_times(given):
-        axes, floats = zip(*map(read_column, columns_of(given, columns)), strict=True)
+        axes, floats = zip(*starmap(read_column, columns_of(given, columns, name)), strict=True)
         return side_by_side([*floats]), axes, False
-    x = as_floats(as_real_array(given, "x"), "x")
-    return (
-        x.reshape(-1) if columns == 1 else _own_table(x),
-        (NUMBERS,) * columns,
-        has_huge_integers(given, x),
-    )
+    x = as_floats(as_real_array(given, name), name)
+    x = x.reshape(-1) if columns == 1 else _own_table(x)
+    return x, (NUMBERS,) * columns, has_huge_integers(given, x)
 
 
 def _as_column(x: Floats) -> Floats:
@@ -96,16 +102,19 @@ def read_data(x: Any, y: Any, weights: Any) -> Read:
     weights, weight_labels = open_up(weights)
     if x_labels or y_labels:
         refuse_unaligned(x=x_labels, y=y_labels, weights=weight_labels)
-    x, axes, is_huge = _read_x(given := as_array(x, "x"))
+    x_name = _described("x", x_labels)
+    x, axes, is_huge = _read_x(given := as_array(x, x_name), x_name)
     n, column, table, y_columns = len(x), _as_column(x), None, ()
     if y is ANY_Y:
         y, y_labels = column, x_labels and x_labels._replace(names=["leverage"], is_table=False)
     else:
-        y_columns = (y := as_real_array(y, "y")).shape[1:]
+        y_columns = (y := as_real_array(y, _described("y", y_labels))).shape[1:]
         if count_columns(y.shape, "y", "m") > 1:
             table, y = y, y[:, 0]
         y = as_column(as_floats(y, "y"), "y", n)
-    w = ABSENT if weights is None else as_column(real_floats(weights, "weights"), "weights", n)
+    w = ABSENT
+    if weights is not None:
+        w = as_column(real_floats(weights, _described("weights", weight_labels)), "weights", n)
     if is_huge:
         usable = np.asarray(given).reshape(n, -1)[usable_in(Rows(column, y, w))]
         axes = tuple(Axis(integer_origin(own)) for own in usable.T)

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 lazy from matplotlib.axes import Axes
 
+from fastsmooth._durations import Duration, duration_text, nanoseconds_of
 from fastsmooth._engine.compiled import Floats
 from fastsmooth._inputs import Data
-from fastsmooth._times import Duration, duration_text, nanoseconds_of
 from fastsmooth._trials import Trials
 lazy from fastsmooth._plots import plot_selection
 lazy from fastsmooth._smoother import Smoother

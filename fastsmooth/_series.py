@@ -13,9 +13,11 @@ from fastsmooth._engine.compiled import Floats, Indices, OutFloats, OutTable, Ta
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.products import apply_factors
 from fastsmooth._engine.progress import Meter
+from fastsmooth._fit import Fit
 from fastsmooth._frames import is_chunked
 from fastsmooth._inputs import Data
-from fastsmooth._reading import finite_survey
+from fastsmooth._presentation import Query
+from fastsmooth._reading import finite_survey, usable_in
 from fastsmooth._smoother import Smoother
 lazy from fastsmooth._chunked import smooth_chunks
 
@@ -26,12 +28,8 @@ _MOST_ENTRIES = 1 << 22  # 100 MB while they are made
 _LARGEST = 1e200  # of |y|, for its products with ℓ not to overflow
 
 
-def _refuse_empty(data: Data, column: int) -> None:
-    try:
-        data.check()
-    except ValueError as error:
-        name = data.terms.y.names[column] if data.terms.y else column
-        raise ValueError(f"in column {name!r} of y, {error}") from None
+def _has_enough_rows(smoother: Smoother, data: Data) -> bool:
+    return bool(np.count_nonzero(usable_in(data.rows)) >= smoother._fewest_rows)
 
 
 def _with_same_holes(table: Table, has_holes: bool) -> list[Indices]:
@@ -48,38 +46,51 @@ def _by_factors(
     first: Data,
     table: Table,
     group: Indices,
-    points: Floats,
+    query: Query,
     deriv: Any,
     out: OutTable,
 ) -> bool:
     """Set the group's columns, unless smoothing each alone would be quicker."""
-    alone = len(group) * (_PER_SERIES + _PER_ROW * len(table))
+    points, alone = query.points, len(group) * (_PER_SERIES + _PER_ROW * len(table))
     most = min((alone - _TO_START) / (_TO_MAKE + _TO_APPLY * len(group)), _MOST_ENTRIES)
     if most < len(points) or smoother._value is None or not len(points):
         return False
-    sets = smoother._fit(first)._model.factors(points, deriv, most)
+    fit = smoother._fit(first)
+    sets = fit._model.factors(points, deriv, most)
     for chosen, factors in sets:
         values = out if chosen.all() else out[chosen]
         apply_factors(factors, table, group, values)
         if values is not out:
             out[chosen] = values
+    if sets and query.at is None:
+        out[np.ix_(fit._unfilled, group)] = np.nan
     return bool(sets)
 
 
-def _smooth_table(smoother: Smoother, data: Data, points: Floats, deriv: Any) -> OutFloats:
-    """With an axis for the points, one for the series, and perhaps one for a gradient."""
+def _curve(fit: Fit, query: Query, deriv: Any) -> Floats:
+    return fit._blanked(query, fit._model.predict(query.points, deriv))
+
+
+def _smooth_table(smoother: Smoother, data: Data, query: Query, deriv: Any) -> OutFloats:
+    """With an axis for the points, one for the series, and perhaps one for a gradient.
+
+    A series that its own holes leave too short is NaN. What would be wrong for any y is an error.
+    """
     smoother._admit(data)
-    table, slopes = as_floats(data.table, "y"), points.shape[1:] if deriv else ()
-    found, out = finite_survey(table, "y"), np.empty((len(points), table.shape[1], *slopes))
+    table, slopes = as_floats(data.table, "y"), query.points.shape[1:] if deriv else ()
+    found, out = finite_survey(table, "y"), np.empty((len(query.points), table.shape[1], *slopes))
     is_ordinary = found.greatest < _LARGEST
+    may_skip = found.has_nan and _has_enough_rows(smoother, data.with_y(data.rows.x))
     with Meter("smoothing", table.shape[1]) as meter:
         for group in _with_same_holes(table, found.has_nan):
             first = data.with_y(read_only(table[:, group[0]].copy()))
             if len(group) > 1:
                 first.keep_order()
-            if found.has_nan:
-                _refuse_empty(first, group.item(0))
-            if is_ordinary and _by_factors(smoother, first, table, group, points, deriv, out):
+            if may_skip and not _has_enough_rows(smoother, first):
+                out[:, group] = np.nan
+                meter.advance(len(group))
+                continue
+            if is_ordinary and _by_factors(smoother, first, table, group, query, deriv, out):
                 meter.advance(len(group))
                 continue
             for column in group.tolist():
@@ -88,7 +99,7 @@ def _smooth_table(smoother: Smoother, data: Data, points: Floats, deriv: Any) ->
                     if column == group[0]
                     else first.with_y(read_only(table[:, column].copy()), first)
                 )
-                out[:, column] = smoother._fit(own)._model.predict(points, deriv)
+                out[:, column] = _curve(smoother._fit(own), query, deriv)
                 meter.advance()
     return out
 
@@ -107,5 +118,5 @@ def smooth(
     data = Data(x, y, weights, several=True)
     query = data.points(at)
     if data.table is None:
-        return query.present(smoother._fit(data)._model.predict(query.points, deriv), deriv)
-    return query.present(_smooth_table(smoother, data, query.points, deriv), deriv)
+        return query.present(_curve(smoother._fit(data), query, deriv), deriv)
+    return query.present(_smooth_table(smoother, data, query, deriv), deriv)

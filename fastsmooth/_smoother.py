@@ -79,6 +79,11 @@ class Smoother(ABC):
     def _value(self) -> Any:
         return getattr(self, self._parameter)
 
+    @property
+    def _fewest_rows(self) -> int:
+        """That it can be fitted to."""
+        return 1
+
     def _given(self) -> Any:
         """The parameter, where it may not be left to choose."""
         return self._as_parameter(None, self._parameter) if self._value is None else self._value

@@ -1,30 +1,17 @@
-"""Dates and durations, in whatever form, as NumPy's."""
+"""Columns of dates or durations, in whatever form, as NumPy's."""
 
 import contextlib
 import datetime
 import re
-from fractions import Fraction
+import reprlib
 from typing import Any, NamedTuple
 
 import numpy as np
-lazy import pandas
 
-TIME_TYPES = datetime.date, datetime.timedelta, np.datetime64, np.timedelta64
-Duration = datetime.timedelta | np.timedelta64  # the second only if it needs nanoseconds
-
-_NANOSECOND, _MICROSECOND = np.timedelta64(1, "ns"), datetime.timedelta(microseconds=1)
-_LONGEST = 10**22  # nanoseconds, which is 300,000 years and within what a timedelta holds
-# pandas would take a bare number as nanoseconds, "P1M" as a minute, and "1,5D" as 15 days.
-_MISREAD = r"^[^A-Za-z:]*$|^\W*P|\d[, ]+\d"
-_UNITS: dict[Any, str] = {
-    "D": "days",
-    "h": "hours",
-    "m": "minutes",
-    "s": "seconds",
-    "ms": "milliseconds",
-    "us": "microseconds",
-    "ns": "nanoseconds",
-}
+_TIME_TYPES = datetime.date, datetime.timedelta, np.datetime64, np.timedelta64
+_ISO_START = re.compile(r"\s*\d{4}-\d\d(-\d\d|\s*$)")  # Bare digits might be a number instead.
+_MISSING_TEXT = "", "NaT", "nan", "None"  # which include what NaN and None become among text
+_DATE_LENGTH, _NANOSECOND_LENGTH = len("2024-01-31"), len("2024-01-31T12:00:00.123456789")
 
 
 class Times(NamedTuple):
@@ -34,13 +21,60 @@ class Times(NamedTuple):
     zone: Any = None
 
 
+def _is_time(kind: type) -> bool:
+    """A pandas Period counts too, and stands for its start."""
+    return issubclass(kind, _TIME_TYPES) or kind.__name__ == "Period"
+
+
+def _types_in(objects: Any) -> set[type]:
+    return set(map(type, np.ma.compressed(objects)))
+
+
+def first_text(array: Any) -> str | None:
+    """The first value that is text and is not missing, if there is one."""
+    if array.dtype.kind not in "OUT":
+        return None
+    texts = (value for value in np.ma.compressed(array) if isinstance(value, str))
+    return next((str(text) for text in texts if text not in _MISSING_TEXT), None)
+
+
 def holds_times(array: Any) -> bool:
-    if array.dtype.kind != "O":
+    """Whether it has dates or durations, or text that starts with an ISO date."""
+    if array.dtype.kind not in "OUT":
         return array.dtype.kind in "Mm"
-    return any(issubclass(kind, TIME_TYPES) for kind in set(map(type, np.ma.compressed(array))))
+    kinds = _types_in(array) if array.dtype.kind == "O" else {str}
+    if any(map(_is_time, kinds)):
+        return True
+    has_text = any(issubclass(kind, str) for kind in kinds)
+    return has_text and bool(_ISO_START.match(first_text(array) or ""))
+
+
+def _read_text(array: Any, name: str) -> Any:
+    """ISO dates as datetime64, or as objects if some need more than NumPy's quick reader."""
+    text = np.strings.strip(np.ma.filled(array, "").astype(np.dtypes.StringDType()))
+    known = ~np.isin(text, _MISSING_TEXT)
+    text[~known] = ""
+    # NumPy warns of a time zone, and it takes a bare number for a year and "now" for a date.
+    has_zone = (np.strings.rfind(text, "-") >= _DATE_LENGTH) | (np.strings.find(text, "+") >= 0)
+    is_plain = (np.strings.find(text, "-") == 4) & ~has_zone & ~np.strings.endswith(text, "Z")
+    if (length := np.strings.str_len(text).max()) <= _NANOSECOND_LENGTH and is_plain[known].all():
+        with contextlib.suppress(ValueError):
+            return text.astype(f"U{length}").astype("M8")
+    dates = np.full(len(text), None)
+    for row in np.flatnonzero(known):
+        try:
+            dates[row] = datetime.datetime.fromisoformat(text[row])
+        except ValueError:
+            raise ValueError(
+                f"{name} must hold dates, which as text are written like '2024-01-31' or "
+                f"'2024-01-31T12:00', got {reprlib.repr(text[row])} at position {row}"
+            ) from None
+    return dates
 
 
 def _as_scalar(value: Any) -> Any:
+    if hasattr(value, "to_timestamp"):  # a pandas Period
+        value = value.to_timestamp()
     if hasattr(value, "to_numpy"):  # pandas's, which have nanoseconds
         return value.to_numpy()
     if isinstance(value, datetime.datetime) and value.tzinfo:
@@ -50,13 +84,15 @@ def _as_scalar(value: Any) -> Any:
 
 
 def as_times(array: Any, name: str) -> Times:
-    """From an array of them, or of objects with None for the missing ones."""
+    """From an array of them, of ISO text, or of objects with None for the missing ones."""
     zones: set[Any] = set()
+    if first_text(array) is not None:
+        array = _read_text(array, name)
     if array.dtype.kind == "O":
         known = np.array([value is not None and value == value for value in array.tolist()])
         objects = array[known].tolist()
         zones = {getattr(value, "tzinfo", None) for value in objects}
-        scalars = [_as_scalar(own) if isinstance(own, TIME_TYPES) else own for own in objects]
+        scalars = [_as_scalar(own) if _is_time(type(own)) else own for own in objects]
         if len({*map(type, scalars)}) > 1 or (None in zones and len(zones) > 1):
             raise TypeError(
                 f"{name} must hold one kind of time, got a mixture: dates with a time zone, dates "
@@ -71,57 +107,3 @@ def as_times(array: Any, name: str) -> Times:
     plain = np.dtype(f"{array.dtype.kind}8[{'D' if unit in ('Y', 'M', 'generic') else unit}]")
     values = np.ma.filled(array.astype(plain, copy=False), plain.type("NaT", unit))
     return Times(np.ascontiguousarray(values), min(zones, key=str, default=None))
-
-
-def nanoseconds_in(unit: Any) -> Fraction:
-    return Fraction(np.timedelta64(1, unit) / _NANOSECOND).limit_denominator(10**9)
-
-
-def nanoseconds_of(duration: Duration) -> Fraction:
-    if isinstance(duration, datetime.timedelta):
-        return Fraction(1000 * (duration // _MICROSECOND))
-    unit, count = np.datetime_data(duration.dtype)
-    return nanoseconds_in(unit) * count * int(duration.astype(np.int64))
-
-
-def duration_of(nanoseconds: float | Fraction) -> Duration:
-    """To the nanosecond or, beyond the 292 years that those can count, to the microsecond."""
-    whole = min(max(round(nanoseconds), 1), _LONGEST)
-    if whole % 1000 and whole < 2**63:
-        return np.timedelta64(whole, "ns")
-    return datetime.timedelta(microseconds=whole // 1000)
-
-
-def readable_unit(nanoseconds: float | Fraction) -> tuple[float, str]:
-    """The longest that this is two or more of: its nanoseconds, and its name."""
-    unit = next((own for own in _UNITS if 2 * nanoseconds_in(own) <= nanoseconds), "ns")
-    return float(nanoseconds_in(unit)), _UNITS[unit]
-
-
-def duration_text(duration: Duration) -> str:
-    size, name = readable_unit(nanoseconds := nanoseconds_of(duration))
-    return f"{nanoseconds / size:.4g} {name}"
-
-
-def _parsed(text: Any) -> Any:
-    """NumPy reads a whole number of one unit, and pandas the rest."""
-    if re.search(_MISREAD, text):
-        return None
-    with contextlib.suppress(TypeError, ValueError):
-        return np.timedelta64(1, text)
-    with contextlib.suppress(ValueError):
-        return pandas.Timedelta(text)
-    return None
-
-
-def as_duration(value: Any, name: str) -> Duration | None:
-    """A positive one, or None if the value is no kind of duration."""
-    found = _parsed(value) if isinstance(value, str) else value
-    if not isinstance(found, (datetime.timedelta, np.timedelta64)):
-        return None
-    exact = _as_scalar(getattr(found, "best", found))  # a chosen bandwidth may have nanoseconds
-    if np.datetime_data(exact.dtype)[0] in ("Y", "M", "generic") or not nanoseconds_of(exact) >= 1:
-        raise ValueError(
-            f"{name} must be a positive duration in a unit from weeks to nanoseconds, got {value!r}"
-        )
-    return duration_of(nanoseconds_of(exact))

@@ -14,15 +14,21 @@ NaN, as in an empty window, it predicts the fit at the nearest training row.
 
 from typing import Any, ClassVar, Self
 
-import narwhals as nw
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from fastsmooth import LocalPolynomial, Lowess, NearestNeighbors, Regressogram, Spline, knn
-from fastsmooth._frames import refuse_lazy
+from fastsmooth._arrays import as_array, real_floats, refuse_units
+from fastsmooth._axis import columns_of
+from fastsmooth._engine.compiled import Floats
+from fastsmooth._extras import needs_extra
+from fastsmooth._frames import Columns, open_up, refuse_lazy
 from fastsmooth._smoother import Smoother
+from fastsmooth._times import Times, holds_times
+
+with needs_extra("sklearn"):
+    from sklearn.base import BaseEstimator, RegressorMixin
+    from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 __all__ = [
     "LocalPolynomialRegressor",
@@ -33,30 +39,48 @@ __all__ = [
 ]
 
 
-def _has_times(X: Any) -> bool:
-    """scikit-learn would make bare numbers of a frame's dates."""
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    return frame is not X and any(dtype.is_temporal() for dtype in frame.schema.values())
+def _numbers_beside_times(X: Any) -> list[Floats] | None:
+    """The other columns of a frame that has times, which scikit-learn would refuse or misread."""
+    if not isinstance(given := open_up(X).contents, Columns):
+        return None
+    columns = columns_of(as_array(given, "X"), len(given.parts), "X")
+    numbers = [
+        real_floats(column, name)
+        for column, name in columns
+        if not (isinstance(column, Times) or holds_times(column))
+    ]
+    return numbers if len(numbers) < len(columns) else None
+
+
+def _by_position(sample_weight: Any, rows: int) -> Any:
+    """scikit-learn ignores an index, and takes one number as the weight of every row."""
+    if sample_weight is None:
+        return None
+    weights = real_floats(sample_weight, "sample_weight")
+    return weights if weights.ndim else np.full(rows, weights)
 
 
 class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     _kind: ClassVar[type[Smoother]]
 
-    def _checked_frame(self, X: Any, reset: bool) -> Any:
-        """With its dates as they are."""
-        frame = nw.from_native(X, eager_only=True)
-        if numbers := [name for name, dtype in frame.schema.items() if not dtype.is_temporal()]:
-            check_array(frame[numbers].to_numpy(), input_name="X", estimator=self)
+    def _checked_frame(self, X: Any, numbers: list[Floats], reset: bool) -> Any:
+        """With its times as they are."""
+        if numbers:
+            check_array(np.transpose(numbers), input_name="X", estimator=self)
         return validate_data(self, X, reset=reset, skip_check_array=True)
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Sets `fit_` to the `Fit`, and `smoother_` to its smoother with any parameter chosen."""
         refuse_lazy(X, y, sample_weight)
-        if _has_times(X):
-            y, X = validate_data(self, y=y, y_numeric=True), self._checked_frame(X, reset=True)
+        refuse_units(X, "X")
+        refuse_units(y, "y")
+        if (numbers := _numbers_beside_times(X)) is None:
+            X, targets = validate_data(self, X, y, y_numeric=True)
         else:
-            X, y = validate_data(self, X, y, y_numeric=True)
-        self.fit_ = self._kind(**self.get_params()).fit(X, y, weights=sample_weight)
+            targets = validate_data(self, y=y, y_numeric=True)
+            X = self._checked_frame(X, numbers, reset=True)
+        weights = _by_position(sample_weight, len(targets))
+        self.fit_ = self._kind(**self.get_params()).fit(X, targets, weights=weights)
         self.smoother_ = self.fit_.smoother
         return self
 
@@ -65,7 +89,11 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         fit, data = self.fit_, self.fit_._data
         refuse_lazy(X)
-        X = self._checked_frame(X, False) if _has_times(X) else validate_data(self, X, reset=False)
+        refuse_units(X, "X")
+        if (numbers := _numbers_beside_times(X)) is None:
+            X = validate_data(self, X, reset=False)
+        else:
+            X = self._checked_frame(X, numbers, reset=False)
         points = data.points(X).points
         values = fit._model.predict(points, 0)
         if (empty := np.isnan(values)).any():

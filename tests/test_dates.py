@@ -32,6 +32,13 @@ FORMS = {
     "zoned frame": pd.DataFrame({"t": ZONED}),
     "polars dates": pl.Series(DATES),
     "zoned polars": pl.Series(DATES.astype("M8[ms]")).dt.replace_time_zone("Asia/Tokyo"),
+    "periods": INDEX.to_period("D"),
+    "a frame of periods": pd.DataFrame({"t": INDEX.to_period("h")}),
+    "a list of periods": [*INDEX.to_period("D")],
+    "text": DATES.astype(str),
+    "pandas text": pd.Series(INDEX.strftime("%Y-%m-%d %H:%M:%S")),
+    "polars text": pl.Series(DATES.astype(str)),
+    "zoned text": [date.isoformat() for date in ZONED],
     "durations": DATES - DATES[0],
     "polars durations": pl.Series((DATES - DATES[0]).astype("m8[us]")),
 }
@@ -50,14 +57,50 @@ def test_any_form_gives_the_fit_in_days(form):
 
 
 @pytest.mark.parametrize(
-    "h", ["36h", "1.5 days", "2160min", 1.5 * DAY, np.timedelta64(36, "h"), pd.Timedelta("36h")]
+    ("h", "days"),
+    [("2 weeks", 14), ("1 Week", 7), ("W", 7), (pd.offsets.Week(2), 14), (pd.offsets.Day(3), 3)],
+)
+def test_days_and_weeks_in_any_form(h, days):
+    assert fs.LocalPolynomial(h).h == days * DAY
+    assert fs.select_bandwidth(DATES, Y, [h]) == days * DAY
+
+
+@pytest.mark.parametrize(
+    ("h", "instead"),
+    [
+        *[(text, "91D") for text in ("3MS", "3ME", "3M", "3mo", "3 months", "1QS", "3Ms")],
+        *[(text, "365D") for text in ("1Y", "YS", "1 year")],
+        (np.timedelta64(3, "M"), "91D"),
+        (pd.offsets.MonthBegin(3), "91D"),
+        (pd.offsets.YearEnd(), "365D"),
+        (pd.DateOffset(months=1), "30D"),
+        (pd.offsets.BusinessDay(5), "5D"),
+    ],
+)
+def test_a_length_that_varies_is_refused_with_a_fixed_one(h, instead):
+    with pytest.raises(ValueError, match=f'varies with the calendar; try "{instead}"'):
+        fs.loclin(DATES, Y, h)
+    with pytest.raises(ValueError, match="varies with the calendar"):
+        fs.select_bandwidth(DATES, Y, ["1D", h])
+
+
+@pytest.mark.parametrize(
+    "h",
+    [
+        *("36h", "1.5 days", "2160min", "2160m", "1d12h", "36:00:00", "129600000ms", "36 Hours"),
+        *(1.5 * DAY, np.timedelta64(36, "h"), pd.Timedelta("36h")),
+        *(str(1.5 * DAY), str(pd.Timedelta("36h"))),
+        *(pd.offsets.Hour(36), pd.DateOffset(days=1, hours=12)),
+    ],
 )
 def test_any_form_of_duration(h):
     assert fs.LocalPolynomial(h).h == 1.5 * DAY
     assert fs.loocv(DATES, Y, h) == pytest.approx(fs.loocv(DAYS, Y, 1.5))
 
 
-@pytest.mark.parametrize("form", [np.asarray, pd.Series, pl.Series, lambda x: [*pd.Series(x)]])
+@pytest.mark.parametrize(
+    "form", [np.asarray, pd.Series, pl.Series, lambda x: [*pd.Series(x)], lambda x: x.astype(str)]
+)
 def test_nanoseconds_count(form):
     x = form(np.datetime64("2024-05-06T07:08:09.123456789") + DAYS.astype("m8[ns]"))
     assert fs.loclin(x, Y, "7ns") == pytest.approx(fs.loclin(DAYS, Y, 7), abs=1e-9)
@@ -82,6 +125,21 @@ def test_a_missing_date_and_one_centuries_away():
         assert fs.loclin(form, Y, "7D") == pytest.approx(expected, nan_ok=True)
 
 
+def test_text_and_periods_may_have_holes():
+    expected, text = [np.nan, *fs.loclin(DAYS[1:], Y[1:], 7)], DATES[1:].astype(str).tolist()
+    periods = pd.PeriodIndex([None, *text], freq="D")
+    for x in [None, *text], ["", *text], pd.Series([np.nan, *text]), periods:
+        assert fs.loclin(x, Y, "7D") == pytest.approx(expected, nan_ok=True)
+
+
+def test_a_month_stands_for_its_start():
+    months = pd.period_range("2020-01", periods=90, freq="M")
+    expected = fs.loclin(months.to_timestamp(), Y, "60D")
+    for x in months, months.astype(str):
+        assert fs.loclin(x, Y, "60D") == pytest.approx(expected)
+        assert fs.loclin(x, Y, "60D", at=x[7]) == pytest.approx(expected[7])
+
+
 def test_a_chosen_bandwidth_is_a_duration():
     fit, in_days = (fs.LocalPolynomial().fit(x, Y) for x in (ZONED, DAYS))
     assert fit.smoother.h / DAY == pytest.approx(in_days.smoother.h)
@@ -101,6 +159,9 @@ def test_edges_and_knots_are_dates():
         fit = fs.Regressogram(given).fit(INDEX, Y)
         assert np.array_equal(fit.edges, places)
         assert fit.fitted == pytest.approx(expected)
+    fit = fs.Regressogram([-np.inf, *places[1:3], np.inf]).fit(INDEX, Y)
+    assert fit.fitted == pytest.approx(expected)
+    assert np.isnat(fit.edges).tolist() == [True, False, False, True]
     assert np.array_equal(fs.Spline(places[1:3]).fit(DATES, Y).knots, places[1:3])
 
 
@@ -147,6 +208,10 @@ def test_plots_show_dates():
         ({"h": np.timedelta64("NaT", "s")}, ValueError, "positive duration"),
         ({"x": DAYS}, TypeError, "h must be a number, as x holds numbers"),
         ({"at": [3]}, TypeError, "at must hold dates"),
+        ({"x": ["2021-01-01", "now"] * 45}, ValueError, "x must hold dates.* 'now' at position 1"),
+        ({"x": ["2021-01-01", "2021-02-30"] * 45}, ValueError, "'2021-02-30' at position 1"),
+        ({"x": ["2021", "2022"] * 45}, TypeError, "x must hold real numbers, got text"),
+        ({"h": "-3D"}, ValueError, "positive duration"),
         ({"at": ["noon"]}, ValueError, "at must hold dates"),
         ({"at": ZONED}, TypeError, "without a time zone, as x does, got dates with a"),
         ({"x": [INDEX[0], *ZONED[1:]]}, TypeError, "one kind of time"),

@@ -153,12 +153,54 @@ def test_different_indexes_are_never_paired_by_position(name):
 @pytest.mark.parametrize(
     ("x", "message"),
     [
-        (FRAME.assign(z="a"), "x must hold real numbers"),
-        (POLARS.with_columns(z=pl.lit("a")), "x must hold real numbers"),
+        (FRAME.assign(z="a"), "column 'z' of x must hold real numbers.* 'a'; convert it"),
+        (POLARS.with_columns(z=pl.lit("a")), "column 'z' of x must hold real numbers"),
+        (pd.Series(["a", "b"] * 30, name="arm", dtype="category"), "'arm' of x .* a fit for each"),
+        (pl.Series("arm", ["a", "b"] * 30, pl.Enum(["a", "b"])), "'arm' of x .* a fit for each"),
+        (pd.Series(X.astype(str), name="dose"), "'dose' of x .* pandas.to_numeric"),
+        (pd.Index(["1/2/2024"] * 60, name="day"), "'day' of x .* pandas.to_datetime"),
+        (pl.DataFrame({"pair": np.ones((60, 2))}), "column 'pair' has the type Array"),
         (POLARS.lazy(), "collect"),
-        (pd.period_range("2020", periods=60, freq="M"), "Period"),
     ],
 )
 def test_what_is_not_numbers_is_named(x, message):
     with pytest.raises(TypeError, match=message):
         fs.loclin(x, Y, 5)
+
+
+@pytest.mark.parametrize("frame", [FRAME.assign(z="a"), POLARS.with_columns(z=pl.lit("a"))])
+def test_text_in_y_or_the_weights_is_named_too(frame):
+    for y in frame["z"], frame[["x", "z"]]:
+        with pytest.raises(TypeError, match="column 'z' of y must hold real numbers"):
+            fs.loclin(X, y, 5)
+    with pytest.raises(TypeError, match="column 'z' of weights must hold real numbers"):
+        fs.loclin(X, Y, 5, weights=frame["z"])
+
+
+def test_polars_gets_null_where_there_is_no_value():
+    x, y = pl.Series([None, *X[1:]]), POLARS[NAME]
+    fit = fs.LocalPolynomial(5).fit(x, y)
+    frame = fs.loclin(x, POLARS[[NAME, "z"]], 5)
+    for found in fs.knn(x, y, 3), frame["z"], fit.residuals, fit.leverage, *fit.interval():
+        assert found.is_null().arg_true().to_list() == [0]
+    assert fit.predict([9, 1e6]).is_null().to_list() == [False, True]
+
+
+def test_a_polars_array_column_is_many_series_or_several_columns():
+    table, x = np.column_stack([Y, Z]), [None, *X[1:]]
+    found = fs.loclin(x, pl.Series("pair", table), 5)
+    assert (found.name, found.dtype) == ("pair", pl.Array(pl.Float64, 2))
+    assert found[0].to_list() == [None, None]
+    assert np.array_equal(found.to_numpy()[1:], fs.loclin(x, table, 5)[1:])
+    slopes = fs.locpoly(pl.Series("pair", table), pl.Series(X), 5, deriv=1)
+    assert slopes.columns == ["pair[0]", "pair[1]"]
+    assert np.array_equal(slopes, fs.locpoly(table, X, 5, deriv=1))
+
+
+@pytest.mark.parametrize("sites", ["a", "ab"])
+def test_the_recipe_for_groups_takes_any_number_of_them(sites):
+    table = FRAME.assign(site=np.resize([*sites], 60), y=Y).set_axis([0, 1, 2] * 20)
+    by_site = table.assign(x=X // 2).set_index("x").groupby("site")["y"]
+    table["fit"] = by_site.transform(lambda y: fs.loclin(y.index, y, 5)).to_numpy()
+    own = (table["site"] == "a").to_numpy()
+    assert np.array_equal(table["fit"][own], fs.loclin(X[own] // 2, Y[own], 5))

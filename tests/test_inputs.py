@@ -3,10 +3,15 @@
 from decimal import Decimal
 from fractions import Fraction
 
+import astropy.units
 import numpy as np
+import pandas as pd
+import pint
 import pytest
+import xarray as xr
 
 import fastsmooth as fs
+from fastsmooth.sklearn import SplineRegressor
 
 X = np.random.default_rng(0).permutation(100).astype(float)
 Y, W = X % 7, 1 + X % 3
@@ -173,6 +178,11 @@ MISTAKES = [
     ({"x": 3.0}, ValueError, "x must have shape"),
     ({"x": np.broadcast_to(1.0, 2**33)}, ValueError, "x may hold at most 4,294,967,295 values"),
     *[
+        ({name: values}, ValueError, f"{name} may hold at most 4,294,967,295 values")
+        for name in ("x", "y", "weights", "at")
+        for values in (range(2**33), range(2**70), pd.RangeIndex(2**33))
+    ],
+    *[
         ({"h": h}, ValueError, "h must be a positive, finite number")
         for h in (0, -1.0, np.nan, np.inf)
     ],
@@ -191,6 +201,39 @@ MISTAKES = [
 def test_a_mistake_is_named(change, error, message, kernel):
     with pytest.raises(error, match=message):
         fs.locpoly(**{"x": X, "y": Y, "h": 9.0, "kernel": kernel, **change})
+
+
+def test_a_huge_range_of_edges_or_folds_is_refused_before_it_is_written_out():
+    with pytest.raises(ValueError, match="bins must list from 2 to 33,554,432 places"):
+        fs.regressogram(X, Y, range(2**31))
+    with pytest.raises(ValueError, match="folds may hold at most"):
+        fs.LocalPolynomial().select(X, Y, folds=range(2**33))
+
+
+@pytest.mark.parametrize("hour", [astropy.units.hour, pint.Unit("hour")], ids=["astropy", "pint"])
+def test_a_unit_is_never_dropped(hour):
+    times = X * hour
+    calls = {
+        "x": [lambda: fs.loclin(times, Y, 9), lambda: fs.knn([times, times], [1, 2], 1)],
+        "y": [lambda: fs.loclin(X, times, 9), lambda: SplineRegressor(2).fit(X[:, None], times)],
+        "h": [lambda: fs.loclin(X, Y, 9 * hour), lambda: fs.LocalPolynomial([1, 9 * hour])],
+        "at": [lambda: fs.loclin(X, Y, 9, at=times), lambda: fs.knn(X, Y, 9, at=3 * hour)],
+        "weights": [lambda: fs.loclin(X, Y, 9, weights=xr.DataArray(times))],
+        "bins": [lambda: fs.regressogram(X, Y, np.sort(times))],
+        "knots": [lambda: fs.spline(X, Y, [3 * hour])],
+        "grid": [lambda: fs.select_bandwidth(X, Y, times)],
+        "X": [lambda: SplineRegressor(2).fit(X[:, None], Y).predict(times[:, None])],
+    }
+    for name, own in calls.items():
+        for call in own:
+            with pytest.raises(TypeError, match=f"^{name} must be plain numbers, got a quantity"):
+                call()
+
+
+def test_a_label_or_a_pure_number_is_no_unit():
+    noted = xr.DataArray(Y, {"unit": ("row", W)}, ["row"], attrs={"units": "K"})
+    for y in noted, Y * astropy.units.one:
+        assert np.array_equal(fs.loclin(X, y, 9), fs.loclin(X, Y, 9))
 
 
 @pytest.mark.parametrize("order", [np.sort, np.array])

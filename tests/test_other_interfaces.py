@@ -247,7 +247,7 @@ def test_only_an_end_of_the_grid_that_can_be_extended_warns():
         (lambda: fs.regressogram(X, Y, "auto"), TypeError, "bins must be a whole number"),
         (lambda: fs.regressogram(X, Y, [0]), ValueError, "bins must list from 2"),
         (lambda: fs.regressogram(X, Y, [0, 2, 1]), ValueError, "bins .* strictly increasing"),
-        (lambda: fs.regressogram(X, Y, [0, np.inf]), ValueError, "bins must be finite"),
+        (lambda: fs.regressogram(X, Y, [0, np.inf, 1]), ValueError, "bins must be finite"),
         (lambda: fs.regressogram(X, Y + np.inf, 3), ValueError, "y must be finite"),
         (lambda: fs.lowess(X, Y, 0), ValueError, "span must be a positive"),
         (lambda: fs.lowess(X, Y, degree=3), ValueError, "degree .* from 0 to 2"),
@@ -271,3 +271,10 @@ def test_a_matrix_too_large_is_refused(name, kind):
     x = np.arange(100_000.0)
     with pytest.raises(ValueError, match="GB"):
         (kind(50_000) if name == "knn" else kind(1)).fit(x, x).matrix()
+
+
+def test_a_span_is_a_share_and_not_a_number_of_rows():
+    x = np.arange(100.0)
+    for call in fs.lowess, fs.reference.lowess, lambda *data: fs.Lowess().select(x, x, data[2:]):
+        with pytest.raises(ValueError, match=r"a span is a share of the rows, got 30; .* len\(x\)"):
+            call(x, x, 30)

@@ -1,56 +1,19 @@
-"""Threads, forks, workers, interrupts and the compile cache."""
+"""Threads, forks, workers, interrupts and imports."""
 
-import os
-import shutil
-import subprocess
-import sys
-import textwrap
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import joblib
 import numpy as np
 import pytest
+from dask.distributed import Client
 
 import fastsmooth as fs
 from fastsmooth._engine import threads
+from tests.processes import output, posix_only, start
 
-PACKAGE = Path(fs.__file__).parent
 X = np.random.default_rng(0).random(400_000)
-PRELUDE = """
-import numpy as np, fastsmooth as fs
-x = np.random.default_rng(0).random(400_000)
-def line_is_kept(kernel="gaussian"):
-    return bool(np.abs(fs.loclin(x, x, 0.01, kernel=kernel) - x).max() < 1e-9)
-"""
-# The smallest use of compiled code, for the tests that must compile from nothing.
-SURVEY = "from fastsmooth._engine.survey import survey; print(survey(x).has_nan)"
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals or /dev/null")
-
-
-def start(script, root=PACKAGE.parent, **env):
-    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(script)]
-    inherited = {name: value for name, value in os.environ.items() if name not in env}
-    env = {**inherited, **{name: str(value) for name, value in env.items() if value}}
-    return subprocess.Popen(command, cwd=root, env=env, stdout=subprocess.PIPE, text=True)
-
-
-def output(process):
-    with process:
-        try:
-            printed = process.communicate(timeout=240)[0]
-        finally:
-            process.kill()
-    assert process.returncode == 0
-    return printed.strip()
-
-
-@pytest.fixture
-def installed(tmp_path):
-    """A folder holding a copy of the package that has never been compiled."""
-    shutil.copytree(PACKAGE, tmp_path / "fastsmooth", ignore=shutil.ignore_patterns("__pycache__"))
-    return tmp_path
 
 
 def test_eight_threads_at_once():
@@ -161,79 +124,62 @@ def test_ctrl_c_stops_minutes_of_work_in_several_columns():
     assert output(start(script, NUMBA_NUM_THREADS=2)) == "0.25 True"
 
 
-def test_several_processes_compile_at_once(tmp_path):
-    processes = [start("print(line_is_kept())", NUMBA_CACHE_DIR=tmp_path) for _ in range(3)]
-    assert [output(process) for process in processes] == ["True"] * 3
-    log = output(start("assert line_is_kept()", NUMBA_CACHE_DIR=tmp_path, NUMBA_DEBUG_CACHE=1))
-    assert "data loaded" in log
-    assert "data saved" not in log
-    assert not list(tmp_path.rglob("sweep*")), "the call compiled more than it needed"
-
-
-@posix_only
-def test_no_writable_cache_folder(installed):
-    (installed / "fastsmooth/_engine/__pycache__").touch()  # a file, which stops even root
-    nowhere = {"HOME": os.devnull, "XDG_CACHE_HOME": None, "NUMBA_CACHE_DIR": None}
-    assert output(start(SURVEY, installed, **nowhere)) == "False"
-    assert not list(installed.rglob("*.nbi"))
-
-
-def test_an_upgrade_does_not_run_stale_code(installed):
-    assert output(start(SURVEY, installed, NUMBA_CACHE_DIR=None)) == "False"
-    callee = installed / "fastsmooth/_engine/simd.py"
-    callee.write_text(
-        callee.read_text("utf-8").replace("e.select(mask, chosen, other)", "other"), "utf-8"
-    )
-    assert output(start(SURVEY, installed, NUMBA_CACHE_DIR=None)) == "True"
-
-
 def test_import_loads_no_optional_library():
-    script = "import sys; print({'scipy.linalg', 'scipy.sparse', 'pandas'} & set(sys.modules))"
+    script = (
+        "import sys; print({'joblib', 'scipy.linalg', 'scipy.sparse', 'tqdm'} & set(sys.modules))"
+    )
     assert output(start(script)) == "set()"
 
 
-def test_no_access_is_out_of_bounds(tmp_path):
-    script = """
-        from tests.designs import DESIGNS
-        from tests.test_exactness import hostile_case
-        rng, fits = np.random.default_rng(0), 0
-        for design in DESIGNS:
-            for kernel in fs.kernels.KERNELS:
-                for n in 2, 9, 130, 1025, 9001:
-                    data, options = hostile_case(design, rng, n, kernel)
-                    fits += fs.locpoly(*data, degree=rng.integers(4), **options).size == n
-                    smoother = fs.LocalPolynomial(data[2], rng.integers(4), kernel, rng.integers(3))
-                    fit = smoother.fit(*data[:2], weights=options["weights"])
-                    fit.sigma2, fit.interval(), fit.matrix(data[0][:9])
-                    k = int(rng.integers(1, n)) // int(rng.choice([1, 30])) + 1
-                    others = fs.Regressogram(k), fs.NearestNeighbors(k), fs.Spline(k)
-                    other = fit.refit([*others, fs.Lowess(k / n, k % 3, k % 2)][fits % 4])
-                    other.sigma2, other.interval(data[0][:9] * 2)
-                    other.matrix(data[0][:2] * [1, 1.01])
-        fs.select_bandwidth(x, np.sin(9 * x) + x[::-1], np.geomspace(0.002, 0.5, 9), criterion="cp")
-        fs.select_bandwidth(x, np.sin(9 * x) + x[::-1], [0.1]), fs.loclin(x**9, x + x[::-1])
-        print(fits == len(DESIGNS) * 35, line_is_kept())
+@pytest.mark.parametrize(
+    ("before", "env", "count"),
+    [
+        ("", {"OMP_NUM_THREADS": "1"}, "1"),
+        ("", {"OMP_NUM_THREADS": "1,4"}, "1"),
+        ("", {"OMP_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "2"}, "2"),
+        ("", {"PYTHON_CPU_COUNT": "1"}, "1"),
+        ("import joblib; joblib.cpu_count = lambda: 1  # as under a quota", {}, "1"),
+    ],
+)
+def test_the_limits_of_the_process_are_kept(before, env, count):
+    script = f"""
+        {before}
+        import threading, time
+        from fastsmooth._engine.threads import run
+        print(len(set(run(lambda _: time.sleep(0.01) or threading.get_ident(), range(20)))))
     """
-    root = Path(__file__).parents[1]
-    assert output(start(script, root, NUMBA_BOUNDSCHECK=1, NUMBA_CACHE_DIR=tmp_path)) == "True True"
+    assert output(start(script, **{"NUMBA_NUM_THREADS": None, **env})) == count
 
 
-def test_no_access_is_out_of_bounds_in_several_columns(tmp_path):
-    script = """
-        from fastsmooth._engine.space import direct, patches
-        from tests.column_designs import DESIGNS
-        direct._PROXY_PAIRS, patches._PATCH_PAIRS, patches._ROW_PAIRS = -np.inf, 1e5, [0] * 4
-        rng, fits = np.random.default_rng(0), 0
-        for design in DESIGNS.values():
-            for n in 1, 9, 1501:
-                table, h = design(rng, n, rng.integers(2, 4)), 10 ** rng.uniform(-1.3, 0.5)
-                kernel = "gaussian" if fits % 4 else "tricube"
-                local = fs.LocalPolynomial(h, rng.integers(3), kernel, rng.integers(2) * 3)
-                for smoother in local, fs.NearestNeighbors(rng.integers(n) + 1):
-                    fit = smoother.fit(table, x[:n])
-                    fit.sigma2, fit.se(table[::3]), fit.predict(1.1 * table), fit.matrix(table[:9])
-                fits += 1
-        print(fits == 3 * len(DESIGNS))
+def _threads_used():
+    return len(set(threads.run(lambda _: time.sleep(0.01) or threading.get_ident(), range(20))))
+
+
+def test_a_dask_worker_with_one_thread_uses_no_more():
+    options = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    with Client(n_workers=1, threads_per_worker=1, processes=False, **options) as client:
+        assert client.submit(_threads_used).result() == 1
+
+
+def test_the_first_call_may_come_while_python_is_exiting():
+    assert output(start("import atexit; atexit.register(lambda: print(line_is_kept()))")) == "True"
+
+
+@pytest.mark.parametrize(
+    ("library", "extra", "script"),
+    [
+        ("matplotlib", "plot", "fs.Spline(3).fit(x, x).plot()"),
+        ("matplotlib", "plot", "fs.Spline().select(x, x, [3]).plot()"),
+        ("sklearn", "sklearn", "import fastsmooth.sklearn"),
+    ],
+)
+def test_a_missing_extra_is_named(library, extra, script):
+    script = f"""
+        import sys
+        sys.modules["{library}"] = None
+        try:
+            {script}
+        except ImportError as error:
+            print(error)
     """
-    root = Path(__file__).parents[1]
-    assert output(start(script, root, NUMBA_BOUNDSCHECK=1, NUMBA_CACHE_DIR=tmp_path)) == "True"
+    assert f"fastsmooth[{extra}]" in output(start(script))

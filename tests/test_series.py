@@ -81,12 +81,27 @@ def test_each_column_gets_its_own_smoothing(function):
     assert function(X, y) == pytest.approx(alone(function, X, y))
 
 
+@pytest.mark.parametrize("call", [*CALLS.values(), fs.loclin], ids=[*CALLS, "automatic"])
+def test_a_series_with_no_value_is_nan_and_spoils_no_other(call):
+    y = np.column_stack([np.nan * X, np.sin(9 * X) + W, np.nan * X])
+    found = call(X, y)
+    assert np.isnan(found[:, [0, 2]]).all()
+    assert found[:, 1] == pytest.approx(call(X, y[:, 1]))
+
+
+def test_a_series_with_fewer_than_k_values_is_nan():
+    found = fs.knn(X, np.column_stack([np.where(X < 0.01, 1, np.nan), X]), 9)
+    assert np.isnan(found).sum(axis=0).tolist() == [200, 0]
+
+
 def test_shapes_and_mistakes():
     y = np.ones((200, 3))
     assert fs.loclin(X, y, 0.1, at=0.5).shape == (3,)
     assert fs.loclin(X, y, 0.1, at=[]).shape == (0, 3)
-    with pytest.raises(ValueError, match="in column 1 of y, the data must leave a row"):
-        fs.loclin(X, y * [1, np.nan, 1], 0.1)
+    with pytest.raises(ValueError, match="the data must leave a row"):
+        fs.loclin(X, y * [1, np.nan, 1], 0.1, weights=0 * W)
+    with pytest.raises(ValueError, match="k must be at most the 200 rows"):
+        fs.knn(X, y * [1, np.nan, 1], 201)
     with pytest.raises(ValueError, match="y must be finite, got inf at position 0, 2"):
         fs.loclin(X, y * [1, 1, np.inf], 0.1)
     with pytest.raises(ValueError, match="each of the 200 rows of x, got 3"):

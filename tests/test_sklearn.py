@@ -89,3 +89,23 @@ def test_a_frame_with_dates_is_checked_too(number, y):
     X = pd.DataFrame({"day": pd.date_range("2024", periods=4), "number": [0, 1, 2, number]})
     with pytest.raises(ValueError, match=r"1d array|NaN"):
         regressors.LocalPolynomialRegressor(["7D", 1.0]).fit(X, y)
+
+
+@pytest.mark.parametrize("name", GRIDS)
+def test_weights_are_taken_as_its_own_regressors_take_them(name):
+    parameter, (_, value) = GRIDS[name]
+    own = regressor(name, **{parameter: "9D" if parameter == "h" else value})
+    days, shuffled = pd.DataFrame({"day": np.arange(150).astype("M8[D]")}), RNG.permutation(150)
+    expected = own.fit(days, Y, W).predict(days)
+    assert np.array_equal(own.fit(days, Y, pd.Series(W, shuffled)).predict(days), expected)
+    assert own.fit(days, Y, 2.0).predict(days) == pytest.approx(own.fit(days, Y).predict(days))
+
+
+def test_periods_and_text_are_dates_and_other_text_is_named():
+    days = pd.period_range("2024", periods=150, freq="D")
+    for column in days, days.astype(str):
+        X = pd.DataFrame({"day": column})
+        found = regressors.LocalPolynomialRegressor("2D").fit(X, Y).predict(X)
+        assert found == pytest.approx(fs.loclin(range(150), Y, 2))
+    with pytest.raises(TypeError, match="column 'arm' of X must hold real numbers"):
+        regressors.SplineRegressor().fit(pd.DataFrame({"arm": ["a"] * 150}), Y)

@@ -39,7 +39,7 @@ def select_chunks(
     return search(smoother, Chunks(x, y, weights), grid, criterion, df)
 
 
-def refit_chunks(smoother: Smoother, chunks: Chunks) -> Fit:
+def refit_chunks(smoother: Smoother, chunks: Chunks) -> ChunkedFit:
     _admit(smoother)
     if smoother._value is None:
         smoother = search(smoother, chunks).smoother
@@ -58,6 +58,8 @@ def smooth_chunks(smoother: Smoother, x: Any, y: Any, weights: Any, at: Any, der
     """Mistakes are refused before the passes that they would waste."""
     _admit(smoother)
     as_deriv(deriv, getattr(smoother, "degree", 0))
-    refuse_lazy(at := None if at is x else at)
+    if at is x:
+        return refit_chunks(smoother, Chunks(x, y, weights)).predict_at_x(deriv)
+    refuse_lazy(at)
     (chunks := Chunks(x, y, weights)).sample.points(at)
     return refit_chunks(smoother, chunks).predict(at, deriv)

@@ -13,6 +13,7 @@ from fastsmooth._engine.survey import survey
 from fastsmooth._engine.windows import TIED_DISTANCE
 from fastsmooth._inputs import Data
 from fastsmooth._reading import ANY_Y, finite_survey, usable_in
+from fastsmooth._times import as_times, holds_times
 
 _SAMPLED = 1 << 16
 
@@ -21,11 +22,17 @@ class _Sample(NamedTuple):
     """Of the rows that take part, as columns in their own dtypes."""
 
     total: int
+    others: int  # the rows that take no part
     picks: list[Any]
     ends: list[Any]  # the least and the greatest of each column
 
 
 def _ends(column: Any) -> Any:
+    if not len(column):
+        return column
+    if column.dtype.kind in "OUT" and holds_times(column):  # Text need not sort as its dates do.
+        times = as_times(column, "x").values
+        return column[[times.argmin(), times.argmax()]]
     return np.array([column.min(), column.max()], column.dtype)
 
 
@@ -57,10 +64,9 @@ def _sample_chunk(*columns: Any) -> _Sample | None:
         plain = [column[usable] for column in plain]
     else:  # which saves looking at them again
         known = {k: np.array(own[:2]) for k, own in enumerate(found) if plain[k].dtype == float}
-    if not (n := len(plain[0])):
-        return None
     ends = [known[k] if k in known else _ends(column) for k, column in enumerate(plain)]
-    return _Sample(n, _some(plain, _SAMPLED), ends)
+    n = len(plain[0])
+    return _Sample(n, len(data.rows.x) - n, _some(plain, _SAMPLED), ends)
 
 
 def _joined(first: list[Any], second: list[Any]) -> list[Any]:
@@ -70,8 +76,10 @@ def _joined(first: list[Any], second: list[Any]) -> list[Any]:
 def _merge_samples(first: _Sample, second: _Sample) -> _Sample:
     ends = [*map(_ends, _joined(first.ends, second.ends))]
     total = first.total + second.total
-    picks = (_some(own.picks, round(_SAMPLED * own.total / total)) for own in (first, second))
-    return _Sample(total, _joined(*picks), ends)
+    picks = (
+        _some(own.picks, round(_SAMPLED * own.total / (total or 1))) for own in (first, second)
+    )
+    return _Sample(total, first.others + second.others, _joined(*picks), ends)
 
 
 class Chunks:
@@ -89,12 +97,12 @@ class Chunks:
         except MisalignedError:
             passes = Passes(x, y, weights, measure=True)
             found = passes.summarise(_sample_chunk, _merge_samples)
-        if found is None:
+        if found is None or not found.total:
             raise ValueError(
                 "the data must leave a row to fit, but has none without a missing value or "
                 "zero weight"
             )
-        self._passes, self.n = passes, found.total
+        self._passes, self.n, self.has_holes = passes, found.total, found.others > 0
         x, y, *weights = _joined(found.picks, found.ends)
         self.sample = sample = _as_data(x, y.reshape(-1, *self.y_columns), *weights).copy()
         self.x, self.heaviest = sample.check().x, 1.0

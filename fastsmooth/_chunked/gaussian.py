@@ -14,20 +14,23 @@ from fastsmooth._chunked.chunks import Chunks
 from fastsmooth._chunked.doubts import Doubt, near_points
 from fastsmooth._chunked.gaussian_scores import GaussianScorer
 from fastsmooth._chunked.model import ChunkedModel, Curve
-from fastsmooth._chunked.strays import Findings, Strays
+from fastsmooth._chunked.strays import Findings, Strays, refuse_many
 from fastsmooth._chunked.summary import FOR_VALUES, Summary
-from fastsmooth._engine.compiled import Floats, OutFloats
+from fastsmooth._engine.borrowing import require_sorted
+from fastsmooth._engine.compiled import Flags, Floats, OutFloats
 from fastsmooth._engine.gauss_cells import Cells
 from fastsmooth._engine.gauss_pieces import evaluate
+from fastsmooth._engine.holes import landmarks
 from fastsmooth._engine.in_order import errors_left_out, estimate_in_order, scoring_outputs
 from fastsmooth._engine.ordering import order_points
 from fastsmooth._engine.problem import FIT, LEVERAGE, Rows, Target, Widths, Window, read_only
 from fastsmooth._engine.tally import HIGH_LEVERAGE, Groups, set_errors
 from fastsmooth._engine.vector_type import LANES
+from fastsmooth._extrapolation import beyond_support
 from fastsmooth._reading import usable_in
 from fastsmooth._scores import Totals, scoring_target
 from fastsmooth._smoothers.local_polynomial.estimates import Form
-from fastsmooth._units import in_units, rescale
+from fastsmooth._units import in_units, rescale, variance_target
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,15 @@ def _errors(fit: _Output, unit: _Output, summary: Summary | None, rows: Rows) ->
     return errors
 
 
+def _landmarks_in(h: float, rows: Rows) -> Floats:
+    return landmarks(np.sort(rows.x[usable_in(rows)]), h)
+
+
+def _merge_landmarks(h: float, first: Floats, second: Floats) -> Floats:
+    refuse_many(len(merged := landmarks(np.sort(np.append(first, second)), h)))
+    return merged
+
+
 class GaussianModel(ChunkedModel):
     def __init__(self, chunks: Chunks, h: float, form: Form) -> None:
         super().__init__(chunks)
@@ -94,6 +106,7 @@ class GaussianModel(ChunkedModel):
         is_near = (points >= np.nextafter(x.low - reach, -math.inf)) & (points - reach <= x.high)
         if not len(doubted := np.unique(points[np.isnan(output(points)) & is_near])):
             return None
+        require_sorted(doubted)
 
         def examine(summary: Summary, _: Rows) -> Findings:
             return Findings(
@@ -123,6 +136,18 @@ class GaussianModel(ChunkedModel):
             for k in (FIT, LEVERAGE)
         )
         return partial(_errors, fit, unit, self._summary_for(doubt))
+
+    def extrapolation(self) -> Callable[[Floats], Flags] | None:
+        chunks, window, degree = self.chunks, self._window, self._form.degree
+        if not (degree and chunks.has_holes):
+            return None
+        known = chunks.reduce(partial(_landmarks_in, window.h), partial(_merge_landmarks, window.h))
+        target = variance_target(chunks.sample, degree, 0, window.h)
+        (pieces, doubt), summary = self._summed.solve(window, target), None
+        if len(doubt.bounds):  # A variance is only compared with a limit, so no edge need be sharp.
+            summary = self._strays.summary(doubt.needs(chunks))
+        variances = _Output(doubt.cells, pieces, window, target, summary=summary)
+        return partial(beyond_support, known, deviation=window.h, variances=variances)
 
     def totals(self, residual_df: bool = False, press: bool = True) -> Totals:
         scorer = GaussianScorer(self.chunks, self._form, self._window.h, press)

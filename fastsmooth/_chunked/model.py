@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastsmooth._chunked.chunks import Chunks
-from fastsmooth._engine.compiled import Floats, OutFloats
-from fastsmooth._engine.problem import Rows
+from fastsmooth._engine.compiled import Flags, Floats, OutFloats
+from fastsmooth._engine.problem import Rows, read_only
 from fastsmooth._fit import Fit
 from fastsmooth._presentation import Terms
 from fastsmooth._reading import usable_in
@@ -53,6 +53,10 @@ class ChunkedModel(ABC):
     @abstractmethod
     def totals(self, residual_df: bool = False, press: bool = True) -> Totals: ...
 
+    def extrapolation(self) -> Callable[[Floats], Flags] | None:
+        """What tells the holes at which the fit would be extrapolating, if there may be any."""
+        return None
+
     def leverage(self) -> Any:
         return self.chunks.map(partial(leverages, self.unit_leverage()))
 
@@ -77,6 +81,14 @@ def _unscaled(errors: Callable[[Rows], Floats], y_scale: float, rows: Rows) -> F
         return errors(rows) / y_scale
 
 
+def _blanked(
+    function: Callable[[Rows], Floats], extrapolates: Callable[[Floats], Flags], rows: Rows
+) -> Floats:
+    values, holes = function(rows), np.flatnonzero(~usable_in(rows) & (rows.x == rows.x))
+    values[holes[extrapolates(read_only(rows.x[holes]))]] = np.nan
+    return values
+
+
 class ChunkedFit(Fit):
     """A `Fit` on Dask arrays. It holds them rather than a copy, and its own arrays are lazy."""
 
@@ -92,6 +104,27 @@ class ChunkedFit(Fit):
     def _at_rows(self, values: Any) -> Any:
         return values[:, None] if self._chunks.y_columns else values
 
+    def _leverage_at_rows(self) -> Any:
+        return self.leverage
+
+    @cached_property
+    def _extrapolates(self) -> Any:
+        return self._model.extrapolation()
+
+    def _filled(self, function: Callable[[Rows], Floats]) -> Any:
+        """A lazy value for each row, with NaN at the holes where it would be extrapolating."""
+        if self._extrapolates:
+            function = partial(_blanked, function, self._extrapolates)
+        return self._chunks.map(function)
+
+    def _at_each_x(self, deriv: int, lazily: Callable[[Callable[[Rows], Floats]], Any]) -> Any:
+        curve = self._curve if deriv == 0 else self._model.curve(None, deriv)
+        return self._at_rows(lazily(partial(_predictions, curve, self._data.terms, deriv)))
+
+    def predict_at_x(self, deriv: int) -> Any:
+        """What `at=x` asks for, which is the textbook's value at the holes too."""
+        return self._at_each_x(deriv, self._chunks.map)
+
     @cached_property
     def _curve(self) -> Any:
         return self._model.curve(None, 0)
@@ -100,10 +133,7 @@ class ChunkedFit(Fit):
         if at is not None:
             query = self._data.points(at)
             return query.present(self._model.curve(query.points, deriv)(query.points), deriv)
-        curve = self._curve if deriv == 0 else self._model.curve(None, deriv)
-        return self._at_rows(
-            self._chunks.map(partial(_predictions, curve, self._data.terms, deriv))
-        )
+        return self._at_each_x(deriv, self._filled)
 
     def _refit(self, smoother: Smoother) -> Fit:
         return refit_chunks(smoother, self._chunks)
@@ -118,11 +148,11 @@ class ChunkedFit(Fit):
 
     @cached_property
     def _residuals(self) -> Any:
-        return self._chunks.map(partial(_residuals, self._curve, self._chunks.scales[0]))
+        return self._filled(partial(_residuals, self._curve, self._chunks.scales[0]))
 
     @cached_property
     def _loo_residuals(self) -> Any:
-        return self._chunks.map(partial(_unscaled, self._model.errors(), self._chunks.scales[0]))
+        return self._filled(partial(_unscaled, self._model.errors(), self._chunks.scales[0]))
 
     def se(self, *_: Any, **__: Any) -> NoReturn:
         refuse("se")

@@ -27,7 +27,7 @@ class TooFineError(ValueError):
     """The digest would be too large."""
 
 
-def _refuse_many(count: int) -> None:
+def refuse_many(count: int) -> None:
     if count > MOST_ROWS:
         raise TooFineError(
             f"on Dask arrays, at most {MOST_ROWS:,} rows may be brought together, and this fit "
@@ -45,7 +45,7 @@ class Findings(NamedTuple):
 
 def _merge_findings(first: Findings, second: Findings) -> Findings:
     marks = np.hstack([first.marks, second.marks])
-    _refuse_many(marks.shape[1])
+    refuse_many(marks.shape[1])
     return Findings(first.values + second.values, marks)
 
 
@@ -56,7 +56,7 @@ class _Gathered(NamedTuple):
 
 def _digested(rows: Rows, kinds: Floats, near: Zones) -> Digest:
     made = digest(Digest(rows, read_only(kinds)), *near)
-    _refuse_many(len(made.kinds))
+    refuse_many(len(made.kinds))
     return made
 
 
@@ -111,14 +111,18 @@ class Strays:
         self._last = needs, Summary(digested, needs.near), strays and sorted_rows(strays)
         return self._last
 
+    def _pass_for(self, needs: Needs, ample: Needs) -> tuple[Needs, Summary, Rows | None]:
+        return self._last if self._last and self._last[0].covers(needs) else self._pass(ample)
+
+    def summary(self, needs: Needs) -> Summary:
+        """One whose edges may be blurred."""
+        return self._pass_for(needs, needs)[1]
+
     def settle(
         self, needs: Needs, examine: Examine, ample: Needs | None = None
     ) -> tuple[Summary, OutFloats]:
         """A summary that leaves no marks, and the sum of the values. A new pass may be `ample`."""
-        last = self._last
-        held, summary, strays = (
-            last if last and last[0].covers(needs) else self._pass(ample or needs)
-        )
+        held, summary, strays = self._pass_for(needs, ample or needs)
         while True:
             if strays:
                 values, marks = examine(summary, strays)

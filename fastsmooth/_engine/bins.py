@@ -5,19 +5,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Floats, Numbers, OutFloats, Table, compiled
+from fastsmooth._engine.compiled import Floats, Numbers, OutFloats, Table, compiled, inlined
 from fastsmooth._engine.intervals import BLOCK, Intervals, locate_block
 from fastsmooth._engine.problem import EPS, Rows, weight_of
 from fastsmooth._engine.simd import item, lane, prefetch, put, scratch, splat
 from fastsmooth._engine.threads import STREAM_ROWS, run, spans
 from fastsmooth._engine.vector_type import LANES
-from fastsmooth._engine.windows import slack
+from fastsmooth._engine.windows import MOST_SLACK, slack
 
 # A bin's sums: the first y that it met, Σ w, and Σ w (y − that level).
 _LEVEL, _WEIGHT, _MOMENT, _SUMS = range(4)
 TASK_ROWS = 2 * STREAM_ROWS  # as these passes are quicker than most
 _PAGE = 512  # floats between the tasks' tables, or each core would prefetch the other's
 _ROWS_PER_BIN = 8  # in a task at least, or its own table would cost more than its rows
+
+
+@inlined
+def _width_beside(edges: Floats, k: int) -> float:
+    """Of the bin below edge k or else the one above, if it is finite; or else only rounding."""
+    for right in range(max(k, 1), min(k + 2, len(edges))):
+        width = item(edges, right) - item(edges, right - 1)
+        if width < math.inf:
+            return float(width)
+    return float(4 * EPS * abs(item(edges, k)) / MOST_SLACK)
 
 
 @compiled
@@ -28,12 +38,12 @@ def set_uppers(edges: Floats, uppers: OutFloats) -> None:
     """
     last = len(edges) - 1
     for k in range(last + 1):
-        edge, width = item(edges, k), item(edges, max(k, 1)) - item(edges, max(k, 1) - 1)
+        edge, width = item(edges, k), _width_beside(edges, k)
         offset = lane(slack(splat(edge), splat(width)), 0) * (1.0 if k == last else -1.0)
         upper = edge + offset
         if upper - edge > offset or (upper - edge == offset and k < last):
             upper -= max(0.6 * EPS * abs(upper), 5e-324)  # the float before
-        put(uppers, k, upper)
+        put(uppers, k, edge if math.isinf(edge) else upper)
     put(uppers, last + 1, math.inf)
 
 

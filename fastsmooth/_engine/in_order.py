@@ -85,7 +85,9 @@ def _solve(
     def settle_span(span: slice) -> None:
         chosen = doubted[span].nonzero()[0]
         if count := len(chosen):
-            require_sorted(x := points.x[span][chosen])
+            x = points.x[span][chosen]
+            if sites.is_borrowed:  # The points may be those same rows.
+                require_sorted(x)
             if len(widths.h):
                 values = estimate_singly(sites, x, window, target, widths.part(span).part(chosen))
             else:

@@ -4,6 +4,8 @@ import numpy as np
 
 from fastsmooth._engine.compiled import Floats, Indices
 
+NO_ROWS = np.empty(0, np.int64)
+
 
 def spread_picks(n: int, count: int) -> Indices:
     """A sample of range(n). Steps of the golden ratio fall in with no period in the data."""

@@ -125,8 +125,11 @@ def _set_hints(intervals: Intervals) -> tuple[float, int]:
 
 
 def intervals_to(uppers: Floats, slots: int) -> Intervals:
-    low = uppers.item(0)
-    per_x = min(slots / (uppers.item(-2) - low or 1), 1e300)
+    low, high = uppers.item(0), uppers.item(-2)
+    if math.isinf(low) or math.isinf(high):  # The slots cover only the finite ends.
+        finite = uppers[np.isfinite(uppers)].tolist() or [0.0]
+        low, high = finite[0], finite[-1]
+    per_x = min(slots / (high - low or 1), 1e300)
     intervals = Intervals(read_only(uppers), low, per_x, np.empty(slots + 1, np.int32))
     return Intervals(*intervals[:-2], *_set_hints(intervals))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastsmooth._arguments import as_deriv
 from fastsmooth._engine.apart import LeftOut, put_back
+from fastsmooth._engine.borrowing import require_sorted
 from fastsmooth._engine.compiled import Floats, IndexTable, Indices, OutFloats
 from fastsmooth._engine.neighborhoods import means_in, set_mean_entries
 from fastsmooth._engine.problem import Target
@@ -43,7 +44,7 @@ class MeanModel(RowModel):
         return self.data.in_order()[0]
 
     def _leave_out(self, chosen: Indices, target: Target) -> LeftOut:
-        points = self._rows.x[chosen]
+        require_sorted(points := self._rows.x[chosen])  # A regressogram's rows may be borrowed.
         return means_left_out(self._sites, points, self._neighborhoods(points), self.k, target.last)
 
     def matrix(self, points: Floats) -> Any:

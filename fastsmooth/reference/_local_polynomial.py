@@ -13,7 +13,17 @@ from fastsmooth._reading import ANY_Y
 from fastsmooth._smoothers.local_polynomial import LocalPolynomial
 from fastsmooth.kernels import Kernel
 from fastsmooth.reference._columns import smoother_rows
-from fastsmooth.reference._shared import ROUNDING, Floats, at_each, lengths, slack_at, usable_rows
+from fastsmooth.reference._shared import (
+    LENIENCE,
+    MOST_GROWTH,
+    ROUNDING,
+    Floats,
+    at_each,
+    is_beyond_support,
+    lengths,
+    slack_at,
+    usable_rows,
+)
 
 
 def _in_window(distances: Floats, point: Any, radius: float, kernel: Kernel) -> NDArray[np.bool_]:
@@ -97,6 +107,25 @@ def estimate(
     return row @ (y[inside] - level) + (level if deriv == 0 else 0)
 
 
+def extrapolates(x: Floats, w: Floats, point: Any, h: Any, kernel: Kernel, degree: int) -> bool:
+    """Whether the fit would be extrapolating at a hole. `h` may be a function of the point."""
+
+    def variance(at: Any) -> float:
+        """Σ ℓ²/w or, for several columns, Σ ℓ²."""
+        inside, row = _weights_at(x, w, at, h(at) if callable(h) else h, kernel, degree, 0)
+        return (
+            math.nan if row is None else float(np.sum(row**2 / (w[inside] if x.ndim == 1 else 1)))
+        )
+
+    if degree == 0:
+        return False
+    deviation = math.sqrt(kernel.mu2) * (h(point) if callable(h) else h)
+    if x.ndim == 1:
+        return is_beyond_support(x, point, deviation, variance)
+    is_near = lengths((x - point) / deviation).min() <= 2 * LENIENCE
+    return not (is_near and variance(point) <= MOST_GROWTH)
+
+
 def _checked(
     data: Data, h: ArrayLike, degree: int, kernel: str | Kernel
 ) -> tuple[Any, Kernel, int]:
@@ -123,7 +152,13 @@ def locpoly(
     form = _checked(data, h, degree, kernel)
     deriv = as_deriv(deriv, degree if data.columns == 1 else min(degree, 1))
     _, xs, ys, ws = usable_rows(data)
-    return at_each(data, at, lambda point: estimate(xs, ys, ws, point, *form, deriv), deriv)
+    return at_each(
+        data,
+        at,
+        lambda point: estimate(xs, ys, ws, point, *form, deriv),
+        deriv,
+        lambda point: extrapolates(xs, ws, point, *form),
+    )
 
 
 def loclin(

@@ -1,6 +1,7 @@
 """LOWESS."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,17 @@ from numpy.typing import ArrayLike
 from fastsmooth._inputs import Data
 from fastsmooth._smoothers.lowess import Lowess
 from fastsmooth.kernels import tricube
-from fastsmooth.reference._local_polynomial import estimate
+from fastsmooth.reference._local_polynomial import estimate, extrapolates
 from fastsmooth.reference._shared import Floats, at_each, mean, slack_at, usable_rows
+
+
+def _bandwidth(x: Floats, k: int, point: float) -> float:
+    return float(np.partition(np.abs(x - point), k - 1)[k - 1])
 
 
 def _local_fit(x: Floats, y: Floats, w: Floats, point: float, k: int, degree: int) -> float:
     """NaN if no row that counts here has any weight."""
-    distances = np.abs(x - point)
-    h = np.partition(distances, k - 1)[k - 1]
+    distances, h = np.abs(x - point), _bandwidth(x, k, point)
     if distances.min() < h - slack_at(point, h):
         return float(estimate(x[w > 0], y[w > 0], w[w > 0], point, h, tricube, degree, 0))
     return mean(y, w * (distances <= h + slack_at(point, h)))
@@ -36,7 +40,7 @@ def lowess(
     smoother, data = Lowess(span, degree, iterations), Data(x, y, weights)
     smoother._admit(data)
     _, xs, ys, ws = usable_rows(data)
-    k = min(max(math.floor(min(smoother._given(), 1) * len(xs) + 1e-7), 2), len(xs))
+    k = min(max(math.floor(smoother._given() * len(xs) + 1e-7), 2), len(xs))
     stages = [ws]
 
     def curve(point: float) -> float:
@@ -49,4 +53,5 @@ def lowess(
         if cutoff <= max(1e-7 * sizes.mean(), 1e-13 * np.abs(np.sqrt(ws) * ys).max()):
             break
         stages.append(ws * (1 - np.minimum(sizes / cutoff, 1) ** 2) ** 2)
-    return at_each(data, at, curve)
+    form = partial(_bandwidth, xs, k), tricube, smoother.degree
+    return at_each(data, at, curve, extrapolates=lambda point: extrapolates(xs, ws, point, *form))

@@ -8,13 +8,25 @@ from numpy.typing import ArrayLike, NDArray
 from fastsmooth._inputs import Data
 from fastsmooth._smoothers.neighbors import NearestNeighbors, check_neighbors
 from fastsmooth._smoothers.regressogram import Regressogram, breaks_by_column
-from fastsmooth.reference._shared import Floats, at_each, lengths, mean, slack_at, usable_rows
+from fastsmooth.reference._shared import (
+    ROUNDING,
+    Floats,
+    at_each,
+    lengths,
+    mean,
+    slack_at,
+    usable_rows,
+)
 
 
 def _bins_of(x: Floats, edges: Floats) -> NDArray[np.intp]:
     """−1 outside the edges. An x within the slack of an edge is on it."""
-    widths = np.diff(edges)  # an edge's slack is that of the bin below it, if there is one
-    slacks = np.array([*map(slack_at, edges, [widths[0], *widths], strict=True)])
+    # An edge's slack is that of the bin below it, or else above it, or else is only rounding.
+    widths = np.diff(edges, prepend=np.nan, append=np.nan)
+    widths = np.where(np.isfinite(widths[:-1]), widths[:-1], widths[1:])
+    slacks = np.array([*map(slack_at, edges, widths, strict=True)])
+    rounding = np.where(np.isinf(edges), 0, ROUNDING * np.abs(edges))
+    slacks = np.where(np.isfinite(widths), slacks, rounding)
     reached = edges[:-1].searchsorted(x, "right")
     reached += (reached < len(edges) - 1) & (edges[reached] - x <= slacks[reached])
     return np.where(x - edges[-1] > slacks[-1], -1, reached - 1)

@@ -11,6 +11,8 @@ from fastsmooth._inputs import Data
 
 Floats = NDArray[np.float64]
 ROUNDING = 4 * 2.0**-52
+# Evenly spaced x often lie right on the limits for a hole, so those are a little wider.
+LENIENCE, MOST_GROWTH = 1 + 1e-6, 2.5 * (1 + 1e-4)
 
 
 def lengths(offsets: Any) -> Any:
@@ -30,13 +32,40 @@ def usable_rows(data: Data) -> tuple[NDArray[np.bool_], Floats, Floats, Floats]:
     return usable, x[usable], y[usable], (w if len(w) else np.ones(len(x)))[usable]
 
 
-def at_each(data: Data, at: ArrayLike | None, curve: Callable[[Any], Any], deriv: int = 0) -> Any:
+def at_each(
+    data: Data,
+    at: ArrayLike | None,
+    curve: Callable[[Any], Any],
+    deriv: int = 0,
+    extrapolates: Callable[[Any], bool] | None = None,
+) -> Any:
+    """Without `at`, a row that takes no part gets NaN if the fit `extrapolates` at its x."""
     query = data.points(at)
     values = np.full(query.points.shape[: 1 + deriv], math.nan)  # a gradient has x's shape
     for i, point in enumerate(query.points):
         if not np.isnan(point).any():
             values[i] = curve(point)
+    if at is None and extrapolates:
+        values[[row for row in data.holes() if extrapolates(data.x[row])]] = math.nan
     return query.present(values, deriv)
+
+
+def is_noisier(x: Floats, point: float, variance: Callable[[float], float]) -> bool:
+    """Whether the variance at the point is over 2.5 times that at the nearest x."""
+    nearest = x[np.lexsort([x, np.abs(x - point)])[0]]
+    return not variance(point) <= MOST_GROWTH * variance(nearest)
+
+
+def is_beyond_support(
+    x: Floats, point: float, deviation: float, variance: Callable[[float], float]
+) -> bool:
+    """The rule for a hole in one column, under a kernel with this standard deviation."""
+    distances = np.abs(x - point) / deviation / LENIENCE
+    near, far = sorted(distances[side].min(initial=math.inf) for side in (x <= point, x >= point))
+    has_baseline = np.any((distances * LENIENCE**2 >= 0.5) & (distances <= 1.5))
+    if near == 0 or far <= 1.5 or (near <= 0.25 and has_baseline):
+        return False
+    return bool(near > 1 and far > 4) or is_noisier(x, point, variance)
 
 
 def mean(y: Floats, w: Floats) -> float:

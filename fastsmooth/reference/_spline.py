@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 lazy from scipy.interpolate import BSpline
-lazy from scipy.linalg import lstsq, null_space
+lazy from scipy.linalg import lstsq, null_space, pinv
 
 from fastsmooth._inputs import Data
 from fastsmooth._smoothers.spline import Spline
-from fastsmooth.reference._shared import at_each, mean, usable_rows
+from fastsmooth.reference._shared import at_each, is_noisier, mean, usable_rows
 
 
 def spline(
@@ -42,12 +42,17 @@ def spline(
 
     design = basis(xs) * np.sqrt(ws)[:, None]
     cutoff = max(design.shape) * 2.0**-52
-    fit = lstsq(design, (ys - level) * np.sqrt(ws), cutoff)[0]
+    solver = pinv(design, rtol=cutoff)  # from √w·y to the coefficients
     free = null_space(np.linalg.qr(design, "r"), cutoff)
     if free.size:  # f″ is linear between knots, so ∫ f″² = Σ length·(middle² + change²/12)
         ends, roots = basis(breaks, 2), np.sqrt(np.diff(breaks))[:, None]
         bends = np.vstack(
             [roots * (ends[1:] + ends[:-1]) / 2, roots * np.diff(ends, axis=0) / 12**0.5]
         )
-        fit -= free @ lstsq(bends @ free, bends @ fit)[0]
-    return at_each(data, at, lambda point: level + basis(point) @ fit)
+        solver -= free @ lstsq(bends @ free, bends @ solver)[0]
+    fit = solver @ ((ys - level) * np.sqrt(ws))
+
+    def extrapolates(hole: float) -> bool:
+        return is_noisier(xs, hole, lambda point: float(np.sum((basis(point) @ solver) ** 2)))
+
+    return at_each(data, at, lambda point: level + basis(point) @ fit, extrapolates=extrapolates)

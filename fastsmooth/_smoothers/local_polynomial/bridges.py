@@ -9,7 +9,7 @@ import numpy as np
 lazy from scipy.sparse import diags_array
 
 from fastsmooth._design import half_difference
-from fastsmooth._engine.compiled import Floats, Indices, OutFloats, OutTable
+from fastsmooth._engine.compiled import Flags, Floats, Indices, OutFloats, OutTable
 from fastsmooth._engine.problem import ABSENT, read_only
 from fastsmooth._engine.shapes import COSINE
 from fastsmooth._fit import Fit
@@ -48,7 +48,7 @@ class _Crossings(NamedTuple):
 
 def wide_gaps(data: Data, h: float, form: Form) -> Floats:
     """Their left ends, and their right ends."""
-    sites, per_h = data.in_order()[0], _DEVIATIONS / 2 * math.sqrt(form.kernel.mu2)
+    sites, per_h = data.in_order()[0], _DEVIATIONS / 2 * form.deviation
     x = sites.rows.x
     halves, always = half_difference(x[1:], x[:-1]), _OF_RANGE * half_difference(x[-1], x[0])
     lefts = np.flatnonzero(halves > min(per_h * h, always))
@@ -79,6 +79,11 @@ class BridgedModel(LocalModel):
             left, right = crossings.at_ends(partial(super().predict, deriv=0))
             out[crossings.which] = crossings.combine(left, right, deriv)
         return out
+
+    def extrapolates(self, holes: Floats) -> Flags:
+        is_beyond = super().extrapolates(holes)
+        is_beyond[self._crossings(holes).which] = False
+        return is_beyond
 
     def matrix(self, points: Floats) -> Any:
         which, ends, share = self._crossings(points)

@@ -10,17 +10,20 @@ import numpy as np
 from fastsmooth._arguments import as_deriv
 from fastsmooth._cloud_model import CloudModel
 from fastsmooth._engine.apart import LeftOut, put_back
-from fastsmooth._engine.compiled import Floats, Indices, OutFloats, OutTable, Table
+from fastsmooth._engine.compiled import Flags, Floats, Indices, OutFloats, OutTable, Table
 from fastsmooth._engine.problem import FIT, LEVERAGE, VARIANCE, Target, part_of, read_only
 from fastsmooth._engine.space.cloud import Cloud
 from fastsmooth._engine.space.window_fits import RANK
 from fastsmooth._engine.tally import HIGH_LEVERAGE
+from fastsmooth._extrapolation import MOST_GROWTH
 from fastsmooth._inputs import Data
 from fastsmooth._noise import Noise
 from fastsmooth._smoothers.local_polynomial.estimates import Form
 from fastsmooth._units import in_units, rescale
 
 _LEVERAGE_ERROR, _ROUNDING = 1e-9, 1e-13  # by which two right answers may differ
+# A hole needs a row within this many standard deviations of the kernel. It allows for rounding.
+_NEAR = 2 * (1 + 1e-6)
 
 
 class ColumnsModel(CloudModel):
@@ -103,6 +106,17 @@ class ColumnsModel(CloudModel):
     def standard_errors(self, points: Table, deriv: Any, noise: Noise) -> OutFloats:
         target = self._target(deriv, VARIANCE)
         return self._values(self._noisy_cloud(noise), points, target, noise.exponent)
+
+    def extrapolates(self, holes: Table) -> Flags:
+        """With no nearest row to compare with, the fit's variance is held against a single y's."""
+        if not self._form.degree:
+            return super().extrapolates(holes)
+        reach, stretches = _NEAR * self._form.deviation, self._stretches(holes)
+        is_remote = self._cloud.stretches(holes, self._h, 1, reach) > (
+            stretches if len(stretches) else 1
+        )
+        errors = self.standard_errors(holes, 0, Noise(self.data, np.ones(len(self.data.x))))
+        return np.asarray(is_remote | ~(errors**2 <= MOST_GROWTH))
 
     def _site_matrix(self, points: Table) -> Any:
         windows = self._cloud.windows(points, self._h, self._stretches(points), self._window)

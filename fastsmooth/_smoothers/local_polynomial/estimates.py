@@ -32,9 +32,14 @@ class Form(NamedTuple):
         return Window(h, kernel.radius * h, kernel is gaussian, *(kernel.exponents or (0, 0)))
 
     @property
+    def deviation(self) -> float:
+        """The kernel's standard deviation, in units of h."""
+        return math.sqrt(self.kernel.mu2)
+
+    @property
     def h_per_distance(self) -> float:
         """Widening makes the kernel's standard deviation at least half the k-th distance."""
-        return 0.5 / math.sqrt(self.kernel.mu2)
+        return 0.5 / self.deviation
 
     def floors(self, sites: Sites, points: Floats) -> Floats:
         """The least bandwidth at each sorted point."""

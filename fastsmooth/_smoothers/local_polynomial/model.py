@@ -8,10 +8,12 @@ from fastsmooth._arguments import as_deriv
 from fastsmooth._engine.compiled import Flags, Floats, OutFloats
 from fastsmooth._engine.gauss_cells import cells_over
 from fastsmooth._engine.gauss_factors import TAPS, gaussian_factors
+from fastsmooth._engine.ordering import in_any_order
 from fastsmooth._engine.problem import Target, read_only
 from fastsmooth._engine.products import Factor
 from fastsmooth._engine.tally import HIGH_LEVERAGE, set_errors
 from fastsmooth._engine.threads import run, stream_spans
+from fastsmooth._extrapolation import beyond_fixed_support, beyond_support
 from fastsmooth._fit import Fit
 from fastsmooth._inputs import Data
 from fastsmooth._model import Model
@@ -76,6 +78,20 @@ class LocalModel(Model):
     def standard_errors(self, points: Floats, deriv: Any, noise: Noise) -> OutFloats:
         target = self._variance_target(deriv)
         return noise.roots(estimate(self.data, points, self._h, self._form, target, noise), target)
+
+    def extrapolates(self, holes: Floats) -> Flags:
+        data, h, form = self.data, self._h, self._form
+        if not form.degree:
+            return super().extrapolates(holes)
+
+        def variances(points: Floats) -> Floats:
+            return estimate(data, points, h, form, self._variance_target(0))
+
+        if not form.neighbors:
+            return beyond_fixed_support(data, holes, form.deviation * h, variances)
+        sites = data.in_order()[0]
+        bandwidths = in_any_order(lambda x: form.widths(sites, x, h).h, holes)
+        return beyond_support(sites.rows.x, holes, form.deviation * bandwidths, variances)
 
     def _shapes(self, deriv: int) -> ShapesAt:
         sites = self.data.in_order()[0]

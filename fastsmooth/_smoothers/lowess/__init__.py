@@ -14,6 +14,7 @@ from fastsmooth._smoothers.lowess.windows import neighbors_for
 from fastsmooth._steady import steady_choice
 
 _MOST_ITERATIONS = 1000  # a handful is all that ever matters
+_WIDEST_SPAN = 1 + 1e-9  # which allows for rounding at the end of a grid
 
 
 @dataclass(frozen=True, init=False)
@@ -23,8 +24,8 @@ class Lowess(Smoother):
     Parameters
     ----------
     span
-        The share of the rows in each window, whose tricube kernel reaches to the farthest of them.
-        With None, `fit` chooses it.
+        The share of the rows in each window, up to 1. The tricube kernel reaches to the farthest
+        of them. With None, `fit` chooses it.
     degree
         0, 1 or 2.
     iterations
@@ -48,16 +49,21 @@ class Lowess(Smoother):
 
     def __init__(self, span: float | None = 2 / 3, degree: int = 1, iterations: int = 3) -> None:
         vars(self).update(
-            span=None if span is None else as_positive(span, "span"),
+            span=None if span is None else self._as_parameter(span, "span"),
             degree=as_whole(degree, "degree", 0, 2),
             iterations=as_whole(iterations, "iterations", 0, _MOST_ITERATIONS),
         )
 
     def _as_parameter(self, value: Any, name: str) -> float:
-        return as_positive(value, name)
+        if (span := as_positive(value, name)) > _WIDEST_SPAN:
+            raise ValueError(
+                f"{name} must be at most 1, as a span is a share of the rows, got {span:g}; "
+                f"for {span:g} rows, give {span:g} / len(x)"
+            )
+        return span
 
     def _from_smoothness(self, smoothness: float, data: Data) -> float:
-        return neighbors_for(smoothness, data.count) / data.count
+        return neighbors_for(min(smoothness, 1), data.count) / data.count
 
     def _automatic(self, data: Data) -> Smoother:
         return steady_choice(self, data)

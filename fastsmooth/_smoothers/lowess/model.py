@@ -17,6 +17,7 @@ from fastsmooth._engine.problem import FIT, LEVERAGE, VARIANCE, Target, Widths, 
 from fastsmooth._engine.products import Factor
 from fastsmooth._engine.shapes import COSINE, Shapes
 from fastsmooth._engine.sites import Sites
+from fastsmooth._extrapolation import beyond_support
 from fastsmooth._fit import Fit
 from fastsmooth._inputs import Data
 from fastsmooth._matrices import outline_at
@@ -26,6 +27,7 @@ from fastsmooth._path import ShapesAt, length_of_path, unevenness_at
 from fastsmooth._smoothers.lowess.stages import Stages
 from fastsmooth._smoothers.lowess.windows import FLAT, TRICUBE, Windows, flat_means, have_sites
 from fastsmooth._units import in_units, refuse_extreme_x, rescale, variance_target
+from fastsmooth.kernels import tricube
 
 _MOST_FEEDBACK = 0.9  # an estimate beyond it comes from a few rows near the cutoff
 
@@ -153,6 +155,21 @@ class LowessModel(RowModel):
         target = variance_target(self.data, self._degree, as_deriv(deriv, self._degree))
         estimate = self._estimator(target, noise)
         return noise.roots(self._in_sorted_spans(points, lambda x: estimate(x)[0][0]), target)
+
+    def extrapolates(self, holes: Floats) -> Flags:
+        if not self._degree:
+            return super().extrapolates(holes)
+
+        def variances(points: Floats) -> Floats:
+            """With no robust weights, so that the answer does not depend on y."""
+            target = variance_target(self.data, self._degree, 0)
+            return self._in_sorted_spans(
+                points, lambda x: self._windows.fitter(x)(sites, target)[0]
+            )
+
+        sites = self.data.in_order()[0]
+        radii = self._in_sorted_spans(holes, lambda x: self._windows.widths(x).h)
+        return beyond_support(sites.rows.x, holes, math.sqrt(tricube.mu2) * radii, variances)
 
     def allowing_for_weights(self, points: Floats, errors: OutFloats) -> OutFloats:
         if not (iterations := self._stages.last):

@@ -20,7 +20,7 @@ _FEW_SPARE = 3  # rows beyond the degree, up to which the sweep would doubt most
 
 
 def neighbors_for(span: float, n: int) -> int:
-    return min(max(math.floor(min(span, 1) * n + 1e-7), 2), n)
+    return min(max(math.floor(span * n + 1e-7), 2), n)
 
 
 class Windows(NamedTuple):

@@ -75,6 +75,10 @@ class NearestNeighbors(Smoother):
     def _as_parameter(self, value: Any, name: str) -> int:
         return as_size(value, name, 1, MOST_ROWS)
 
+    @property
+    def _fewest_rows(self) -> int:
+        return self.k or 1
+
     def _admit(self, data: Data) -> None:
         if data.columns > 1 and data.terms.has_times:
             raise TypeError(

@@ -10,7 +10,8 @@ from typing import Any, ClassVar, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastsmooth._arguments import as_breaks, as_size, as_whole, is_listed
+from fastsmooth._arguments import as_breaks, as_size, as_whole, is_listed, split_open_ends
+from fastsmooth._arrays import as_array
 from fastsmooth._engine.problem import read_only
 from fastsmooth._fit import Fit
 from fastsmooth._inputs import Data
@@ -41,6 +42,13 @@ def _as_count(value: Any, name: str) -> int:
 
 
 def _as_breaks(bins: Any) -> Breaks:
+    """The outer edges may be infinite."""
+    if is_listed(bins) and not isinstance(bins, range):
+        edges = bins if isinstance(bins, (list, tuple)) else as_array(bins, "bins")
+        below, finite, above = split_open_ends(edges)
+        if open_ends := len(below + above):
+            places = as_breaks(finite, "bins", 2 - open_ends, _MOST_BINS - open_ends, _as_count)
+            return (*below, *cast(tuple[float, ...], places), *above)
     return as_breaks(bins, "bins", 2, _MOST_BINS, _as_count)
 
 
@@ -113,10 +121,10 @@ class Regressogram(Smoother):
     Parameters
     ----------
     bins
-        A number of equal bins over the range of x, or their increasing edges. Each holds its left
-        edge, and the last its right edge too. For d columns, either serves them all, or a list
-        gives each its own: so d integers are counts, not edges. With None, `fit` chooses one
-        number.
+        A number of equal bins over the range of x, or their increasing edges, of which the outer
+        two may be infinite. Each holds its left edge, and the last its right edge too. For d
+        columns, either serves them all, or a list gives each its own: so d integers are counts,
+        not edges. With None, `fit` chooses one number.
 
     Examples
     --------

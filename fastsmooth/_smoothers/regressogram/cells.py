@@ -69,10 +69,7 @@ class Cells(Bins):
     def _nearest(self, points: Table, hollow: bool) -> OutFloats:
         if not self.n:
             return np.full(len(points), math.nan)
-        widths = [
-            np.ptp(layout.edges) / count or 1.0
-            for layout, count in zip(self.layouts, self.shape, strict=True)
-        ]
+        widths = [layout.mean_width for layout in self.layouts]
         means = self._inside.cloud().nearest_others(points, np.array(widths), hollow)
         return means / self._inside.check().y_scale
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,8 @@ import numpy as np
 
 from fastsmooth._arguments import as_deriv
 from fastsmooth._engine.apart import LeftOut, put_back
-from fastsmooth._engine.compiled import Floats, Indices, OutFloats, Table
+from fastsmooth._engine.compiled import Flags, Floats, Indices, OutFloats, Table
+from fastsmooth._engine.holes import judge_holes
 from fastsmooth._engine.intervals import intervals_to, slots_for
 from fastsmooth._engine.ordering import Points
 from fastsmooth._engine.problem import FIT, LEVERAGE, Rows, Target, read_only
@@ -18,6 +20,7 @@ from fastsmooth._engine.smoother_rows import Layout
 from fastsmooth._engine.spline_pieces import evaluate
 from fastsmooth._engine.spline_records import TASK_INTERVALS
 from fastsmooth._engine.threads import run, spans, stream_spans
+from fastsmooth._extrapolation import is_noisier
 from fastsmooth._inputs import Data
 from fastsmooth._matrices import outline_at
 from fastsmooth._model import RowModel
@@ -148,14 +151,25 @@ class SplineModel(RowModel):
 
     def standard_errors(self, points: Floats, deriv: Any, noise: Noise) -> OutFloats:
         target = variance_target(self.data, 3, as_deriv(deriv, 3, "for a cubic"))
-        pieces, out = self._solution.noise_pieces(noise.on(self._sites)), np.empty(len(points))
+        return noise.roots(self._variances(points, noise.on(self._sites), target), target)
+
+    def extrapolates(self, holes: Floats) -> Flags:
+        """A spline has no window, so only the variance tells."""
+        nearest = judge_holes(self._sites.rows.x, holes, 0.0)[1]
+        target = variance_target(self.data, 3, 0)
+        return is_noisier(holes, nearest, lambda x: self._variances(x, self._sites, target))
+
+    def _variances(self, points: Floats, sites: Sites, target: Target) -> OutFloats:
+        """Σ ℓ²/w, or Σ ℓ²·Var y if the sites have a twin."""
+        noisy = sites if sites.twin else replace(sites, twin=sites)
+        pieces, out = self._solution.noise_pieces(noisy), np.empty(len(points))
 
         def set_span(span: slice) -> None:
             roots = self._roots(_moved(points[span], self._steep_moves), pieces, target)
             np.einsum("ij,ij->j", roots, roots, out=out[span])
 
         run(set_span, self._tasks(points))
-        return noise.roots(out, target)
+        return out
 
     def path_length(self, deriv: int) -> float | None:
         if deriv == 3:

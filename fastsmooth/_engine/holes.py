@@ -1,0 +1,93 @@
+"""Where holes lie among the rows that take part. A hole is a row with an x that takes no part.
+
+Distances are in standard deviations of the kernel. docs/usage.md states the rule for users.
+"""
+
+import math
+
+import numpy as np
+
+from fastsmooth._engine.compiled import Floats, Numbers, OutFloats, compiled, inlined
+from fastsmooth._engine.simd import item, put
+from fastsmooth._engine.threads import run, spans
+
+# The curve at a hole can be trusted, or its variance must decide, or no row is near enough.
+SAFE, UNSURE, REMOTE = range(3)
+
+# A hole is safe with rows this near on both sides, which is inside the window of every kernel.
+_SHORT = 1.5
+# So is one this close to a row, if another from _BASELINE to _SHORT away steadies the slope.
+_CLOSE, _BASELINE = 0.25, 0.5
+# It is remote unless a row is this near, or there are rows that near on both sides.
+_NEAR, _BRIDGED = 1.0, 4.0
+# Evenly spaced x often lie right on those limits, and rounding must not decide for them.
+_LENIENCE = 1 + 1e-6
+_TASK_HOLES = 1 << 14  # about a fifth of a millisecond
+
+
+@inlined
+def _count_below(known: Floats, x: float) -> int:
+    """A binary search with no branch, so that one hole's search overlaps the next one's."""
+    first, count = 0, len(known)
+    while count > 1:
+        half = count // 2
+        first += half * (item(known, first + half - 1) < x)
+        count -= half
+    return int(first + (item(known, first) < x))
+
+
+@inlined
+def _has_baseline(known: Floats, x: float, deviation: float) -> bool:
+    inner, outer = _BASELINE * deviation / _LENIENCE, _SHORT * deviation * _LENIENCE
+    below = _count_below(known, x - inner) - _count_below(known, x - outer)
+    return below + _count_below(known, x + outer) - _count_below(known, x + inner) > 0
+
+
+@compiled
+def _judge(
+    known: Floats, holes: Floats, deviations: Floats, verdicts: Numbers, nearest: OutFloats
+) -> None:
+    for q in range(len(holes)):
+        x, deviation = item(holes, q), item(deviations, q)
+        above = _count_below(known, x)
+        left = item(known, above - 1) if above else -math.inf
+        right = item(known, above) if above < len(known) else math.inf
+        near, far = min(x - left, right - x) / _LENIENCE, max(x - left, right - x) / _LENIENCE
+        put(nearest, q, left if x - left <= right - x else right)
+        is_short = near == 0 or far <= _SHORT * deviation
+        if is_short or (near <= _CLOSE * deviation and _has_baseline(known, x, deviation)):
+            put(verdicts, q, SAFE)
+        elif near <= _NEAR * deviation or far <= _BRIDGED * deviation:
+            put(verdicts, q, UNSURE)
+        else:
+            put(verdicts, q, REMOTE)
+
+
+def judge_holes(
+    known: Floats, holes: Floats, deviation: float | Floats
+) -> tuple[Numbers, OutFloats]:
+    """Each hole's verdict, and the nearest of the `known` x, which are sorted.
+
+    A hole that is SAFE among some of the rows is so among all of them.
+    """
+    deviations = np.full(len(holes), deviation)
+    verdicts, nearest = np.empty(len(holes), np.int32), np.empty(len(holes))
+
+    def judge_span(span: slice) -> None:
+        _judge(known, holes[span], deviations[span], verdicts[span], nearest[span])
+
+    run(judge_span, spans(len(holes), _TASK_HOLES))
+    return verdicts, nearest
+
+
+def landmarks(known: Floats, deviation: float) -> Floats:
+    """Enough of these sorted x to give every verdict, and every unsafe hole its nearest x.
+
+    They are the first and the last in each cell, for cells too narrow to hide a limit.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        cells = np.floor(known / ((_SHORT - _BASELINE) / 2 * deviation))
+    kept = ~(np.abs(cells) < 2**50)  # Farther out, a cell's number is not exact.
+    kept[1:-1] |= cells[:-2] != cells[2:]
+    kept[:1] = kept[-1:] = True
+    return known[kept]
