@@ -24,7 +24,7 @@ from fastsmooth._smoothers.neighbors import NearestNeighbors
 from fastsmooth._smoothers.regressogram import Regressogram
 from fastsmooth._smoothers.spline import Spline
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 __all__ = [
     "Fit",
     "LocalPolynomial",

@@ -8,7 +8,7 @@ import sys
 from typing import Any, NamedTuple
 
 import numpy as np
-lazy import narwhals as nw
+lazy import narwhals.stable.v2 as nw
 
 from fastsmooth._engine.survey import survey
 from fastsmooth._times import Times

@@ -13,7 +13,7 @@ from fastsmooth._axis import NUMBERS
 from fastsmooth._engine.borrowing import (
     WEIGHT_EXPONENTS,
     WIDEST_WEIGHTS,
-    Y_EXPONENTS,
+    copy_of,
     require_unchanged,
 )
 from fastsmooth._engine.compiled import Flags, Floats, Indices, OutFloats
@@ -24,11 +24,13 @@ from fastsmooth._engine.sites import Sites, sites_of
 from fastsmooth._engine.space.cloud import Cloud
 from fastsmooth._engine.space.twins import first_twins
 from fastsmooth._engine.survey import Survey, survey
+from fastsmooth._engine.threads import run, stream_spans
 from fastsmooth._engine.ties import may_have_ties
 from fastsmooth._presentation import Query, Terms
 from fastsmooth._reading import finite_survey, read_data, read_points, usable_in
 
 _FEW = 16  # if one row in this many needs sorting, the others can wait
+_Y_EXPONENTS = -300, 400  # as WEIGHT_EXPONENTS, for the greatest |y|; beyond them it is rescaled
 
 
 def scale_into(size: float, exponents: tuple[int, int]) -> float:
@@ -83,7 +85,7 @@ class Data:
     def copy(self) -> Data:
         """Checked data that shares no memory with the caller's, and that keeps its order."""
         own = copy.copy(self)
-        own.rows, own._is_borrowed = Rows(*(read_only(part.copy()) for part in self.rows)), False
+        own.rows, own._is_borrowed = Rows(*(read_only(copy_of(part)) for part in self.rows)), False
         own.x = own.rows.x if self.columns == 1 else self.x
         # The copy is what must be checked, as another thread may have written to the original.
         own.weight_scale, own.has_weight_holes = _check_weights(own.rows.w)
@@ -178,7 +180,7 @@ class Data:
                     )
                 if y is not x and (found_x.has_nan or self.has_weight_holes):
                     found_y = survey(y[usable])
-            y_scale = scale_into(found_y.greatest, Y_EXPONENTS)
+            y_scale = scale_into(found_y.greatest, _Y_EXPONENTS)
             self._checked = Checked(usable, found_x, found_y, y_scale)
         return self._checked
 
@@ -200,12 +202,12 @@ class Data:
 
     def holes(self) -> Indices:
         """The rows that have an x but take no part."""
-        usable, found_x, _, _ = self.check()
+        usable, x = self.check().usable, self.rows.x
         if usable is None:
             return NO_ROWS
-        return np.flatnonzero(
-            ~usable & (self.rows.x == self.rows.x) if found_x.has_nan else ~usable
-        )
+        parts = run(lambda s: s.start + np.flatnonzero(~usable[s]), stream_spans(len(x)))
+        rows = np.concatenate(parts)
+        return rows[~np.isnan(x[rows])] if self.x_survey().has_nan else rows
 
     def usable_among(self, chosen: Flags) -> Flags:
         usable = self.check().usable

@@ -20,9 +20,11 @@ from fastsmooth._arrays import (
     shape_of_points,
 )
 from fastsmooth._axis import NUMBERS, Axis, TimeAxis, columns_of, read_column, side_by_side
+from fastsmooth._engine.borrowing import copy_of
 from fastsmooth._engine.compiled import Flags, Floats
 from fastsmooth._engine.problem import ABSENT, Rows, read_only
 from fastsmooth._engine.survey import Survey, survey
+from fastsmooth._engine.threads import run, stream_spans
 from fastsmooth._frames import Columns, Labels, Opened, open_up, pick, refuse_unaligned
 from fastsmooth._presentation import Query, Terms
 from fastsmooth._times import holds_times
@@ -52,14 +54,22 @@ def finite_survey(values: Floats, name: str) -> Survey:
 
 
 def usable_in(rows: Rows) -> Flags:
-    x, y, w = rows
-    usable: Flags = (x == x) & (y == y)
-    return usable & (w > 0) if len(w) else usable
+    """Which rows take part."""
+    usable = np.empty(len(rows.x), np.bool_)
+
+    def mark(span: slice) -> None:
+        x, y, w = rows.part(span)
+        np.logical_and(x == x, y == y, out=usable[span])
+        if len(w):
+            usable[span] &= w > 0
+
+    run(mark, stream_spans(len(usable)))
+    return usable
 
 
 def _own_table(table: Floats) -> Floats:
     """Trees and grids trust their rows not to change, so several columns are never borrowed."""
-    return read_only(table.copy())
+    return read_only(copy_of(table))
 
 
 def _measured(axes: Axes, given: Any, name: str) -> Floats:

@@ -1,8 +1,6 @@
 """Choosing a smoothing parameter, for any linear smoother."""
 
-import itertools
-import sys
-import traceback
+import os
 import warnings
 from functools import partial
 from typing import Any, Protocol
@@ -31,11 +29,7 @@ class Whole(Protocol):
 
 def warn(message: str) -> None:
     """From the first line outside this package."""
-    modules = (
-        frame.f_globals.get("__package__") for frame, _ in traceback.walk_stack(sys._getframe())
-    )
-    own = itertools.takewhile(lambda name: str(name).partition(".")[0] == __package__, modules)
-    warnings.warn(message, stacklevel=len([*own]) + 1)
+    warnings.warn(message, skip_file_prefixes=(os.path.dirname(__file__) + os.sep,))
 
 
 def candidates_in(grid: Any, smoother: Smoother, columns: int) -> list[Any]:

@@ -377,3 +377,11 @@ def test_a_memmap_is_not_copied(tmp_path, mode):
         tracemalloc.stop()
         assert found == expected
         assert peak < x.nbytes / 2
+
+
+def test_dates_as_text():
+    days = np.datetime64("2020-01-01") + (1000 * X[:3000]).astype("m8[D]")
+    text, y = days.astype(str).astype(object), Y[:3000]
+    expected = fs.loclin(days, y, "9D")
+    np.testing.assert_allclose(fs.loclin(*lazy(text, y), "9D"), expected, atol=1e-8)
+    np.testing.assert_allclose(fs.loclin(text, *lazy(y), "9D"), expected, atol=1e-8)

@@ -20,6 +20,7 @@ from fastsmooth._engine.survey import survey
 from fastsmooth._engine.threads import STREAM_ROWS, run
 from fastsmooth._engine.ties import may_have_ties
 from tests.designs import DESIGNS
+from tests.processes import output, start
 
 SORTED_DESIGNS = {
     **DESIGNS,
@@ -144,12 +145,21 @@ def test_a_short_axis_of_the_grid_keeps_its_stated_error(half):
         assert np.abs(error).max() <= taps.error * 8**j
 
 
-def test_each_compiled_function_has_one_signature():
+def test_each_compiled_function_has_one_signature_and_loads_without_the_compiler():
     names = [own.name for own in pkgutil.walk_packages(_engine.__path__, _engine.__name__ + ".")]
     members = [member for name in names for member in vars(importlib.import_module(name)).values()]
     entries = {member for member in members if isinstance(member, _Lazy) and member._cache}
     assert len(entries) > 10
     assert {len(entry.dispatcher.signatures) for entry in entries} == {1}
+
+    # Loading skips the compiler's set-up, so no cached function may need a symbol from that.
+    script = f"""
+        import importlib, sys
+        for module, name in {[(entry.__module__, entry.__name__) for entry in entries]}:
+            getattr(importlib.import_module(module), name).dispatcher
+        print(line_is_kept(), "numba.np.arraymath" in sys.modules)
+    """
+    assert output(start(script)) == "True False"
 
 
 @pytest.mark.parametrize("long", [False, True])

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from fastsmooth._arrays import as_array
 from fastsmooth._chunked.passes import MisalignedError, Passes, Reader
 from fastsmooth._engine.compiled import Floats
 from fastsmooth._engine.problem import Rows, read_only
 from fastsmooth._engine.survey import survey
 from fastsmooth._engine.windows import TIED_DISTANCE
+from fastsmooth._frames import is_chunked
 from fastsmooth._inputs import Data
 from fastsmooth._reading import ANY_Y, finite_survey, usable_in
 from fastsmooth._times import as_times, holds_times
@@ -90,7 +92,7 @@ class Chunks:
     """
 
     def __init__(self, x: Any, y: Any, weights: Any) -> None:
-        self.y_columns = () if y is ANY_Y else np.shape(y)[1:]
+        self.y_columns = () if y is ANY_Y else (y if is_chunked(y) else as_array(y, "y")).shape[1:]
         try:
             passes = Passes(x, y, weights, measure=False)
             found: _Sample | None = passes.summarise(_sample_chunk, _merge_samples)

@@ -126,8 +126,9 @@ def _summarise(function: Callable[..., Any], *columns: Any) -> Any:
 
 
 def _merge_boxes[T](merge: Callable[[T, T], T], boxes: Any, axis: Any, keepdims: bool) -> Any:
+    """Dask may pass a list of boxes, or a single one."""
     with threads(1):
-        return _boxed(_merged(merge, (box[0].contents for box in boxes)))
+        return _boxed(_merged(merge, (parcel.contents for parcel in np.ravel(boxes))))
 
 
 def _same_box(box: Any, axis: Any, keepdims: bool) -> Any:
@@ -182,7 +183,12 @@ class Passes:
         task = functools.partial(_summarise, function)
         boxes = self._blocks(task, object, adjust_chunks={"i": 1})
         merging = functools.partial(_merge_boxes, merge)
-        options = {"keepdims": True, "dtype": object, "concatenate": False, "meta": boxes._meta}
+        options = {
+            "keepdims": True,
+            "dtype": object,
+            "concatenate": False,
+            "meta": np.empty(0, object),
+        }
         merged = da.reduction(boxes, _same_box, merging, split_every=_FAN_IN, **options)
         return merged.compute()[0].contents
 

@@ -1,23 +1,35 @@
 """Staying safe on the caller's arrays, which another thread may write to during a call.
 
 Three methods read such arrays in place, and keep to their bounds whatever values they meet: the
-Gaussian's cells, the search of intervals, and the sweep. All the other methods trust their rows to
-be in order and in range, so they get copies, which are checked after they are made.
+Gaussian's cells, the search of intervals, and the sweep. All the other methods trust x to be
+in order and the weights to be in range, so they get copies of those, which are checked after they
+are made. No index or loop depends on y.
 """
 
 import math
 
-from fastsmooth._engine.compiled import Floats
+import numpy as np
+
+from fastsmooth._engine.compiled import Floats, OutFloats
 from fastsmooth._engine.problem import Rows, read_only
 from fastsmooth._engine.survey import Survey, survey
+from fastsmooth._engine.threads import STREAM_ROWS, run, stream_spans
 
-# The binary exponents that the greatest weight and the greatest |y| may have for sums of
-# w·y² to stay in range. Beyond these they are rescaled.
-WEIGHT_EXPONENTS, Y_EXPONENTS = (-100, 100), (-300, 400)
+# The binary exponents that the greatest weight may have, for sums of w·y² to stay in range.
+WEIGHT_EXPONENTS = -100, 100
 WIDEST_WEIGHTS = 1e100  # the greatest ratio of positive weights; sums underflow beyond it
 
-_LARGEST_Y, _HEAVIEST = 2.0 ** Y_EXPONENTS[1], 2.0 ** WEIGHT_EXPONENTS[1]
+_HEAVIEST = 2.0 ** WEIGHT_EXPONENTS[1]
 _LIGHTEST = 2.0 ** (WEIGHT_EXPONENTS[0] - 2) / WIDEST_WEIGHTS
+
+
+def copy_of(values: Floats) -> OutFloats:
+    """Most of the time goes in mapping new memory, which threads can share."""
+    if len(values) <= STREAM_ROWS:
+        return values.copy()
+    copy = np.empty(values.shape)
+    run(lambda span: np.copyto(copy[span], values[span]), stream_spans(len(values)))
+    return copy
 
 
 def require_unchanged(is_as_checked: bool) -> None:
@@ -35,10 +47,8 @@ def require_sorted(x: Floats) -> Survey:
     return found
 
 
-def require_in_range(y: Floats, w: Floats) -> None:
-    """For copies of the scaled y and weights of rows that were found to take part."""
-    found = survey(y)
-    require_unchanged(not found.has_nan and found.greatest <= _LARGEST_Y)
+def require_weights(w: Floats) -> None:
+    """For a copy of the scaled weights of rows that were found to take part, if there are any."""
     if len(w):
         found = survey(w)
         require_unchanged(not found.has_nan and _LIGHTEST <= found.low <= found.high <= _HEAVIEST)
@@ -46,7 +56,7 @@ def require_in_range(y: Floats, w: Floats) -> None:
 
 def copy_of_sites(borrowed: Rows) -> Rows:
     """Of rows that were found to have increasing x."""
-    x, y, w = (read_only(column.copy()) for column in borrowed)
+    x, w = read_only(copy_of(borrowed.x)), read_only(copy_of(borrowed.w))
     require_unchanged(require_sorted(x).increasing)
-    require_in_range(y, w)
-    return Rows(x, y, w)
+    require_weights(w)
+    return Rows(x, borrowed.y, w)

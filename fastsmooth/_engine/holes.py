@@ -8,8 +8,9 @@ import math
 import numpy as np
 
 from fastsmooth._engine.compiled import Floats, Numbers, OutFloats, compiled, inlined
+from fastsmooth._engine.intervals import intervals_to, locate, slots_for
 from fastsmooth._engine.simd import item, put
-from fastsmooth._engine.threads import run, spans
+from fastsmooth._engine.windows import first_near
 
 # The curve at a hole can be trusted, or its variance must decide, or no row is near enough.
 SAFE, UNSURE, REMOTE = range(3)
@@ -22,40 +23,35 @@ _CLOSE, _BASELINE = 0.25, 0.5
 _NEAR, _BRIDGED = 1.0, 4.0
 # Evenly spaced x often lie right on those limits, and rounding must not decide for them.
 _LENIENCE = 1 + 1e-6
-_TASK_HOLES = 1 << 14  # about a fifth of a millisecond
+_FEW_HOLES = 1 << 10  # Up to here, NumPy's search is as quick, and needs no compiling.
 
 
 @inlined
-def _count_below(known: Floats, x: float) -> int:
-    """A binary search with no branch, so that one hole's search overlaps the next one's."""
-    first, count = 0, len(known)
-    while count > 1:
-        half = count // 2
-        first += half * (item(known, first + half - 1) < x)
-        count -= half
-    return int(first + (item(known, first) < x))
-
-
-@inlined
-def _has_baseline(known: Floats, x: float, deviation: float) -> bool:
+def _has_baseline(known: Floats, above: int, x: float, deviation: float) -> bool:
     inner, outer = _BASELINE * deviation / _LENIENCE, _SHORT * deviation * _LENIENCE
-    below = _count_below(known, x - inner) - _count_below(known, x - outer)
-    return below + _count_below(known, x + outer) - _count_below(known, x + inner) > 0
+    on_left = first_near(known, above, x - inner) - first_near(known, above, x - outer)
+    on_right = first_near(known, above, x + outer) - first_near(known, above, x + inner)
+    return on_left + on_right > 0
 
 
 @compiled
 def _judge(
-    known: Floats, holes: Floats, deviations: Floats, verdicts: Numbers, nearest: OutFloats
+    known: Floats,
+    holes: Floats,
+    places: Numbers,
+    deviations: Floats,
+    verdicts: Numbers,
+    nearest: OutFloats,
 ) -> None:
+    """`places` counts the known x below each hole."""
     for q in range(len(holes)):
-        x, deviation = item(holes, q), item(deviations, q)
-        above = _count_below(known, x)
+        x, above, deviation = item(holes, q), item(places, q), item(deviations, q)
         left = item(known, above - 1) if above else -math.inf
         right = item(known, above) if above < len(known) else math.inf
         near, far = min(x - left, right - x) / _LENIENCE, max(x - left, right - x) / _LENIENCE
         put(nearest, q, left if x - left <= right - x else right)
         is_short = near == 0 or far <= _SHORT * deviation
-        if is_short or (near <= _CLOSE * deviation and _has_baseline(known, x, deviation)):
+        if is_short or (near <= _CLOSE * deviation and _has_baseline(known, above, x, deviation)):
             put(verdicts, q, SAFE)
         elif near <= _NEAR * deviation or far <= _BRIDGED * deviation:
             put(verdicts, q, UNSURE)
@@ -72,11 +68,12 @@ def judge_holes(
     """
     deviations = np.full(len(holes), deviation)
     verdicts, nearest = np.empty(len(holes), np.int32), np.empty(len(holes))
-
-    def judge_span(span: slice) -> None:
-        _judge(known, holes[span], deviations[span], verdicts[span], nearest[span])
-
-    run(judge_span, spans(len(holes), _TASK_HOLES))
+    if len(holes) <= _FEW_HOLES:
+        places = known.searchsorted(holes).astype(np.int32)
+    else:
+        uppers = np.append(known, np.inf)
+        places = locate(intervals_to(uppers, slots_for(len(uppers), len(holes))), holes)
+    _judge(known, holes, places, deviations, verdicts, nearest)
     return verdicts, nearest
 
 

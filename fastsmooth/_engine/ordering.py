@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.borrowing import require_in_range, require_sorted
+from fastsmooth._engine.borrowing import copy_of, require_sorted, require_weights
 from fastsmooth._engine.compiled import Flags, Floats, Indices, Order, OutFloats, compiled
 from fastsmooth._engine.problem import ABSENT, Rows, read_only
 from fastsmooth._engine.simd import item, put
@@ -72,7 +72,7 @@ def order_points(x: Floats) -> tuple[OutFloats, Points]:
     if not len(x):
         return np.empty(0), Points(x)
     if (found := survey(x)).sorted:
-        points = Points(x.copy())
+        points = Points(copy_of(x))
     else:
         ordered = sort_rows(Rows(read_only(x), ABSENT, ABSENT), x == x if found.has_nan else None)
         points = Points(ordered.x, ordered.order, ordered.deal)
@@ -102,20 +102,19 @@ def order_rows(
     `found` is the survey of x. Scores need the sites' `members`, which take memory. Sites without
     members are only swept, so they alone may go on borrowing the caller's arrays.
     """
-    is_in_order = keep is None and found.sorted
-    if is_in_order and scales == (1, 1):
-        if not is_borrowed:
-            return sites_of(*rows, not found.increasing, members), Points(rows.x)
-        if found.increasing and not members:
-            return Sites(rows, rows, ABSENT, is_borrowed=True), Points(rows.x)
-    if is_in_order:
-        (x, y, w), order, deal = (column.copy() for column in rows), IN_PLACE, None
-    else:
+    (x, y, w), order, deal = rows, IN_PLACE, None
+    if is_sorted_here := keep is not None or not found.sorted:
         x, y, w, order, deal = sort_rows(rows, keep, found.sorted)
-    for column, scale in zip((y, w), scales, strict=True):
-        if scale != 1:
-            column *= scale
-    is_tied = not require_sorted(x).increasing
-    if is_borrowed:
-        require_in_range(y, w)
-    return sites_of(x, y, w, is_tied, members, reuse=True), Points(x, order, deal)
+    elif is_borrowed and members:
+        x, w = copy_of(x), copy_of(w)
+    y_scale, w_scale = scales
+    if y_scale != 1:
+        y = np.multiply(y, y_scale, out=y if is_sorted_here else None)
+    if w_scale != 1:
+        w = np.multiply(w, w_scale, out=w if is_sorted_here else None)
+    if is_copy := x is not rows.x:
+        found = require_sorted(x)
+        require_weights(w)
+    sites = sites_of(x, y, w, not found.increasing, members, reuse=is_sorted_here)
+    sites.is_borrowed = is_borrowed and not is_copy
+    return sites, Points(x, order, deal)

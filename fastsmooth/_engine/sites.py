@@ -27,7 +27,7 @@ class Sites:
     scatter: Floats  # if any were merged and kept: each site's Σ w (y − mean)²
     # The same rows with weights w²·Var y for the sums under K², unless those are w itself.
     twin: Sites | None = None
-    is_borrowed: bool = False  # the rows are the caller's, and only the sweep may read them
+    is_borrowed: bool = False  # the rows are from the caller's unchecked, and only for the sweep
 
     @property
     def squared(self) -> Sites:
@@ -92,7 +92,8 @@ class Sites:
 def _merge_ties(rows: Rows, x: OutFloats, y: OutFloats, w: OutFloats, scatter: OutFloats) -> None:
     i, n = 0, len(rows.x)
     for site in range(len(x)):
-        first, position, level = i, item(rows.x, i), item(rows.y, i)
+        first = min(i, n - 1)  # Borrowed rows may have changed since their sites were counted.
+        position, level = item(rows.x, first), item(rows.y, first)
         weight = moment = 0.0
         while i < n and item(rows.x, i) == position:
             block_weight = block_moment = 0.0

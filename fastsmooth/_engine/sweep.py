@@ -43,11 +43,11 @@ from fastsmooth._engine.simd import (
 from fastsmooth._engine.sites import Sites
 from fastsmooth._engine.sweep_block import (
     NOTES_SIZE,
-    SLABS_SIZE,
     Block,
     Plan,
     in_channel,
     quartets_for,
+    slabs_size,
     solve_block,
     take_notes,
 )
@@ -237,5 +237,5 @@ def sweep(
         squared_plan = _plan(squared(window), target.degree, len(sites.squared.rows.w) > 0, span)
     edges, tables = new_edges(window, BLOCK), tables_about_centre(window.inner, window.outer)
     problem = sites.rows, sites.squared.rows, points, bandwidths, order, edges, window
-    slabs = aligned_empty(SLABS_SIZE)  # They are too large for a small thread's stack.
+    slabs = aligned_empty(slabs_size(target))  # They are too large for a small thread's stack.
     return _sweep(*problem, plan, squared_plan, tables, target, slabs, out, doubted)

@@ -86,7 +86,6 @@ NOTES_SIZE = 2 * _SQUARED_NOTES
 
 # K has one part of up to MOST_TERMS terms, or two of half as many. K² may have two of as many.
 _SQUARED_SLABS = MOST_TERMS // TERMS * SLAB
-SLABS_SIZE = 3 * _SQUARED_SLABS
 
 
 class Plan(NamedTuple):
@@ -114,6 +113,10 @@ class Block(NamedTuple):
     plan: Plan
     squared_plan: Plan
     target: Target
+
+
+def slabs_size(target: Target) -> int:
+    return _SQUARED_SLABS * (3 if target.last == VARIANCE else 1)
 
 
 def quartets_for(series_terms: int, degree: int, counted: bool) -> int:

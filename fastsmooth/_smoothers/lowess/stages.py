@@ -40,7 +40,7 @@ class Stages:
 
     def _iterate(self, windows: Windows, iterations: int) -> int:
         (x, y, w), sites = self._plain.members, self._plain
-        sizes, roots = np.empty(len(x)), np.sqrt(w)
+        sizes, roots = np.zeros(len(x)), np.sqrt(w)
         rounding = _OF_Y * np.abs(y * roots if len(w) else y).max()
         tasks, long = windows.tasks(x), len(x) > LONG_ROWS
         fitters = run(lambda span: windows.fitter(x[span]), tasks, long)
@@ -54,7 +54,7 @@ class Stages:
             sites = self._gather(stage) if stage else sites
             run(set_sizes, range(len(tasks)), long)
             cutoff = _MEDIANS * _median(sizes)
-            if cutoff <= max(_OF_MEAN * sizes.mean(), rounding):
+            if not cutoff > max(_OF_MEAN * sizes.mean(), rounding):
                 return stage
             reweigh(sizes, cutoff, stage + 1, self.history)
         return iterations

@@ -10,19 +10,25 @@ from fastsmooth._engine.apart import LeftOut
 from fastsmooth._engine.bins import TASK_ROWS, look_up
 from fastsmooth._engine.compiled import Floats, Indices, OutFloats, Table
 from fastsmooth._engine.problem import Target, read_only
-from fastsmooth._engine.survey import survey
-from fastsmooth._engine.threads import run, spans
+from fastsmooth._engine.survey import Survey, survey
+from fastsmooth._engine.threads import STREAM_ROWS, run, spans
 from fastsmooth._inputs import Data
 from fastsmooth._noise import Noise
 from fastsmooth._smoothers.regressogram.bins import Bins, Breaks, Layout, lay_out
+
+
+def _survey_strided(column: Floats) -> Survey:
+    """Of the ends of each span, which is copied only while it is in cache."""
+    ends = run(lambda span: survey(column[span].copy())[:2], spans(len(column), STREAM_ROWS))
+    return survey(np.ravel(ends))
 
 
 class Cells(Bins):
     """Its `data` has each row's cell as x. Distances are in the mean widths of the bins."""
 
     def __init__(self, source: Data, bins: list[Breaks]) -> None:
-        columns, n = np.ascontiguousarray(source.usable_part(source.x).T), len(source.x)
-        layouts = zip(bins, map(survey, columns), strict=True)
+        x, n = source.usable_part(source.x), len(source.x)
+        layouts = zip(bins, map(_survey_strided, x.T), strict=True)
         self._source, self.layouts = source, [lay_out(own, found, n) for own, found in layouts]
         super().__init__(source.with_x(self._numbers(source.x)), math.prod(self.shape))
         self.data.check()
