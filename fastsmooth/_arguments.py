@@ -183,27 +183,39 @@ def as_breaks(
     if isinstance(value, range) and value[most:]:
         raise ValueError(f"{name} must list from {fewest} to {most:,} places, got {value}")
     given = as_array(value, name)
-    if len(given.shape) == 1 and (isinstance(given, Columns) or holds_times(given)):
-        places = read_column(*columns_of(given, 1, name)[0])[1]
-        as_breaks(places, name, fewest, most, as_number)
-        return tuple(given if isinstance(given, np.ndarray) else value)
-    places = as_column(real_floats(given, name), name)
+    are_times = len(given.shape) == 1 and (isinstance(given, Columns) or holds_times(given))
+    if are_times:
+        exact = places = read_column(*columns_of(given, 1, name)[0])[1]
+    else:
+        places = as_column(real_floats(given, name), name)
+        exact = np.asarray(given).reshape(-1) if has_huge_integers(given, places) else places
     if not fewest <= len(places) <= most:
         raise ValueError(f"{name} must list from {fewest} to {most:,} places, got {len(places):,}")
-    exact = np.asarray(given).reshape(-1) if has_huge_integers(given, places) else places
-    if not (np.all(np.abs(places) <= LARGEST_H) and np.all(exact[1:] > exact[:-1])):
+    listed = tuple(
+        (given if isinstance(given, np.ndarray) else value) if are_times else exact.tolist()
+    )
+    for wrong in np.flatnonzero(~(np.abs(places) <= LARGEST_H)):
         raise ValueError(
-            f"{name} must be finite and strictly increasing, got {reprlib.repr(places.tolist())}"
+            f"{name} must be finite, except for an open end of bins, got {listed[wrong]}"
         )
-    return tuple(exact.tolist())
+    for wrong in np.flatnonzero(exact[1:] <= exact[:-1]):
+        raise ValueError(
+            f"{name} must be strictly increasing, got {listed[wrong]} and then {listed[wrong + 1]}"
+        )
+    return listed
 
 
 def split_open_ends(places: Any) -> tuple[tuple[float, ...], Any, tuple[float, ...]]:
-    """−∞ if the places start with it, the other places, and ∞ if they end with it."""
+    """−∞ if the places start with it, the other places, and ∞ if they end with it.
+
+    An array of times cannot hold infinity, so NaT stands for it.
+    """
 
     def end(index: int, infinity: float) -> tuple[float, ...]:
-        is_float = len(places) > 1 and isinstance(places[index], (float, np.floating))
-        return (infinity,) if is_float and places[index] == infinity else ()
+        place = places[index] if len(places) > 1 else None
+        if isinstance(place, (np.datetime64, np.timedelta64)):
+            return (infinity,) if np.isnat(place) else ()
+        return (infinity,) if isinstance(place, (float, np.floating)) and place == infinity else ()
 
     below, above = end(0, -math.inf), end(-1, math.inf)
     return below, places[len(below) : len(places) - len(above)], above

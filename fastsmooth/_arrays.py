@@ -1,5 +1,7 @@
 """Whatever container of numbers a caller holds, as float64 with NaN for what is missing."""
 
+import collections
+import itertools
 import numbers
 import reprlib
 from typing import Any
@@ -11,7 +13,7 @@ from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.sort import MOST_ROWS
 from fastsmooth._engine.survey import survey
 from fastsmooth._frames import Columns, open_up, with_none_for_missing
-from fastsmooth._times import Times, first_text
+from fastsmooth._times import Times, first_text, without_overflow
 
 _HUGE_INTEGER = 2.0**49  # from here on, neighbouring integers are within rounding of each other
 
@@ -21,10 +23,8 @@ _NOT_REAL = {
     "m": "durations; convert them to numbers, such as seconds",
     "S": "bytes; convert them to numbers or dates first",
 }
-_FOR_TEXT = (
-    "convert it with pandas.to_numeric or pandas.to_datetime or, if it holds categories, "
-    "make a fit for each or code them as columns of 0 and 1"
-)
+_FOR_CATEGORIES = "if it holds categories, make a fit for each or code them as columns of 0 and 1"
+_FOR_TEXT = f"convert it with pandas.to_numeric or pandas.to_datetime or, {_FOR_CATEGORIES}"
 _FIRST_FEW = 64  # items of a list, which are looked at for units; NumPy refuses any single number
 
 
@@ -47,11 +47,12 @@ def in_column(name: str, label: Any) -> str:
 
 def refuse_units(values: Any, name: str) -> None:
     """NumPy would drop the unit of an astropy or pint quantity, and so mix hours with days."""
-    if isinstance(values, (list, tuple)):
-        for item in values[:_FIRST_FEW]:
+    if isinstance(values, (list, tuple, collections.deque)):
+        for item in itertools.islice(values, _FIRST_FEW):
             if not isinstance(item, (float, int, list, tuple)):
                 refuse_units(item, name)
-    elif hasattr(type(values), "coords"):  # xarray's own `units` is only a note
+    # A masked array or an xarray may wrap a quantity, and xarray's own `units` is only a note.
+    elif type(values) is np.ma.MaskedArray or hasattr(type(values), "coords"):
         refuse_units(values.data, name)
     elif not hasattr(type(values), "iloc"):  # to pandas, any label is an attribute
         unit = getattr(values, "unit", None) or getattr(values, "units", None)
@@ -102,6 +103,8 @@ def as_array(values: Any, name: str) -> Any:
         ) from None
     if isinstance(values, (list, tuple)) and array.dtype == np.float64 and _is_huge(array):
         array = np.array(values, dtype=object)  # a NaN among integers has made NumPy round them
+    if isinstance(values, (list, tuple)) and array.dtype.kind in "Mm":
+        array = without_overflow(array, values)
     _refuse_many(array.size, name)
     return with_none_for_missing(array) if array.dtype.kind == "O" and _strangers(array) else array
 
@@ -134,8 +137,15 @@ def as_real_array(values: Any, name: str) -> Any:
                     f"{name} must hold real numbers rather than text, got a str such as "
                     f"{reprlib.repr(text)}; {_FOR_TEXT}"
                 )
+            if issubclass(kind, (list, np.ndarray)):
+                raise TypeError(
+                    f"{name} must hold real numbers, one to a cell, got a {kind.__name__} in one; "
+                    "make a table of them with numpy.stack or polars's .list.to_array(width)"
+                )
+            advice = f"; {_FOR_CATEGORIES}" if kind.__name__ == "Interval" else ""
             raise TypeError(
-                f"{name} must hold real numbers in an array or a list, got a {kind.__name__}"
+                f"{name} must hold real numbers in an array or a list, "
+                f"got a {kind.__name__}{advice}"
             )
     elif array.dtype.kind in "UT":
         text = reprlib.repr(first_text(array) or "")

@@ -30,6 +30,7 @@ _UNITS = frozendict({word: unit for unit, words in _SPELLINGS.items() for word i
 # Units of the calendar as pandas, polars and people write them, with their mean lengths in days.
 _CALENDAR = frozendict(
     {
+        r"[bc]": 1.4,  # business days
         r"b?m[se]?|mo|mos|mon|months?": 30.44,
         r"sm[se]?": 15.22,
         r"b?q[se]?|quarters?": 91.31,
@@ -41,6 +42,8 @@ _CALENDAR = frozendict(
 _NUMBER = r"\d+\.?\d*|\.\d+"
 _TERM = re.compile(rf"({_NUMBER}|^)\s*([^\W\d_]+)[\s,]*")
 _CLOCK = re.compile(rf"\+?(\d+):(\d\d?):({_NUMBER})$")
+_ISO = re.compile(r"P(\d[^T]*)?(?:T(\d.*))?")  # such as "P1DT30M"
+_ANCHOR = re.compile(r"-[A-Z]{3}$")  # as in "QS-OCT", which says where pandas's periods start
 _LONGEST_TEXT = 200  # characters
 
 
@@ -90,6 +93,9 @@ def _in_text(text: str) -> Fraction | None:
     text, nanoseconds = text.strip().lstrip("+-"), Fraction()
     if not 0 < len(text) <= _LONGEST_TEXT:
         return None
+    if iso := _ISO.fullmatch(text):
+        text = (iso[1] or "") + (iso[2] or "").lower()  # After the T, an M is minutes.
+    text = _ANCHOR.sub("", text)
     if clock := _CLOCK.search(text):
         hours, minutes, seconds = map(Fraction, clock.groups())
         text, nanoseconds = text[: clock.start()], 10**9 * (3600 * hours + 60 * minutes + seconds)
@@ -115,8 +121,9 @@ def _in_offset(offset: Any, offsets: Any) -> Fraction:
         return Fraction(offset.n * nanoseconds_in("W"))
     if type(offset) is not offsets.DateOffset:
         _refuse_calendar(offset.n, offset.rule_code.partition("-")[0])
-        raise _NotFixedError(offset.n)  # Business days and the like skip part of the week.
-    terms = offset.kwds or {"days": 1}
+        raise _NotFixedError(1)  # Business hours and the like skip part of the day.
+    given = offset.kwds or {"days": 1}
+    terms = {word: count for word, count in given.items() if count or not word.endswith("s")}
     for word, count in terms.items():
         _refuse_calendar(offset.n * count, word)
         if not word.endswith("s"):  # A singular word sets that part of a date.

@@ -92,8 +92,8 @@ def _draw_rows(ax: Axes, x: Floats, y: Floats) -> None:
     ax.scatter(across, up, 3, "0.65", linewidths=0)
 
 
-def _gaps(x: Floats) -> Floats:
-    """Their left ends and their right ends, among sorted, distinct x."""
+def _gaps(x: Floats, unfilled: Floats) -> Floats:
+    """The left and the right ends, among sorted, distinct x, of the wide or unfilled ones."""
     widths = np.diff(x)
 
     def is_unusual(i: int) -> bool:
@@ -101,17 +101,18 @@ def _gaps(x: Floats) -> Floats:
         return len(around) > 1 and bool(widths[i] > _OF_MEDIAN * np.median(around))
 
     wide = np.flatnonzero(widths > np.ptp(x) * max(_OF_RANGE, min(_OF_MEAN / len(x), 0.25)))
-    lefts = np.array([*filter(is_unusual, wide.tolist())], np.int64)
+    outages = x.searchsorted(unfilled[(x[0] < unfilled) & (unfilled < x[-1])]) - 1
+    lefts = np.union1d(np.array([*filter(is_unusual, wide.tolist())], np.int64), outages)
     return np.array([x[lefts], x[lefts + 1]])
 
 
-def _curve_points(x: Floats, curve: Floats) -> tuple[Floats, Floats]:
+def _curve_points(x: Floats, curve: Floats, gaps: Floats) -> tuple[Floats, Floats]:
     """Places to draw at, given the curve at each distinct x, and the same with NaN in each gap."""
     # The highest and the lowest of each run of rows, so that no narrow peak is missed.
     length = -(-len(x) // _CURVE_POINTS)
     runs = np.pad(curve, (0, -len(x) % length), "edge").reshape(-1, length)
     extremes = length * np.arange(len(runs)) + np.array([runs.argmin(axis=1), runs.argmax(axis=1)])
-    gaps, even = _gaps(x), np.linspace(x[0], x[-1], _CURVE_POINTS)
+    even = np.linspace(x[0], x[-1], _CURVE_POINTS)
     places = np.unique(np.concatenate([even, *x[extremes], *gaps, gaps.mean(axis=0)]))
     in_gap = gaps[0].searchsorted(places) > gaps[1].searchsorted(places, "right")
     return places, read_only(np.where(in_gap, np.nan, places))
@@ -128,7 +129,8 @@ def _draw_band(ax: Axes, x: Floats, lower: Floats, upper: Floats, **style: Any) 
 
 def _plot_curve(fit: Fit, ax: Any, deriv: Any, kind: Any, level: Any) -> Axes:
     distinct, terms = read_only(fit._data.in_order()[0].distinct), fit._data.terms
-    places, points = _curve_points(distinct, fit._model.predict(distinct, deriv))
+    gaps = _gaps(distinct, fit._data.x[fit._unfilled])
+    places, points = _curve_points(distinct, fit._model.predict(distinct, deriv), gaps)
     curve = terms.in_units(fit._model.predict(points, deriv), deriv)
     band = None if kind is None else interval_at(fit, points, level, kind, deriv)
     axes = _axes(ax)

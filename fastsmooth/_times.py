@@ -11,7 +11,8 @@ import numpy as np
 _TIME_TYPES = datetime.date, datetime.timedelta, np.datetime64, np.timedelta64
 _ISO_START = re.compile(r"\s*\d{4}-\d\d(-\d\d|\s*$)")  # Bare digits might be a number instead.
 _MISSING_TEXT = "", "NaT", "nan", "None"  # which include what NaN and None become among text
-_DATE_LENGTH, _NANOSECOND_LENGTH = len("2024-01-31"), len("2024-01-31T12:00:00.123456789")
+_DATE_LENGTH = len("2024-01-31")
+_NANOSECOND_LENGTH = len("2024-01-31T12:00:00.123456789")
 
 
 class Times(NamedTuple):
@@ -49,6 +50,17 @@ def holds_times(array: Any) -> bool:
     return has_text and bool(_ISO_START.match(first_text(array) or ""))
 
 
+def without_overflow(times: Any, source: Any) -> Any:
+    """The array that NumPy made of `source`, or one in microseconds if that has wrapped round.
+
+    NumPy takes the finest unit among the values, and nanoseconds count only 292 years each way.
+    """
+    if np.datetime_data(times.dtype)[0] not in ("ns", "ps", "fs", "as"):
+        return times
+    coarse = np.array(source, f"{times.dtype.kind}8[us]")
+    return times if np.array_equal(times.astype(coarse.dtype), coarse, equal_nan=True) else coarse
+
+
 def _read_text(array: Any, name: str) -> Any:
     """ISO dates as datetime64, or as objects if some need more than NumPy's quick reader."""
     text = np.strings.strip(np.ma.filled(array, "").astype(np.dtypes.StringDType()))
@@ -59,7 +71,8 @@ def _read_text(array: Any, name: str) -> Any:
     is_plain = (np.strings.find(text, "-") == 4) & ~has_zone & ~np.strings.endswith(text, "Z")
     if (length := np.strings.str_len(text).max()) <= _NANOSECOND_LENGTH and is_plain[known].all():
         with contextlib.suppress(ValueError):
-            return text.astype(f"U{length}").astype("M8")
+            plain = text.astype(f"U{length}")
+            return without_overflow(plain.astype("M8"), plain)
     dates = np.full(len(text), None)
     for row in np.flatnonzero(known):
         try:
@@ -98,7 +111,7 @@ def as_times(array: Any, name: str) -> Times:
                 f"{name} must hold one kind of time, got a mixture: dates with a time zone, dates "
                 "without, durations and numbers do not compare"
             )
-        found = np.array(scalars)
+        found = without_overflow(np.array(scalars), scalars)
         array = np.full(len(known), "NaT", found.dtype)
         array[known] = found
     unit = np.datetime_data(array.dtype)[0]

@@ -24,7 +24,7 @@ from fastsmooth._engine.compiled import Floats
 from fastsmooth._extras import needs_extra
 from fastsmooth._frames import Columns, open_up, refuse_lazy
 from fastsmooth._smoother import Smoother
-from fastsmooth._times import Times, holds_times
+from fastsmooth._times import Times, first_text, holds_times
 
 with needs_extra("sklearn"):
     from sklearn.base import BaseEstimator, RegressorMixin
@@ -40,16 +40,25 @@ __all__ = [
 
 
 def _numbers_beside_times(X: Any) -> list[Floats] | None:
-    """The other columns of a frame that has times, which scikit-learn would refuse or misread."""
-    if not isinstance(given := open_up(X).contents, Columns):
+    """The other columns of a table that has times, which scikit-learn would refuse or misread."""
+    given = open_up(X).contents
+    is_mixed = isinstance(given, np.ndarray) and given.dtype.kind in "OUT" and given.ndim == 2
+    if not ((is_mixed and given.size) or isinstance(given, Columns)):
         return None
-    columns = columns_of(as_array(given, "X"), len(given.parts), "X")
-    numbers = [
-        real_floats(column, name)
+    columns = columns_of(as_array(given, "X"), given.shape[1], "X")
+    others = [
+        (column, name)
         for column, name in columns
         if not (isinstance(column, Times) or holds_times(column))
     ]
-    return numbers if len(numbers) < len(columns) else None
+    if len(others) < len(columns):
+        return [real_floats(*other) for other in others]
+    for column, name in others:
+        try:
+            float(first_text(column) or 0)  # scikit-learn reads numbers written as text.
+        except ValueError:
+            real_floats(column, name)  # This error names the column, and scikit-learn's does not.
+    return None
 
 
 def _by_position(sample_weight: Any, rows: int) -> Any:
@@ -73,7 +82,7 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """Sets `fit_` to the `Fit`, and `smoother_` to its smoother with any parameter chosen."""
         refuse_lazy(X, y, sample_weight)
         refuse_units(X, "X")
-        refuse_units(y, "y")
+        refuse_units(open_up(y).contents, "y")
         if (numbers := _numbers_beside_times(X)) is None:
             X, targets = validate_data(self, X, y, y_numeric=True)
         else:

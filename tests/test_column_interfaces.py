@@ -150,7 +150,7 @@ def test_bins_for_each_column():
         (lambda: fs.LocalPolynomial().select(X, Y, df=2.5), "df must be at least 3 "),
         (lambda: fs.regressogram(X, Y, 10**5), "product of the columns' bins .* GB"),
         (lambda: fs.regressogram(X, Y, [2, 2, [0, 1]]), "each of the 2 columns of x, got 3"),
-        (lambda: fs.regressogram(Y, Y, [5, 2]), "bins must be finite and strictly increasing"),
+        (lambda: fs.regressogram(Y, Y, [5, 2]), "bins must be strictly increasing"),
     ],
 )
 def test_mistakes(call, message):

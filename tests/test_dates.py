@@ -58,7 +58,11 @@ def test_any_form_gives_the_fit_in_days(form):
 
 @pytest.mark.parametrize(
     ("h", "days"),
-    [("2 weeks", 14), ("1 Week", 7), ("W", 7), (pd.offsets.Week(2), 14), (pd.offsets.Day(3), 3)],
+    [
+        *[(h, 14) for h in ("2 weeks", "2W-MON", "P2W", pd.offsets.Week(2))],
+        *[(h, 7) for h in ("1 Week", "W", pd.Timedelta("7D").isoformat())],
+        *[(h, 3) for h in (pd.offsets.Day(3), pd.DateOffset(months=0, days=3), "P2DT23H60M")],
+    ],
 )
 def test_days_and_weeks_in_any_form(h, days):
     assert fs.LocalPolynomial(h).h == days * DAY
@@ -69,12 +73,13 @@ def test_days_and_weeks_in_any_form(h, days):
     ("h", "instead"),
     [
         *[(text, "91D") for text in ("3MS", "3ME", "3M", "3mo", "3 months", "1QS", "3Ms")],
-        *[(text, "365D") for text in ("1Y", "YS", "1 year")],
+        *[(text, "365D") for text in ("1Y", "YS", "1 year", "P1Y", "4QS-OCT")],
         (np.timedelta64(3, "M"), "91D"),
         (pd.offsets.MonthBegin(3), "91D"),
         (pd.offsets.YearEnd(), "365D"),
         (pd.DateOffset(months=1), "30D"),
-        (pd.offsets.BusinessDay(5), "5D"),
+        *[(week, "7D") for week in (pd.offsets.BusinessDay(5), "5B")],
+        (pd.offsets.BusinessHour(3), "1D"),
     ],
 )
 def test_a_length_that_varies_is_refused_with_a_fixed_one(h, instead):
@@ -201,7 +206,7 @@ def test_plots_show_dates():
     [
         ({"h": 7}, TypeError, "h needs a unit"),
         ({"h": "7"}, TypeError, "duration such as"),
-        *[({"h": text}, TypeError, "duration such as") for text in ("soon", "P1M", "1,5D")],
+        *[({"h": text}, TypeError, "duration such as") for text in ("soon", "P", "1,5D")],
         ({"at": "2021-02-01T12:00+01:00"}, TypeError, "got dates with a time zone"),
         ({"h": "1M"}, ValueError, "weeks to nanoseconds"),
         ({"h": -DAY}, ValueError, "positive duration"),
@@ -221,3 +226,11 @@ def test_plots_show_dates():
 def test_a_mistake_is_named(change, error, message):
     with pytest.raises(error, match=message):
         fs.loclin(**{"x": DATES, "y": Y, "h": DAY, **change})
+
+
+@pytest.mark.parametrize("form", [str, np.datetime64, pd.Timestamp])
+def test_a_far_date_beside_nanoseconds_does_not_wrap_round(form):
+    x = [*map(form, ["2024-01-01T00:00:00.0000001", "2024-06-01", "9999-12-31"])]
+    edges = fs.Regressogram(1).fit(x, [1, 2, 3]).edges
+    assert [*edges.astype("M8[Y]").astype(str)] == ["2024", "9999"]
+    assert np.isnan(fs.loclin(DATES, Y, "9D", at=[x[0], form("2605-12-25")])[1])

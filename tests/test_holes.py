@@ -5,6 +5,7 @@ from functools import partial
 import dask.array as da
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import fastsmooth as fs
 
@@ -84,6 +85,13 @@ def test_every_part_of_a_fit_is_nan_at_the_same_rows():
         assert np.array_equal(np.isnan(part), unfilled)
     assert np.array_equal(np.diff(fit.matrix().indptr) == 0, unfilled)
     assert not fit.leverage[LONG].any()
+
+
+def test_a_plot_is_blank_across_an_outage():
+    y = np.where((DAYS >= 50) & (DAYS < 60), np.nan, Y)
+    x, curve = fs.LocalPolynomial(1).fit(DAYS, y).plot(Figure().subplots()).lines[0].get_data()
+    assert np.isnan(curve[(x > 49) & (x < 60)]).all()
+    assert not np.isnan(curve[x <= 49]).any()
 
 
 @pytest.mark.parametrize("noise", [0, 0.01, 1])

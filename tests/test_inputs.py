@@ -1,5 +1,6 @@
 """The input boundary: containers, missing values and mistakes."""
 
+import collections
 from decimal import Decimal
 from fractions import Fraction
 
@@ -224,6 +225,10 @@ def test_a_unit_is_never_dropped(hour):
         "grid": [lambda: fs.select_bandwidth(X, Y, times)],
         "X": [lambda: SplineRegressor(2).fit(X[:, None], Y).predict(times[:, None])],
     }
+    calls["at"].append(lambda: fs.loclin(X, Y, 9, at=collections.deque([times[:1]])))
+    if hour is astropy.units.hour:  # pint's quantities do not survive in these containers.
+        calls["x"].append(lambda: fs.loclin(np.ma.array(times), Y, 9))
+        calls["y"].append(lambda: SplineRegressor(2).fit(X[:, None], pd.Series(times)))
     for name, own in calls.items():
         for call in own:
             with pytest.raises(TypeError, match=f"^{name} must be plain numbers, got a quantity"):
@@ -250,3 +255,10 @@ def test_one_infinity_among_many_rows_is_found(order, column, row, kernel):
 def test_a_bad_thread_count(n, error):
     with pytest.raises(error, match="n must be"):
         fs.threads(n)
+
+
+def test_cells_that_hold_more_than_a_number_are_refused_with_a_remedy():
+    with pytest.raises(TypeError, match="got a Interval; if it holds categories"):
+        fs.loclin(pd.cut(X, 3), Y, 9)
+    with pytest.raises(TypeError, match="one to a cell, got a list in one; make a table"):
+        fs.loclin(X, pd.Series(np.c_[Y, Y].tolist()), 9)

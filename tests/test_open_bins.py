@@ -22,7 +22,7 @@ def test_they_are_bins_that_reach_past_every_row(edges):
         assert np.array_equal(fit.counts, wide.counts)
         assert np.asarray(fit.fitted) == pytest.approx(wide.fitted, nan_ok=True)
         assert fit.loocv == pytest.approx(wide.loocv)
-    for module, given in (fs, np.array(edges)), (fs, pd.Series(edges)), (fs.reference, edges):
+    for module, given in (fs, np.c_[edges]), (fs, pd.Series(edges)), (fs.reference, edges):
         assert module.regressogram(X, Y, given) == pytest.approx(wide.fitted, nan_ok=True)
 
 
@@ -41,7 +41,15 @@ def test_a_row_alone_in_an_open_bin_is_predicted_by_the_nearest():
     assert np.isfinite(fit.loocv)
 
 
-@pytest.mark.parametrize("edges", [[INF, 5], [0, INF, INF], [-INF, 5, 4, INF], [0, np.nan]])
+@pytest.mark.parametrize("edges", [[INF, 5], [0, INF, INF], [0, np.nan]])
 def test_only_the_outer_edges_may_be_infinite(edges):
-    with pytest.raises(ValueError, match="bins must be finite and strictly increasing"):
+    with pytest.raises(ValueError, match="bins must be finite, except for an open end"):
         fs.regressogram(X, Y, edges)
+
+
+def test_the_edges_of_open_bins_of_dates_can_be_used_again():
+    days = np.datetime64("2024-01-01") + np.arange(4)
+    edges = fs.Regressogram([-INF, days[2], INF]).fit(days, [1, 2, 3, 4]).edges
+    assert fs.regressogram(days, [2, 4, 6, 8], edges).tolist() == [3, 3, 7, 7]
+    with pytest.raises(ValueError, match="increasing, got 2024-01-03 and then 2024-01-02"):
+        fs.Regressogram([-INF, days[2], days[1], INF])

@@ -109,3 +109,15 @@ def test_periods_and_text_are_dates_and_other_text_is_named():
         assert found == pytest.approx(fs.loclin(range(150), Y, 2))
     with pytest.raises(TypeError, match="column 'arm' of X must hold real numbers"):
         regressors.SplineRegressor().fit(pd.DataFrame({"arm": ["a"] * 150}), Y)
+
+
+def test_numbers_written_as_text_are_read_as_scikit_learn_reads_them():
+    text, model = pd.DataFrame({"x": X[:, 0].astype(str)}), regressor("LocalPolynomial", h=1.0)
+    assert model.fit(text, Y).predict(text) == pytest.approx(fs.loclin(X, Y, 1.0))
+
+
+@pytest.mark.parametrize("dtype", [str, object])
+def test_an_array_may_hold_dates_as_text_or_objects(dtype):
+    days = np.datetime64("2024-01-01") + np.arange(150)[:, None]
+    given, model = days.astype(dtype), regressor("LocalPolynomial", h="9D")
+    assert model.fit(given, Y).predict(given) == pytest.approx(fs.loclin(days, Y, "9D"))

@@ -45,6 +45,8 @@ def _as_breaks(bins: Any) -> Breaks:
     """The outer edges may be infinite."""
     if is_listed(bins) and not isinstance(bins, range):
         edges = bins if isinstance(bins, (list, tuple)) else as_array(bins, "bins")
+        if isinstance(edges, np.ndarray) and edges.shape[1:] == (1,):
+            edges = edges[:, 0]
         below, finite, above = split_open_ends(edges)
         if open_ends := len(below + above):
             places = as_breaks(finite, "bins", 2 - open_ends, _MOST_BINS - open_ends, _as_count)
