@@ -42,7 +42,7 @@ _CALENDAR = frozendict(
 _NUMBER = r"\d+\.?\d*|\.\d+"
 _TERM = re.compile(rf"({_NUMBER}|^)\s*([^\W\d_]+)[\s,]*")
 _CLOCK = re.compile(rf"\+?(\d+):(\d\d?):({_NUMBER})$")
-_ISO = re.compile(r"P(\d[^T]*)?(?:T(\d.*))?")  # such as "P1DT30M"
+_ISO = re.compile(r"P(?=.)(\d[^T]*)?(?:T(\d.*))?")  # such as "P1DT30M"
 _ANCHOR = re.compile(r"-[A-Z]{3}$")  # as in "QS-OCT", which says where pandas's periods start
 _LONGEST_TEXT = 200  # characters
 
