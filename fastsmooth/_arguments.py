@@ -194,11 +194,13 @@ def as_breaks(
     listed = tuple(
         (given if isinstance(given, np.ndarray) else value) if are_times else exact.tolist()
     )
-    for wrong in np.flatnonzero(~(np.abs(places) <= LARGEST_H)):
+    if not (is_finite := np.abs(places) <= LARGEST_H).all():
+        wrong = is_finite.argmin()
         raise ValueError(
             f"{name} must be finite, except for an open end of bins, got {listed[wrong]}"
         )
-    for wrong in np.flatnonzero(exact[1:] <= exact[:-1]):
+    if not (rises := exact[1:] > exact[:-1]).all():
+        wrong = rises.argmin()
         raise ValueError(
             f"{name} must be strictly increasing, got {listed[wrong]} and then {listed[wrong + 1]}"
         )

@@ -4,7 +4,7 @@ import collections
 import itertools
 import numbers
 import reprlib
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -119,6 +119,24 @@ def holds_numbers(array: Any) -> bool:
     return not _strangers(array) if array.dtype.kind == "O" else array.dtype.kind not in "UTMm"
 
 
+def _refuse_objects(objects: Any, kind: type, name: str) -> NoReturn:
+    """`kind` is a type among them that is not a real number."""
+    if (text := first_text(objects)) is not None:
+        raise TypeError(
+            f"{name} must hold real numbers rather than text, got a str such as "
+            f"{reprlib.repr(text)}; {_FOR_TEXT}"
+        )
+    if issubclass(kind, (list, np.ndarray)):
+        raise TypeError(
+            f"{name} must hold real numbers, one to a cell, got a {kind.__name__} in one; "
+            "make a table of them with numpy.stack or polars's .list.to_array(width)"
+        )
+    advice = f"; {_FOR_CATEGORIES}" if kind.__name__ == "Interval" else ""
+    raise TypeError(
+        f"{name} must hold real numbers in an array or a list, got a {kind.__name__}{advice}"
+    )
+
+
 def as_real_array(values: Any, name: str) -> Any:
     """As `as_array`, for real numbers."""
     if type(values) is np.ndarray and values.dtype.kind == "f" and values.size <= MOST_ROWS:
@@ -131,22 +149,8 @@ def as_real_array(values: Any, name: str) -> Any:
         ]
         return np.array(parts).T.reshape(array.shape)
     if array.dtype.kind == "O":
-        for kind in _strangers(array):
-            if (text := first_text(array)) is not None:
-                raise TypeError(
-                    f"{name} must hold real numbers rather than text, got a str such as "
-                    f"{reprlib.repr(text)}; {_FOR_TEXT}"
-                )
-            if issubclass(kind, (list, np.ndarray)):
-                raise TypeError(
-                    f"{name} must hold real numbers, one to a cell, got a {kind.__name__} in one; "
-                    "make a table of them with numpy.stack or polars's .list.to_array(width)"
-                )
-            advice = f"; {_FOR_CATEGORIES}" if kind.__name__ == "Interval" else ""
-            raise TypeError(
-                f"{name} must hold real numbers in an array or a list, "
-                f"got a {kind.__name__}{advice}"
-            )
+        if strangers := _strangers(array):
+            _refuse_objects(array, strangers[0], name)
     elif array.dtype.kind in "UT":
         text = reprlib.repr(first_text(array) or "")
         raise TypeError(f"{name} must hold real numbers, got text such as {text}; {_FOR_TEXT}")

@@ -62,7 +62,10 @@ class Fit:
         For several columns, `deriv=1` gives the gradient along a last axis.
         """
         query = self._data.points(at)
-        return self._present(query, self._model.predict(query.points, deriv), deriv)
+        return query.present(self._values_at(query, deriv), deriv)
+
+    def _values_at(self, query: Query, deriv: Any) -> Floats:
+        return self._blanked(query, self._model.predict(query.points, deriv))
 
     @cached_property
     def _unfilled(self) -> Indices:

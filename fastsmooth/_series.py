@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastsmooth._arrays import as_floats
-from fastsmooth._engine.compiled import Floats, Indices, OutFloats, OutTable, Table
+from fastsmooth._engine.compiled import Indices, OutFloats, OutTable, Table
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.products import apply_factors
 from fastsmooth._engine.progress import Meter
-from fastsmooth._fit import Fit
 from fastsmooth._frames import is_chunked
 from fastsmooth._inputs import Data
 from fastsmooth._presentation import Query
@@ -67,10 +66,6 @@ def _by_factors(
     return bool(sets)
 
 
-def _curve(fit: Fit, query: Query, deriv: Any) -> Floats:
-    return fit._blanked(query, fit._model.predict(query.points, deriv))
-
-
 def _smooth_table(smoother: Smoother, data: Data, query: Query, deriv: Any) -> OutFloats:
     """With an axis for the points, one for the series, and perhaps one for a gradient.
 
@@ -99,7 +94,7 @@ def _smooth_table(smoother: Smoother, data: Data, query: Query, deriv: Any) -> O
                     if column == group[0]
                     else first.with_y(read_only(table[:, column].copy()), first)
                 )
-                out[:, column] = _curve(smoother._fit(own), query, deriv)
+                out[:, column] = smoother._fit(own)._values_at(query, deriv)
                 meter.advance()
     return out
 
@@ -118,5 +113,5 @@ def smooth(
     data = Data(x, y, weights, several=True)
     query = data.points(at)
     if data.table is None:
-        return query.present(_curve(smoother._fit(data), query, deriv), deriv)
+        return query.present(smoother._fit(data)._values_at(query, deriv), deriv)
     return query.present(_smooth_table(smoother, data, query, deriv), deriv)

@@ -32,7 +32,9 @@ class Layout(NamedTuple):
     def mean_width(self) -> float:
         """Of the finite bins, or 1 if those have no width."""
         finite = self.edges[np.isfinite(self.edges)]
-        return float(len(finite) > 1 and np.ptp(finite) / (len(finite) - 1)) or 1.0
+        if len(finite) < 2:
+            return 1.0
+        return float(np.ptp(finite) / (len(finite) - 1)) or 1.0
 
     def holds(self, x: Floats) -> Flags:
         """Which x are within the edges."""
