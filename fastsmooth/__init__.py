@@ -1,10 +1,8 @@
 """Exact nonparametric regression in linear time."""
 
 from fastsmooth import kernels, reference
-from fastsmooth._engine.progress import progress
-from fastsmooth._engine.threads import threads
-from fastsmooth._fit import Fit
-from fastsmooth._functions import (
+from fastsmooth._api.fit import Fit
+from fastsmooth._api.functions import (
     gcv,
     knn,
     leverage,
@@ -17,12 +15,13 @@ from fastsmooth._functions import (
     select_bandwidth,
     spline,
 )
-from fastsmooth._selected import Selection
-from fastsmooth._smoothers.local_polynomial import LocalPolynomial
-from fastsmooth._smoothers.lowess import Lowess
-from fastsmooth._smoothers.neighbors import NearestNeighbors
-from fastsmooth._smoothers.regressogram import Regressogram
-from fastsmooth._smoothers.spline import Spline
+from fastsmooth._api.selection import Selection
+from fastsmooth._engine.runtime import progress, threads
+from fastsmooth._smoothers.local_polynomial.public import LocalPolynomial
+from fastsmooth._smoothers.lowess.public import Lowess
+from fastsmooth._smoothers.neighbors.public import NearestNeighbors
+from fastsmooth._smoothers.regressogram.public import Regressogram
+from fastsmooth._smoothers.spline.public import Spline
 
 __version__ = "0.7.0"
 __all__ = [

@@ -18,13 +18,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastsmooth import LocalPolynomial, Lowess, NearestNeighbors, Regressogram, Spline, knn
-from fastsmooth._arrays import as_array, real_floats, refuse_units
-from fastsmooth._axis import columns_of
-from fastsmooth._engine.compiled import Floats
-from fastsmooth._extras import needs_extra
-from fastsmooth._frames import Columns, open_up, refuse_lazy
-from fastsmooth._smoother import Smoother
-from fastsmooth._times import Times, first_text, holds_times
+from fastsmooth._api.smoother import Smoother
+from fastsmooth._engine.runtime import Floats
+from fastsmooth._io.arrays import as_array, real_floats, refuse_units
+from fastsmooth._io.axis import columns_of
+from fastsmooth._io.extras import needs_extra
+from fastsmooth._io.frames import Columns, open_up, refuse_lazy
+from fastsmooth._io.times import Times, first_text, holds_times
 
 with needs_extra("sklearn"):
     from sklearn.base import BaseEstimator, RegressorMixin

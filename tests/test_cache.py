@@ -9,7 +9,7 @@ import pytest
 from tests.processes import PACKAGE, output, posix_only, start
 
 # The smallest use of compiled code, for the tests that must compile from nothing.
-SURVEY = "from fastsmooth._engine.survey import survey; print(survey(x).has_nan)"
+SURVEY = "from fastsmooth._engine.arrays.surveys import survey; print(survey(x).has_nan)"
 
 
 @pytest.fixture

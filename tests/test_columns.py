@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from fastsmooth._engine.space import direct
 
 import fastsmooth as fs
-from fastsmooth._engine.space import direct
 from tests.column_designs import DESIGNS
 from tests.column_oracle import (
     assert_cells_exact,

@@ -12,8 +12,8 @@ import pytest
 import xarray as xr
 
 import fastsmooth as fs
-from fastsmooth._chunked import passes, strays
-from fastsmooth._chunked.chunks import Chunks
+from fastsmooth._api.backends import passes, strays
+from fastsmooth._dask.chunks import Chunks
 from fastsmooth.sklearn import LocalPolynomialRegressor
 from tests.designs import DESIGNS, clusters
 from tests.oracle import exact

@@ -6,19 +6,19 @@ import threading
 
 import numpy as np
 import pytest
+from fastsmooth._engine.space import grid_tables
 from numpy.polynomial.chebyshev import chebvander
 
 from fastsmooth import _engine
 from fastsmooth._engine import gauss_tables as tables
 from fastsmooth._engine import intervals
-from fastsmooth._engine.bins import look_up
-from fastsmooth._engine.compiled import _Lazy
+from fastsmooth._engine.arrays.surveys import survey
+from fastsmooth._engine.means.bins import look_up
+from fastsmooth._engine.ordering.sort import sort_rows, undeal
+from fastsmooth._engine.ordering.ties import may_have_ties
 from fastsmooth._engine.problem import ABSENT, Rows, read_only
-from fastsmooth._engine.sort import sort_rows, undeal
-from fastsmooth._engine.space import grid_tables
-from fastsmooth._engine.survey import survey
-from fastsmooth._engine.threads import STREAM_ROWS, run
-from fastsmooth._engine.ties import may_have_ties
+from fastsmooth._engine.runtime.compiling import _Lazy
+from fastsmooth._engine.runtime.pool import STREAM_ROWS, run
 from tests.designs import DESIGNS
 from tests.processes import output, start
 

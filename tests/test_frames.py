@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import fastsmooth as fs
-from fastsmooth._inputs import Data
+from fastsmooth._core.sample import Data
 
 RNG = np.random.default_rng(0)
 X, Z, W = RNG.permutation(60).astype(float), RNG.random(60), RNG.integers(1, 4, 60).astype(float)

@@ -5,8 +5,8 @@ import pytest
 
 import fastsmooth as fs
 from fastsmooth._engine import in_order
-from fastsmooth._engine.intervals import intervals_to, locate
-from fastsmooth._smoothers.local_polynomial import estimates
+from fastsmooth._engine.arrays.intervals import intervals_to, locate
+from fastsmooth._smoothers.local_polynomial.public import estimates
 from tests.designs import DESIGNS, clusters
 
 N = 300_000

@@ -47,7 +47,7 @@ def test_threads_limits_the_threads_and_restores_the_limit():
 def test_default_follows_numba_num_threads():
     script = """
         import threading
-        from fastsmooth._engine.threads import run
+        from fastsmooth._engine.runtime.pool import run
         barrier = threading.Barrier(5, timeout=60)
         print(len(set(run(lambda _: (barrier.wait(), threading.get_ident())[1], range(20)))))
     """
@@ -145,7 +145,7 @@ def test_the_limits_of_the_process_are_kept(before, env, count):
     script = f"""
         {before}
         import threading, time
-        from fastsmooth._engine.threads import run
+        from fastsmooth._engine.runtime.pool import run
         print(len(set(run(lambda _: time.sleep(0.01) or threading.get_ident(), range(20)))))
     """
     assert output(start(script, **{"NUMBA_NUM_THREADS": None, **env})) == count

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Flags, Floats, Indices, OutFloats, inlined
-from fastsmooth._engine.simd import item, lane_numbers, load_part, where
-from fastsmooth._engine.vector_type import LANES, Vector
+from fastsmooth._engine.runtime.array_types import Flags, Floats, Indices, OutFloats
+from fastsmooth._engine.runtime.compiling import inlined
+from fastsmooth._engine.runtime.simd import item, lane_numbers, load_part, where
+from fastsmooth._engine.runtime.vector_type import LANES, Vector
 
-EPS = 2.0**-52
-GAUSSIAN_RADIUS = 8.0  # in units of h
+GAUSSIAN_RADIUS = 8.0  # The Gaussian's window ends this many h from its centre.
+BASIS = 4  # A cubic, the highest degree in one column, has this many basis functions.
 
 
 def read_only(array: Floats) -> Floats:

@@ -1,1 +1,1 @@
-"""One estimator a module. Each supplies a `Smoother` and the `Model` that it makes from data."""
+"""One folder for each estimator. Its `public` module has the class and functions that users call."""

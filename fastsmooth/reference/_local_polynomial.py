@@ -7,10 +7,10 @@ import numpy as np
 from numpy.polynomial.polynomial import polyfromroots
 from numpy.typing import ArrayLike, NDArray
 
-from fastsmooth._arguments import as_deriv, as_kernel, for_each_column
-from fastsmooth._inputs import Data
-from fastsmooth._reading import ANY_Y
-from fastsmooth._smoothers.local_polynomial import LocalPolynomial
+from fastsmooth._core.sample import Data
+from fastsmooth._io.arguments import as_deriv, as_kernel, for_each_column
+from fastsmooth._io.reading import ANY_Y
+from fastsmooth._smoothers.local_polynomial.public import LocalPolynomial
 from fastsmooth.kernels import Kernel
 from fastsmooth.reference._columns import smoother_rows
 from fastsmooth.reference._shared import (

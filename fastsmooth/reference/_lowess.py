@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastsmooth._inputs import Data
-from fastsmooth._smoothers.lowess import Lowess
+from fastsmooth._core.sample import Data
+from fastsmooth._smoothers.lowess.public import Lowess
 from fastsmooth.kernels import tricube
 from fastsmooth.reference._local_polynomial import estimate, extrapolates
 from fastsmooth.reference._shared import Floats, at_each, mean, slack_at, usable_rows

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastsmooth._inputs import Data
-from fastsmooth._smoothers.neighbors import NearestNeighbors, check_neighbors
-from fastsmooth._smoothers.regressogram import Regressogram, breaks_by_column
+from fastsmooth._core.sample import Data
+from fastsmooth._smoothers.neighbors.public import NearestNeighbors, check_neighbors
+from fastsmooth._smoothers.regressogram.public import Regressogram, breaks_by_column
 from fastsmooth.reference._shared import (
     ROUNDING,
     Floats,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastsmooth._inputs import Data
+from fastsmooth._core.sample import Data
 
 Floats = NDArray[np.float64]
 ROUNDING = 4 * 2.0**-52

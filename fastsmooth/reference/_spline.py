@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 lazy from scipy.interpolate import BSpline
 lazy from scipy.linalg import lstsq, null_space, pinv
 
-from fastsmooth._inputs import Data
-from fastsmooth._smoothers.spline import Spline
+from fastsmooth._core.sample import Data
+from fastsmooth._smoothers.spline.public import Spline
 from fastsmooth.reference._shared import at_each, is_noisier, mean, usable_rows
 
 

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 lazy from scipy.sparse import diags_array
 
-from fastsmooth._design import half_difference
-from fastsmooth._engine.compiled import Flags, Floats, Indices, OutFloats, OutTable
+from fastsmooth._api.fit import Fit
+from fastsmooth._core.design import half_difference
+from fastsmooth._core.noise import Noise
+from fastsmooth._core.sample import Data
+from fastsmooth._engine.careful import COSINE
 from fastsmooth._engine.problem import ABSENT, read_only
-from fastsmooth._engine.shapes import COSINE
-from fastsmooth._fit import Fit
-from fastsmooth._inputs import Data
-from fastsmooth._noise import Noise
-from fastsmooth._path import ShapesAt
+from fastsmooth._engine.runtime import Flags, Floats, Indices, OutFloats, OutTable
+from fastsmooth._models.path import ShapesAt
 from fastsmooth._smoothers.local_polynomial.estimates import Form
 from fastsmooth._smoothers.local_polynomial.model import LocalModel
 from fastsmooth._smoothers.local_polynomial.rows import shapes_of
@@ -108,9 +108,9 @@ class BridgedModel(LocalModel):
             out[crossings.which] = np.hypot(shared, own)
         return out
 
-    def unevenness(self, points: Floats, deriv: int, fit: Fit) -> OutFloats:
-        out, crossings = super().unevenness(points, deriv, fit), self._crossings(points)
-        left, right = crossings.at_ends(partial(super().unevenness, deriv=0, fit=fit))
+    def inverse_df(self, points: Floats, deriv: int, fit: Fit) -> OutFloats:
+        out, crossings = super().inverse_df(points, deriv, fit), self._crossings(points)
+        left, right = crossings.at_ends(partial(super().inverse_df, deriv=0, fit=fit))
         out[crossings.which] = (
             np.maximum(left, right) if deriv else crossings.combine(left, right, 0)
         )

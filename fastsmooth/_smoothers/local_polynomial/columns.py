@@ -7,23 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from fastsmooth._arguments import as_deriv
-from fastsmooth._cloud_model import CloudModel
-from fastsmooth._engine.apart import LeftOut, put_back
-from fastsmooth._engine.compiled import Flags, Floats, Indices, OutFloats, OutTable, Table
+from fastsmooth._core.noise import Noise
+from fastsmooth._core.sample import Data
+from fastsmooth._core.units import in_units, rescale
+from fastsmooth._engine.columns import RANK, Cloud
 from fastsmooth._engine.problem import FIT, LEVERAGE, VARIANCE, Target, part_of, read_only
-from fastsmooth._engine.space.cloud import Cloud
-from fastsmooth._engine.space.window_fits import RANK
-from fastsmooth._engine.tally import HIGH_LEVERAGE
-from fastsmooth._extrapolation import MOST_GROWTH
-from fastsmooth._inputs import Data
-from fastsmooth._noise import Noise
+from fastsmooth._engine.runtime import Flags, Floats, Indices, OutFloats, OutTable, Table
+from fastsmooth._engine.solving import LeftOut, put_back
+from fastsmooth._engine.tolerances import (
+    HIGH_LEVERAGE,
+    HOLE_DISTANCE_LENIENCE,
+    MOST_VARIANCE_GROWTH,
+    ROUNDING_OF_FIT,
+    VALUE_PROMISE,
+)
+from fastsmooth._io.arguments import as_deriv
+from fastsmooth._models.cloud_model import CloudModel
 from fastsmooth._smoothers.local_polynomial.estimates import Form
-from fastsmooth._units import in_units, rescale
 
-_LEVERAGE_ERROR, _ROUNDING = 1e-9, 1e-13  # by which two right answers may differ
 # A hole needs a row within this many standard deviations of the kernel. It allows for rounding.
-_NEAR = 2 * (1 + 1e-6)
+_NEAR = 2 * HOLE_DISTANCE_LENIENCE
 
 
 class ColumnsModel(CloudModel):
@@ -58,9 +61,12 @@ class ColumnsModel(CloudModel):
         cloud, sites = self._cloud, self._sites_of(chosen)
         points, target = read_only(cloud.x[sites]), target._replace(degree=self._form.degree)
         problem = points, self._h, part_of(self._site_stretches, sites), self._window, target
-        whole, without = cloud.fit_directly(*problem), cloud.fit_directly(*problem, hollow=True)
+        whole, without = (
+            cloud.fit_directly(*problem),
+            cloud.fit_directly(*problem, without_site=True),
+        )
         refits, alone = without[FIT].copy(), without[RANK] == 0
-        refits[alone] = cloud.nearest_others(points[alone], self._h, hollow=True)
+        refits[alone] = cloud.nearest_others(points[alone], self._h, without_site=True)
         without[LEVERAGE, without[RANK] < whole[RANK]] = math.inf  # the fit passes through the site
         left = put_back(
             self.data.in_order()[0], self._rows.x[chosen], without[:RANK].ravel(), refits
@@ -69,11 +75,11 @@ class ColumnsModel(CloudModel):
         # If the two fits drop different directions, only the whole one can give the residual.
         w = self._weights(chosen)
         leverage = w * whole[LEVERAGE]
-        own = (leverage < HIGH_LEVERAGE) | (np.abs(1 - leverage - left.spares) > _LEVERAGE_ERROR)
+        own = (leverage < HIGH_LEVERAGE) | (np.abs(1 - leverage - left.complements) > VALUE_PROMISE)
         residuals = self._rows.y[chosen] - whole[FIT]
-        differ = np.abs(residuals - left.residuals) > _ROUNDING * np.abs(whole[FIT])
+        differ = np.abs(residuals - left.residuals) > ROUNDING_OF_FIT * np.abs(whole[FIT])
         np.copyto(left.residuals, residuals, where=own | differ)
-        np.copyto(left.spares, 1 - leverage, where=own)
+        np.copyto(left.complements, 1 - leverage, where=own)
         if target.last == VARIANCE:
             np.copyto(left.variances, whole[VARIANCE] - leverage**2 / w, where=own)
         return left
@@ -116,7 +122,7 @@ class ColumnsModel(CloudModel):
             stretches if len(stretches) else 1
         )
         errors = self.standard_errors(holes, 0, Noise(self.data, np.ones(len(self.data.x))))
-        return np.asarray(is_remote | ~(errors**2 <= MOST_GROWTH))
+        return np.asarray(is_remote | ~(errors**2 <= MOST_VARIANCE_GROWTH))
 
     def _site_matrix(self, points: Table) -> Any:
         windows = self._cloud.windows(points, self._h, self._stretches(points), self._window)

@@ -5,18 +5,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._arguments import LARGEST_H
-from fastsmooth._engine.compiled import Flags, Floats, OutFloats
-from fastsmooth._engine.gauss_cells import Cells, place_cells, sum_cells
-from fastsmooth._engine.gauss_pieces import evaluate, rows_near, solve_cells
-from fastsmooth._engine.in_order import estimate_in_order, estimate_singly
-from fastsmooth._engine.ordering import Points, order_points
+from fastsmooth._core.noise import Noise
+from fastsmooth._core.sample import Data
+from fastsmooth._core.units import in_units, rescale
+from fastsmooth._engine.gaussian import (
+    Cells,
+    evaluate,
+    place_cells,
+    rows_near,
+    solve_cells,
+    sum_cells,
+)
+from fastsmooth._engine.ordering import Points, Sites, order_points
 from fastsmooth._engine.problem import LEVERAGE, Target, Widths, Window, read_only
-from fastsmooth._engine.sites import Sites
-from fastsmooth._engine.spacing import kth_distances
-from fastsmooth._inputs import Data
-from fastsmooth._noise import Noise
-from fastsmooth._units import in_units, rescale
+from fastsmooth._engine.runtime import Flags, Floats, OutFloats
+from fastsmooth._engine.sweep import estimate_in_order, estimate_singly
+from fastsmooth._engine.windows import kth_distances
+from fastsmooth._io.arguments import LARGEST_H
 from fastsmooth.kernels import Kernel, gaussian
 
 
@@ -87,7 +92,7 @@ def _by_cells(asked: _Question, points: Floats, cells: Cells) -> OutFloats | Non
     """The Gaussian with no sort, but for the rows near doubted points. None if those are many."""
     data, _, target, noise = asked
     binned = sum_cells(data.rows, cells)
-    twin = sum_cells(noise.twin_rows(), cells) if noise else None
+    twin = sum_cells(noise.variance_rows(), cells) if noise else None
     if binned.skipped:
         data.check()
     pieces = solve_cells(binned, cells.per_x, target, twin)

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._design import half_difference
+from fastsmooth._core.design import half_difference
+from fastsmooth._core.sample import Data
 from fastsmooth._engine.problem import Target
-from fastsmooth._inputs import Data
 from fastsmooth._smoothers.local_polynomial.bridges import wide_gaps
 from fastsmooth._smoothers.local_polynomial.estimates import Form, estimate
 

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from fastsmooth._arguments import LARGEST_H, SMALLEST_H
-from fastsmooth._column_search import Lengths
-from fastsmooth._design import Spacing
-from fastsmooth._inputs import Data
-from fastsmooth._search import Scale
+from fastsmooth._core.design import Spacing
+from fastsmooth._core.sample import Data
+from fastsmooth._io.arguments import LARGEST_H, SMALLEST_H
+from fastsmooth._selection.columns import Lengths
+from fastsmooth._selection.ladder import Scale
 from fastsmooth.kernels import Kernel
 
 _MOST_NEIGHBORS = 10  # in the automatic fit, and a tenth of the distinct x at most

@@ -4,26 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from fastsmooth._arguments import as_deriv
-from fastsmooth._engine.compiled import Flags, Floats, OutFloats
-from fastsmooth._engine.gauss_cells import cells_over
-from fastsmooth._engine.gauss_factors import TAPS, gaussian_factors
+from fastsmooth._api.fit import Fit
+from fastsmooth._core.model import Model
+from fastsmooth._core.noise import Noise
+from fastsmooth._core.sample import Data
+from fastsmooth._core.scores import Totals
+from fastsmooth._core.units import variance_target
+from fastsmooth._engine.gaussian import TAPS, cells_over, gaussian_factors
 from fastsmooth._engine.ordering import in_any_order
 from fastsmooth._engine.problem import Target, read_only
-from fastsmooth._engine.products import Factor
-from fastsmooth._engine.tally import HIGH_LEVERAGE, set_errors
-from fastsmooth._engine.threads import run, stream_spans
-from fastsmooth._extrapolation import beyond_fixed_support, beyond_support
-from fastsmooth._fit import Fit
-from fastsmooth._inputs import Data
-from fastsmooth._model import Model
-from fastsmooth._noise import Noise
-from fastsmooth._path import ShapesAt, length_of_path, unevenness_at
-from fastsmooth._scores import Totals
+from fastsmooth._engine.runtime import Flags, Floats, OutFloats, run, stream_spans
+from fastsmooth._engine.solving import Factor, set_errors
+from fastsmooth._engine.tolerances import HIGH_LEVERAGE
+from fastsmooth._io.arguments import as_deriv
+from fastsmooth._models.extrapolation import beyond_fixed_support, beyond_support
+from fastsmooth._models.path import ShapesAt, inverse_df_at, length_of_path
 from fastsmooth._smoothers.local_polynomial.estimates import Form, estimate, leverages
 from fastsmooth._smoothers.local_polynomial.rows import matrix, refit_rows, shapes_of
 from fastsmooth._smoothers.local_polynomial.totals import totals_at
-from fastsmooth._units import variance_target
 from fastsmooth.kernels import boxcar, gaussian
 
 
@@ -97,8 +95,8 @@ class LocalModel(Model):
         sites = self.data.in_order()[0]
         return shapes_of(sites, self._h, self._form, self._variance_target(deriv))
 
-    def unevenness(self, points: Floats, deriv: int, fit: Fit) -> OutFloats:
-        return unevenness_at(self.data, points, self._shapes(deriv))
+    def inverse_df(self, points: Floats, deriv: int, fit: Fit) -> OutFloats:
+        return inverse_df_at(self.data, points, self._shapes(deriv))
 
     def path_length(self, deriv: int) -> float | None:
         if self._form.kernel is boxcar:

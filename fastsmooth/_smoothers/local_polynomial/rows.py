@@ -2,16 +2,15 @@
 
 from typing import Any
 
-from fastsmooth._engine.compiled import Flags, Floats, OutFloats
-from fastsmooth._engine.in_order import errors_left_out
-from fastsmooth._engine.left_out import may_hold_degree
+from fastsmooth._core.sample import Data
+from fastsmooth._core.scores import scoring_target
+from fastsmooth._engine.careful import Shapes, may_hold_degree
+from fastsmooth._engine.ordering import Sites
 from fastsmooth._engine.problem import Target
-from fastsmooth._engine.shapes import Shapes
-from fastsmooth._engine.sites import Sites
-from fastsmooth._inputs import Data
-from fastsmooth._matrices import outline_at
-from fastsmooth._path import ShapesAt
-from fastsmooth._scores import scoring_target
+from fastsmooth._engine.runtime import Flags, Floats, OutFloats
+from fastsmooth._engine.sweep import errors_left_out
+from fastsmooth._models.matrices import outline_at
+from fastsmooth._models.path import ShapesAt
 from fastsmooth._smoothers.local_polynomial.estimates import Form
 
 

@@ -6,25 +6,25 @@ from functools import cached_property
 
 import numpy as np
 
-from fastsmooth._engine.compiled import OutFloats
-from fastsmooth._engine.gauss_cells import cells_over, flips, runs_in
-from fastsmooth._engine.gauss_proxies import (
-    H_ROUNDING,
+from fastsmooth._core.sample import Data
+from fastsmooth._core.scores import Totals, scoring_target
+from fastsmooth._engine.arrays import concatenated_ranges
+from fastsmooth._engine.gaussian import (
+    CELL,
     Proxies,
     Tallied,
+    cells_over,
     condense,
+    flips,
+    runs_in,
     tally_proxies,
     widest_for,
 )
-from fastsmooth._engine.gauss_tables import CELL
-from fastsmooth._engine.in_order import tally_in_order, tally_widened
-from fastsmooth._engine.indices import concatenated_ranges
 from fastsmooth._engine.problem import Target
-from fastsmooth._engine.progress import Meter
-from fastsmooth._engine.tally import TALLY_SIZE, Groups
-from fastsmooth._engine.threads import LONG_ROWS, run
-from fastsmooth._inputs import Data
-from fastsmooth._scores import Totals, scoring_target
+from fastsmooth._engine.runtime import LONG_ROWS, Meter, OutFloats, run
+from fastsmooth._engine.solving import TALLY_SIZE, Groups
+from fastsmooth._engine.sweep import tally_in_order, tally_widened
+from fastsmooth._engine.tolerances import H_ROUNDING
 from fastsmooth._smoothers.local_polynomial.estimates import Form
 from fastsmooth._smoothers.local_polynomial.totals import (
     MOSTLY,
@@ -77,7 +77,7 @@ class SharedScorer:
         """Add the rows that the proxies left out, or else begin again from the rows."""
         sites, groups, window = self._data.in_order()[0], self._groups, self._form.window(h)
         if start and (proxies := widest_for(self._pyramid, h)):
-            bounds = flips(start.apart) * proxies.merged
+            bounds = flips(start.unscored) * proxies.merged
             starts, stops = runs_in(groups.rows.x, proxies.cells, bounds)
             share = (stops - starts).sum() / len(groups.rows.x)
             is_unsolved = start.declined <= _MOST_APART
@@ -103,7 +103,7 @@ class SharedScorer:
         served = {h: proxies for h in values if (proxies := widest_for(self._pyramid, h))}
         begun = run(lambda h: tally_proxies(served[h], h, target), [*served])
         starts = dict(zip(served, begun, strict=True))
-        tallies = {h: start.tally for h, start in starts.items() if not start.apart.any()}
+        tallies = {h: start.tally for h, start in starts.items() if not start.unscored.any()}
         meter.advance(len(tallies))
         if rest := [h for h in values if h not in tallies]:
             rows = len(self._groups.rows.x)  # sorted now, with every thread

@@ -2,16 +2,14 @@
 
 import numpy as np
 
-from fastsmooth._engine.compiled import OutFloats
-from fastsmooth._engine.gauss_cells import place_cells, sum_cells
-from fastsmooth._engine.gauss_pieces import rows_near, solve_cells, tally_pieces
-from fastsmooth._engine.in_order import tally_in_order, tally_widened
+from fastsmooth._core.sample import Data
+from fastsmooth._core.scores import Totals, scoring_target
+from fastsmooth._engine.gaussian import place_cells, rows_near, solve_cells, sum_cells, tally_pieces
+from fastsmooth._engine.ordering import FEW_ROWS, Sites, sorted_rows
 from fastsmooth._engine.problem import VARIANCE, Target, Window
-from fastsmooth._engine.sites import Sites
-from fastsmooth._engine.sort import FEW_ROWS, sorted_rows
-from fastsmooth._engine.tally import RSS, Groups, groups_of
-from fastsmooth._inputs import Data
-from fastsmooth._scores import Totals, scoring_target
+from fastsmooth._engine.runtime import OutFloats
+from fastsmooth._engine.solving import RSS, Groups, groups_of
+from fastsmooth._engine.sweep import tally_in_order, tally_widened
 from fastsmooth._smoothers.local_polynomial.estimates import Form, unsorted_cells
 
 _LEAST_SQUARES, _MOST_SQUARES = 1e-100, 1e100  # a sum in between shows that y needs no scaling
@@ -63,7 +61,7 @@ def _unsorted_totals(data: Data, window: Window, target: Target) -> Totals | Non
             return None
         near = None
         if len(x) > FEW_ROWS and checked.x.high - checked.x.low < _FARTHEST_NEIGHBOR * h:
-            near = data.usable_among(rows_near(x, x[rows], cells, ~np.isnan(binned.levels)))
+            near = data.usable_among(rows_near(x, x[rows], cells, ~np.isnan(binned.baselines)))
         groups = Groups(sorted_rows(data.rows, apart))
         tally += tally_in_order(data.in_order(near)[0], groups, window, target)
     return as_totals(data, tally, target)

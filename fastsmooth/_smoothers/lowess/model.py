@@ -8,25 +8,23 @@ from typing import Any
 import numpy as np
 lazy from scipy.sparse import csr_array
 
-from fastsmooth._arguments import as_deriv
-from fastsmooth._engine.apart import LeftOut
-from fastsmooth._engine.compiled import Flags, Floats, Indices, OutFloats, OutTable
-from fastsmooth._engine.in_order import estimate_singly
-from fastsmooth._engine.left_out import leave_out, may_hold_degree
+from fastsmooth._api.fit import Fit
+from fastsmooth._core.model import RowModel
+from fastsmooth._core.noise import Noise
+from fastsmooth._core.sample import Data
+from fastsmooth._core.units import in_units, refuse_extreme_x, rescale, variance_target
+from fastsmooth._engine.careful import COSINE, Shapes, leave_out, may_hold_degree
+from fastsmooth._engine.ordering import Sites
 from fastsmooth._engine.problem import FIT, LEVERAGE, VARIANCE, Target, Widths, Window
-from fastsmooth._engine.products import Factor
-from fastsmooth._engine.shapes import COSINE, Shapes
-from fastsmooth._engine.sites import Sites
-from fastsmooth._extrapolation import beyond_support
-from fastsmooth._fit import Fit
-from fastsmooth._inputs import Data
-from fastsmooth._matrices import outline_at
-from fastsmooth._model import RowModel
-from fastsmooth._noise import Noise
-from fastsmooth._path import ShapesAt, length_of_path, unevenness_at
+from fastsmooth._engine.runtime import Flags, Floats, Indices, OutFloats, OutTable
+from fastsmooth._engine.solving import Factor, LeftOut
+from fastsmooth._engine.sweep import estimate_singly
+from fastsmooth._io.arguments import as_deriv
+from fastsmooth._models.extrapolation import beyond_support
+from fastsmooth._models.matrices import outline_at
+from fastsmooth._models.path import ShapesAt, inverse_df_at, length_of_path
 from fastsmooth._smoothers.lowess.stages import Stages
-from fastsmooth._smoothers.lowess.windows import FLAT, TRICUBE, Windows, flat_means, have_sites
-from fastsmooth._units import in_units, refuse_extreme_x, rescale, variance_target
+from fastsmooth._smoothers.lowess.windows import FLAT, TRICUBE, SpanWindows, flat_means, have_sites
 from fastsmooth.kernels import tricube
 
 _MOST_FEEDBACK = 0.9  # an estimate beyond it comes from a few rows near the cutoff
@@ -38,9 +36,9 @@ class LowessModel(RowModel):
         self._k, self._degree, self._iterations = k, degree, iterations
 
     @cached_property
-    def _windows(self) -> Windows:
+    def _windows(self) -> SpanWindows:
         refuse_extreme_x(self._rows.x[0], self._rows.x[-1])
-        return Windows(self._rows.x, self._k, self._degree)
+        return SpanWindows(self._rows.x, self._k, self._degree)
 
     @cached_property
     def _stages(self) -> Stages:
@@ -201,8 +199,8 @@ class LowessModel(RowModel):
 
         return shapes_at
 
-    def unevenness(self, points: Floats, deriv: int, fit: Fit) -> OutFloats:
-        return unevenness_at(self.data, points, self._shapes(deriv))
+    def inverse_df(self, points: Floats, deriv: int, fit: Fit) -> OutFloats:
+        return inverse_df_at(self.data, points, self._shapes(deriv))
 
     def path_length(self, deriv: int) -> float:
         return length_of_path(self.data.in_order()[0].rows.x, self._shapes(deriv))

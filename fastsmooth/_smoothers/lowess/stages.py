@@ -4,15 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Flags, Floats
+from fastsmooth._engine.ordering import Sites, sites_of
 from fastsmooth._engine.problem import Target
-from fastsmooth._engine.robustness import History, gather_stage, reweigh
-from fastsmooth._engine.sites import Sites, sites_of
-from fastsmooth._engine.threads import LONG_ROWS, run
-from fastsmooth._smoothers.lowess.windows import Windows
+from fastsmooth._engine.runtime import LONG_ROWS, Flags, Floats, run
+from fastsmooth._engine.solving import History, gather_stage, reweigh
+from fastsmooth._engine.tolerances import LEAST_CUTOFF_OF_MEAN, LEAST_CUTOFF_OF_Y
+from fastsmooth._smoothers.lowess.windows import SpanWindows
 
 _MEDIANS = 6  # the size of a residual that gets no weight
-_OF_MEAN, _OF_Y = 1e-7, 1e-13  # a cutoff this small would only chase rounding
 
 
 def _median(values: Floats) -> float:
@@ -25,7 +24,7 @@ def _median(values: Floats) -> float:
 class Stages:
     """The `history` is of the sites' members, and is empty unless there were iterations."""
 
-    def __init__(self, plain: Sites, windows: Windows, iterations: int) -> None:
+    def __init__(self, plain: Sites, windows: SpanWindows, iterations: int) -> None:
         size = len(windows.x) if iterations else 0
         self.history = History(np.zeros(size, np.uint32), np.ones(size))
         self._plain, self._known = plain, dict[tuple[int, bool], Sites]()
@@ -38,10 +37,10 @@ class Stages:
         x, y, w = columns[:, :count]
         return sites_of(x, y, w, tied=len(self._plain.rows.x) < len(rows.x))
 
-    def _iterate(self, windows: Windows, iterations: int) -> int:
+    def _iterate(self, windows: SpanWindows, iterations: int) -> int:
         (x, y, w), sites = self._plain.members, self._plain
         sizes, roots = np.zeros(len(x)), np.sqrt(w)
-        rounding = _OF_Y * np.abs(y * roots if len(w) else y).max()
+        rounding = LEAST_CUTOFF_OF_Y * np.abs(y * roots if len(w) else y).max()
         tasks, long = windows.tasks(x), len(x) > LONG_ROWS
         fitters = run(lambda span: windows.fitter(x[span]), tasks, long)
 
@@ -54,7 +53,7 @@ class Stages:
             sites = self._gather(stage) if stage else sites
             run(set_sizes, range(len(tasks)), long)
             cutoff = _MEDIANS * _median(sizes)
-            if not cutoff > max(_OF_MEAN * sizes.mean(), rounding):
+            if not cutoff > max(LEAST_CUTOFF_OF_MEAN * sizes.mean(), rounding):
                 return stage
             reweigh(sizes, cutoff, stage + 1, self.history)
         return iterations
@@ -83,6 +82,6 @@ class Stages:
             return self._plain
         if (stage, squared) not in self._known:
             sites = self._gather(stage)
-            sites.twin = self._gather(stage, power=2) if squared else None
+            sites.variance_sites = self._gather(stage, power=2) if squared else None
             self._known[stage, squared] = sites
         return self._known[stage, squared]

@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Flags, Floats, OutFloats
-from fastsmooth._engine.in_order import estimate_singly, estimate_span, sweep_tasks
-from fastsmooth._engine.indices import runs_of
-from fastsmooth._engine.neighborhoods import means_in
+from fastsmooth._engine.arrays import runs_of
+from fastsmooth._engine.means import means_in
+from fastsmooth._engine.ordering import Sites
 from fastsmooth._engine.problem import Target, Widths, Window
-from fastsmooth._engine.sites import Sites
-from fastsmooth._engine.spacing import kth_widths
-from fastsmooth._engine.windows import own_edges
+from fastsmooth._engine.runtime import Flags, Floats, OutFloats
+from fastsmooth._engine.sweep import estimate_singly, estimate_span, sweep_tasks
+from fastsmooth._engine.windows import kth_widths, own_edges
 
 TRICUBE, FLAT = Window(1.0, 1.0, False, 3, 3), Window(1.0, 1.0, False, 2, 0)
 _FEW_SPARE = 3  # rows beyond the degree, up to which the sweep would doubt most windows
@@ -23,7 +22,7 @@ def neighbors_for(span: float, n: int) -> int:
     return min(max(math.floor(span * n + 1e-7), 2), n)
 
 
-class Windows(NamedTuple):
+class SpanWindows(NamedTuple):
     """All points are sorted, and so is x."""
 
     x: Floats

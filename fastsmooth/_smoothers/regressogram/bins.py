@@ -7,22 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmooth._engine.bins import TASK_ROWS, Binned, bin_rows, gather, look_up, set_uppers
-from fastsmooth._engine.compiled import Flags, Floats, IndexTable, Numbers, OutFloats
-from fastsmooth._engine.intervals import Intervals, intervals_to, slots_for
+from fastsmooth._core.noise import Noise
+from fastsmooth._core.sample import Data
+from fastsmooth._core.units import in_units, refuse_extreme_x, rescale
+from fastsmooth._engine.arrays import Intervals, Survey, intervals_to, slots_for, survey
+from fastsmooth._engine.means import TASK_ROWS, Binned, bin_rows, gather, look_up, set_uppers
 from fastsmooth._engine.ordering import IN_PLACE, Points
 from fastsmooth._engine.problem import Rows, Target
-from fastsmooth._engine.survey import Survey, survey
-from fastsmooth._engine.threads import run, spans
-from fastsmooth._inputs import Data
-from fastsmooth._noise import Noise
-from fastsmooth._smoothers.means import MeanModel, step_target
-from fastsmooth._units import in_units, refuse_extreme_x, rescale
+from fastsmooth._engine.runtime import Flags, Floats, IndexTable, Numbers, OutFloats, run, spans
+from fastsmooth._models.means import MeanModel, step_target
 
 Breaks = int | tuple[float, ...]  # how many bins, or their edges
 
 
-class Layout(NamedTuple):
+class BinLayout(NamedTuple):
     """Intervals 0 and −1 are those below and above the bins."""
 
     edges: Floats
@@ -50,13 +48,13 @@ class Layout(NamedTuple):
         return np.ascontiguousarray(ends.T.repeat(2, axis=1))
 
 
-def lay_out(bins: Breaks, x: Survey, rows: int) -> Layout:
+def lay_out(bins: Breaks, x: Survey, rows: int) -> BinLayout:
     if isinstance(bins, int):
         refuse_extreme_x(x.low, x.high)
     edges = np.linspace(x.low, x.high, bins + 1) if isinstance(bins, int) else np.array(bins)
     uppers = np.empty(len(edges) + 1)
     set_uppers(edges, uppers)
-    return Layout(edges, intervals_to(uppers, slots_for(len(uppers), rows)))
+    return BinLayout(edges, intervals_to(uppers, slots_for(len(uppers), rows)))
 
 
 def outputs_at_rows(binned: Binned, target: Target) -> Callable[[slice], OutFloats]:
@@ -82,13 +80,13 @@ class Bins(MeanModel):
         self._bins = bins
 
     @cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> BinLayout:
         x, checked = self.data.rows.x, self.data.check()
         found = checked.x if checked.usable is None else survey(x[checked.usable])
         return lay_out(self._bins, found, len(x))
 
     @cached_property
-    def layouts(self) -> list[Layout]:
+    def layouts(self) -> list[BinLayout]:
         """Of each column of the caller's x."""
         return [self.layout]
 
@@ -158,7 +156,9 @@ class Bins(MeanModel):
 
     def standard_errors(self, points: Floats, deriv: Any, noise: Noise) -> OutFloats:
         found, _, weights = self._binned
-        squares = np.bincount(found, self._arranged[1].arrange(noise.twin_rows().w), len(weights))
+        squares = np.bincount(
+            found, self._arranged[1].arrange(noise.variance_rows().w), len(weights)
+        )
         with np.errstate(invalid="ignore"):
             errors = noise.roots(squares / weights / weights, step_target(deriv))
         return self._read(points, self.layout.intervals, found, errors)

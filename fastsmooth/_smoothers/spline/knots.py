@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Floats
-from fastsmooth._engine.sites import Sites, sites_of
-
-_NEGLIGIBLE = 1e-11  # of the local spacing: moving an x or a knot this far changes no fit
+from fastsmooth._engine.ordering import Sites, sites_of
+from fastsmooth._engine.runtime import Floats
+from fastsmooth._engine.tolerances import NEGLIGIBLE_MOVE
 
 
 def merge_near_ties(sites: Sites) -> Sites:
@@ -15,7 +14,7 @@ def merge_near_ties(sites: Sites) -> Sites:
         return sites
     kept = distinct.searchsorted(x, "right") - 1
     gaps = np.diff(distinct, prepend=-np.inf, append=np.inf)
-    room = _NEGLIGIBLE * np.minimum(gaps[kept], gaps[kept + 1])
+    room = NEGLIGIBLE_MOVE * np.minimum(gaps[kept], gaps[kept + 1])
     return sites_of(np.where(x - distinct[kept] <= room, distinct[kept], x), y, w, tied=True)
 
 
@@ -33,6 +32,6 @@ def breakpoints(x: Floats, knots: Floats) -> Floats:
     inner, lengths = breaks[1:-1], np.diff(breaks)
     above = x.searchsorted(inner)
     nearest = np.where(x[above] - inner <= inner - x[above - 1], x[above], x[above - 1])
-    close = np.abs(nearest - inner) <= _NEGLIGIBLE * np.minimum(lengths[:-1], lengths[1:])
+    close = np.abs(nearest - inner) <= NEGLIGIBLE_MOVE * np.minimum(lengths[:-1], lengths[1:])
     inner[close] = nearest[close]
     return breaks

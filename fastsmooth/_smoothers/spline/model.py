@@ -8,32 +8,39 @@ from typing import Any
 
 import numpy as np
 
-from fastsmooth._arguments import as_deriv
-from fastsmooth._engine.apart import LeftOut, put_back
-from fastsmooth._engine.compiled import Flags, Floats, Indices, OutFloats, Table
-from fastsmooth._engine.holes import judge_holes
-from fastsmooth._engine.intervals import intervals_to, slots_for
-from fastsmooth._engine.ordering import Points
+from fastsmooth._core.model import RowModel
+from fastsmooth._core.noise import Noise
+from fastsmooth._core.sample import Data
+from fastsmooth._core.units import in_units, rescale, variance_target
+from fastsmooth._engine.arrays import intervals_to, slots_for
+from fastsmooth._engine.careful import RowRuns
+from fastsmooth._engine.ordering import Points, Sites
 from fastsmooth._engine.problem import FIT, LEVERAGE, Rows, Target, read_only
-from fastsmooth._engine.sites import Sites
-from fastsmooth._engine.smoother_rows import Layout
-from fastsmooth._engine.spline_pieces import evaluate
-from fastsmooth._engine.spline_records import TASK_INTERVALS
-from fastsmooth._engine.threads import run, spans, stream_spans
-from fastsmooth._extrapolation import is_noisier
-from fastsmooth._inputs import Data
-from fastsmooth._matrices import outline_at
-from fastsmooth._model import RowModel
-from fastsmooth._noise import Noise
+from fastsmooth._engine.runtime import (
+    Flags,
+    Floats,
+    Indices,
+    OutFloats,
+    Table,
+    run,
+    spans,
+    stream_spans,
+)
+from fastsmooth._engine.solving import LeftOut, put_back
+from fastsmooth._engine.spline import TASK_INTERVALS, evaluate
+from fastsmooth._engine.tolerances import (
+    SIZE_OVER_RANGE,
+    SPLINE_LEAST_WORTH,
+    SPLINE_MOST_GROWTH,
+    SPLINE_STIFFNESS,
+    SPLINE_UNSEEN_MOVE,
+)
+from fastsmooth._engine.windows import judge_holes
+from fastsmooth._io.arguments import as_deriv
+from fastsmooth._models.extrapolation import is_noisier
+from fastsmooth._models.matrices import outline_at
 from fastsmooth._smoothers.spline.solution import Solution
-from fastsmooth._units import in_units, rescale, variance_target
 
-# The weight of ∫ f″² beside the heaviest row's, which stands for the limit at 0.
-_STIFFNESS = 1e-150
-# With nearly as many knots as sites, the spline can grow exponentially between them.
-_MOST_CANCELLATION = 1e19  # times the range of y, plus the 1e-4 of its size that errors may have
-_UNSEEN = 1e-10  # of the range of y
-_NO_WORTH = 1e-110  # a site's neighbours are worth this little only through ∫ f″²
 _STEPS = (
     np.sin(np.linspace(0, math.pi / 2, 25)) ** 2
 )  # across an interval; ℓ turns fastest at its ends
@@ -63,13 +70,13 @@ class SplineModel(RowModel):
 
     @cached_property
     def _solution(self) -> Solution:
-        return Solution.of(self._sites, self.breaks, _STIFFNESS * self._heaviest)
+        return Solution.of(self._sites, self.breaks, SPLINE_STIFFNESS * self._heaviest)
 
     @cached_property
     def _curve(self) -> Table:
         _, _, y, y_scale = self.data.check()
         low, high = y.low * y_scale, y.high * y_scale
-        return self._solution.curve(_MOST_CANCELLATION * (high - low + 1e-4 * abs(high)))
+        return self._solution.curve(SPLINE_MOST_GROWTH * (high - low + SIZE_OVER_RANGE * abs(high)))
 
     @cached_property
     def _moves(self) -> Floats:
@@ -85,7 +92,9 @@ class SplineModel(RowModel):
             return self._moves
         before, after = (self._evaluate(x.copy(), self._curve, Target(3)) for x in self._moves)
         _, _, y, y_scale = self.data.check()
-        return self._moves[:, ~(np.abs(before - after) <= _UNSEEN * (y.high - y.low) * y_scale)]
+        return self._moves[
+            :, ~(np.abs(before - after) <= SPLINE_UNSEEN_MOVE * (y.high - y.low) * y_scale)
+        ]
 
     def _evaluate(self, points: Floats, pieces: Table, target: Target) -> OutFloats:
         out = np.empty(target.outputs * len(points))
@@ -120,7 +129,7 @@ class SplineModel(RowModel):
         fits, units = self._solution.without(sites.rows.x.searchsorted(points))
         if len(sites.rows.x) == 2:  # no line is the smoothest through one site
             fits[:], units[:] = math.nan, math.inf
-        units[units * self._heaviest * _NO_WORTH > 1] = math.inf
+        units[units * self._heaviest * SPLINE_LEAST_WORTH > 1] = math.inf
         without = np.concatenate([fits, *[units] * target.last])  # S² = S, so the variance is S too
         return put_back(sites, points, without, without)
 
@@ -137,7 +146,7 @@ class SplineModel(RowModel):
         at = np.minimum(_moved(outline.x, self._moves), self.breaks[-1])
         weights = self._weights(slice(None))
 
-        def set_rows(layout: Layout, entries: OutFloats) -> None:
+        def set_rows(layout: RowRuns, entries: OutFloats) -> None:
             for point, place in zip(at.tolist(), layout.places.tolist(), strict=True):
                 entries[place : place + self.n] = self._row_per_weight(point) * weights
 
@@ -161,7 +170,7 @@ class SplineModel(RowModel):
 
     def _variances(self, points: Floats, sites: Sites, target: Target) -> OutFloats:
         """Σ ℓ²/w, or Σ ℓ²·Var y if the sites have a twin."""
-        noisy = sites if sites.twin else replace(sites, twin=sites)
+        noisy = sites if sites.variance_sites else replace(sites, variance_sites=sites)
         pieces, out = self._solution.noise_pieces(noisy), np.empty(len(points))
 
         def set_span(span: slice) -> None:

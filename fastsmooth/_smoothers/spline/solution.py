@@ -7,22 +7,26 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from fastsmooth._engine.compiled import Floats, Indices, OutFloats, Table, Wides
-from fastsmooth._engine.indices import concatenated_ranges
-from fastsmooth._engine.problem import ABSENT, LEVERAGE, read_only
-from fastsmooth._engine.sites import Sites
-from fastsmooth._engine.solver import BASIS
-from fastsmooth._engine.spline_filter import STATE, Equations, Filtered, run_filter
-from fastsmooth._engine.spline_noise import filter_noise, set_noise_pieces
-from fastsmooth._engine.spline_pieces import PIECE, set_pieces, set_predictions
-from fastsmooth._engine.spline_records import (
-    LEVEL,
+from fastsmooth._engine.arrays import concatenated_ranges
+from fastsmooth._engine.ordering import Sites
+from fastsmooth._engine.problem import ABSENT, BASIS, LEVERAGE, read_only
+from fastsmooth._engine.runtime import Floats, Indices, OutFloats, Table, Wides, run, spans
+from fastsmooth._engine.spline import (
+    BASELINE,
+    PIECE,
     RECORD,
     RESPONSES,
+    STATE,
     TASK_INTERVALS,
+    Filtered,
+    SplineEquations,
+    filter_noise,
     record_ranges,
+    run_filter,
+    set_noise_pieces,
+    set_pieces,
+    set_predictions,
 )
-from fastsmooth._engine.threads import run, spans
 
 _LONG_INTERVALS = 1 << 14  # from which a filter of the noise takes a good part of a second
 _NONE = np.empty(0, np.int64)
@@ -34,7 +38,7 @@ class Solution:
 
     sites: Sites
     bounds: Indices
-    equations: Equations
+    equations: SplineEquations
 
     @classmethod
     def of(cls, sites: Sites, breaks: Floats, stiffness: float) -> Solution:
@@ -42,7 +46,7 @@ class Solution:
         records = record_ranges(sites, bounds[:-1], bounds[1:], _NONE)[0]
         knots = breaks[np.arange(-3, len(breaks) + 3).clip(0, len(breaks) - 1)]
         shortest = (breaks[1:] - breaks[:-1]).min().item()
-        equations = Equations(read_only(knots), read_only(records), stiffness, shortest)
+        equations = SplineEquations(read_only(knots), read_only(records), stiffness, shortest)
         return cls(sites, bounds, equations)
 
     def _both_ways(self, one_way: Callable[[bool, Wides], None]) -> Wides:
@@ -62,7 +66,7 @@ class Solution:
         return Filtered(self.equations, *self._both_ways(partial(run_filter, self.equations)))
 
     def curve(self, most: float) -> Table:
-        """Terms over `most` are not trusted to cancel."""
+        """Conventions over `most` are not trusted to cancel."""
         return self._pieces(1, partial(set_pieces, self._filtered, most))
 
     def site_pieces(self) -> Table:
@@ -119,7 +123,7 @@ class Solution:
         """
         (x, _, w), y, equations = self.sites.rows, np.zeros(len(self.sites.rows.x)), self.equations
         records, site = equations.records.reshape(-1, RECORD).copy(), x.searchsorted(point)
-        records[:, LEVEL] = records[:, RESPONSES : RESPONSES + BASIS] = 0
+        records[:, BASELINE] = records[:, RESPONSES : RESPONSES + BASIS] = 0
         i = equations.knots[BASIS:-BASIS].searchsorted(point, "right").item()
         rows = self.sites.rows._replace(y=read_only(y))
         sites, start, stop = Sites(rows, rows, ABSENT), self.bounds[i], self.bounds[i + 1]

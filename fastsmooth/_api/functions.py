@@ -1,0 +1,305 @@
+"""Arrays in, array out."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from fastsmooth._api.fit import Fit
+from fastsmooth._api.selection import (
+    SelectedBandwidth,
+    SelectedBandwidths,
+    SelectedDuration,
+    selected_bandwidth,
+)
+from fastsmooth._api.series import smooth
+from fastsmooth._core.sample import Data
+from fastsmooth._io.frames import is_chunked
+from fastsmooth._io.reading import ANY_Y
+from fastsmooth._smoothers.local_polynomial.public import LocalPolynomial
+from fastsmooth._smoothers.lowess.public import Lowess
+from fastsmooth._smoothers.neighbors.public import NearestNeighbors
+from fastsmooth._smoothers.regressogram.public import Regressogram
+from fastsmooth._smoothers.spline.public import Spline
+from fastsmooth.kernels import Kernel
+
+
+def locpoly(
+    x: ArrayLike,
+    y: ArrayLike,
+    h: Any = None,
+    *,
+    degree: int = 1,
+    deriv: int = 0,
+    at: ArrayLike | None = None,
+    kernel: str | Kernel = "gaussian",
+    weights: ArrayLike | None = None,
+) -> Any:
+    """Local polynomial regression, or a derivative of it.
+
+    At each point, fit a polynomial in x by least squares with weights w·K(‖(x − point)/h‖). A
+    window with too few distinct x for the degree is fitted at the degree that it supports.
+
+    Parameters
+    ----------
+    x, y
+        The rows, in any order: arrays, lists, series or frames. x has shape (n,), or (n, d) for
+        several predictors, and may hold dates. y has shape (n,), or (n, m) for several series that
+        are each smoothed as if alone. A row with a missing value takes no part. With the Gaussian
+        and one column each, they may be Dask arrays, and a result for every row is then lazy.
+    h
+        The bandwidth, in the units of x: the Gaussian's standard deviation, the boxcar's full
+        width, and the half width of the other kernels. Each column may have its own, and dates
+        need a timedelta or text such as "7D". With None it is chosen from the data, and the kernel
+        widens where x is sparse; `LocalPolynomial().fit(x, y).smoother` shows how.
+    degree
+        0, 1, 2 or, for one column, 3.
+    deriv
+        Which derivative to estimate, from 0 (the curve itself) to `degree`. For several columns,
+        1 gives the gradient along a last axis of length d. With dates it is per second.
+    at
+        The points, or one point. The default is x.
+    kernel
+        "gaussian", "epanechnikov", "boxcar", "triangular", "biweight", "triweight" or "tricube".
+    weights
+        A precision for each row, proportional to 1/variance. A row of weight 0 takes no part.
+
+    Returns
+    -------
+    ndarray, float, or the kind of series or frame that y is
+        One float64 for each point, in the order given; a float if `at` is one number. It is NaN
+        where the point is missing, the window is empty, or the window cannot support `deriv`.
+        Without `at`, it is also NaN at a row that takes no part, if the fit would be extrapolating.
+
+    Examples
+    --------
+    >>> import numpy as np, fastsmooth as fs
+    >>> x = np.linspace(0, 2, 101)
+    >>> fs.locpoly(x, x**2, 0.1, degree=2, deriv=1, at=[0.5, 1.5, 9.0]).round(6)
+    array([ 1.,  3., nan])
+    >>> xy = np.random.default_rng(0).random((500, 2))
+    >>> fs.locpoly(xy, xy[:, 0] * xy[:, 1], [0.1, 0.2], degree=2, deriv=1, at=[0.25, 0.5]).round(6)
+    array([0.5 , 0.25])
+    """
+    return smooth(LocalPolynomial(h, degree, kernel), x, y, weights, at, deriv)
+
+
+def loclin(
+    x: ArrayLike,
+    y: ArrayLike,
+    h: Any = None,
+    *,
+    at: ArrayLike | None = None,
+    kernel: str | Kernel = "gaussian",
+    weights: ArrayLike | None = None,
+) -> Any:
+    """Local linear regression: `locpoly` at degree 1, with the same arguments and result.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.loclin([3, 1, 2, 4], [7, 3, None, 9], 1.0).round(6)
+    array([7., 3., 5., 9.])
+    """
+    return locpoly(x, y, h, degree=1, at=at, kernel=kernel, weights=weights)
+
+
+def nadaraya_watson(
+    x: ArrayLike,
+    y: ArrayLike,
+    h: Any = None,
+    *,
+    at: ArrayLike | None = None,
+    kernel: str | Kernel = "gaussian",
+    weights: ArrayLike | None = None,
+) -> Any:
+    """The kernel-weighted mean of y: `locpoly` at degree 0, with the same arguments and result.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.nadaraya_watson([1, 2, 3, 4], [0, 3, 0, 6], 2.0, kernel="boxcar").round(6)
+    array([1.5, 1. , 3. , 3. ])
+    """
+    return locpoly(x, y, h, degree=0, at=at, kernel=kernel, weights=weights)
+
+
+def regressogram(
+    x: ArrayLike,
+    y: ArrayLike,
+    bins: int | ArrayLike | None = None,
+    *,
+    at: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+) -> Any:
+    """The weighted mean of y in each point's bin; NaN in an empty bin, or outside the edges.
+
+    `bins` is as in `Regressogram`. The other arguments and the result are as in `locpoly`.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.regressogram([0, 1, 5, 6], [1, 2, 7, 9], 2)
+    array([1.5, 1.5, 8. , 8. ])
+    """
+    return smooth(Regressogram(bins), x, y, weights, at)
+
+
+def knn(
+    x: ArrayLike,
+    y: ArrayLike,
+    k: int | None = None,
+    *,
+    at: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+) -> Any:
+    """The weighted mean of y over the k rows nearest each point.
+
+    `k` is as in `NearestNeighbors`. The other arguments and the result are as in `locpoly`.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.knn([1, 2, 3, 5], [0, 4, 8, 2], 2, at=4.5)
+    5.0
+    """
+    return smooth(NearestNeighbors(k), x, y, weights, at)
+
+
+def lowess(
+    x: ArrayLike,
+    y: ArrayLike,
+    span: float | None = 2 / 3,
+    *,
+    degree: int = 1,
+    iterations: int = 3,
+    at: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+) -> Any:
+    """A local polynomial over the nearest share `span` of the rows, which resists outliers in y.
+
+    `span`, `degree` and `iterations` are as in `Lowess`. The other arguments and the result are as
+    in `locpoly`.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.lowess([4, 0, 2, 1, 3], [9, 1, 5, 3, 7], 1).round(9)
+    array([9., 1., 5., 3., 7.])
+    """
+    return smooth(Lowess(span, degree, iterations), x, y, weights, at)
+
+
+def spline(
+    x: ArrayLike,
+    y: ArrayLike,
+    knots: int | ArrayLike | None = None,
+    *,
+    at: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+) -> Any:
+    """The weighted least-squares cubic spline; NaN outside the range of x.
+
+    `knots` is as in `Spline`. The other arguments and the result are as in `locpoly`.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.spline([0, 1, 2, 3, 4], [0, 1, 8, 27, 64], 1, at=[1.5, 5]).round(9)
+    array([3.375,   nan])
+    """
+    return smooth(Spline(knots), x, y, weights, at)
+
+
+def _fit(x: Any, y: Any, weights: Any, h: Any, degree: int, kernel: str | Kernel) -> Fit:
+    """It only borrows the caller's arrays."""
+    smoother = LocalPolynomial(h, degree, kernel)
+    smoother._given()
+    if is_chunked(x, y, weights):
+        return smoother.fit(x, y, weights=weights)
+    return smoother._fit(Data(x, y, weights))
+
+
+def leverage(
+    x: ArrayLike,
+    h: Any,
+    *,
+    degree: int = 1,
+    kernel: str | Kernel = "gaussian",
+    weights: ArrayLike | None = None,
+) -> Any:
+    """The share S_ii that each row's own y has in its fitted value.
+
+    The arguments are those of `locpoly`. The sum is the fit's effective degrees of freedom. A row
+    of weight 0 has leverage 0, and a row whose x is missing has NaN.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.leverage([1, 2, 3, 9], 2.0, degree=0, kernel="boxcar").round(3)
+    array([0.5  , 0.333, 0.5  , 1.   ])
+    """
+    return _fit(x, ANY_Y, weights, h, degree, kernel)._leverage_at_rows()
+
+
+def loocv(
+    x: ArrayLike,
+    y: ArrayLike,
+    h: Any,
+    *,
+    degree: int = 1,
+    kernel: str | Kernel = "gaussian",
+    weights: ArrayLike | None = None,
+) -> float:
+    """The weighted mean squared error of predicting each row from all the others, from one fit.
+
+    The arguments are those of `locpoly`. A row with no other in its window is predicted by the
+    nearest rows.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> round(fs.loocv([1, 2, 3, 4], [0, 3, 0, 6], 2.0, degree=0, kernel="boxcar"), 6)
+    18.5625
+    """
+    return _fit(x, y, weights, h, degree, kernel)._model.totals().loocv
+
+
+def gcv(
+    x: ArrayLike,
+    y: ArrayLike,
+    h: Any,
+    *,
+    degree: int = 1,
+    kernel: str | Kernel = "gaussian",
+    weights: ArrayLike | None = None,
+) -> float:
+    """Generalised cross-validation, mse/(1 − ν/n)². The arguments are those of `locpoly`."""
+    return _fit(x, y, weights, h, degree, kernel)._model.totals(press=False).gcv
+
+
+def select_bandwidth(
+    x: ArrayLike,
+    y: ArrayLike,
+    grid: ArrayLike | None = None,
+    *,
+    criterion: str = "auto",
+    degree: int = 1,
+    kernel: str | Kernel = "gaussian",
+    weights: ArrayLike | None = None,
+) -> SelectedBandwidth | SelectedDuration | SelectedBandwidths:
+    """The bandwidth with the least score, in `grid` or else over the whole range that x allows.
+
+    See `LocalPolynomial.select` and `locpoly` for the arguments. The result is a float, a
+    timedelta or an array with a bandwidth for each column, that is also a `Selection`.
+
+    Examples
+    --------
+    >>> import numpy as np, fastsmooth as fs
+    >>> x = np.linspace(0, 1, 200)
+    >>> y = np.sin(9 * x) + np.random.default_rng(0).normal(0, 0.3, 200)
+    >>> h = fs.select_bandwidth(x, y, [0.01, 0.03, 0.1], criterion="loocv")
+    >>> h, h.scores.round(3)
+    (0.03, array([0.092, 0.087, 0.132]))
+    """
+    smoother = LocalPolynomial(None, degree, kernel)
+    return selected_bandwidth(smoother.select(x, y, grid, criterion=criterion, weights=weights))

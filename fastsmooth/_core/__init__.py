@@ -1,0 +1,1 @@
+"""The sample and its cache, and what an estimator and its model must supply."""

@@ -1,0 +1,139 @@
+"""Rows beyond memory, and the sample that tells what they hold."""
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from fastsmooth._core.sample import Data
+from fastsmooth._dask.passes import MisalignedError, Passes, Reader
+from fastsmooth._engine.arrays import survey
+from fastsmooth._engine.problem import Rows, read_only
+from fastsmooth._engine.runtime import Floats
+from fastsmooth._engine.tolerances import TIED_DISTANCE
+from fastsmooth._io.arrays import as_array
+from fastsmooth._io.frames import is_chunked
+from fastsmooth._io.reading import ANY_Y, finite_survey, usable_in
+from fastsmooth._io.times import as_times, holds_times
+
+_SAMPLED = 1 << 16
+
+
+class _Sample(NamedTuple):
+    """Of the rows that take part, as columns in their own dtypes."""
+
+    total: int
+    others: int  # the rows that take no part
+    picks: list[Any]
+    ends: list[Any]  # the least and the greatest of each column
+
+
+def _ends(column: Any) -> Any:
+    if not len(column):
+        return column
+    if column.dtype.kind in "OUT" and holds_times(column):  # Text need not sort as its dates do.
+        times = as_times(column, "x").values
+        return column[[times.argmin(), times.argmax()]]
+    return np.array([column.min(), column.max()], column.dtype)
+
+
+def _as_data(x: Any, y: Any, weights: Any = None) -> Data:
+    return Data(x, y, weights)
+
+
+def _some(columns: list[Any], count: int) -> list[Any]:
+    """A random choice of rows, which is the same each time."""
+    if count >= (n := len(columns[0])):
+        return columns
+    picks = np.random.default_rng(n).choice(n, count, replace=False, shuffle=False)
+    return [column[picks] for column in columns]
+
+
+def _sample_chunk(*columns: Any) -> _Sample | None:
+    if len({*map(len, columns)}) > 1:
+        raise MisalignedError
+    if not len(columns[0]):
+        return None
+    try:
+        data = _as_data(*columns)
+        found = data.x_survey(), finite_survey(data.rows.y, "y")
+    except ValueError as error:
+        raise ValueError(f"in one of the chunks, {error}") from None
+    plain, known = [*map(np.asarray, columns)], {}
+    if found[0].has_nan or found[1].has_nan or data.has_weight_holes:
+        usable = usable_in(data.rows)
+        plain = [column[usable] for column in plain]
+    else:  # which saves looking at them again
+        known = {k: np.array(own[:2]) for k, own in enumerate(found) if plain[k].dtype == float}
+    ends = [known[k] if k in known else _ends(column) for k, column in enumerate(plain)]
+    n = len(plain[0])
+    return _Sample(n, len(data.rows.x) - n, _some(plain, _SAMPLED), ends)
+
+
+def _joined(first: list[Any], second: list[Any]) -> list[Any]:
+    return [*map(np.concatenate, zip(first, second, strict=True))]
+
+
+def _merge_samples(first: _Sample, second: _Sample) -> _Sample:
+    ends = [*map(_ends, _joined(first.ends, second.ends))]
+    total = first.total + second.total
+    picks = (
+        _some(own.picks, round(_SAMPLED * own.total / (total or 1))) for own in (first, second)
+    )
+    return _Sample(total, first.others + second.others, _joined(*picks), ends)
+
+
+class Chunks:
+    """Making it takes one pass, which checks every value.
+
+    The `sample` has two rows made of each column's extremes, so that its range, origin and scales
+    serve all the rows. It guides the work, and no result is computed from it.
+    """
+
+    def __init__(self, x: Any, y: Any, weights: Any) -> None:
+        self.y_columns = () if y is ANY_Y else (y if is_chunked(y) else as_array(y, "y")).shape[1:]
+        try:
+            passes = Passes(x, y, weights, measure=False)
+            found: _Sample | None = passes.summarise(_sample_chunk, _merge_samples)
+        except MisalignedError:
+            passes = Passes(x, y, weights, measure=True)
+            found = passes.summarise(_sample_chunk, _merge_samples)
+        if found is None or not found.total:
+            raise ValueError(
+                "the data must leave a row to fit, but has none without a missing value or "
+                "zero weight"
+            )
+        self._passes, self.n, self.has_holes = passes, found.total, found.others > 0
+        x, y, *weights = _joined(found.picks, found.ends)
+        self.sample = sample = _as_data(x, y.reshape(-1, *self.y_columns), *weights).copy()
+        self.x, self.heaviest = sample.check().x, 1.0
+        if weights:
+            self.heaviest = survey(sample.rows.w).high * sample.weight_scale
+        # How far beyond a row's nearest neighbour another may lie, and count as tied with it.
+        self.tie_reach = 4 * TIED_DISTANCE * (self.x.high / 2 - self.x.low / 2)
+        self.scales = sample.check().y_scale, sample.weight_scale
+        self._reader = Reader(sample.terms.axes[0], *self.scales)
+
+    def reduce[T](self, function: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
+        """One pass. The rows come a slice at a time, scaled and with their holes."""
+        return cast(T, self._passes.reduce(self._reader, function, merge))
+
+    def map(self, function: Callable[[Rows], Floats]) -> Any:
+        """A lazy array with a value for each row, from the same slices."""
+        return self._passes.map(self._reader, function)
+
+
+def batches[T](candidates: Iterable[T], sizes: Sequence[int], most: int) -> list[list[T]]:
+    """Runs of them that share a pass, with sizes that add up to about `most`."""
+    numbered = zip(np.cumsum(sizes) // most, candidates, strict=True)
+    return [[own for _, own in run] for _, run in itertools.groupby(numbered, lambda pair: pair[0])]
+
+
+def usable_rows(rows: Rows) -> Rows:
+    usable = usable_in(rows)
+    return rows if usable.all() else rows.chosen(usable)
+
+
+def joined_rows(first: Rows, second: Rows) -> Rows:
+    return Rows(*map(read_only, _joined([*first], [*second])))

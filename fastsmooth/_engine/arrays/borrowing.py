@@ -1,0 +1,62 @@
+"""Staying safe on the caller's arrays, which another thread may write to during a call.
+
+Three methods read such arrays in place, and keep to their bounds whatever values they meet: the
+Gaussian's cells, the search of intervals, and the sweep. All the other methods trust x to be
+in order and the weights to be in range, so they get copies of those, which are checked after they
+are made. No index or loop depends on y.
+"""
+
+import math
+
+import numpy as np
+
+from fastsmooth._engine.arrays.surveys import Survey, survey
+from fastsmooth._engine.problem import Rows, read_only
+from fastsmooth._engine.runtime.array_types import Floats, OutFloats
+from fastsmooth._engine.runtime.pool import STREAM_ROWS, run, stream_spans
+
+# The binary exponents that the greatest weight may have, for sums of w·y² to stay in range.
+WEIGHT_EXPONENTS = -100, 100
+WIDEST_WEIGHTS = 1e100  # the greatest ratio of positive weights; sums underflow beyond it
+
+_HEAVIEST = 2.0 ** WEIGHT_EXPONENTS[1]
+_LIGHTEST = 2.0 ** (WEIGHT_EXPONENTS[0] - 2) / WIDEST_WEIGHTS
+
+
+def copy_of(values: Floats) -> OutFloats:
+    """Most of the time goes in mapping new memory, which threads can share."""
+    if len(values) <= STREAM_ROWS:
+        return values.copy()
+    copy = np.empty(values.shape)
+    run(lambda span: np.copyto(copy[span], values[span]), stream_spans(len(values)))
+    return copy
+
+
+def require_unchanged(is_as_checked: bool) -> None:
+    if not is_as_checked:
+        raise RuntimeError(
+            "the data changed during the call; if another thread writes to it, pass a copy"
+        )
+
+
+def require_sorted(x: Floats) -> Survey:
+    """For a copy of values that were found to be finite, and should now be in order."""
+    require_unchanged(len(x) > 0)
+    found = survey(x)
+    require_unchanged(found.sorted and found.greatest < math.inf)
+    return found
+
+
+def require_weights(w: Floats) -> None:
+    """For a copy of the scaled weights of rows that were found to take part, if there are any."""
+    if len(w):
+        found = survey(w)
+        require_unchanged(not found.has_nan and _LIGHTEST <= found.low <= found.high <= _HEAVIEST)
+
+
+def copy_of_sites(borrowed: Rows) -> Rows:
+    """Of rows that were found to have increasing x."""
+    x, w = read_only(copy_of(borrowed.x)), read_only(copy_of(borrowed.w))
+    require_unchanged(require_sorted(x).increasing)
+    require_weights(w)
+    return Rows(x, borrowed.y, w)

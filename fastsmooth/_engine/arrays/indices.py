@@ -1,0 +1,23 @@
+"""Ways to choose rows."""
+
+import numpy as np
+
+from fastsmooth._engine.runtime.array_types import Floats, Indices
+
+NO_ROWS = np.empty(0, np.int64)
+
+
+def spread_picks(n: int, count: int) -> Indices:
+    """A sample of range(n). Steps of the golden ratio fall in with no period in the data."""
+    return (np.arange(count) * (n * 0.6180339887498949)).astype(np.int64) % n
+
+
+def concatenated_ranges(starts: Indices, stops: Indices) -> Indices:
+    lengths = stops - starts
+    return np.asarray(np.arange(lengths.sum()) + np.repeat(stops - lengths.cumsum(), lengths))
+
+
+def runs_of(x: Floats) -> tuple[Floats, Indices]:
+    """The different values of sorted x, and how often each comes."""
+    firsts = np.flatnonzero(np.append(True, x[1:] != x[:-1])[: len(x)])
+    return x[firsts], np.diff(firsts, append=len(x))

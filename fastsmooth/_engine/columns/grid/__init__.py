@@ -1,0 +1,1 @@
+"""The Gaussian in up to three dimensions, by convolution on a grid."""

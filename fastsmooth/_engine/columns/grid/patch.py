@@ -1,0 +1,218 @@
+"""One grid laid over some sites and points, along the axes that their x really has."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastsmooth._engine.columns.basis import new_equations, pairs_for
+from fastsmooth._engine.columns.grid.error_scales import CoarseCells, survey_cells
+from fastsmooth._engine.columns.grid.fits import Setting, read_fits
+from fastsmooth._engine.columns.grid.moments import AXES, ORDERS, Grid, new_grid
+from fastsmooth._engine.columns.grid.spreading import TASK_ROWS, deal, fill_grid
+from fastsmooth._engine.columns.grid.tables import (
+    NO_AXIS,
+    SHORT,
+    SHORT_BASIS,
+    SPLITS,
+    TAPS,
+    Split,
+    Taps,
+    long_taps,
+    short_reach,
+    short_taps,
+)
+from fastsmooth._engine.problem import ABSENT, FIT, VARIANCE, Target, read_only
+from fastsmooth._engine.runtime.array_types import Floats, Indices, OutTable, Table
+from fastsmooth._engine.runtime.compiling import compiled
+from fastsmooth._engine.runtime.double_double import difference, plus, times
+from fastsmooth._engine.runtime.meters import Meter
+from fastsmooth._engine.runtime.pool import STREAM_ROWS, run, spans
+from fastsmooth._engine.runtime.vector_type import LANES
+from fastsmooth._engine.tolerances import EPS, FLAT_AXIS, GRID_LENIENCE, THIN_SPREAD
+
+_LEAST_SLACK, _MOST_SLACK = 8e-9, 0.01
+_WORTH_TURNING = 8  # times less volume
+_SLOTS = [2], [0, 2], [0, 1, 2]  # the grid's axes that serve one, two and three of the data's
+_FAR_Y = 1e-26  # the most that a site beyond two radii adds to a moment, over the least error_scale
+
+
+@compiled
+def _project(x: Table, origin: Floats, matrix: Table, start: int, stop: int, out: OutTable) -> None:
+    """matrix·(x − origin), in 32 digits so that a thin axis has all of its own."""
+    for i in range(start, stop):
+        for axis in range(len(matrix)):
+            value = 0j
+            for j in range(len(origin)):
+                if matrix[axis, j]:
+                    value = plus(
+                        value, times(difference(x[i, j], origin[j]), complex(matrix[axis, j], 0))
+                    )
+            out[axis, i] = value.real
+
+
+def _projected(x: Table, origin: Floats, matrix: Table) -> OutTable:
+    out = np.empty((len(matrix), len(x)))
+    run(
+        lambda span: _project(x, origin, matrix, span.start, span.stop, out),
+        spans(len(x), STREAM_ROWS),
+    )
+    return out
+
+
+def own_axes(u: Table) -> tuple[Table, int]:
+    """For a sample in units of h: the columns or its principal axes as rows, and how many count."""
+    frames = np.eye(u.shape[1]), np.linalg.eigh((u - u.mean(axis=0)).T @ (u - u.mean(axis=0)))[1].T
+    lengths = [np.maximum(np.ptp(frame @ u.T, axis=1) / 2, FLAT_AXIS[0]) for frame in frames]
+    turned = int(np.log(lengths[0] / lengths[1]).sum() > math.log(_WORTH_TURNING))
+    return frames[turned], int(np.count_nonzero(lengths[turned] > FLAT_AXIS[0]))
+
+
+class _Axis(NamedTuple):
+    """Its sites lie within `half` of the middle, in units of h. Its grid covers low to high."""
+
+    middle: float
+    half: float
+    low: float
+    high: float
+    split: Split
+
+    @property
+    def is_long(self) -> bool:
+        return self.half > SHORT
+
+    @property
+    def scale(self) -> float:
+        return 1.0 if self.is_long else SHORT_BASIS / self.half
+
+    def cells(self, unit: float) -> int:
+        return int((self.high - self.low) * (unit / self.split.spacing)) + 1 if self.is_long else 1
+
+    def cover(self, unit: float, of_sites: bool) -> tuple[float, float]:
+        """Its low end and its cells per unit. A short axis's one cell is wider for the points."""
+        half = self.half if of_sites else short_reach(self.half)
+        if self.is_long:
+            return self.low, unit / self.split.spacing
+        return self.middle - half, 0.5 / half
+
+    def taps(self, unit: float) -> Taps:
+        return long_taps(self.split, unit) if self.is_long else short_taps(self.half, unit)
+
+
+class Patch:
+    """`served` marks the points that are near enough to every short or flat axis."""
+
+    def __init__(self, x: Table, points: Table, h: Floats, frame: Table, target: Target) -> None:
+        origin, matrix = x[len(x) // 2], read_only(np.ascontiguousarray(frame / h))
+        sites = _projected(x, origin, matrix)
+        read = sites if points is x else _projected(points, origin, matrix)
+        low, high = sites.min(axis=1), sites.max(axis=1)
+        middles, halves = low / 2 + high / 2, high / 2 - low / 2
+        flat = FLAT_AXIS[target.deriv] * min(halves.max(), 1)
+        self.served = np.ones(len(points), np.bool_)
+        for own, middle, half in zip(read, middles, halves, strict=True):
+            if not half > SHORT:
+                reach = short_reach(half) if half > flat else 2 * flat
+                self.served &= np.abs(own - middle) <= reach
+        read = read if self.served.all() else read.compress(self.served, axis=1)
+        if read is not sites and read.size:
+            low, high = np.minimum(low, read.min(axis=1)), np.maximum(high, read.max(axis=1))
+
+        kept, split = np.argsort(-halves)[: np.count_nonzero(halves > flat)], SPLITS[target.degree]
+        self._axes = [_Axis(middles[j], halves[j], low[j], high[j], split) for j in kept]
+        self._sites, self._read, self._kept, self._frame = sites, read, kept, frame[kept]
+        farthest = math.hypot(*origin / h) + math.hypot(*high - low)
+        self._slack, self._target = _LEAST_SLACK + 4 * EPS * farthest, target
+        thickness = math.hypot(*np.delete(halves, kept))
+        self._least_spread = thickness / THIN_SPREAD if thickness > _LEAST_SLACK else 0.0
+
+    @property
+    def _units(self) -> tuple[float, ...]:
+        """K is the Gaussian of u, and K² that of √2·u."""
+        return (1.0, math.sqrt(2))[: 1 + (self._target.last == VARIANCE)]
+
+    @property
+    def nodes(self) -> float:
+        """About how many it takes; infinite if no grid will do."""
+        if not (0 < len(self._axes) <= AXES and self._slack < _MOST_SLACK):
+            return math.inf
+        return sum(
+            math.prod(a.cells(unit) + TAPS + 3.0 for a in self._axes) for unit in self._units
+        )
+
+    def _by_slot(self, of_axis: Callable[[_Axis], Any], absent: Any) -> list[Any]:
+        given = dict(zip(_SLOTS[len(self._axes) - 1], map(of_axis, self._axes), strict=True))
+        return [given.get(slot, absent) for slot in range(AXES)]
+
+    def _pairs_by_slot(self, of_axis: Callable[[_Axis], tuple[float, float]]) -> list[Floats]:
+        return [*map(read_only, np.array(self._by_slot(of_axis, (0.0, 0.0))).T.copy())]
+
+    def _deal(self, grid: Grid, u: Table, y: Floats, w: Floats) -> tuple[Table, Indices]:
+        sources = np.full(AXES, -1)
+        sources[_SLOTS[len(self._axes) - 1]] = self._kept
+        return deal(grid, u, sources, y, w)
+
+    def _grid(
+        self, unit: float, y: Floats, w: Floats, baseline: float, meter: Meter
+    ) -> tuple[Grid, Table, Indices]:
+        """Ready to be read, and with the sites as they were dealt."""
+        taps = self._by_slot(lambda axis: axis.taps(unit), NO_AXIS)
+        lows, per_u = self._pairs_by_slot(lambda axis: axis.cover(unit, of_sites=True))
+        grid = new_grid(self._by_slot(lambda axis: axis.cells(unit), 1), lows, per_u, taps)
+        sites, order = self._deal(grid, self._sites, y, w)
+        fields = fill_grid(grid, taps, sites, baseline, meter)
+        lows, per_u = self._pairs_by_slot(lambda axis: axis.cover(unit, of_sites=False))
+        return grid._replace(lows=lows, per_u=per_u, fields=fields), sites, order
+
+    def _cells(self, dealt: Table) -> CoarseCells:
+        lows, highs = self._pairs_by_slot(lambda axis: (axis.low, axis.high))
+        errors = [axis.taps(1.0).error for axis in self._axes]
+        return survey_cells(dealt, lows, highs, errors, self._target.degree, self._slack)
+
+    def _setting(self, y: Floats) -> Setting:
+        target, slots = self._target, np.array(_SLOTS[len(self._axes) - 1])
+        steps = np.append(0, LANES * ORDERS ** (AXES - 1 - slots))
+        scales = np.array([1, *(axis.scale for axis in self._axes)])
+        slopes = np.column_stack([np.zeros(self._frame.shape[1]), self._frame.T * scales[1:]])
+        low, high = float(y.min()), float(y.max())
+        return Setting(
+            target,
+            lenience=GRID_LENIENCE[target.first],
+            moments=steps[pairs_for(len(slots), target.degree)].sum(axis=1),
+            slopes=read_only(np.ascontiguousarray(slopes if target.deriv else slopes[:1])),
+            axes=slots,
+            scales=read_only(scales),
+            middles=read_only(
+                np.array([0, *(math.nan if a.is_long else a.middle for a in self._axes)])
+            ),
+            slack=self._slack,
+            least_spread=self._least_spread,
+            baseline=min(max(0.0, low), high),  # no farther from any y than 0 is, so harmless
+            far_y=_FAR_Y * (high - low),
+        )
+
+    def fit(self, y: Floats, w: Floats, twin: Floats) -> OutTable:
+        """As `read_fits`, at the served points."""
+        setting, target, count = self._setting(y), self._target, self._read.shape[1]
+        out = np.empty((target.outputs * len(setting.slopes), count))
+        with Meter("fitting", len(self._units) * len(y) + count) as meter:
+            baseline = setting.baseline if target.first == FIT else math.nan
+            grid, rows, order = self._grid(1.0, y, w, baseline, meter)
+            squared, cells = grid, self._cells(rows)
+            twin_cells = cells
+            for unit in self._units[1:]:
+                squared, dealt, _ = self._grid(unit, y, twin if len(twin) else w, math.nan, meter)
+                twin_cells = self._cells(dealt) if len(twin) else cells
+                del dealt  # free its memory
+            problem = grid, squared, cells, twin_cells
+            if self._read is not self._sites:
+                rows, order = self._deal(grid, self._read, ABSENT, ABSENT)
+
+            def fit_span(span: slice) -> None:
+                equations = new_equations(len(self._axes), target.degree)
+                read_fits(*problem, rows[span], order[span], setting, equations, out)
+                meter.advance(span.stop - span.start)
+
+            run(fit_span, spans(count, TASK_ROWS))
+        return out

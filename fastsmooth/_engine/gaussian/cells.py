@@ -1,0 +1,288 @@
+"""The Gaussian kernel's first pass: power sums in narrow cells of x, from rows in any order.
+
+Each cell keeps Σ w t^k and Σ w y t^k for k < 8, with t measured from its centre.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._engine.arrays.surveys import survey_span
+from fastsmooth._engine.gaussian.tables import CELL, CELL_SIZE, PANEL_CELLS
+from fastsmooth._engine.problem import Rows, aligned_empty
+from fastsmooth._engine.runtime.array_types import Flags, Floats, Indices, OutFloats
+from fastsmooth._engine.runtime.compiling import compiled, inlined
+from fastsmooth._engine.runtime.pool import STREAM_ROWS, run, spans
+from fastsmooth._engine.runtime.simd import (
+    accumulate,
+    every,
+    fused,
+    item,
+    lane,
+    larger,
+    load,
+    load_part,
+    magnitude,
+    nearest,
+    prefetch,
+    put,
+    scratch,
+    smaller,
+    splat,
+    store,
+    store_indices,
+    total,
+    where,
+)
+from fastsmooth._engine.runtime.vector_type import LANES, Vector
+from fastsmooth._engine.solving.power_sums import (
+    STAGE_SIZE,
+    STRETCH,
+    WY,
+    T,
+    W,
+    add_power_sums,
+    quartet,
+    raise_y,
+)
+from fastsmooth._engine.tolerances import COARSEST_X_ROUNDING, EPS
+
+_SAMPLE = 512  # rows that are looked at to place the cells
+_WELL_INSIDE = 0.5 - 1e-9  # the |t| up to which `cell_of` is sure to round to the same cell
+_BLOCK = 64  # rows whose cells are found together
+WINDOW_CELLS = math.ceil(8.1 / CELL) + 1  # cells that a window can reach on one side
+_MARGIN = WINDOW_CELLS + 3 * PANEL_CELLS  # beyond the sample, so that the ends can be given up
+_FREE_CELLS = 1 << 14  # 3 MB, which any number of rows may use
+_MOST_CELLS = 1 << 18  # 36 MB of sums for each part of the rows
+_MOST_PART_ROWS = (
+    1 << 20
+)  # in one running sum; the transform's error_scale allows for their rounding
+
+
+class Cells(NamedTuple):
+    """Cell c is centred on x = (first + c)/per_x. The first and last stand for all beyond them."""
+
+    per_x: float
+    first: float
+    size: int
+
+
+class CellSums(NamedTuple):
+    """Two quartets for each cell, with y taken from its baseline. An empty cell's baseline is NaN."""
+
+    sums: OutFloats
+    baselines: OutFloats
+    skipped: int  # rows outside the cells, of weight 0, or not finite
+
+
+def bulk(sample: Floats, width: float) -> tuple[float, float]:
+    """The fullest range of at most that width, or NaN if it holds no more than half the sample."""
+    sample = np.sort(sample[np.abs(sample) < 1e300])
+    held = sample.searchsorted(sample + width) - np.arange(len(sample))
+    if held.max(initial=0) <= len(sample) // 2:
+        return math.nan, math.nan
+    start = held.argmax()
+    return sample.item(start), sample.item(start + held[start] - 1)
+
+
+def finest_h(low: float, high: float) -> float:
+    """Below it, the rules on the rounding of x would apply."""
+    return 4 * EPS * max(-low, high) / COARSEST_X_ROUNDING
+
+
+def cells_over(low: float, high: float, h: float, overhang: float = 0) -> Cells | None:
+    """Cells from low to high, and a share more on each side. None if x is too coarse beside h."""
+    if not (1e-90 < h < 1e90 and finest_h(low, high) < h):  # or sums could leave the floats' range
+        return None
+    per_x = 1 / (CELL * h)
+    inner = (high - low) * per_x
+    margin = _MARGIN + inner * overhang
+    panels = math.ceil((inner + 2 * margin) / PANEL_CELLS)
+    return Cells(per_x, float(round(low * per_x - margin)), panels * PANEL_CELLS)
+
+
+def place_cells(x: Floats, h: float) -> Cells | None:
+    """Cells over the bulk of x, or None where sorting is the better method."""
+    n = len(x)
+    # A cell takes a third of the time of sorting and sweeping a row, and the memory of 25.
+    affordable = max(min(3 * n, _FREE_CELLS), min(n // 8, _MOST_CELLS))
+    sample = x if n <= 4 * _SAMPLE else x[:: n // _SAMPLE].copy()
+    low, high, _, _, _ = survey_span(sample)
+    widest = affordable * CELL * min(h, 1e100)
+    if not 0 <= high - low <= widest:
+        low, high = bulk(sample, widest)
+    return cells_over(low, high, h, 0 if sample is x else 8 / _SAMPLE)
+
+
+@inlined
+def cell_of(x: Vector, cells: Cells) -> Vector:
+    """The cell's number; 0 for NaN."""
+    return smaller(larger(nearest(fused(x, cells.per_x, -cells.first)), 0.0), cells.size - 1)
+
+
+@inlined
+def offset_in(x: Vector, cell: Vector, cells: Cells) -> Vector:
+    """t, in cell widths. One rounding keeps it accurate however far x is from 0."""
+    return fused(x, cells.per_x, -cells.first - cell)
+
+
+@inlined
+def open_cell(cell: int, y: float, sums: OutFloats, baselines: OutFloats) -> float:
+    """The cell's baseline. That is y if the cell was empty."""
+    if math.isnan(item(baselines, cell)):
+        baselines[cell] = y
+        store(sums, cell * CELL_SIZE, 0.0)
+        store(sums, cell * CELL_SIZE + LANES, 0.0)
+    return float(item(baselines, cell))
+
+
+@inlined
+def _add_run(rows: Rows, start: int, cells: Cells, sums: OutFloats, baselines: OutFloats) -> int:
+    """Add rows from `start` on while whole vectors of them share its cell. Returns how many."""
+    stage = scratch(STAGE_SIZE, np.float64)
+    cell = lane(cell_of(splat(item(rows.x, start)), cells), 0)
+    baseline = item(baselines, int(cell))
+    if math.isnan(baseline) or not 0 < cell < cells.size - 1:
+        return 0
+    count, most = 0, min(STRETCH, len(rows.x) - start)
+    while count + LANES <= most:
+        prefetch(rows.x, start + count + STRETCH)  # to arrive while this stretch is being summed
+        prefetch(rows.y, start + count + STRETCH)
+        t = offset_in(load(rows.x, start + count), splat(cell), cells)
+        w = load(rows.w, start + count) if len(rows.w) else splat(1.0)
+        wy = w * (load(rows.y, start + count) - baseline)
+        if not every(magnitude(t) + 0.0 * wy <= _WELL_INSIDE):  # 0·wy is NaN unless wy is finite
+            break
+        store(stage, T + count, t)
+        store(stage, W + count, w)
+        store(stage, WY + count, wy)
+        count += LANES
+    if count:
+        add_power_sums(stage, count, 2, sums, int(cell) * CELL_SIZE)
+    return count
+
+
+@inlined
+def _add_scattered(
+    rows: Rows, start: int, stop: int, cells: Cells, sums: OutFloats, baselines: OutFloats
+) -> float:
+    """Add up to a block of rows one by one. Returns how many were skipped, into cell 0."""
+    numbers = scratch(_BLOCK, np.int64)
+    ts, ws = scratch(_BLOCK, np.float64), scratch(_BLOCK, np.float64)
+    skipped = splat(0.0)
+    for i in range(start, stop, LANES):
+        prefetch(rows.x, i + STRETCH)
+        prefetch(rows.y, i + STRETCH)
+        x, y = load_part(rows.x, i, stop, math.nan), load_part(rows.y, i, stop, 0.0)
+        w = load_part(rows.w, i, stop, 0.0) if len(rows.w) else splat(1.0)
+        cell = cell_of(x, cells)
+        cell = where(0.0 * y < w, where(cell < cells.size - 1, cell, 0.0), 0.0)
+        skipped += where(cell < 1, 1.0, 0.0)
+        store_indices(numbers, i - start, cell)
+        store(ts, i - start, offset_in(x, cell, cells))
+        store(ws, i - start, w)
+    i = 0
+    while i < stop - start:
+        number = item(numbers, i)
+        baseline = open_cell(number, item(rows.y, start + i), sums, baselines)
+        low, high = load(sums, number * CELL_SIZE), load(sums, number * CELL_SIZE + LANES)
+        while True:  # neighbours in one cell are added in registers
+            t, w = item(ts, i), item(ws, i)
+            terms = quartet(t, w, w * (item(rows.y, start + i) - baseline))
+            low += terms
+            high += terms * ((t * t) * (t * t))
+            i += 1
+            if i == stop - start or item(numbers, i) != number:
+                break
+        store(sums, number * CELL_SIZE, low)
+        store(sums, number * CELL_SIZE + LANES, high)
+    return float(total(skipped) - (start - stop) % LANES)
+
+
+@compiled
+def _sum_rows(rows: Rows, cells: Cells, sums: OutFloats, baselines: OutFloats) -> int:
+    for cell in range(cells.size):
+        baselines[cell] = math.nan
+    baselines[0] = 0.0
+    start, skipped, n = 0, 0.0, len(rows.x)
+    while start < n:
+        stop = min(start + _BLOCK, n)
+        count = 0
+        if abs(item(rows.x, stop - 1) - item(rows.x, start)) * cells.per_x < 1:
+            count = _add_run(rows, start, cells, sums, baselines)
+            stop = min(start + LANES, n)  # enough to get past the end of a run
+        if count:
+            start += count
+        else:
+            skipped += _add_scattered(rows, start, stop, cells, sums, baselines)
+            start = stop
+    baselines[0] = math.nan
+    return int(skipped)
+
+
+@compiled
+def _merge_cells(
+    part_sums: Floats, part_baselines: Floats, sums: OutFloats, baselines: OutFloats
+) -> None:
+    for cell in range(len(baselines)):
+        part_baseline = item(part_baselines, cell)
+        if not math.isnan(part_baseline):
+            shift = part_baseline - open_cell(cell, part_baseline, sums, baselines)
+            for at in range(cell * CELL_SIZE, (cell + 1) * CELL_SIZE, LANES):
+                accumulate(sums, at, raise_y(load(part_sums, at), shift))
+
+
+def merged_sums(first: CellSums, second: CellSums) -> CellSums:
+    """Of the rows of both."""
+    sums, baselines = first.sums.copy(), first.baselines.copy()
+    _merge_cells(second.sums, second.baselines, sums, baselines)
+    return CellSums(sums, baselines, first.skipped + second.skipped)
+
+
+def parts_of(rows: int, cells: Cells, one_thread: bool) -> list[slice]:
+    """Spans of the rows that are each worth their own copy of the cells."""
+    shared = max(STREAM_ROWS, rows // 32, 4 * cells.size)
+    return spans(rows, min(rows if one_thread else shared, _MOST_PART_ROWS))
+
+
+def sum_cells(rows: Rows, cells: Cells, one_thread: bool = False) -> CellSums:
+    """The first pass. Rows may hold anything: those that cannot be used are counted."""
+    n = len(rows.x)
+    if n <= STREAM_ROWS:
+        sums, baselines = np.empty(cells.size * CELL_SIZE), np.empty(cells.size)
+        return CellSums(sums, baselines, _sum_rows(rows, cells, sums, baselines))
+
+    def sum_part(span: slice) -> CellSums:
+        sums, baselines = aligned_empty(cells.size * CELL_SIZE), np.empty(cells.size)
+        return CellSums(sums, baselines, _sum_rows(rows.part(span), cells, sums, baselines))
+
+    first, *others = parts = run(sum_part, parts_of(n, cells, one_thread))
+    for part in others:
+        _merge_cells(part.sums, part.baselines, first.sums, first.baselines)
+    return first._replace(skipped=sum(part.skipped for part in parts))
+
+
+def flips(marked: Flags) -> Indices:
+    """Where each run of marked cells starts, and then where it stops."""
+    return np.flatnonzero(np.diff(marked, prepend=False, append=False))
+
+
+@compiled
+def _find_starts(x: Floats, cells: Cells, numbers: Indices) -> None:
+    """Replace each cell's number by the place of the first x that is in it or past it."""
+    for k in range(len(numbers)):
+        low, high = 0, len(x)
+        while low < high:
+            middle = (low + high) // 2
+            if lane(cell_of(splat(item(x, middle)), cells), 0) < item(numbers, k):
+                low = middle + 1
+            else:
+                high = middle
+        put(numbers, k, low)
+
+
+def runs_in(x: Floats, cells: Cells, bounds: Indices) -> tuple[Indices, Indices]:
+    """The starts and stops of the runs of sorted x in the cells between these `flips`."""
+    _find_starts(x, cells, places := bounds.copy())
+    return places[0::2], places[1::2]

@@ -1,0 +1,188 @@
+"""The Gaussian kernel's second pass: evaluate each cell's polynomial, at points in any order.
+
+Points where that would not be exact are left as NaN, for the sorted methods.
+"""
+
+import numpy as np
+
+from fastsmooth._engine.gaussian.cells import WINDOW_CELLS, Cells, CellSums, cell_of, offset_in
+from fastsmooth._engine.gaussian.tables import CELL, PANEL_CELLS, squared_table
+from fastsmooth._engine.gaussian.transform import TILE, Problem, transform
+from fastsmooth._engine.problem import ABSENT, VARIANCE, Target
+from fastsmooth._engine.runtime.array_types import Flags, Floats, OutFloats
+from fastsmooth._engine.runtime.compiling import compiled, inlined
+from fastsmooth._engine.runtime.pool import STREAM_ROWS, run, spans, stream_spans
+from fastsmooth._engine.runtime.simd import (
+    every,
+    item,
+    larger,
+    load,
+    load_broadcast,
+    load_indexed_columns,
+    load_part,
+    prefetch,
+    scratch,
+    smaller,
+    splat,
+    store,
+    store_indices,
+    store_part,
+)
+from fastsmooth._engine.runtime.vector_type import LANES, Columns, Vector
+from fastsmooth._engine.solving.tally import (
+    LANES_SIZE,
+    TALLY_SIZE,
+    Groups,
+    add_lanes,
+    clear_lanes,
+    tally_span,
+)
+
+_BLOCK = 64  # points whose cells are found together
+_VALUES_SIZE = 3 * _BLOCK
+
+
+def solve_cells(
+    binned: CellSums, per_x: float, target: Target, twin: CellSums | None = None
+) -> OutFloats:
+    """The coefficients of each cell's polynomial in t for each output, or NaN."""
+    size = len(binned.baselines)
+    pieces = np.empty(size * target.outputs * LANES)
+    ends = WINDOW_CELLS + 1 if binned.skipped else 1  # a skipped row may lie just outside
+    squared = squared_table() if target.last == VARIANCE else ABSENT
+    problem = Problem(binned, twin or binned, per_x * CELL, target, squared)
+    run(lambda first: transform(problem, first, ends, pieces), range(0, size // PANEL_CELLS, TILE))
+    return pieces
+
+
+@inlined
+def piece_at(c: Columns, t: Vector) -> Vector:
+    tt = t * t
+    value = (c[7] * t + c[6]) * tt + (c[5] * t + c[4])
+    return value * (tt * tt) + ((c[3] * t + c[2]) * tt + (c[1] * t + c[0]))
+
+
+@inlined
+def _evaluate_block(
+    points: Floats, cells: Cells, pieces: Floats, outputs: int, values: OutFloats
+) -> Vector:
+    """For up to a block of points. Returns 0, or NaN in some lane if any value is NaN."""
+    at, ts, missing = scratch(_BLOCK, np.int64), scratch(_BLOCK, np.float64), splat(0.0)
+    size, first = len(points), item(points, 0)
+    low = high = cell_of(splat(first), cells)
+    for i in range(0, size, LANES):
+        prefetch(points, i + 4 * _BLOCK)
+        x = load_part(points, i, size, first)
+        cell = cell_of(x, cells)
+        low, high = smaller(cell, low), larger(cell, high)
+        store_indices(at, i, cell * (outputs * LANES))
+        store(ts, i, offset_in(x, cell, cells))
+    shared = every(high <= low)
+    for output in range(outputs):
+        own_pieces, own_values = pieces[output * LANES :], values[output * size :]
+        for i in range(0, size, LANES):
+            if shared:
+                c = load_broadcast(own_pieces, item(at, 0))
+            else:
+                c = load_indexed_columns(own_pieces, at, i)
+            value = piece_at(c, load(ts, i))
+            store_part(own_values, i, size, value)
+            missing += 0.0 * value
+    return missing
+
+
+@compiled
+def _evaluate(points: Floats, cells: Cells, pieces: Floats, values: OutFloats) -> bool:
+    missing = splat(0.0)
+    for start in range(0, len(points), _BLOCK):
+        for i in range(start, start + _BLOCK, LANES):
+            prefetch(values, i + 4 * _BLOCK)
+        missing += _evaluate_block(points[start : start + _BLOCK], cells, pieces, 1, values[start:])
+    return bool(every(missing <= 0.0))
+
+
+def evaluate(points: Floats, cells: Cells, pieces: Floats, values: OutFloats) -> bool:
+    """The second pass, for one output. Returns whether every point got a value."""
+    if len(points) <= STREAM_ROWS:
+        return _evaluate(points, cells, pieces, values)
+    return all(
+        run(lambda s: _evaluate(points[s], cells, pieces, values[s]), stream_spans(len(points)))
+    )
+
+
+@compiled
+def _tally_pieces(
+    groups: Groups, h: float, cells: Cells, pieces: Floats, tally: OutFloats, apart: Flags
+) -> bool:
+    values, lanes = scratch(_VALUES_SIZE, np.float64), scratch(LANES_SIZE, np.float64)
+    outputs, whole = len(pieces) // (cells.size * LANES), True
+    clear_lanes(lanes)
+    for start in range(0, len(apart), _BLOCK):
+        x = groups.rows.x[start : start + _BLOCK]
+        for i in range(start, start + _BLOCK, LANES):
+            prefetch(groups.rows.y, i + 4 * _BLOCK)
+        _evaluate_block(x, cells, pieces, outputs, values)
+        whole &= tally_span(
+            groups, start, start + len(x), h, values[: outputs * len(x)], lanes, apart
+        )
+    add_lanes(lanes, tally)
+    return whole
+
+
+def tally_pieces(
+    groups: Groups, h: float, cells: Cells, pieces: Floats
+) -> tuple[OutFloats, Flags | None]:
+    """The second pass for scores. Returns the tally, and the groups that it lacks, if any."""
+    apart = np.zeros(len(groups.rows.x), np.bool_)
+    if len(apart) <= STREAM_ROWS:
+        tally = np.zeros(TALLY_SIZE)
+        return tally, None if _tally_pieces(groups, h, cells, pieces, tally, apart) else apart
+    parts = stream_spans(len(apart))
+    tallies = np.zeros((len(parts), TALLY_SIZE))
+
+    def tally_part(k: int) -> bool:
+        return _tally_pieces(groups.part(parts[k]), h, cells, pieces, tallies[k], apart[parts[k]])
+
+    whole = all(run(tally_part, range(len(parts))))
+    return tallies.sum(axis=0), None if whole else apart
+
+
+@compiled
+def _exchange_marks(x: Floats, cells: Cells, marked: Flags, chosen: Flags) -> None:
+    """Choose the x in marked cells or, with no room for that, mark the cells of all the x."""
+    numbers = scratch(LANES, np.int64)
+    for i in range(0, len(x), LANES):
+        store_indices(numbers, 0, cell_of(load_part(x, i, len(x), 0.0), cells))
+        for k in range(min(LANES, len(x) - i)):
+            if len(chosen):
+                chosen[i + k] = item(marked, item(numbers, k))
+            else:
+                marked[item(numbers, k)] = True
+
+
+def cells_holding(points: Floats, cells: Cells) -> Flags:
+    marked = np.zeros(cells.size, np.bool_)
+    run(
+        lambda s: _exchange_marks(points[s], cells, marked, marked[:0]),
+        spans(len(points), STREAM_ROWS),
+    )
+    return marked
+
+
+def with_neighbors(marked: Flags, occupied: Flags) -> Flags:
+    """The marked cells, and the next occupied one on each side of them."""
+    ranked, widened = (occupied | marked).nonzero()[0], marked.copy()
+    beside = marked[ranked]
+    widened[ranked[:-1][beside[1:]]] = widened[ranked[1:][beside[:-1]]] = True
+    return widened
+
+
+def rows_near(x: Floats, points: Floats, cells: Cells, occupied: Flags | None = None) -> Flags:
+    """Which x may be in the window of a point, or of the `occupied` cells next to it."""
+    marked, near = cells_holding(points, cells), np.empty(len(x), np.bool_)
+    if occupied is not None:
+        marked = with_neighbors(marked, occupied)
+    before = np.pad(marked, (WINDOW_CELLS + 1, WINDOW_CELLS)).cumsum()
+    reached = before[2 * WINDOW_CELLS + 1 :] > before[: cells.size]
+    run(lambda s: _exchange_marks(x[s], cells, reached, near[s]), spans(len(x), STREAM_ROWS))
+    return near

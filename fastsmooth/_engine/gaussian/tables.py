@@ -1,0 +1,140 @@
+"""The geometry and the constant tables of the Gauss transform. Lengths are in units of h.
+
+A Gaussian is the convolution of two narrower ones. With He_j the Hermite polynomials,
+
+    u^j exp(−u²/2) = √(2/π) ∫ exp(−(X − z)²) · He_j(2(z − x)) exp(−(z − x)²) dz,   u = X − x,
+
+and the trapezoidal rule on a grid of spacing δ gives the integral to 2 exp(−π²/2δ²) (π/δ)^j.
+So rows are spread onto a grid with the first factor, and read back with the second.
+"""
+
+import functools
+
+import numpy as np
+
+from fastsmooth._engine.arrays.chebyshev import chebyshev_angles
+from fastsmooth._engine.problem import GAUSSIAN_RADIUS, read_only
+from fastsmooth._engine.runtime.array_types import Floats, Table
+from fastsmooth._engine.runtime.vector_type import LANES
+
+CELL = 0.12  # narrow enough that degree 7 matches a Gaussian to 1e-14 across it
+CELL_SIZE = 2 * LANES  # two quartets of sums
+GROUP_CELLS = 3  # cells between grid points: δ = 0.36 makes the rule good to 1e-16
+SPACING = GROUP_CELLS * CELL
+REACH = 16  # grid points on each side of a group; the factors are 4e-15 at the next one
+PANEL_GROUPS = 2  # a panel is solved at 16 nodes, which resolve it as well as 8 do a cell
+PANEL_CELLS = PANEL_GROUPS * GROUP_CELLS
+NODES = 2 * LANES
+PANEL_TAPS = 2 * REACH + PANEL_GROUPS - 1  # grid points that a panel reads
+HALO = 2 * REACH + 3  # groups on each side that can reach a panel, up to whole vectors
+ERROR_SCALE_TAPS = 2 * HALO + PANEL_GROUPS
+SQUARED_REACH = 48  # cells each side of a panel, as K² is too narrow for the grid; 4e-15 beyond
+SQUARED_TAPS = 2 * SQUARED_REACH + PANEL_CELLS
+SQUARED_ERROR_SCALE = 10.0  # times σ_a bounds the error of the sums under K², as the tests confirm
+
+
+CELL_NODES = np.cos(chebyshev_angles(LANES)) / 2  # in cell widths
+_ANGLES = chebyshev_angles(NODES)[np.r_[:LANES, NODES - 1 : LANES - 1 : -1]]  # left, then mirrored
+PANEL_NODES = np.cos(_ANGLES) * PANEL_CELLS * CELL / 2
+
+
+def _cell_points(cells: int) -> Table:
+    """The nodes of a row of cells, from its centre."""
+    return (np.arange(cells)[:, None] - (cells - 1) / 2 + CELL_NODES) * CELL
+
+
+def _power_coefficients(values: Table) -> Table:
+    """Interpolate along the last axis, from a cell's nodes to the coefficients of 1, t, … t^7."""
+    # By divided differences (Björck–Pereyra), whose errors do not show in the polynomial's values.
+    c = values.copy()
+    for k in range(1, LANES):
+        c[..., k:] = (c[..., k:] - c[..., k - 1 : -1]) / (CELL_NODES[k:] - CELL_NODES[:-k])
+    for k in reversed(range(LANES - 1)):
+        c[..., k:-1] -= CELL_NODES[k] * c[..., k + 1 :]
+    return c
+
+
+def _spread() -> Table:
+    """[sum, even or odd, grid point left of the centre]: what a sum of a folded group gives to it.
+
+    The sums are the outer cells' Σ w t^k, one plus or minus the mirror of the other, and then the
+    middle cell's for even or for odd k.
+    """
+    grid = (np.arange(2 * REACH) - REACH + 0.5) * SPACING
+    factor = np.exp(-((_cell_points(GROUP_CELLS) - grid[:, None, None]) ** 2))
+    left, middle, right = _power_coefficients(factor)[:REACH].transpose(1, 2, 0)
+    right = right * (-1.0) ** np.arange(LANES)[:, None]
+    even, odd = (
+        np.vstack([(left + right) / 2, middle[0::2]]),
+        np.vstack([(left - right) / 2, middle[1::2]]),
+    )
+    return np.ascontiguousarray(np.stack([even, odd], axis=1))
+
+
+def _read() -> Table:
+    """[j, i, 0 or 1, left node]: what Σ w K u^j gets from the sum, or the difference, of the grid
+    point i from the panel's left end and the one i from its right. It serves the mirrored node too.
+    """
+    r = (np.arange(PANEL_TAPS)[:, None] - REACH) * SPACING - PANEL_NODES[:LANES]
+    terms = [np.sqrt(2 / np.pi) * SPACING * np.exp(-(r**2))]
+    for j in range(6):
+        terms.append(2 * r * terms[j] - j * terms[j - 1])
+    left, right = np.array(terms)[:, : REACH + 1], np.array(terms)[:, : REACH - 1 : -1]
+    left[:, REACH] = right[:, REACH] = left[:, REACH] / 2  # the middle point is in its sum twice
+    return np.stack([(left + right) / 2, (left - right) / 2], axis=2)
+
+
+@functools.cache
+def squared_table() -> Floats:
+    """[j, cell, k, node]: what Σ w K² u^j gets from a cell's Σ w t^k, with no grid between."""
+    u = _cell_points(SQUARED_TAPS) - PANEL_NODES[:, None, None]
+    terms = u ** np.arange(7)[:, None, None, None] * np.exp(-(u**2))
+    return read_only(_power_coefficients(terms).transpose(0, 2, 3, 1).ravel())
+
+
+def _pieces_and_roughness() -> tuple[Table, Table]:
+    """From values at a panel's nodes to a polynomial for each cell, and to the error of those.
+
+    The error is Σ |a_k| τ_k over the Chebyshev coefficients a_8 … a_15. τ_k is the most by which
+    the cells' polynomials miss T_k, and for the last two it stands for the series' unseen tail.
+    """
+    k = np.arange(NODES)
+    to_series = np.cos(np.outer(_ANGLES, k)) * np.where(k, 2, 1) / NODES
+    angles = np.arccos(_cell_points(PANEL_CELLS) / (PANEL_CELLS * CELL / 2))
+    values = np.cos(k[:, None, None] * angles)
+    pieces = _power_coefficients(np.einsum("nk,kcj->ncj", to_series, values))
+    edge = _power_coefficients(values)[:, -1] @ 0.5 ** np.arange(LANES)  # T_k(1) = 1, at its worst
+    missed = np.where(k < NODES - 2, np.abs(edge - 1), 0.25)
+    return pieces, np.ascontiguousarray((to_series * missed)[:, LANES:])
+
+
+def _error_scale() -> Table:
+    """[a, group]: σ_a² for each unit of weight in the group.
+
+    It covers the weight beyond 8h, which the transform does not cut off, and the tables' own
+    error. The second is an envelope of measurements, which the tests repeat.
+    """
+    offset = np.abs(np.arange(ERROR_SCALE_TAPS) - (ERROR_SCALE_TAPS - 1) / 2) * SPACING
+    near, far = offset - 1.5 * SPACING, offset + 1.5 * SPACING
+    beyond = np.maximum(near, GAUSSIAN_RADIUS)
+    degree = np.arange(4)[:, None]
+    uncut = (far > GAUSSIAN_RADIUS) * beyond ** (2 * degree) * np.exp(-(beyond**2) / 2)
+    core = np.array([[2e-14], [2e-13], [2e-12], [5e-11]]) * np.exp(-(np.maximum(near, 0) ** 2) / 8)
+    last_tap = np.exp(-(np.maximum(abs(offset - 6.1) - 0.3, 0) ** 2) / 1.4)
+    truncated = 2.4e-15 * 10.3 ** (2 * degree) * last_tap
+    return np.asarray(uncut + core + truncated)
+
+
+def _proxy_tables() -> tuple[Table, Table]:
+    """[source, node]: a cell's proxies from its power sums, and from those of its two halves."""
+    lagrange = _power_coefficients(np.eye(LANES))
+    others = ~np.eye(LANES, dtype=np.bool_)
+    halves = np.append(CELL_NODES - 0.5, CELL_NODES + 0.5)[:, None, None] / 2
+    gaps = np.where(others, CELL_NODES[:, None] - CELL_NODES, 1)
+    return lagrange.T.copy(), np.where(others, (halves - CELL_NODES) / gaps, 1).prod(axis=2)
+
+
+FROM_POWERS, FROM_HALVES = _proxy_tables()
+TOP_COEFFICIENT = np.cos((LANES - 1) * chebyshev_angles(LANES)) * 2 / LANES  # of T_7, by node
+SPREAD, READ, ERROR_SCALE_PER_WEIGHT = _spread(), _read(), _error_scale()
+PIECES, ROUGHNESS = _pieces_and_roughness()

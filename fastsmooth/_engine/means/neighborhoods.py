@@ -1,0 +1,122 @@
+"""Weighted means over neighbourhoods of sorted rows.
+
+A neighbourhood is a row of four edges. The rows between the middle two count in full. Those outside
+them are tied at the k-th distance, and share the places that are left.
+"""
+
+import math
+
+import numpy as np
+
+from fastsmooth._engine.ordering.range_sums import Ranges, sum_range
+from fastsmooth._engine.ordering.sites import Sites
+from fastsmooth._engine.problem import LEVERAGE, VARIANCE, Rows, weight_of
+from fastsmooth._engine.runtime.array_types import Floats, IndexTable, Indices, OutFloats
+from fastsmooth._engine.runtime.compiling import compiled, inlined
+from fastsmooth._engine.runtime.simd import item, lane, put, scratch, splat
+from fastsmooth._engine.tolerances import EPS
+from fastsmooth._engine.windows.edges import edge_threshold, first_near
+from fastsmooth._engine.windows.spacing import FIRSTS, TINY_RADIUS, set_firsts
+
+EDGES = 4
+NO_HOLES = np.empty((0, 2), np.int64)
+
+
+@compiled
+def set_nearest(x: Floats, points: Floats, k: int, edges: IndexTable) -> None:
+    firsts = scratch(FIRSTS, np.int64)
+    for q in range(len(points)):
+        if q % FIRSTS == 0:
+            set_firsts(x, points[q : q + FIRSTS], k, firsts)
+        point, at = item(points, q), EDGES * q
+        if q and point == item(points, q - 1):
+            for edge in range(at, at + EDGES):
+                put(edges, edge, item(edges, edge - EDGES))
+            continue
+        first = item(firsts, q % FIRSTS)
+        stop = first + k
+        radius = max(point - item(x, first), item(x, stop - 1) - point, TINY_RADIUS)
+        below = point - item(x, first - 1) if first else math.inf
+        above = item(x, stop) - point if stop < len(x) else math.inf
+        tied = min(below, above) <= radius + (5 * EPS * abs(point) + 2e-9 * radius)  # or nearly
+        for edge in range(EDGES):
+            side, outwards = -1.0 if edge < 2 else 1.0, -1.0 if 0 < edge < 3 else 1.0
+            place = first if edge < 2 else stop
+            if tied:
+                threshold = edge_threshold(splat(point), side, splat(radius), outwards)
+                place = first_near(x, place, lane(threshold, 0))
+            put(edges, at + edge, place)
+
+
+@inlined
+def _share(edges: IndexTable, q: int, k: int) -> float:
+    """Of a place, for each tied row."""
+    at = EDGES * q
+    inner = item(edges, at + 2) - item(edges, at + 1)
+    return float((k - inner) / (item(edges, at + 3) - item(edges, at) - inner))
+
+
+@compiled
+def _set_means(
+    ranges: Ranges, twin: Ranges, edges: IndexTable, k: int, holes: IndexTable, out: OutFloats
+) -> None:
+    n, rows = len(edges), ranges.rows
+    with_variance = len(out) > VARIANCE * n
+    for q in range(n):
+        at = EDGES * q
+        start, stop = item(edges, at), item(edges, at + 3)
+        inner_start, inner_stop = item(edges, at + 1), item(edges, at + 2)
+        if start == inner_start and inner_stop == stop and not (len(holes) or with_variance):
+            baseline = item(rows.y, start)
+            weight, moment = sum_range(ranges, start, stop, baseline)
+            squares = 0.0
+        else:
+            hole, resume = (holes[q, 0], holes[q, 1]) if len(holes) else (inner_stop, inner_stop)
+            baseline = item(rows.y, start if start < hole else max(stop - 1, 0))
+            weight = moment = squares = 0.0
+            parts = (
+                (start, inner_start),
+                (inner_start, hole),
+                (resume, inner_stop),
+                (inner_stop, stop),
+            )
+            for part in range(EDGES):
+                low, high = parts[part]
+                if low < high:
+                    sums = sum_range(ranges, low, high, baseline)
+                    share = 1.0 if 0 < part < 3 else _share(edges, q, k)
+                    weight += share * sums.weight
+                    moment += share * sums.moment
+                    if with_variance:
+                        squares += share * share * sum_range(twin, low, high, baseline).weight
+        per_weight = 1 / weight
+        put(out, q, baseline + moment * per_weight)
+        if len(out) > LEVERAGE * n:
+            put(out, LEVERAGE * n + q, per_weight)
+        if with_variance:
+            put(out, VARIANCE * n + q, squares * per_weight * per_weight)
+
+
+def means_in(
+    sites: Sites, edges: IndexTable, k: int, last: int, holes: IndexTable = NO_HOLES
+) -> OutFloats:
+    """The outputs up to `last`, over the members. `holes` may give inner rows to leave out."""
+    out = np.empty((last + 1) * len(edges))
+    _set_means(sites.ranges, sites.squared.ranges, edges, k, holes, out)
+    return out
+
+
+@compiled
+def set_mean_entries(
+    rows: Rows, edges: IndexTable, k: int, places: Indices, entries: OutFloats
+) -> None:
+    """ℓ over each neighbourhood's rows, from its place on."""
+    for q in range(len(edges)):
+        start, stop, weight = edges[q, 0], edges[q, 3], 0.0
+        row = entries[places[q] : places[q] + stop - start]
+        for i in range(start, stop):
+            share = 1.0 if edges[q, 1] <= i < edges[q, 2] else _share(edges, q, k)
+            row[i - start] = share * weight_of(rows, i)
+            weight += row[i - start]
+        for i in range(len(row)):
+            row[i] /= weight

@@ -1,0 +1,202 @@
+"""A few weighted rows that give the same local sums as many, for any of the sorted methods.
+
+Sixteen proxies stand in for an evenly filled stretch of x, as in a node of the `tree`. Here they
+sit on floats and all have a fair share of the weight, so they are ordinary rows. A sum of squares
+is then right relative to itself, in any basis, which is all that the guard and the solver ask.
+Other stretches are halved until they are even or short. Digests merge by digesting their union.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._engine.ordering.sites import Sites, sites_of
+from fastsmooth._engine.ordering.tree import (
+    LANES_SIZE,
+    NODE_SIZE,
+    PLACES,
+    PROXIES,
+    SCALES,
+    add_up_shares,
+    clear_shares,
+    share_out,
+)
+from fastsmooth._engine.problem import Rows, load_weights, read_only, weight_of
+from fastsmooth._engine.runtime.array_types import Floats, OutFloats
+from fastsmooth._engine.runtime.compiling import compiled, helper, inlined
+from fastsmooth._engine.runtime.simd import (
+    every,
+    greatest,
+    item,
+    larger,
+    load,
+    load_part,
+    put,
+    scratch,
+    splat,
+    store,
+    total,
+    where,
+)
+from fastsmooth._engine.runtime.vector_type import LANES
+from fastsmooth._engine.tolerances import EPS
+from fastsmooth._engine.windows.edges import first_from
+
+# A row of the data; the rest of the rows at its x, merged; or a proxy, perhaps merged with those.
+REAL, TIED, PROXY = 0.0, 1.0, 2.0
+
+_FEWEST = 2 * PROXIES  # rows that are worth replacing
+_NARROWEST = 4096 * EPS  # of a stretch, relative to |x|, for its proxies not to count as ties
+# A proxy has at least a fifth of its share of an even stretch, and a real row among them at most
+# 1/256 of their weight. So no row with a high leverage is ever replaced.
+_LEAST_SHARES = np.abs(SCALES) / np.abs(SCALES).sum() / 5
+_LEAST_ROWS = 256
+_DEEPEST = 2200  # halvings, between the greatest float and the least
+
+
+class Digest(NamedTuple):
+    """Rows in order of x, and the kind of each."""
+
+    rows: Rows
+    kinds: Floats
+
+    def sites(self) -> Sites:
+        return sites_of(*self.rows, tied=True)
+
+
+class _Written(NamedTuple):
+    x: OutFloats
+    y: OutFloats
+    w: OutFloats
+    kinds: OutFloats
+
+
+@inlined
+def _write(out: _Written, count: int, x: float, y: float, w: float, kind: float) -> int:
+    put(out.x, count, x)
+    put(out.y, count, y)
+    put(out.w, count, w)
+    put(out.kinds, count, kind)
+    return count + 1
+
+
+@inlined
+def _real_weight(given: Digest, i: int) -> float:
+    return weight_of(given.rows, i) if item(given.kinds, i) == REAL else 0.0
+
+
+@helper
+def _write_sites(given: Digest, start: int, stop: int, out: _Written, count: int) -> int:
+    """Of each site, the heaviest real row and then the rest as one: what leaving it out needs."""
+    rows = given.rows
+    while start < stop:
+        x, heaviest, end = item(rows.x, start), start, start + 1
+        while end < stop and item(rows.x, end) == x:
+            heaviest = end if _real_weight(given, end) > _real_weight(given, heaviest) else heaviest
+            end += 1
+        y, w = item(rows.y, heaviest), weight_of(rows, heaviest)
+        count = _write(out, count, x, y, w, item(given.kinds, heaviest))
+        baseline = item(rows.y, start + (heaviest == start < end - 1))
+        weight, moment, kind = 0.0, 0.0, TIED
+        for i in range(start, end):
+            if i != heaviest:
+                weight += weight_of(rows, i)
+                moment += weight_of(rows, i) * (item(rows.y, i) - baseline)
+                kind = max(kind, item(given.kinds, i))
+        if weight:
+            count = _write(out, count, x, baseline + moment / weight, weight, kind)
+        start = end
+    return count
+
+
+@helper
+def _write_proxies(given: Digest, start: int, stop: int, out: _Written, count: int) -> int:
+    """Writes nothing if the rows are too uneven."""
+    rows, node, lanes = given.rows, scratch(NODE_SIZE, np.float64), scratch(LANES_SIZE, np.float64)
+    places, scales = scratch(PROXIES, np.float64), scratch(PROXIES, np.float64)
+    low, baseline, heaviest = item(rows.x, start), item(rows.y, start), splat(0.0)
+    width, quarter = item(rows.x, stop - 1) - low, (stop - start) // 4
+    if not item(rows.x, stop - quarter) - item(rows.x, start + quarter) > width / 4:
+        return count
+    if not width > _NARROWEST * (abs(low) + width) + 1e-290:
+        return count
+    for at in range(0, PROXIES, LANES):
+        store(places, at, ((low + load(PLACES, at) * width) - low) / width)
+    for at in range(0, PROXIES, LANES):
+        product = splat(1.0)
+        for k in range(PROXIES):
+            gaps = load(places, at) - item(places, k)
+            product *= where(gaps * gaps <= 0.0, 1.0, gaps)
+        store(scales, at, 1.0 / product)
+    clear_shares(lanes)
+    for i in range(start, stop, LANES):
+        place, w = (load_part(rows.x, i, stop, low) - low) / width, load_weights(rows, i, stop)
+        share_out(places, place, w, w * (load_part(rows.y, i, stop, baseline) - baseline), lanes)
+        heaviest = larger(where(load_part(given.kinds, i, stop, TIED) < TIED, w, 0.0), heaviest)
+    add_up_shares(lanes, scales, node)
+    weight = total(load(node, 0) + load(node, LANES))
+    is_even = weight >= _LEAST_ROWS * greatest(heaviest)
+    for at in range(0, PROXIES, LANES):
+        is_even &= every(weight * load(_LEAST_SHARES, at) <= load(node, at))
+    for k in range(PROXIES if is_even else 0):
+        x, w = low + item(places, k) * width, item(node, k)
+        count = _write(out, count, x, baseline + item(node, PROXIES + k) / w, w, PROXY)
+    return count
+
+
+@inlined
+def _roundest_between(low: float, high: float) -> float:
+    """Above `low`, and up to `high`. Any set of rows is then cut at the same places."""
+    if low < 0 <= high:
+        return 0.0
+    step = math.ldexp(1.0, min(math.frexp(high - low)[1], 1023))
+    while not np.floor(high / step) * step > low:
+        step /= 2
+    return float(np.floor(high / step) * step)
+
+
+@helper
+def _write_stretch(given: Digest, start: int, stop: int, out: _Written, count: int) -> int:
+    """The sites at its ends stay, as they may be the nearest to a lone row. Or writes nothing."""
+    x = given.rows.x
+    first = first_from(x, start, stop, np.nextafter(item(x, start), math.inf))
+    last = first_from(x, first, stop, item(x, stop - 1))
+    if last - first < _FEWEST:
+        return _write_sites(given, start, stop, out, count)
+    begun = _write_sites(given, start, first, out, count)
+    filled = _write_proxies(given, first, last, out, begun)
+    return _write_sites(given, last, stop, out, filled) if filled > begun else count
+
+
+@compiled
+def _digest(given: Digest, uppers: Floats, widths: Floats, out: _Written) -> int:
+    x, stops, start, count = given.rows.x, scratch(_DEEPEST, np.int64), 0, 0
+    for zone in range(len(uppers)):
+        stop = first_from(x, start, len(x), np.nextafter(item(uppers, zone), math.inf))
+        widest, depth = item(widths, zone), 0
+        while start < stop:
+            low, high, written = item(x, start), item(x, stop - 1), count
+            if widest == 0 or low == high:
+                written = _write_sites(given, start, stop, out, count)
+            elif high - low < widest and np.floor(low / widest) == np.floor(high / widest):
+                written = _write_stretch(given, start, stop, out, count)
+            if written == count:
+                put(stops, depth, stop)
+                stop, depth = first_from(x, start, stop, _roundest_between(low, high)), depth + 1
+                continue
+            start, count = stop, written
+            if depth:
+                stop, depth = item(stops, depth - 1), depth - 1
+    return count
+
+
+def digest(given: Digest, uppers: Floats, widths: Floats) -> Digest:
+    """No stretch crosses one of the `uppers`, or a multiple of its zone's width.
+
+    A width is a power of two, or 0 to keep every site.
+    """
+    out = np.empty((len(_Written._fields), len(given.kinds)))
+    count = _digest(given, uppers, widths, _Written(*out))
+    x, y, w, kinds = map(read_only, out[:, :count].copy())
+    return Digest(Rows(x, y, w), kinds)

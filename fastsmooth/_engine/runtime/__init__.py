@@ -1,0 +1,44 @@
+"""Compiling, vectors, threads and progress bars. Nothing here knows about smoothing."""
+
+from fastsmooth._engine.runtime.array_types import (
+    Flags,
+    Floats,
+    IndexTable,
+    Indices,
+    Numbers,
+    OutFloats,
+    OutTable,
+    Table,
+    Wides,
+)
+from fastsmooth._engine.runtime.meters import Meter, progress
+from fastsmooth._engine.runtime.pool import (
+    LONG_ROWS,
+    STREAM_ROWS,
+    run,
+    spans,
+    stream_spans,
+    threads,
+)
+from fastsmooth._engine.runtime.vector_type import LANES
+
+__all__ = [
+    "LANES",
+    "LONG_ROWS",
+    "STREAM_ROWS",
+    "Flags",
+    "Floats",
+    "IndexTable",
+    "Indices",
+    "Meter",
+    "Numbers",
+    "OutFloats",
+    "OutTable",
+    "Table",
+    "Wides",
+    "progress",
+    "run",
+    "spans",
+    "stream_spans",
+    "threads",
+]

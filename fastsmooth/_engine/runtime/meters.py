@@ -1,0 +1,90 @@
+"""Progress bars for work that turns out to take a while."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any, Self
+
+import numpy as np
+lazy from tqdm.auto import tqdm
+
+from fastsmooth._engine.runtime.pool import run
+
+_DELAY = 1.0  # seconds before a bar appears; quicker work does not even import tqdm
+_WITH_TOTAL = "{l_bar}{bar}| {elapsed}<{remaining}"
+_WITHOUT_TOTAL = "{desc}: {n:.0f} tried [{elapsed}]"
+
+_wanted: ContextVar[bool] = ContextVar("fastsmooth_progress", default=True)
+
+
+def progress(show: bool) -> contextlib.AbstractContextManager[Any]:
+    """Switch progress bars on or off for this thread: from now on, or for a `with` block.
+
+    They are on by default, and appear only on a terminal or in a notebook, after a second of work.
+
+    >>> import fastsmooth as fs
+    >>> with fs.progress(False):
+    ...     fs.loclin([0, 1, 2], [1, 3, 5]).round(9)
+    array([1., 3., 5.])
+    """
+    if not isinstance(show, (bool, np.bool_)):
+        raise TypeError(f"show must be True or False, got {show!r}")
+    block = contextlib.ExitStack()
+    block.callback(_wanted.reset, _wanted.set(bool(show)))
+    return block
+
+
+class Meter:
+    """Counts work from any thread, for the length of a `with` block."""
+
+    def __init__(self, label: str, total: int | None, wanted: bool = True) -> None:
+        self._label, self._total, self._done = label, total, 0.0
+        self._start, self._lock = time.monotonic(), threading.Lock()
+        self._wanted = wanted and _wanted.get()
+        self._bar: Any = None
+
+    def advance(self, amount: float = 1) -> None:
+        with self._lock:
+            self._done += amount
+            if self._bar is not None:
+                self._bar.update(min(amount, (self._total or self._done) - self._bar.n))
+            elif self._wanted and time.monotonic() - self._start > _DELAY:
+                self._bar = tqdm(
+                    desc=self._label,
+                    total=self._total,
+                    initial=min(self._done, self._total or self._done),
+                    bar_format=_WITH_TOTAL if self._total else _WITHOUT_TOTAL,
+                    leave=False,
+                    disable=None,
+                )
+
+    def counting[Task, Result](
+        self, function: Callable[[Task], Result]
+    ) -> Callable[[Task], Result]:
+        """The function, with each call counted once it returns."""
+
+        def counted(task: Task) -> Result:
+            result = function(task)
+            self.advance()
+            return result
+
+        return counted
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            if self._bar is not None:
+                self._bar.close()
+            self._bar, self._wanted = None, False  # after Ctrl-C, a task may still report
+
+
+def run_shown[Task, Result](
+    function: Callable[[Task], Result], tasks: Sequence[Task], label: str, long: bool = False
+) -> list[Result]:
+    """As `run`, for tasks of about equal length that may add up to a long time."""
+    with Meter(label, len(tasks)) as meter:
+        return run(meter.counting(function), tasks, long)

@@ -1,0 +1,36 @@
+"""What every method shares: the solver with its guard, and the sums that scores are made from."""
+
+from fastsmooth._engine.solving.bands import INVERSE_DF_GRID, set_ends
+from fastsmooth._engine.solving.products import Factor, apply_factors, as_factor
+from fastsmooth._engine.solving.refits import LeftOut, put_back, tally_left_out
+from fastsmooth._engine.solving.robustness import History, gather_stage, reweigh
+from fastsmooth._engine.solving.tally import (
+    RSS,
+    TALLY_SIZE,
+    TRACE,
+    Groups,
+    groups_of,
+    set_errors,
+    tally_groups,
+)
+
+__all__ = [
+    "INVERSE_DF_GRID",
+    "RSS",
+    "TALLY_SIZE",
+    "TRACE",
+    "Factor",
+    "Groups",
+    "History",
+    "LeftOut",
+    "apply_factors",
+    "as_factor",
+    "gather_stage",
+    "groups_of",
+    "put_back",
+    "reweigh",
+    "set_ends",
+    "set_errors",
+    "tally_groups",
+    "tally_left_out",
+]

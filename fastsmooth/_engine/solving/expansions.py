@@ -1,0 +1,66 @@
+"""Kernels as power series, for the methods on sorted rows."""
+
+import functools
+import math
+
+import numpy as np
+
+from fastsmooth._engine.runtime.array_types import Floats
+from fastsmooth._engine.runtime.compiling import inlined
+from fastsmooth._engine.runtime.simd import nearest, splat, two_to
+from fastsmooth._engine.runtime.vector_type import Vector
+
+MOST_TERMS = 32
+INVERSE_FACTORIALS = np.array([1 / math.factorial(k) for k in range(MOST_TERMS + 1)])
+
+# A shift table is square, and wide enough for the 19 coefficients of the tricube's square.
+TABLE_WIDTH = 24
+TABLE_SIZE = TABLE_WIDTH * TABLE_WIDTH
+SQUARED_TABLES = 2 * TABLE_SIZE  # where the two tables for K² follow the two for K
+
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # k · high is exact
+
+
+def _shift_table(polynomial: np.polynomial.Polynomial) -> Floats:
+    """A with P(a + b) = Σ A[j, k] a^j b^k, for the polynomial P."""
+    table = np.zeros((TABLE_WIDTH, TABLE_WIDTH))
+    for n, coefficient in enumerate(polynomial.coef.tolist()):
+        for k in range(n + 1):
+            table[n - k, k] = coefficient * math.comb(n, k)
+    return table
+
+
+@functools.cache
+def tables_about_centre(inner: int, outer: int) -> Floats:
+    """For K and then for K²: at u = t − s > 0 it is Σ A[j, k] s^j t^k."""
+    u = np.polynomial.Polynomial([0, 1])
+    mirror = (-1.0) ** np.arange(TABLE_WIDTH)[:, None]
+    return np.ravel([mirror * _shift_table((1 - u**inner) ** (n * outer)) for n in (1, 2)])
+
+
+@functools.cache
+def tables_about_edge(inner: int, outer: int) -> Floats:
+    """For u < 0 and u > 0, as Σ A[j, k] v^j s^k with v = 1 − |t|: so small weights stay exact."""
+    v = np.polynomial.Polynomial([0, 1])
+    tables = [_shift_table((1 - (1 - v) ** inner) ** (n * outer)) for n in (1, 2)]
+    return np.ravel([(table * (-1.0) ** np.arange(TABLE_WIDTH), table) for table in tables])
+
+
+@inlined
+def raised(base: Vector, exponent: int) -> Vector:
+    power = splat(1.0)
+    for _ in range(exponent):
+        power *= base
+    return power
+
+
+@inlined
+def exp(z: Vector) -> Vector:
+    """e^z for |z| < 700, as 2^k e^r with |r| ≤ ln(2)/2. The library's exp does not vectorise."""
+    k = nearest(z * (1 / _LN2_HIGH))
+    r = z - k * _LN2_HIGH - k * _LN2_LOW
+    even = odd = splat(0.0)
+    for n in range(12, -1, -2):
+        even = even * (r * r) + INVERSE_FACTORIALS[n]
+        odd = odd * (r * r) + INVERSE_FACTORIALS[n + 1]
+    return (even + odd * r) * two_to(k)

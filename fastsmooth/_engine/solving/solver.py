@@ -1,0 +1,252 @@
+"""The one solver: the normal equations of eight local polynomials at once, and their guard.
+
+For any basis φ_0 … φ_p of the polynomials, a system holds a vector for each
+
+    GRAM      G_ab = Σ w K φ_a φ_b, for a ≤ b
+    RESPONSE  T_a = Σ w K φ_a y
+    PROBE     e_a = φ_a, or a derivative of it, at the point
+    ERROR_SCALE     σ_a, such that G_ab is off by at most σ_a σ_b
+
+With c = G⁻¹e, the fit is c·T, the leverage of a unit weight is c·e, and the variance is cᵀG₂c,
+where G₂ has K² in place of K. At degree 1 in powers of X − x, the fit is
+(S_2 T_0 − S_1 T_1)/(S_0 S_2 − S_1²), the local linear closed form.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._engine.problem import BASIS, FIT, LEVERAGE, VARIANCE, Target
+from fastsmooth._engine.runtime.array_types import Floats, OutFloats
+from fastsmooth._engine.runtime.compiling import helper, inlined
+from fastsmooth._engine.runtime.simd import (
+    larger,
+    load,
+    magnitude,
+    root,
+    scratch,
+    smaller,
+    splat,
+    store,
+)
+from fastsmooth._engine.runtime.vector_type import LANES, Vector
+from fastsmooth._engine.tolerances import LENIENCE_FOR_SCORES, LENIENCE_FOR_STANDARD_ERRORS
+
+
+class Parts(NamedTuple):
+    """Offsets in a system with room for some functions. Entry a of a part lies a·LANES on."""
+
+    probe: int
+    error_scale: int
+    inverse: int  # solving sets it to 1/d_a
+    gram: int
+    factor: int
+    value: int  # a vector for each output
+    doubt: int
+    size: int
+
+
+def parts_for(room: int) -> Parts:
+    row = room * LANES
+    value = (4 + 2 * room) * row
+    doubt = value + (VARIANCE + 1) * LANES
+    return Parts(row, 2 * row, 3 * row, 4 * row, (4 + room) * row, value, doubt, doubt + LANES)
+
+
+compiled_parts_for = inlined(parts_for)
+
+RESPONSE = 0
+PROBE, ERROR_SCALE, INVERSE, GRAM, _FACTOR, VALUE, DOUBT, SYSTEM_SIZE = parts_for(BASIS)
+SUMS_SIZE = _FACTOR  # of the parts that are given
+
+# G_ab is entry a·stride + b of its part. In powers of t it depends on a + b alone.
+GENERAL, POWERS = BASIS, 1
+
+_LEAST_VARIANCE = 1e-300  # so that a window with no error_scale is not in doubt
+
+COEFFICIENTS_SIZE = BASIS * LANES
+
+# Added to the error_scale, so that sums near underflow are never trusted.
+_ERROR_SCALE_FLOOR = 1e-130
+
+
+@inlined
+def gram(a: int, b: int) -> int:
+    """Where G_ab lies in a general system."""
+    return GRAM + (a * GENERAL + b) * LANES
+
+
+@inlined
+def _factor(a: int, b: int, room: int) -> int:
+    """Where L_ab lies for a > b, and L_ba d_a for a < b."""
+    return compiled_parts_for(room).factor + (a * room + b) * LANES
+
+
+@inlined
+def adds_baseline(target: Target, output: int) -> bool:
+    """Whether a constant that was taken off y has to be added back to this output."""
+    return target.deriv == 0 and output == FIT
+
+
+@inlined
+def set_power_probe(system: OutFloats, t: Vector, per_x: Vector, target: Target) -> None:
+    """The probe of the basis t^a at the point t, where `per_x` is dt/dx."""
+    e0, e1, e2, e3 = splat(1.0), t, t * t, t * t * t
+    rate = per_x * target.unit
+    for _ in range(target.deriv):  # (t^a)' = a t^(a − 1)
+        e0, e1, e2, e3 = splat(0.0), rate * e0, 2 * rate * e1, 3 * rate * e2
+    store(system, PROBE, e0)
+    store(system, PROBE + LANES, e1)
+    store(system, PROBE + 2 * LANES, e2)
+    store(system, PROBE + 3 * LANES, e3)
+
+
+@inlined
+def _add_term(systems: OutFloats, at: int, term: Vector, b: int) -> None:
+    store(systems, at, term + load(systems, at) if b else term)
+
+
+@inlined
+def orthogonalise(systems: OutFloats, count: int, stride: int, b: int, room: int) -> None:
+    """Row b of G = L D Lᵀ, and its term of the fit, the leverage and the doubt."""
+    parts = compiled_parts_for(room)
+    for at in range(0, count * parts.size, parts.size):
+        own = at + b * LANES
+        pivot = load(systems, own + parts.gram + b * stride * LANES)
+        probe, response = load(systems, own + parts.probe), load(systems, own + RESPONSE)
+        error_scale = load(systems, own + parts.error_scale) + _ERROR_SCALE_FLOOR
+        for a in range(b):
+            other = at + a * LANES
+            overlap = load(systems, own + parts.gram + a * stride * LANES)
+            for c in range(a):
+                lower, upper = _factor(a, c, room), _factor(c, b, room)
+                overlap -= load(systems, at + lower) * load(systems, at + upper)
+            share = overlap * load(systems, other + parts.inverse)
+            store(systems, at + _factor(a, b, room), overlap)
+            store(systems, at + _factor(b, a, room), share)
+            pivot -= share * overlap
+            probe -= share * load(systems, other + parts.probe)
+            response -= share * load(systems, other + RESPONSE)
+            error_scale += magnitude(share) * load(systems, other + parts.error_scale)
+        inverse = 1.0 / larger(pivot, 0.0)
+        store(systems, own + parts.inverse, inverse)
+        if b:
+            store(systems, own + parts.probe, probe)
+            store(systems, own + RESPONSE, response)
+        store(systems, own + parts.error_scale, error_scale)
+        share = probe * inverse
+        _add_term(systems, at + parts.value + FIT * LANES, share * response, b)
+        _add_term(systems, at + parts.value + LEVERAGE * LANES, share * probe, b)
+        _add_term(systems, at + parts.doubt, error_scale * error_scale * inverse, b)
+
+
+@helper
+def solve(systems: OutFloats, count: int, stride: int, degree: int) -> None:
+    """Set each system's fit and leverage, and its DOUBT: a bound on their relative error.
+
+    A system is rewritten, but for G, in an orthogonal basis with squared norms d_a. The doubt is
+    Σ σ_a²/d_a there. It is infinite or NaN where a pivot is not positive.
+    """
+    # A row at a time, so that its loops unroll and the systems' divisions overlap.
+    orthogonalise(systems, count, stride, 0, BASIS)
+    orthogonalise(systems, count * (degree >= 1), stride, 1, BASIS)
+    orthogonalise(systems, count * (degree >= 2), stride, 2, BASIS)
+    orthogonalise(systems, count * (degree >= 3), stride, 3, BASIS)
+
+
+@inlined
+def lower_factor(system: Floats, a: int, b: int) -> Vector:
+    """L_ab of a solved system, for a > b."""
+    return load(system, _factor(a, b, BASIS))
+
+
+@inlined
+def substitute(system: Floats, part: int, size: int, room: int, c: OutFloats) -> None:
+    """c = G⁻¹ times a solved system's probe or response."""
+    for a in range(size - 1, -1, -1):
+        inverse = load(system, compiled_parts_for(room).inverse + a * LANES)
+        term = load(system, part + a * LANES) * inverse
+        for b in range(a + 1, size):
+            term -= load(system, _factor(b, a, room)) * load(c, b * LANES)
+        store(c, a * LANES, term)
+
+
+@inlined
+def set_coefficients(system: Floats, degree: int, c: OutFloats) -> None:
+    """c = G⁻¹e for a solved system, so that ℓ_i = w_i K_i Σ c_a φ_a(X_i)."""
+    substitute(system, PROBE, degree + 1, BASIS, c)
+
+
+@inlined
+def quadratic_form(matrix: Floats, stride: int, size: int, c: Floats) -> Vector:
+    """cᵀGc, for a G laid out as in a system."""
+    result = splat(0.0)
+    for b in range(size):
+        row = load(c, b * LANES) * load(matrix, (b * stride + b) * LANES)
+        for a in range(b):
+            row += 2 * load(c, a * LANES) * load(matrix, (a * stride + b) * LANES)
+        result += load(c, b * LANES) * row
+    return result
+
+
+@helper
+def set_variance(
+    system: OutFloats, squares: Floats, stride: int, degree: int, stretch: float, target: Target
+) -> Vector:
+    """Set a solved system's variance from the sums under K². Returns the doubt that they add.
+
+    Basis function a of `squares` is stretch^a times the system's own.
+    """
+    c = scratch(COEFFICIENTS_SIZE, np.float64)
+    set_coefficients(system, degree, c)
+    error_scale, shrink = splat(0.0), 1.0
+    for b in range(0, (degree + 1) * LANES, LANES):
+        store(c, b, load(c, b) * shrink)
+        error_scale += magnitude(load(c, b)) * load(squares, ERROR_SCALE + b)
+        shrink /= stretch
+    variance = quadratic_form(squares[GRAM:], stride, degree + 1, c)
+    store(system, VALUE + VARIANCE * LANES, variance)
+    lenience = LENIENCE_FOR_STANDARD_ERRORS if target.first == VARIANCE else LENIENCE_FOR_SCORES
+    return error_scale * error_scale / (lenience * larger(variance, _LEAST_VARIANCE))
+
+
+@inlined
+def error_ratio(system: Floats, target: Target, y_range: float) -> Vector:
+    """A sharper bound than the doubt, for a solved system whose y span at least `y_range`.
+
+    The doubt allows for any probe and any y. To first order the error is at most
+    (Σ σ_a |c_a|)(Σ σ_a |β_a| + σ_0 · range) for the actual c = G⁻¹e and β = G⁻¹T.
+    """
+    c_error_scale = beta_error_scale = norm = unevenness = splat(0.0)
+    for a in range(0, (target.degree + 1) * LANES, LANES):
+        inverse, probe = load(system, INVERSE + a), load(system, PROBE + a)
+        error_scale = load(system, ERROR_SCALE + a) * inverse
+        c_error_scale += error_scale * magnitude(probe)
+        beta_error_scale += error_scale * magnitude(load(system, RESPONSE + a))
+        norm += probe * inverse * probe
+        unevenness += inverse
+    leverage_ratio = c_error_scale * c_error_scale / norm
+    if target.first != FIT:
+        return leverage_ratio
+    # Σ|ℓ_i| is about √(norm · d_0), less a factor √(unevenness · d_0) where the weight is lopsided.
+    y_error_scale = load(system, ERROR_SCALE) + larger(beta_error_scale / y_range, 0.0)
+    fit_ratio = c_error_scale * y_error_scale * root(unevenness / norm)
+    return fit_ratio if target.last == FIT else larger(leverage_ratio, fit_ratio)
+
+
+@inlined
+def lopsidedness(system: Floats, target: Target, reach: Vector, per_x: Vector) -> Vector:
+    """For a solved system in powers of t, about how far √(Σ w K · Σ ℓ²/(w K)) exceeds Σ|ℓ|.
+
+    The doubt is relative to the first and the promise to the second. They are alike unless light
+    rows have a say beside far heavier ones. `reach` is the |t| out to which rows have weight.
+    """
+    norm = spread = splat(0.0)
+    for a in range(target.degree * LANES, -1, -LANES):
+        inverse, probe = load(system, INVERSE + a), load(system, PROBE + a)
+        norm += probe * inverse * probe
+        spread = spread * reach * reach + inverse
+    for _ in range(target.deriv):  # Σ|ℓ| is at least 1, or about length^−j for derivative j
+        length = reach / (per_x * target.unit)
+        norm *= length * length
+    return root(smaller(norm, spread) / load(system, INVERSE))

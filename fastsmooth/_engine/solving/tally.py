@@ -1,0 +1,133 @@
+"""The sums over rows that every score is made from.
+
+With S the leverage, r the residual and v the variance at a row, an ordinary row adds w, w r²,
+w r²/(1 − S)², S and w v. Where 1 − S is small those cancel: the row is set apart (see `apart`).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._engine.ordering.sites import Sites
+from fastsmooth._engine.problem import ABSENT, LEVERAGE, VARIANCE, Rows, load_weights, part_of
+from fastsmooth._engine.runtime.array_types import Flags, Floats, Indices, OutFloats
+from fastsmooth._engine.runtime.compiling import compiled, inlined
+from fastsmooth._engine.runtime.simd import (
+    accumulate,
+    every,
+    item,
+    lane,
+    load,
+    load_part,
+    put,
+    scratch,
+    splat,
+    store,
+    total,
+    where,
+)
+from fastsmooth._engine.runtime.vector_type import LANES, Vector
+from fastsmooth._engine.tolerances import HIGH_LEVERAGE
+
+# Places in a tally. The last three are of the rows set apart: their number, Σ (1 − S), and
+# Σ (1 − 2S + w v).
+WEIGHT, RSS, PRESS, TRACE, VARIANCES, REFITTED, REFITTED_COMPLEMENT, REFITTED_DF = range(8)
+TALLY_SIZE = 8
+LANES_SIZE = REFITTED * LANES  # the ordinary rows' sums, a vector for each
+
+
+class Groups(NamedTuple):
+    """Rows that are scored as one.
+
+    With a `scatter`, a group is w rows of unit weight about their mean y. Otherwise it is one row.
+    `floors` may give the least bandwidth at each.
+    """
+
+    rows: Rows
+    scatter: Floats = ABSENT
+    floors: Floats = ABSENT
+
+    def part(self, which: slice | Indices) -> Groups:
+        columns = *self.rows, self.scatter, self.floors
+        x, y, w, scatter, floors = (part_of(column, which) for column in columns)
+        return Groups(Rows(x, y, w), scatter, floors)
+
+
+def groups_of(sites: Sites) -> Groups:
+    """Tied rows have one leverage, and so are scored as one, unless they have weights."""
+    return Groups(sites.members) if len(sites.members.w) else Groups(sites.rows, sites.scatter)
+
+
+@inlined
+def clear_lanes(lanes: OutFloats) -> None:
+    for at in range(0, LANES_SIZE, LANES):
+        store(lanes, at, 0.0)
+
+
+@inlined
+def add_to_lanes(
+    lanes: OutFloats, w: Vector, square: Vector, leverage: Vector, unit: Vector, variance: Vector
+) -> None:
+    """`square` is w r², and `unit` is the leverage of a unit weight."""
+    accumulate(lanes, WEIGHT * LANES, w)
+    accumulate(lanes, RSS * LANES, square)
+    accumulate(lanes, PRESS * LANES, square / ((1 - leverage) * (1 - leverage)))
+    accumulate(lanes, TRACE * LANES, w * unit)
+    accumulate(lanes, VARIANCES * LANES, w * variance)
+
+
+@inlined
+def add_lanes(lanes: Floats, tally: OutFloats) -> None:
+    for k in range(REFITTED):
+        put(tally, k, item(tally, k) + total(load(lanes, k * LANES)))
+
+
+@inlined
+def tally_span(
+    groups: Groups, start: int, stop: int, h: float, values: Floats, lanes: OutFloats, apart: Flags
+) -> bool:
+    """Add the groups start:stop, whose two or three outputs are `values`. Returns whether all were.
+
+    Those with high leverage, with a floor above h or with no finite residual are marked instead.
+    """
+    rows, size, whole = groups.rows, stop - start, True
+    for i in range(start, stop, LANES):
+        at, variance, w = i - start, splat(0.0), load_weights(rows, i, stop)
+        residual = load_part(rows.y, i, stop, 0.0) - load_part(values, at, size, 0.0)
+        unit = load_part(values[LEVERAGE * size :], at, size, 0.0)
+        if len(values) > VARIANCE * size:
+            variance = load_part(values[VARIANCE * size :], at, size, 0.0)
+        square, leverage = w * residual * residual, w * unit
+        if len(groups.scatter):
+            square, leverage = square + load_part(groups.scatter, i, stop, 0.0), unit
+        if len(groups.floors):
+            leverage = where(load_part(groups.floors, i, stop, 0.0) <= h, leverage, math.inf)
+        ordinary = leverage + 0.0 * square <= HIGH_LEVERAGE
+        if every(ordinary):
+            add_to_lanes(lanes, w, square, leverage, unit, variance)
+        else:
+            whole, marks = False, where(ordinary, 0.0, 1.0)
+            for k in range(min(LANES, stop - i)):
+                apart[i + k] = lane(marks, k) > 0
+            w, square = where(ordinary, w, 0.0), where(ordinary, square, 0.0)
+            unit, variance = where(ordinary, unit, 0.0), where(ordinary, variance, 0.0)
+            add_to_lanes(lanes, w, square, where(ordinary, leverage, 0.0), unit, variance)
+    return whole
+
+
+@compiled
+def tally_groups(groups: Groups, values: Floats, tally: OutFloats, apart: Flags) -> bool:
+    """As `tally_span` for all the groups, whatever their floors."""
+    lanes = scratch(LANES_SIZE, np.float64)
+    clear_lanes(lanes)
+    whole = tally_span(groups, 0, len(apart), math.inf, values, lanes, apart)
+    add_lanes(lanes, tally)
+    return whole
+
+
+@compiled
+def set_errors(y: Floats, fitted: Floats, leverage: Floats, errors: OutFloats) -> None:
+    """The errors when left out, by the shortcut. It does not serve above HIGH_LEVERAGE."""
+    for i in range(len(errors)):
+        put(errors, i, (item(y, i) - item(fitted, i)) / (1 - item(leverage, i)))

@@ -1,0 +1,243 @@
+"""A filtered spline as a cubic for each interval, and its fits without a site.
+
+A piece is three nodes z, 1/length, and the coefficients of Newton's form on those nodes. With nodes
+among the sites, its terms do not cancel there however steep the cubic is elsewhere.
+"""
+
+import math
+
+import numpy as np
+
+from fastsmooth._engine.arrays.intervals import BLOCK, Intervals, locate_block
+from fastsmooth._engine.problem import BASIS, LEVERAGE, Target
+from fastsmooth._engine.runtime.array_types import Floats, Indices, OutFloats, Table, Wides
+from fastsmooth._engine.runtime.compiling import compiled, helper, inlined
+from fastsmooth._engine.runtime.double_double import minus, plus, times
+from fastsmooth._engine.runtime.simd import (
+    item,
+    load_indexed_columns,
+    load_part,
+    put,
+    scratch,
+    splat,
+    store_part,
+)
+from fastsmooth._engine.runtime.vector_type import LANES, Columns, Vector
+from fastsmooth._engine.spline.filters import (
+    ROW,
+    TRIANGLE,
+    Filtered,
+    join,
+    set_basis,
+    set_equations,
+    subtract_row,
+)
+from fastsmooth._engine.spline.records import (
+    BASELINE,
+    COUNT,
+    MIX,
+    NODES,
+    RECORD,
+    RESPONSES,
+    WEIGHTS,
+)
+
+PIECE = 2 * BASIS
+_PER_X = BASIS - 1
+
+
+@inlined
+def dot(a: Wides, b: Wides, start: int) -> complex:
+    result = 0j
+    for k in range(start, BASIS):
+        result = plus(result, times(item(a, k), item(b, k)))
+    return result
+
+
+@helper
+def _back_substitute(triangle: Wides, c: Wides) -> None:
+    """Replace the right sides in c with the solution."""
+    for j in range(BASIS - 2, -1, -1):
+        put(c, j, minus(item(c, j), dot(triangle[j * ROW :], c, j + 1)))
+
+
+@helper
+def _interpolate(record: Floats, values: Floats, nodes: Floats, piece: OutFloats) -> None:
+    """Set as many terms as the record has nodes, from the values at those in the record's order."""
+    terms, count = piece[BASIS:], int(item(record, COUNT))
+    for k in range(count):
+        for a in range(count):
+            terms[k] = values[a] if record[NODES + a] == nodes[k] else terms[k]
+        for j in range(k):
+            terms[k] = (terms[k] - terms[j]) / ((nodes[k] - nodes[j]) * piece[_PER_X])
+
+
+@helper
+def set_spread_nodes(record: Floats, left: float, sizes: Floats, nodes: OutFloats) -> None:
+    """Leja's order: each node is the one farthest from those before it.
+
+    With the `sizes` of a cubic at the record's nodes, its terms cancel at none of them beyond that.
+    """
+    count = int(item(record, COUNT))
+    nodes[0] = nodes[1] = nodes[2] = nodes[3] = item(record, NODES) if count else left
+    for a in range(count):
+        highest = 0.0
+        for k in range(count):
+            z = item(record, NODES + k)
+            score = (abs(z - nodes[0]) if a else 1.0) / (sizes[k] if len(sizes) else 1.0)
+            for b in range(1, a):
+                score *= abs((z - nodes[b]) / (nodes[0] - nodes[b]))
+            if score > highest:
+                nodes[a], highest = z, score
+
+
+@helper
+def _eliminate(triangle: Wides, row: Wides) -> float:
+    """Take the triangle's prediction off an equation's right side. Returns its variance."""
+    variance = 0.0
+    for j in range(BASIS):
+        pivot, held = item(row, j), triangle[j * ROW :]
+        variance += pivot.real / item(held, j).real * pivot.real if pivot.real else 0.0
+        subtract_row(row, pivot, held, j + 1)
+    return variance
+
+
+@helper
+def _set_node_fits(filtered: Filtered, i: int, record: Floats, fits: OutFloats) -> None:
+    """With no coefficients: an equation's residual is its error when left out, times 1 − S."""
+    triangle, rows = scratch(TRIANGLE, np.complex128), scratch(TRIANGLE, np.complex128)
+    others, count = scratch(RECORD, np.float64), int(item(record, COUNT))
+    set_equations(filtered.equations.knots, i, record, rows)
+    for a in range(count - 1, -1, -1):
+        for k in range(RECORD):
+            others[k] = record[k] * (k != WEIGHTS + a)
+        join(filtered, i, others, triangle)
+        spare = 1 / (1 + record[WEIGHTS + a] * _eliminate(triangle, rows[a * ROW :]))
+        fits[a] = record[RESPONSES + a] - spare * rows[a * ROW + BASIS].real
+        for b in range(a + 1, count):
+            fits[a] -= record[MIX + 3 * a + b] * fits[b]
+    for a in range(count):
+        fits[a] += record[BASELINE]
+
+
+@helper
+def set_coefficients(triangle: Wides, c: Wides) -> None:
+    for k in range(BASIS):
+        put(c, k, item(triangle, k * ROW + BASIS))
+    _back_substitute(triangle, c)
+
+
+@helper
+def set_piece(knots: Floats, i: int, nodes: Floats, c: Wides, piece: OutFloats) -> float:
+    """Returns the size of the terms that it was summed from."""
+    basis, size = scratch(TRIANGLE, np.complex128), 0.0
+    set_basis(knots, i, nodes, basis)
+    for k in range(BASIS):
+        put(piece, k, item(nodes, k) if k < _PER_X else 1 / (knots[i + 4] - knots[i + 3]))
+        put(piece, BASIS + k, dot(basis[k * ROW :], c, 0).real)
+        for j in range(BASIS):
+            size += abs(item(basis, k * ROW + j).real * item(c, j).real)
+    return size
+
+
+@inlined
+def _set_curve(
+    filtered: Filtered, i: int, record: Floats, triangle: Wides, most: float, piece: OutFloats
+) -> None:
+    knots, c = filtered.equations.knots, scratch(BASIS, np.complex128)
+    nodes, fits = scratch(BASIS, np.float64), scratch(BASIS, np.float64)
+    set_coefficients(triangle, c)
+    set_spread_nodes(record, item(knots, i + 3), record[:0], nodes)
+    if not set_piece(knots, i, nodes, c, piece) <= most:
+        _set_node_fits(filtered, i, record, fits)
+        _interpolate(record, fits, nodes, piece)
+
+
+@inlined
+def _set_from_sites(
+    knots: Floats, i: int, record: Floats, triangle: Wides, pieces: OutFloats, stride: int
+) -> None:
+    """For four or more sites: the fit, and the cubics whose squares add up to the leverage.
+
+    They are for use at the sites, where each is accurate relative to that site's own noise.
+    """
+    basis, c = scratch(TRIANGLE, np.complex128), scratch(BASIS, np.complex128)
+    values, nodes = scratch(BASIS, np.float64), record[NODES : NODES + BASIS]
+    for a in range(BASIS):
+        set_basis(knots, i, nodes[a : a + 1], basis[a * ROW :])
+    for table in range(1 + BASIS):
+        piece = pieces[table * stride :]
+        for k in range(BASIS):
+            root = (k + 1 == table) / math.sqrt(item(triangle, k * ROW + k).real)
+            put(c, k, complex(root) if table else item(triangle, k * ROW + BASIS))
+        _back_substitute(triangle, c)
+        for k in range(BASIS):
+            put(values, k, dot(basis[k * ROW :], c, 0).real)
+            put(piece, k, item(nodes, k) if k < _PER_X else 1 / (knots[i + 4] - knots[i + 3]))
+        _interpolate(record, values, nodes, piece)
+
+
+@compiled
+def set_pieces(filtered: Filtered, most: float, start: int, stop: int, tables: OutFloats) -> None:
+    """For the intervals start:stop, in tables that have a spare piece at each end.
+
+    One table gets the curve, in which terms over `most` are not trusted to cancel. Five get the
+    pieces of `_set_from_sites`.
+    """
+    triangle, knots = scratch(TRIANGLE, np.complex128), filtered.equations.knots
+    stride = (len(knots) - 5) * PIECE
+    for i in range(start, stop):
+        record, piece = filtered.equations.records[i * RECORD :], tables[(i + 1) * PIECE :]
+        if len(tables) == stride:
+            join(filtered, i, record, triangle)
+            _set_curve(filtered, i, record, triangle, most, piece)
+        elif item(record, COUNT) == BASIS:
+            join(filtered, i, record, triangle)
+            _set_from_sites(knots, i, record, triangle, piece, stride)
+
+
+@compiled
+def set_predictions(
+    filtered: Filtered, intervals: Indices, records: Floats, points: Floats, out: OutFloats
+) -> None:
+    """The fit and the leverage at each point, if its interval had that record."""
+    triangle, row = scratch(TRIANGLE, np.complex128), scratch(ROW, np.complex128)
+    for q in range(len(points)):
+        join(filtered, item(intervals, q), records[q * RECORD :], triangle)
+        set_basis(filtered.equations.knots, item(intervals, q), points[q : q + 1], row)
+        put(out, LEVERAGE * len(points) + q, _eliminate(triangle, row))
+        put(out, q, -row[BASIS].real)
+
+
+@inlined
+def _newton(piece: Columns, x: Vector, deriv: int, unit: float) -> Vector:
+    d0, d1, d2, d3 = piece[BASIS + 3], splat(0.0), splat(0.0), splat(0.0)
+    for k in range(2, -1, -1):
+        u = (x - piece[k]) * piece[_PER_X]
+        if deriv:
+            rate = unit * piece[_PER_X]
+            d1, d2, d3 = d1 * u + rate * d0, d2 * u + 2 * rate * d1, d3 * u + 3 * rate * d2
+        d0 = d0 * u + piece[BASIS + k]
+    return (d0, d1, d2, d3)[deriv] if deriv else d0
+
+
+@compiled
+def evaluate(
+    points: Floats, intervals: Intervals, tables: Table, target: Target, out: OutFloats
+) -> None:
+    """The curve, or its derivative, and then the leverage for each further output."""
+    found, starts, n = scratch(BLOCK, np.int32), scratch(BLOCK, np.int64), len(points)
+    for start in range(0, n, BLOCK):
+        stop = min(start + BLOCK, n)
+        locate_block(intervals, points[start:stop], found)
+        for i in range(BLOCK):
+            put(starts, i, PIECE * item(found, i) if i < stop - start else 0)
+        for i in range(start, stop, LANES):
+            x, leverage = load_part(points, i, stop, 0.0), splat(0.0)
+            piece = load_indexed_columns(tables, starts, i - start)
+            store_part(out, i, stop, _newton(piece, x, target.deriv, target.unit))
+            for table in range(1, len(tables) if target.last else 0):
+                root = _newton(load_indexed_columns(tables[table], starts, i - start), x, 0, 1.0)
+                leverage += root * root
+            for output in range(1, target.last + 1):
+                store_part(out, output * n + i, output * n + stop, leverage)

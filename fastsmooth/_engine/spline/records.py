@@ -1,0 +1,153 @@
+"""What the sites between two knots say about a cubic, as at most four weighted equations.
+
+Equation a is f(z_a) + Σ_{b > a} mix_ab f(z_b) = response_a, for f less a baseline and nodes z among
+the sites. The careful method's Lagrange basis gives them, so they are accurate for any spread of x.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from fastsmooth._engine.careful.cover import Cover, Reach, with_covers
+from fastsmooth._engine.careful.fits import sum_window
+from fastsmooth._engine.careful.lagrange_sums import (
+    SPACE_SIZE,
+    Expansion,
+    basis_zero,
+    in_channel,
+    set_lane,
+)
+from fastsmooth._engine.ordering.sites import Sites
+from fastsmooth._engine.ordering.tree import Source
+from fastsmooth._engine.problem import BASIS, Target, Window, weight_of
+from fastsmooth._engine.runtime.array_types import Floats, Indices, OutFloats
+from fastsmooth._engine.runtime.compiling import compiled, inlined
+from fastsmooth._engine.runtime.pool import run, spans
+from fastsmooth._engine.runtime.simd import item, lane, put, scratch
+from fastsmooth._engine.runtime.vector_type import LANES
+from fastsmooth._engine.solving.expansions import tables_about_edge
+from fastsmooth._engine.solving.solver import (
+    GENERAL,
+    INVERSE,
+    RESPONSE,
+    SYSTEM_SIZE,
+    gram,
+    lower_factor,
+    solve,
+)
+from fastsmooth._engine.tolerances import SPLINE_UNRESOLVED_VARIANCE
+
+# Offsets in a record. mix_ab is at MIX + 3a + b.
+COUNT, BASELINE, NODES, WEIGHTS, RESPONSES, MIX, RECORD = 0, 1, 2, 6, 10, 13, 24
+# The responses' noise is four independent parts. A part is its four effects and its variance.
+PART, NOISE_SIZE = BASIS + 1, BASIS * (BASIS + 1)
+TASK_INTERVALS = 1 << 10  # a few milliseconds
+
+
+@inlined
+def _record_sites(source: Source, reach: Reach, record: OutFloats, noise: OutFloats) -> None:
+    sites, count = source.sites, 0
+    for i in range(reach.start, reach.stop):
+        if not reach.kink <= i < reach.resume:
+            put(record, NODES + count, item(sites.x, i))
+            put(record, WEIGHTS + count, weight_of(sites, i))
+            put(record, RESPONSES + count, item(sites.y, i))
+            if len(noise):
+                put(noise, count * PART + count, 1 / weight_of(sites, i))
+                put(noise, count * PART + BASIS, weight_of(source.squared_sites, i))
+            count += 1
+    put(record, COUNT, count)
+
+
+@inlined
+def _record_sums(sums: Expansion, baseline: float, record: OutFloats) -> None:
+    system = scratch(SYSTEM_SIZE, np.float64)
+    set_lane(sums, sums.point, sums.window, Target(BASIS - 1, 0, 0, 0, 1.0), system, 0)
+    solve(system, 1, GENERAL, BASIS - 1)
+    put(record, COUNT, BASIS)
+    put(record, BASELINE, baseline)
+    for a in range(BASIS):
+        inverse = item(system, INVERSE + a * LANES)
+        put(record, NODES + a, basis_zero(sums, a))
+        put(record, WEIGHTS + a, 1 / inverse)
+        put(record, RESPONSES + a, item(system, RESPONSE + a * LANES) * inverse)
+        for b in range(a + 1, BASIS):
+            put(record, MIX + 3 * a + b, lane(lower_factor(system, b, a), 0))
+
+
+@inlined
+def _record_noise(twin: Expansion, record: Floats, noise: OutFloats) -> None:
+    """The twin's G is the covariance of the sums T, and the responses are D⁻¹L⁻¹T."""
+    system = scratch(SYSTEM_SIZE, np.float64)
+    set_lane(twin, twin.point, twin.window, Target(BASIS - 1, 0, 0, 0, 1.0), system, 0)
+    for a in range(BASIS):
+        part = noise[a * PART :]
+        for b in range(a, BASIS):
+            part[b] = item(system, gram(a, b))
+            for c in range(0, a * PART, PART):
+                part[b] -= noise[c + a] * noise[c + b] * noise[c + BASIS]
+        part[BASIS] = (
+            part[a] if part[a] > SPLINE_UNRESOLVED_VARIANCE * item(system, gram(a, a)) else 0.0
+        )
+        for b in range(a, BASIS):
+            part[b] = part[b] / part[BASIS] if part[BASIS] else 0.0
+    for at in range(0, NOISE_SIZE, PART):
+        for a in range(BASIS):
+            for b in range(a + 1, BASIS):
+                noise[at + b] -= record[MIX + 3 * a + b] * noise[at + a]
+            noise[at + a] /= record[WEIGHTS + a]
+
+
+@compiled
+def _record_from(
+    source: Source,
+    starts: Indices,
+    stops: Indices,
+    left_out: Indices,
+    flat: Window,
+    tables: Floats,
+    records: OutFloats,
+    noises: OutFloats,
+    first: int,
+    cover: Cover,
+) -> int:
+    space = scratch(SPACE_SIZE, np.float64)
+    for q in range(first, len(starts)):
+        start, stop, record = item(starts, q), item(stops, q), records[q * RECORD :]
+        noise = noises[q * NOISE_SIZE :]
+        kink = item(left_out, q) if len(left_out) else start
+        reach = Reach(start, kink, kink + (len(left_out) > 0), stop)
+        if stop - start - (len(left_out) > 0) < BASIS:
+            _record_sites(source, reach, record, noise)
+            continue
+        point = item(source.sites.x, start)
+        sums = Expansion(point, BASIS - 1, 0, False, flat, tables, space)
+        work, baseline = sum_window(source, point, reach, sums, 1 + (len(noise) > 0), cover)
+        if not work:
+            return q
+        _record_sums(sums, baseline, record)
+        if len(noise):
+            _record_noise(in_channel(sums, 1), record, noise)
+    return len(starts)
+
+
+def record_ranges(
+    sites: Sites, starts: Indices, stops: Indices, left_out: Indices
+) -> tuple[OutFloats, OutFloats]:
+    """A record for each range of the sites, less a site of each if any are `left_out`.
+
+    And the noise of each, if the sites have a twin.
+    """
+    source = sites.source_for(int((stops - starts).max()))
+    width = float(np.ptp(sites.rows.x[[0, -1]]))
+    kernel = Window(width, width, False, 2, 0), tables_about_edge(2, 0)  # 1 everywhere
+    records = np.zeros((len(starts), RECORD))
+    noises = np.zeros((len(starts), NOISE_SIZE if sites.variance_sites else 0))
+
+    def record_span(span: slice) -> None:
+        ranges = starts[span], stops[span], left_out[span]
+        out = records[span].ravel(), noises[span].ravel()
+        with_covers(partial(_record_from, source, *ranges, *kernel, *out), span.stop - span.start)
+
+    run(record_span, spans(len(starts), TASK_INTERVALS))
+    return records.ravel(), noises.ravel()

@@ -1,0 +1,230 @@
+"""The sorted route: sweep, settle what the sweep doubted, and return or tally the results."""
+
+import math
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from fastsmooth._engine.arrays.borrowing import require_sorted
+from fastsmooth._engine.arrays.indices import runs_of
+from fastsmooth._engine.careful.fits import solve_carefully
+from fastsmooth._engine.careful.left_out import leave_out, may_hold_degree
+from fastsmooth._engine.ordering.points import Points
+from fastsmooth._engine.ordering.sites import Sites
+from fastsmooth._engine.ordering.sort import undeal
+from fastsmooth._engine.problem import ABSENT, FIXED, LEVERAGE, Target, Widths, Window, read_only
+from fastsmooth._engine.runtime.array_types import Floats, OutFloats
+from fastsmooth._engine.runtime.pool import LONG_ROWS, run, spans
+from fastsmooth._engine.solving.refits import tally_left_out
+from fastsmooth._engine.solving.tally import TALLY_SIZE, Groups, tally_groups
+from fastsmooth._engine.sweep.slide import sweep
+from fastsmooth._engine.sweep.thinning import narrow_blocks, solve_thinned
+from fastsmooth._engine.windows.edges import new_edges, own_edges
+
+_TASK_POINTS = 1 << 15  # about half a millisecond of sweeping
+_CROWDED_POINTS = 1 << 17  # in a task, where few of them need solving
+_TASKS_PER_WINDOW = 8  # at most, as each task sums its first window from nothing
+_PLENTY_OF_TASKS = 32  # while there are this many, a task grows to four windows
+_PROBED, _MOSTLY_TIED = 1 << 10, 0.5  # points, and the share from which each x is solved only once
+_CAREFUL_POINTS = 1 << 13  # few enough to answer Ctrl-C at the careful method's slowest
+
+
+def sweep_tasks(x: Floats, points: Floats, rows: int, least: int = _TASK_POINTS) -> list[slice]:
+    """Spans of the points, each with a bounded number of points and of x among them.
+
+    `rows` is the most in a window.
+    """
+    if len(x) + len(points) <= least:
+        return [slice(0, len(points))]
+    longest = math.ceil(rows / least)
+    plenty = min(4 * longest, math.ceil(len(x) / least) // _PLENTY_OF_TASKS)
+    size = least * int(max(plenty, math.ceil(longest / _TASKS_PER_WINDOW)))
+    cuts = points.searchsorted(x[size::size]).tolist()
+    return [
+        slice(start + span.start, start + span.stop)
+        for start, stop in pairwise([0, *cuts, len(points)])
+        for span in spans(stop - start, size)
+    ]
+
+
+def _tasks(x: Floats, points: Floats, radius: float, least: int = _TASK_POINTS) -> list[slice]:
+    if len(x) <= least:
+        return sweep_tasks(x, points, len(x), least)
+    marks = x[::least]
+    with np.errstate(over="ignore"):
+        longest = (marks.searchsorted(marks + 2 * radius, "right") - np.arange(len(marks))).max()
+    return sweep_tasks(x, points, least * longest, least)
+
+
+def _is_long(sites: Sites, points: Floats) -> bool:
+    return max(len(sites.rows.x), len(points)) > LONG_ROWS
+
+
+def _solve(
+    sites: Sites,
+    points: Points,
+    tasks: list[slice],
+    window: Window,
+    target: Target,
+    out: OutFloats,
+    widths: Widths = FIXED,
+) -> None:
+    """Several outputs need points in place, and one task."""
+    doubted, in_place = np.zeros(len(points.x), np.bool_), not len(points.order)
+
+    def sweep_span(span: slice) -> int:
+        x, order, to = points.x[span], points.order[span], out[span.start if in_place else 0 :]
+        return sweep(sites, x, widths.h[span], order, window, target, to, doubted[span])
+
+    longest = max(run(sweep_span, tasks, long=_is_long(sites, points.x)))
+    if not longest:
+        return
+    source = sites.source_for(longest)
+
+    def settle_span(span: slice) -> None:
+        chosen = doubted[span].nonzero()[0]
+        if count := len(chosen):
+            x = points.x[span][chosen]
+            if sites.is_borrowed:  # The points may be those same rows.
+                require_sorted(x)
+            if len(widths.h):
+                values = estimate_singly(sites, x, window, target, widths.part(span).part(chosen))
+            else:
+                values = solve_carefully(source, x, new_edges(window, count), window, target)
+            for k in range(target.outputs):
+                to = out[k * len(doubted) + span.start :] if in_place else out
+                to[chosen if in_place else points.order[span][chosen]] = values[k * count :][:count]
+
+    run(settle_span, spans(len(points.x), _CAREFUL_POINTS))
+
+
+def _swept(
+    sites: Sites, window: Window, target: Target, points: Floats, widths: Widths = FIXED
+) -> OutFloats:
+    values = np.empty(target.outputs * len(points))
+    _solve(sites, Points(points), [slice(0, len(points))], window, target, values, widths)
+    return values
+
+
+def _is_mostly_tied(x: Floats) -> bool:
+    step = len(x) // _PROBED + 1
+    return len(x) > _PROBED and bool(np.mean(x[:-1:step] == x[1::step]) > _MOSTLY_TIED)
+
+
+def estimate_in_order(
+    sites: Sites, points: Points, window: Window, target: Target, out: OutFloats
+) -> None:
+    """Write the one output at each point to its original place in `out`."""
+    if _is_mostly_tied(x := points.x) or narrow_blocks(x, window) is not None:
+        tasks = _tasks(sites.rows.x, x, window.radius, _CROWDED_POINTS)
+        points.restore(lambda span: estimate_span(sites, x[span], window, target), tasks, out)
+        return
+    dealt = out if points.deal is None else np.empty(len(points.x))
+    _solve(sites, points, _tasks(sites.rows.x, points.x, window.radius), window, target, dealt)
+    if points.deal is not None:
+        undeal(dealt, points.deal, out)
+
+
+def estimate_span(
+    sites: Sites, points: Floats, window: Window, target: Target, widths: Widths = FIXED
+) -> OutFloats:
+    """The outputs at one task's worth of sorted points."""
+    if len(widths.h):
+        return _swept(sites, window, target, points, widths)
+    if _is_mostly_tied(points):
+        values, counts = runs_of(points)
+        once = estimate_span(sites, values, window, target).reshape(target.outputs, -1)
+        return once.repeat(counts, axis=1).reshape(-1)
+    if (narrow := narrow_blocks(points, window)) is None:
+        return _swept(sites, window, target, points)
+    solve = partial(_swept, sites, window, target)
+    return solve_thinned(solve, sites.rows, points, narrow, window, target)
+
+
+def estimate_singly(
+    sites: Sites, points: Floats, window: Window, target: Target, widths: Widths
+) -> OutFloats:
+    """The outputs at sorted points that each have their own bandwidth, with no sweep."""
+    table = np.empty((target.outputs, len(points)))
+
+    def solve_span(span: slice) -> None:
+        x, own = points[span], widths.part(span)
+        edges, longest = own_edges(sites.rows.x, x, own.h, window)
+        values = solve_carefully(sites.source_for(longest), x, edges, window, target, own)
+        table[:, span] = values.reshape(len(table), -1)
+
+    run(solve_span, spans(len(points), _CAREFUL_POINTS))
+    return table.reshape(-1)
+
+
+def errors_left_out(
+    sites: Sites, points: Floats, widths: Widths, window: Window, target: Target
+) -> OutFloats:
+    """The errors from `leave_out`, for any number of sites."""
+
+    def errors_in(span: slice) -> OutFloats:
+        return leave_out(sites, points[span], widths.part(span), window, target).errors
+
+    return np.concatenate(run(errors_in, spans(len(points), _CAREFUL_POINTS)))
+
+
+def scoring_outputs(sites: Sites, groups: Groups, window: Window, target: Target) -> OutFloats:
+    """For groups that all have the window's own bandwidth, or else all have their floors.
+
+    The leverage is infinite for any row that needs a real refit, however low its own may be.
+    """
+    x = groups.rows.x
+    if len(groups.floors):
+        values = estimate_singly(sites, x, window, target, Widths(groups.floors))
+    else:
+        values = estimate_span(sites, x, window, target)
+    if window.radius <= sites.near_tie_reach:
+        doubtful = may_hold_degree(sites, x, window.radius, target.degree)
+        values.reshape(-1, len(x))[LEVERAGE, doubtful] = math.inf
+    return values
+
+
+def _tally_alike(sites: Sites, groups: Groups, window: Window, target: Target) -> OutFloats:
+    x, tally, apart = groups.rows.x, np.zeros(TALLY_SIZE), np.zeros(len(groups.rows.x), np.bool_)
+    values = scoring_outputs(sites, groups, window, target)
+    if not tally_groups(groups, values, tally, apart):
+        x = x[apart]
+        bandwidths = groups.floors[apart] if len(groups.floors) else np.full(len(x), window.h)
+        tally_left_out(leave_out(sites, x, Widths(read_only(bandwidths)), window, target), tally)
+    return tally
+
+
+def tally_widened(
+    sites: Sites, groups: Groups, window: Window, target: Target, ceiling: float = math.inf
+) -> OutFloats:
+    """The tally of the groups whose floors are above the window's bandwidth, up to `ceiling`."""
+    chosen = np.flatnonzero((window.h < groups.floors) & (groups.floors <= ceiling))
+
+    def tally_part(span: slice) -> OutFloats:
+        return _tally_alike(sites, groups.part(chosen[span]), window, target)
+
+    return sum(run(tally_part, spans(len(chosen), _CAREFUL_POINTS)), np.zeros(TALLY_SIZE))
+
+
+def _tally_task(sites: Sites, groups: Groups, window: Window, target: Target) -> OutFloats:
+    if len(groups.floors):
+        plain, groups = groups.floors <= window.h, groups._replace(floors=ABSENT)
+        if not plain.any():
+            return np.zeros(TALLY_SIZE)
+        groups = groups if plain.all() else groups.part(plain.nonzero()[0])
+    return _tally_alike(sites, groups, window, target)
+
+
+def tally_in_order(
+    sites: Sites, groups: Groups, window: Window, target: Target, one_thread: bool = False
+) -> OutFloats:
+    """The tally of sorted groups, which are all or some of the sites' rows, less the widened ones.
+
+    Work that is meant for `one_thread` is cut less often, which is a tenth faster.
+    """
+    x = groups.rows.x
+    tasks = _tasks(sites.rows.x, x, window.radius, _TASK_POINTS * (8 if one_thread else 1))
+    parts = [groups] if len(tasks) == 1 else [*map(groups.part, tasks)]
+    first, *others = run(lambda p: _tally_task(sites, p, window, target), parts, _is_long(sites, x))
+    return sum(others, first)

@@ -1,0 +1,180 @@
+"""Power sums over the rows that a sliding window holds."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._engine.problem import Rows, load_weights
+from fastsmooth._engine.runtime.array_types import Floats, IndexTable, Indices, OutFloats
+from fastsmooth._engine.runtime.compiling import helper, inlined
+from fastsmooth._engine.runtime.simd import (
+    accumulate,
+    item,
+    load,
+    load_part,
+    prefetch,
+    scratch,
+    splat,
+    store,
+)
+from fastsmooth._engine.runtime.vector_type import LANES, Vector
+from fastsmooth._engine.solving.expansions import MOST_TERMS, exp
+from fastsmooth._engine.solving.power_sums import (
+    STAGE_SIZE,
+    STRETCH,
+    WY,
+    T,
+    W,
+    add_power_sums,
+    quartet,
+)
+from fastsmooth._engine.windows.edges import BLOCK
+
+SLAB = BLOCK * LANES  # one quartet for each point of a block
+_MOST_EDGES = 3
+EDGE_SIZE = 2 * MOST_TERMS  # of the totals
+TOTALS_SIZE = _MOST_EDGES * EDGE_SIZE
+
+_SCAN = 176  # rows in one scan: those that a block of points nearly always passes
+_PREFIXES_SIZE = (_SCAN + 2) * LANES
+_STAGES_SIZE, _ALL_PREFIXES = _MOST_EDGES * STAGE_SIZE, _MOST_EDGES * _PREFIXES_SIZE
+_JUMP = 32  # rows between two points beyond which only their total is worth forming
+
+
+class Frame(NamedTuple):
+    """What the sums are of: t = (X − anchor)·per_x, and y − baseline.
+
+    For the Gaussian, w includes exp(−u²/2), with u measured from `centre`. If `counted`, every w
+    is 1 and Σ w is left to the caller: the terms of the first kind then start at Σ t.
+    """
+
+    anchor: float
+    centre: float
+    baseline: float
+    per_x: float
+    gaussian: bool
+    counted: bool
+    quartets: int
+
+
+@helper
+def _stage_rows(rows: Rows, start: int, stop: int, frame: Frame, stage: OutFloats) -> None:
+    for i in range(start, stop, LANES):
+        prefetch(rows.x, i + STRETCH)
+        prefetch(rows.y, i + STRETCH)
+        x = load_part(rows.x, i, stop, frame.anchor)
+        t, y = (
+            (x - frame.anchor) * frame.per_x,
+            load_part(rows.y, i, stop, frame.baseline) - frame.baseline,
+        )
+        if frame.counted:
+            w = t
+        else:
+            w = load_weights(rows, i, stop)
+            if frame.gaussian:
+                u = (x - frame.centre) * frame.per_x
+                w *= exp(-0.5 * u * u)
+            y *= w
+        store(stage, T + i - start, t)
+        store(stage, W + i - start, w)
+        store(stage, WY + i - start, y)
+
+
+@helper
+def _scan(stage: OutFloats, count: int, more: bool, prefixes: OutFloats) -> None:
+    """Set quartet i of `prefixes` to the sums over the first i rows. `more` stages the next."""
+    running = splat(0.0)
+    store(prefixes, 0, running)
+    for i in range(0, count, 2):  # in pairs, which halves the chain of additions
+        first = quartet(item(stage, T + i), item(stage, W + i), item(stage, WY + i))
+        second = quartet(item(stage, T + i + 1), item(stage, W + i + 1), item(stage, WY + i + 1))
+        store(prefixes, (i + 1) * LANES, running + first)
+        running += first + second
+        store(prefixes, (i + 2) * LANES, running)
+    for i in range(0, count if more else 0, LANES):
+        square = load(stage, T + i) * load(stage, T + i)
+        store(stage, W + i, load(stage, W + i) * (square * square))
+        store(stage, WY + i, load(stage, WY + i) * (square * square))
+
+
+@helper
+def _jump(rows: Rows, start: int, stop: int, frame: Frame, totals: OutFloats) -> None:
+    stage = scratch(STAGE_SIZE, np.float64)
+    for i in range(start, stop, STRETCH):
+        count = min(STRETCH, stop - i)
+        _stage_rows(rows, i, i + count, frame, stage)
+        add_power_sums(stage, count, frame.quartets, totals, 0)
+
+
+@inlined
+def _catch_up(
+    rows: Rows, frame: Frame, edges: IndexTable, column: int, passed: Indices, totals: OutFloats
+) -> None:
+    """Move each edge that is far behind this column straight to it."""
+    for edge in range(len(edges)):
+        own, to = totals[edge * EDGE_SIZE :], edges[edge, column]
+        if to - passed[edge] > _JUMP:
+            if edge and passed[edge] < passed[edge - 1]:
+                passed[edge] = passed[edge - 1]
+                for j in range(0, frame.quartets * LANES, LANES):
+                    store(own, j, load(totals, (edge - 1) * EDGE_SIZE + j))
+            _jump(rows, passed[edge], to, frame, own)
+            passed[edge] = to
+
+
+@inlined
+def _passed_by(prefixes: Floats, edges: IndexTable, passed: Indices, edge: int, q: int) -> Vector:
+    """The scanned rows' sums, up to this edge of point q."""
+    count = item(edges, edge * edges.shape[1] + 1 + q) - item(passed, edge)
+    return load(prefixes, edge * _PREFIXES_SIZE + count * LANES)
+
+
+@helper
+def slide(
+    rows: Rows,
+    frame: Frame,
+    edges: IndexTable,
+    q: int,
+    stop: int,
+    opens: bool,
+    totals: OutFloats,
+    slabs: OutFloats,
+) -> None:
+    """Slide the window to each of the points q:stop, and set its quartet of every slab.
+
+    `totals` holds the sums over the rows that each edge has passed since a point last `opens` a
+    cell. The first slabs get the window's sums. If a third edge marks the kernel's kink, the
+    others get the sums to the right of it less those to the left.
+    """
+    stages, prefixes = scratch(_STAGES_SIZE, np.float64), scratch(_ALL_PREFIXES, np.float64)
+    passed, last = scratch(_MOST_EDGES, np.int64), len(edges) - 1
+    for edge in range(last + 1):
+        passed[edge] = edges[0, q + 1] if opens else edges[edge, q]
+        for j in range(frame.quartets if opens else 0):
+            store(totals, edge * EDGE_SIZE + j * LANES, 0.0)
+    while q < stop:
+        _catch_up(rows, frame, edges, q + 1, passed, totals)
+        end = stop
+        for edge in range(last + 1):
+            while edges[edge, end] - passed[edge] > _SCAN:
+                end = (q + end + 1) // 2
+        for edge in range(last + 1):
+            _stage_rows(rows, passed[edge], edges[edge, end], frame, stages[edge * STAGE_SIZE :])
+        for j in range(frame.quartets):
+            left, right = load(totals, j * LANES), load(totals, last * EDGE_SIZE + j * LANES)
+            kink = load(totals, EDGE_SIZE + j * LANES)
+            window, signed = right - left, (right - kink) - (kink - left)
+            for edge in range(last + 1):
+                own, count = prefixes[edge * _PREFIXES_SIZE :], edges[edge, end] - passed[edge]
+                _scan(stages[edge * STAGE_SIZE :], count, j + 1 < frame.quartets, own)
+                accumulate(totals, edge * EDGE_SIZE + j * LANES, load(own, count * LANES))
+            for k in range(q, end):
+                left = _passed_by(prefixes, edges, passed, 0, k)
+                right = _passed_by(prefixes, edges, passed, last, k)
+                store(slabs, j * SLAB + k * LANES, window + (right - left))
+                if last == 2:
+                    change = right + left - 2 * _passed_by(prefixes, edges, passed, 1, k)
+                    store(slabs, (frame.quartets + j) * SLAB + k * LANES, signed + change)
+        for edge in range(last + 1):
+            passed[edge] = edges[edge, end]
+        q = end

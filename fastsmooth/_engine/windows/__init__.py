@@ -1,0 +1,26 @@
+"""Which sorted x lie in a point's window, and how far the nearest ones are."""
+
+from fastsmooth._engine.windows.edges import add_slack, own_edges
+from fastsmooth._engine.windows.holes import REMOTE, SAFE, UNSURE, judge_holes, landmarks
+from fastsmooth._engine.windows.spacing import (
+    TINY_RADIUS,
+    kth_distances,
+    kth_widths,
+    set_nearest_means,
+    sum_bends,
+)
+
+__all__ = [
+    "REMOTE",
+    "SAFE",
+    "TINY_RADIUS",
+    "UNSURE",
+    "add_slack",
+    "judge_holes",
+    "kth_distances",
+    "kth_widths",
+    "landmarks",
+    "own_edges",
+    "set_nearest_means",
+    "sum_bends",
+]

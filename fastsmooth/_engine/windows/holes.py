@@ -1,0 +1,96 @@
+"""Where holes lie among the rows that take part. A hole is a row with an x that takes no part.
+
+Distances are in standard deviations of the kernel. docs/usage.md states the rule for users.
+"""
+
+import math
+
+import numpy as np
+
+from fastsmooth._engine.arrays.intervals import intervals_to, locate, slots_for
+from fastsmooth._engine.runtime.array_types import Floats, Numbers, OutFloats
+from fastsmooth._engine.runtime.compiling import compiled, inlined
+from fastsmooth._engine.runtime.simd import item, put
+from fastsmooth._engine.tolerances import HOLE_DISTANCE_LENIENCE
+from fastsmooth._engine.windows.edges import first_near
+
+# The curve at a hole can be trusted, or its variance must decide, or no row is near enough.
+SAFE, UNSURE, REMOTE = range(3)
+
+# A hole is safe with rows this near on both sides, which is inside the window of every kernel.
+_SHORT = 1.5
+# So is one this close to a row, if another from _STEADYING to _SHORT away steadies the slope.
+_CLOSE, _STEADYING = 0.25, 0.5
+# It is remote unless a row is this near, or there are rows that near on both sides.
+_NEAR, _BRIDGED = 1.0, 4.0
+_FEW_HOLES = 1 << 10  # Up to here, NumPy's search is as quick, and needs no compiling.
+
+
+@inlined
+def _has_baseline(known: Floats, above: int, x: float, deviation: float) -> bool:
+    inner, outer = (
+        _STEADYING * deviation / HOLE_DISTANCE_LENIENCE,
+        _SHORT * deviation * HOLE_DISTANCE_LENIENCE,
+    )
+    on_left = first_near(known, above, x - inner) - first_near(known, above, x - outer)
+    on_right = first_near(known, above, x + outer) - first_near(known, above, x + inner)
+    return on_left + on_right > 0
+
+
+@compiled
+def _judge(
+    known: Floats,
+    holes: Floats,
+    places: Numbers,
+    deviations: Floats,
+    verdicts: Numbers,
+    nearest: OutFloats,
+) -> None:
+    """`places` counts the known x below each hole."""
+    for q in range(len(holes)):
+        x, above, deviation = item(holes, q), item(places, q), item(deviations, q)
+        left = item(known, above - 1) if above else -math.inf
+        right = item(known, above) if above < len(known) else math.inf
+        near, far = (
+            min(x - left, right - x) / HOLE_DISTANCE_LENIENCE,
+            max(x - left, right - x) / HOLE_DISTANCE_LENIENCE,
+        )
+        put(nearest, q, left if x - left <= right - x else right)
+        is_short = near == 0 or far <= _SHORT * deviation
+        if is_short or (near <= _CLOSE * deviation and _has_baseline(known, above, x, deviation)):
+            put(verdicts, q, SAFE)
+        elif near <= _NEAR * deviation or far <= _BRIDGED * deviation:
+            put(verdicts, q, UNSURE)
+        else:
+            put(verdicts, q, REMOTE)
+
+
+def judge_holes(
+    known: Floats, holes: Floats, deviation: float | Floats
+) -> tuple[Numbers, OutFloats]:
+    """Each hole's verdict, and the nearest of the `known` x, which are sorted.
+
+    A hole that is SAFE among some of the rows is so among all of them.
+    """
+    deviations = np.full(len(holes), deviation)
+    verdicts, nearest = np.empty(len(holes), np.int32), np.empty(len(holes))
+    if len(holes) <= _FEW_HOLES:
+        places = known.searchsorted(holes).astype(np.int32)
+    else:
+        uppers = np.append(known, np.inf)
+        places = locate(intervals_to(uppers, slots_for(len(uppers), len(holes))), holes)
+    _judge(known, holes, places, deviations, verdicts, nearest)
+    return verdicts, nearest
+
+
+def landmarks(known: Floats, deviation: float) -> Floats:
+    """Enough of these sorted x to give every verdict, and every unsafe hole its nearest x.
+
+    They are the first and the last in each cell, for cells too narrow to hide a limit.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        cells = np.floor(known / ((_SHORT - _STEADYING) / 2 * deviation))
+    kept = ~(np.abs(cells) < 2**50)  # Farther out, a cell's number is not exact.
+    kept[1:-1] |= cells[:-2] != cells[2:]
+    kept[:1] = kept[-1:] = True
+    return known[kept]

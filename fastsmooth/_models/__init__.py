@@ -1,0 +1,1 @@
+"""Parts that the models of several estimators are built from."""

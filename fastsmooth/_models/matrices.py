@@ -1,0 +1,82 @@
+"""Smoother matrices, in which each point's entries are for a run of rows in order of x."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+lazy from scipy.sparse import csr_array
+
+from fastsmooth._core.sample import Data
+from fastsmooth._engine.arrays import concatenated_ranges
+from fastsmooth._engine.careful import RowRuns, set_entries
+from fastsmooth._engine.ordering import Sites
+from fastsmooth._engine.problem import Target, Widths, Window
+from fastsmooth._engine.runtime import STREAM_ROWS, Flags, Floats, Indices, OutFloats
+from fastsmooth._engine.windows import own_edges
+
+MOST_ENTRIES = 1 << 28  # 3.2 GB
+_ENTRY_BYTES = 12
+
+
+def refuse_large(entries: float) -> None:
+    if entries > MOST_ENTRIES:
+        gigabytes = entries * _ENTRY_BYTES / 1e9
+        raise ValueError(
+            f"the matrix may have at most {MOST_ENTRIES:,} entries, but would have {entries:,.0f} "
+            f"and take {gigabytes:,.1f} GB; ask for fewer points at a time with at="
+        )
+
+
+class Outline(NamedTuple):
+    """A matrix but for its entries.
+
+    `order` lists the points that have a row, which are at the increasing `x`. Sorted row i of the
+    data goes in `columns[i]`.
+    """
+
+    shape: tuple[int, int]
+    order: Indices
+    x: Floats
+    columns: Indices
+
+    def part(self, chosen: Indices | Flags) -> Outline:
+        """With rows for only some of the listed points."""
+        return self._replace(order=self.order[chosen], x=self.x[chosen])
+
+    def fill(
+        self, starts: Indices, stops: Indices, set_rows: Callable[[RowRuns, OutFloats], None]
+    ) -> Any:
+        """The sparse array in which the listed points have the runs starts:stops."""
+        order, (firsts, ends) = self.order, np.zeros((2, self.shape[0]), np.int64)
+        firsts[order], ends[order] = starts, stops
+        counts = ends - firsts
+        refuse_large(counts.sum(dtype=np.float64))
+        places = np.append(0, counts.cumsum())
+        entries = np.empty(places[-1])
+        set_rows(RowRuns(firsts[order], counts[order], places[order]), entries)
+
+        index = np.int32 if self.shape[1] < 2**31 else np.int64
+        columns = np.empty(len(entries), index)
+        step = max(STREAM_ROWS // int(counts.max(initial=1)), 1)
+        for first in range(0, len(counts), step):
+            members = concatenated_ranges(firsts[first : first + step], ends[first : first + step])
+            columns[places[first] : places[first] + len(members)] = self.columns[members]
+        result = csr_array((entries, columns, places.astype(index)), self.shape)
+        result.sort_indices()
+        return result
+
+    def fill_windows(self, sites: Sites, widths: Widths, window: Window, degree: int) -> Any:
+        """The same for a local polynomial at the listed points."""
+        edges = own_edges(sites.rows.x, self.x, widths.h, window)[0][:, 1:]
+
+        def set_rows(layout: RowRuns, entries: OutFloats) -> None:
+            set_entries(sites, self.x, widths, edges, window, Target(degree), layout, entries)
+
+        return self.fill(sites.starts[edges[0]], sites.starts[edges[2]], set_rows)
+
+
+def outline_at(data: Data, points: Floats) -> Outline:
+    """For the points that are not missing, and all the usable rows."""
+    ordered, n = data.order_for(points)[1], len(data.rows.x)
+    order = ordered.places(len(points))
+    return Outline((len(points), n), order, ordered.x, data.in_order()[1].places(n))

@@ -1,0 +1,1 @@
+"""Choosing the smoothing parameter of any estimator."""

@@ -1,0 +1,115 @@
+"""Searching a bandwidth for each column, on logarithmic scales.
+
+A ladder shrinks all the bandwidths together, in proportion to the columns' spreads. From its best
+rung, each column in turn is smoothed out altogether or moved to its own best value.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._engine.runtime import Floats
+from fastsmooth._selection.ladder import vertex
+from fastsmooth._selection.trials import Smoothness, Trials
+
+_TOP_RUNG = 2.0  # times the spreads
+_FEW_ROWS = 10_000  # with fewer, ν grows fourfold at each rung rather than eightfold
+_HOPELESS, _ROUGHEST = 1 / 16, 0.9  # the ν/n that ends the ladder: if no better, and in any case
+_ALWAYS_TRIED = 8  # times the ν of one global polynomial
+_STALLED = 1.05  # a ν that grows less is between the scales of the design, so the steps lengthen
+_FIRST_STEP, _LEAST_STEP = math.log(2), 0.03
+_MOST_ROUNDS = 12
+# A round that gains less than this share of the cost of ν, or than the most, is the last.
+_ENOUGH_GAIN, _MOST_GAIN = 0.005, 1e-4
+
+
+class Lengths(NamedTuple):
+    """For each column, the least and greatest bandwidth worth trying, and its spread."""
+
+    roughest: Floats
+    spreads: Floats
+    smoothest: Floats
+
+    def within(self, h: Floats) -> tuple[float, ...]:
+        return tuple(np.clip(h, self.roughest, self.smoothest).tolist())
+
+
+class _Search:
+    def __init__(self, trials: Trials, lengths: Lengths, n: int) -> None:
+        self._trials, self._lengths, self._n = trials, lengths, n
+
+    def _try(self, h: Floats) -> Smoothness:
+        return self._trials.add_parameters([self._lengths.within(h)])[0]
+
+    @property
+    def _best(self) -> Floats:
+        return np.array(self._trials.parameters[self._trials.best()])
+
+    def climb_down(self) -> None:
+        trials, (roughest, spreads, smoothest) = self._trials, self._lengths
+        usual = step = math.log(4 if self._n <= _FEW_ROWS else 8) / min(len(spreads), 6)
+        h, df = _TOP_RUNG * spreads, trials.totals[self._try(smoothest)].df
+        least_df = df
+        while True:
+            key, before = self._try(h), df
+            df, is_best = trials.totals[key].df, trials.risk(key) <= trials.risk(trials.best())
+            most_df = self._n * (_ROUGHEST if is_best else _HOPELESS) + _ALWAYS_TRIED * least_df
+            if df > most_df or np.all(h <= roughest):
+                return
+            step = 2 * step if 2 * least_df < df < _STALLED * before else usual
+            h = h * math.exp(-min(step, 20))
+
+    def _along(self, direction: Floats, step: float) -> float:
+        """Move to about the best point on a line. Returns how far that was."""
+        start, risks = self._best, dict[float, float]()
+
+        def risk(place: float) -> float:
+            key = self._try(start * np.exp(place * direction))
+            return risks.setdefault(place, self._trials.risk(key))
+
+        before, here = step, 0.0
+        if risk(step) < risk(0.0):
+            before, here = 0.0, step
+        while risk(after := here + (here - before) * (2 if here else 1)) < risk(here):
+            before, here = here, after
+        places = [before, here, after]
+        if min(places) < (least := vertex(places, [*map(risk, places)])) < max(places):
+            risk(least)
+        return abs(min(risks, key=lambda place: (risks[place], abs(place))))
+
+    def _jump(self, column: int) -> None:
+        """Past the plateau on which a column is all but smoothed out, either way."""
+        _, spreads, smoothest = self._lengths
+        is_smooth = self._best[column] > spreads[column]
+        for value in spreads[column] / np.array([2, 8]) if is_smooth else [smoothest[column]]:
+            h = self._best
+            h[column] = value
+            self._try(h)
+
+    def refine(self, jumping_rounds: int) -> None:
+        trials, (roughest, _, smoothest) = self._trials, self._lengths
+        varied = np.flatnonzero(roughest < smoothest)
+        directions, steps = np.eye(len(self._best))[varied], np.full(len(varied), _FIRST_STEP)
+        for attempt in range(_MOST_ROUNDS):
+            before = trials.risk(trials.best())
+            for column in varied.tolist() if attempt < jumping_rounds else ():
+                self._jump(column)
+            for k, direction in enumerate(directions):
+                moved = self._along(direction, steps[k])
+                steps[k] = min(max(moved, steps[k] / 3, _LEAST_STEP), _FIRST_STEP)
+            best = trials.best()
+            enough = min(_ENOUGH_GAIN * (trials.totals[best].df + 10) / self._n, _MOST_GAIN)
+            if attempt + 1 >= jumping_rounds and not before - trials.risk(best) > enough:
+                return
+
+
+def minimise_columns(trials: Trials, lengths: Lengths, n: int, start: Floats | None) -> None:
+    """Try the bandwidths that it takes to find the least score, or the least near a `start`."""
+    search = _Search(trials, lengths, n - trials.repeats)
+    with np.errstate(over="ignore", under="ignore"):
+        if start is None:
+            search.climb_down()
+        else:
+            trials.add_parameters([lengths.within(start)])
+        search.refine(jumping_rounds=2 if start is None else 0)

@@ -1,0 +1,73 @@
+"""Searching a smoothing parameter that is a count, such as k or the number of bins.
+
+Scores are ragged in a count, so no curve is fitted to them. The search walks from the smoothest
+value until variance alone rules out any rougher, or from the roughest until bias has taken over.
+It then halves the gaps beside the best.
+"""
+
+import math
+from itertools import pairwise
+
+from fastsmooth._core.design import noise_level
+from fastsmooth._core.sample import Data
+from fastsmooth._selection.ladder import Scale, hopeless_df
+from fastsmooth._selection.trials import Trials
+
+_FEW_ROWS = 10_000  # the score is more ragged, and cheaper, with fewer
+_ALWAYS_TRIED = 64  # degrees of freedom, as noise is hard to tell from a fast curve on few rows
+_LEAST_PENALTY = 1.5  # times ν/n; every criterion charges about 2
+_RAGGEDNESS = 3  # times √ν/n, which is how far chance moves one count's risk from its neighbours'
+_MOSTLY_ALONE = 0.7  # the ν/n that ends a walk with no estimate of the noise
+_PATIENCE = 4  # times the best so far, at which a walk upwards ends
+_FINE = 1.005  # the ratio to which the best is found on few rows
+_COARSE = 1.02  # the same on many rows, and for its rivals
+
+
+def _walk(data: Data, trials: Trials, scale: Scale, per_octave: int) -> None:
+    noise, smoothness = noise_level(data) if data.columns == 1 else 0.0, scale.smoothest
+    while True:
+        steps = (smoothness * 0.5 ** (k / per_octave) for k in range(scale.stride))
+        trials.add(batch := [max(own, scale.roughest) for own in steps])
+        smoothness = batch[-1]
+        totals, best = trials.totals[min(trials.totals)], trials.risk(trials.best())
+        unbeatable = best <= trials.log_mean(0, 1) + _LEAST_PENALTY * totals.df / totals.n
+        hopeless = totals.df > max(hopeless_df(data, trials, noise, best), _ALWAYS_TRIED)
+        hopeless = hopeless or (data.columns > 1 and totals.df > _MOSTLY_ALONE * totals.n)
+        if unbeatable or hopeless or smoothness <= scale.roughest:
+            return
+        smoothness = max(smoothness * 0.5 ** (1 / per_octave), scale.roughest)
+
+
+def _walk_up(trials: Trials, scale: Scale, per_octave: int) -> None:
+    smoothness = scale.roughest
+    while True:
+        trials.add([smoothness])
+        if smoothness >= min(_PATIENCE * max(trials.best(), _PATIENCE), scale.smoothest):
+            return
+        smoothness = min(smoothness * 2 ** (1 / per_octave), scale.smoothest)
+
+
+def _gaps_to_halve(trials: Trials, few_rows: bool) -> list[float]:
+    best = trials.best()
+    margin = few_rows * _RAGGEDNESS * math.sqrt(trials.totals[best].df) / trials.totals[best].n
+
+    def is_open(rough: float, smooth: float) -> bool:
+        if best in (rough, smooth):
+            return smooth / rough > (_FINE if few_rows else _COARSE)
+        lower = min(trials.risk(rough), trials.risk(smooth))
+        return smooth / rough > _COARSE and lower < trials.risk(best) + margin
+
+    middles = ((a + b) / 2 for a, b in pairwise(sorted(trials.totals)) if is_open(a, b))
+    return [middle for middle in middles if trials.nearest_valid(middle) not in trials.totals]
+
+
+def minimise_count(data: Data, trials: Trials, scale: Scale) -> None:
+    """Try the values that it takes to find the least score."""
+    few_rows = data.count <= _FEW_ROWS
+    per_octave = (4 if few_rows else 1) * (4 if scale.ragged else 1)
+    if scale.upwards:
+        _walk_up(trials, scale, per_octave)
+    else:
+        _walk(data, trials, scale, per_octave)
+    while middles := _gaps_to_halve(trials, few_rows):
+        trials.add(middles)

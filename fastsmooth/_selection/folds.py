@@ -1,0 +1,67 @@
+"""Cross-validation that leaves out a whole label at a time."""
+
+import reprlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastsmooth._core.sample import Data
+from fastsmooth._core.scores import Totals
+from fastsmooth._engine.problem import read_only
+from fastsmooth._engine.runtime import Indices, Meter
+from fastsmooth._io.arrays import as_array
+from fastsmooth._selection.trials import Scorer
+lazy from fastsmooth._api.smoother import Smoother
+
+
+def fold_numbers(folds: Any, data: Data) -> Indices:
+    """The number of each usable row's fold, counted from 0, with the rows in order of x."""
+    n = len(data.rows.x)
+    folds = as_array(folds, "folds") if isinstance(folds, range) else folds
+    # As objects, or NumPy would turn a NaN among text into the label "nan".
+    labels = np.ma.asanyarray(
+        np.fromiter(folds, object) if isinstance(folds, (list, tuple)) else folds
+    )
+    if labels.shape not in ((n,), (n, 1)):
+        raise ValueError(
+            f"folds must have a label for each of the {n} rows of x, got {reprlib.repr(folds)}; "
+            "np.arange(n) * k // n makes k blocks"
+        )
+    labels = labels.reshape(-1)[data.in_order()[1].places(n)]
+    try:
+        missing = np.ma.is_masked(labels) or np.any(labels != labels)
+        distinct, numbers = np.unique(labels.data, return_inverse=True)
+    except TypeError, ValueError:
+        raise TypeError("folds must hold labels of one kind, with none missing") from None
+    if missing:
+        raise ValueError("folds must have a label for every row that takes part, got a missing one")
+    if len(distinct) < 2:
+        raise ValueError(f"folds must hold at least two labels, got only {distinct.item(0)!r}")
+    return numbers
+
+
+def fold_scorer(smoother: Smoother, data: Data, numbers: Indices, plain: Scorer) -> Scorer:
+    """As `plain`, with PRESS from real refits. Where those give NaN, the nearest rows predict."""
+    keys, all_y, all_w = data.in_order()[0].members
+    all_x, folds = keys if data.columns == 1 else data.x[keys.astype(np.intp)], numbers.max() + 1
+
+    def score(values: Sequence[Any], meter: Meter, residual_df: bool = False) -> list[Totals]:
+        press = np.zeros(len(values))
+        for fold in range(folds):
+            held = numbers == fold
+            x, y, w = read_only(all_x[held]), all_y[held], all_w[held] if len(all_w) else 1.0
+            others = Data(all_x[~held], all_y[~held], all_w[~held] if len(all_w) else None)
+            others.keep_order()
+            for k, value in enumerate(values):
+                model = smoother._with(smoother._valid_for(value, others))._apply(others)
+                predicted = model.predict(x, 0)
+                if (empty := np.isnan(predicted)).any():
+                    predicted[empty] = model.nearest_means(x[empty])
+                with np.errstate(over="ignore"):
+                    press[k] += (w * (y - predicted) ** 2).sum()
+                meter.advance(1 / folds)
+        totals = plain(values, Meter("", None, wanted=False), residual_df)
+        return [own._replace(press=s) for own, s in zip(totals, press.tolist(), strict=True)]
+
+    return score

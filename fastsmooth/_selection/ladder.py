@@ -1,0 +1,202 @@
+"""Searching a smoothing parameter on a logarithmic scale, for any linear smoother.
+
+Candidates lie on a ladder from the roughest value to the smoothest. A run of untried rungs is
+halved unless a bound shows that it cannot hold the minimum. The best rungs are then refined.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import count, pairwise
+from typing import NamedTuple
+
+import numpy as np
+lazy from scipy.optimize import brentq
+
+from fastsmooth._core.design import noise_level
+from fastsmooth._core.sample import Data
+from fastsmooth._core.scores import Totals
+from fastsmooth._engine.tolerances import DF_MATCH
+from fastsmooth._selection.trials import Trials
+
+_PRECISION = 0.005
+_PARABOLAS = 8  # steps of a refinement, after which golden sections make sure that it ends
+_GOLDEN = 0.382
+_MOST_REFINED = 3  # local minima
+_NEGLIGIBLE_DF = 0.01  # a gain no greater than the penalty for this is not looked for
+_FEW_SITES, _MANY_SITES = 10_000, 100_000  # the score is more ragged, and cheaper, with fewer
+# With no bias the risk is ln σ² + cν/n, where c is 0.7 for kernels and 1 for projections.
+_COST_OF_DF = 0.6
+_NOISE_MARGIN = 2.0  # over √sites: with the rung beyond, three standard errors of the estimated σ²
+_DF_STEPS = 8  # that double in length, from a factor of 4, while looking for the other side
+
+
+class Scale(NamedTuple):
+    """The smoothnesses worth searching, one to start from, and the `limits` on what is valid."""
+
+    roughest: float
+    typical: float
+    smoothest: float
+    limits: tuple[float, float]
+    whole: bool = False  # the parameter is a count
+    ragged: bool = False  # and one count can fit far better than those beside it
+    upwards: bool = False  # and smooth ones are too slow to start from
+    stride: int = 1  # how many to try at once, where that costs little more than one
+
+
+def hopeless_df(data: Data, trials: Trials, noise: float, best: float) -> float:
+    """The ν from which variance alone costs more than `best`, given the `noise` in the data."""
+    sites = len(data.in_order()[0].rows.x)
+    possible_gain = max(best - trials.log_mean(noise, 1), 0) + _NOISE_MARGIN / math.sqrt(sites)
+    return possible_gain * trials.n / _COST_OF_DF
+
+
+class _Ladder:
+    """Rungs are numbered from the roughest. −1 and len(rungs) stand for its ends."""
+
+    def __init__(self, data: Data, trials: Trials, scale: Scale) -> None:
+        self._data, self._trials, self._sites = data, trials, len(data.in_order()[0].rows.x)
+        self._noise = noise_level(data) if self._sites > _FEW_SITES else None
+        per_octave = 4 if self._sites <= _FEW_SITES else 2 if self._sites <= _MANY_SITES else 1
+        self._per_octave = per_octave
+        octaves = math.log2(scale.smoothest) - math.log2(scale.roughest)
+        size = math.ceil(per_octave * octaves - 1e-6) + 1
+        self.rungs: list[float] = np.geomspace(scale.roughest, scale.smoothest, size).tolist()
+        typical = min(int(np.searchsorted(self.rungs, scale.typical * (1 - 1e-9))), size - 1)
+        stride = 2 * per_octave if self._sites <= _FEW_SITES else size
+        self.first = range(typical % stride, size, stride)
+        self.tried: list[int] = []
+
+    def climb(self, rungs: Sequence[int]) -> None:
+        self._trials.add(self.rungs[k] for k in rungs)
+        self.tried = sorted([*self.tried, *rungs])
+
+    def risk(self, rung: int) -> float:
+        return self._trials.risk(self.rungs[rung])
+
+    def _totals(self, rung: int) -> Totals:
+        return self._trials.totals[self.rungs[rung]]
+
+    def _log_mse(self, rung: int) -> float:
+        return self._trials.log_mean(self._totals(rung).rss, self._totals(rung).weight)
+
+    def _bound(self, rough: int, smooth: int) -> float:
+        """Smoothing more raises the mse, and lowers the penalty that the criterion adds to it."""
+        if rough < 0:
+            return self._trials.log_mean(0, 1) + self.risk(smooth) - self._log_mse(smooth)
+        if smooth == len(self.rungs):
+            return self._log_mse(rough)
+        penalties = (self.risk(rung) - self._log_mse(rung) for rung in (rough, smooth))
+        return self._log_mse(rough) + min(
+            2 * (self._totals(smooth).df + 1) / self._trials.n, *penalties
+        )
+
+    def _hopeless_df(self, best: float) -> float:
+        if self._noise is None:
+            return math.inf
+        return hopeless_df(self._data, self._trials, self._noise, best)
+
+    def _is_promising(self, rough: int, smooth: int, best: float) -> bool:
+        """Whether the risk may be below `best` between two tried rungs, or one and an end."""
+        if best - 2 * _NEGLIGIBLE_DF / self._trials.n <= self._bound(rough, smooth):
+            return False
+        if smooth == len(self.rungs) or self.risk(smooth) == best:
+            return True
+        return self._totals(smooth).df < self._hopeless_df(best)
+
+    def _rung_between(self, rough: int, smooth: int, best: float) -> int:
+        """The middle one, unless ν is on course to be hopeless sooner: rough rungs are slow."""
+        middle = (rough + smooth) // 2
+        if smooth == len(self.rungs):
+            return middle
+        df, growth = self._totals(smooth).df, math.log(2) / self._per_octave  # as if ν ∝ 1/h
+        if (beyond := min((k for k in self.tried if k > smooth), default=None)) is not None:
+            growth = max(math.log(df / self._totals(beyond).df) / (beyond - smooth), 1e-9)
+        steps = math.log(self._hopeless_df(best) / df) / growth
+        return smooth - (math.ceil(max(steps, 1)) if steps < smooth - middle else smooth - middle)
+
+    def next_rungs(self) -> list[int]:
+        best = min(map(self.risk, self.tried))
+        return [
+            self._rung_between(rough, smooth, best)
+            for rough, smooth in pairwise([-1, *self.tried, len(self.rungs)])
+            if smooth - rough > 1 and self._is_promising(rough, smooth, best)
+        ]
+
+    def brackets(self) -> list[tuple[float, float]]:
+        """Around the local minima that refining could make the best."""
+        best, found = min(map(self.risk, self.tried)), []
+        for k in sorted(self.tried, key=self.risk) if best < math.inf else ():
+            rungs = [rung for rung in (k - 1, k, k + 1) if rung in self.tried]
+            rises = [self.risk(rung) - self.risk(k) for rung in rungs]
+            # A parabola dips below its lowest rung by at most an eighth of the greater rise.
+            may_win = min(rises) == 0 and self.risk(k) - max(rises) / 2 <= best
+            if may_win and any(self._is_promising(a, b, best) for a, b in pairwise(rungs)):
+                found.append((self.rungs[rungs[0]], self.rungs[rungs[-1]]))
+        return found[:_MOST_REFINED]
+
+
+def vertex(places: list[float], risks: list[float]) -> float:
+    """Where the parabola through three points is least; NaN if it has no minimum."""
+    (a, b, c), (risk_a, risk_b, risk_c) = places, risks
+    slope, next_slope = (risk_b - risk_a) / (b - a), (risk_c - risk_b) / (c - b)
+    curvature = (next_slope - slope) / (c - a)
+    return (a + b - slope / curvature) / 2 if curvature > 0 else math.nan
+
+
+def _distance(place: float) -> float:
+    """From 0, with a tilt so that rounding does not decide between the two sides."""
+    return abs(place + 1e-6)
+
+
+def _refine(trials: Trials, low: float, high: float) -> None:
+    """Close in on a minimum until there is a worse candidate within _PRECISION on each side.
+
+    Unlike SciPy's minimisers, this starts from the candidates that were already tried.
+    """
+    for attempt in count():
+        inside = [v for v in trials.totals if low <= v <= high]
+        best = trials.best(inside)
+        risks = {math.log(v / best): trials.risk(v) for v in inside}
+        below = max((place for place in risks if place < 0), default=0.0)
+        above = min((place for place in risks if place > 0), default=0.0)
+        wider = max(below, above, key=_distance)
+        if abs(wider) <= _PRECISION:
+            return
+        nearest = sorted(risks, key=_distance)[:3]
+        step = vertex(nearest, [risks[place] for place in nearest]) if len(nearest) == 3 else 0.0
+        if attempt >= _PARABOLAS or not below <= step <= above:
+            step = _GOLDEN * wider
+        elif abs(step) < _PRECISION:
+            step = math.copysign(0.9 * _PRECISION, wider)
+        trials.add([best * math.exp(step)])
+
+
+def minimise(data: Data, trials: Trials, scale: Scale) -> None:
+    """Try the values that it takes to find the least score."""
+    ladder = _Ladder(data, trials, scale)
+    ladder.climb(ladder.first)
+    while rungs := ladder.next_rungs():
+        ladder.climb(rungs)
+    for low, high in ladder.brackets():
+        _refine(trials, low, high)
+
+
+def match_df(trials: Trials, scale: Scale, df: float) -> None:
+    """Try the values that it takes to find the one nearest these degrees of freedom."""
+
+    def excess(log_value: float) -> float:
+        value = min(max(math.exp(min(log_value, 700)), scale.limits[0]), scale.limits[1])
+        trials.add([value])
+        ratio = math.log(trials.totals[trials.nearest_valid(value)].df / df)
+        return ratio if abs(ratio) > DF_MATCH else 0.0
+
+    here = math.log(scale.typical)
+    step = math.copysign(math.log(4), excess(here))
+    for _ in range(_DF_STEPS):
+        if excess(here) * excess(here + step) <= 0:
+            brentq(excess, here, here + step, xtol=1e-9)
+            return
+        here, step = here + step, 2 * step
+    reached = [totals.df for totals in trials.totals.values()]
+    side, end = ("least", min(reached)) if step > 0 else ("most", max(reached))
+    raise ValueError(f"df must be at {side} {end:.6g} for this smoother on these x, got {df:g}")

@@ -1,0 +1,113 @@
+"""The candidates that a search has tried, and how they compare under a criterion."""
+
+import bisect
+import functools
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
+
+from fastsmooth._core.design import negligible_residual, repeated_rows
+from fastsmooth._core.sample import Data
+from fastsmooth._core.scores import Totals
+from fastsmooth._engine.runtime import Meter
+from fastsmooth._engine.tolerances import EQUAL_SCORES
+lazy from fastsmooth._api.smoother import Smoother
+
+CRITERIA = "auto", "aicc", "loocv", "gcv", "cp"
+_TINY = 1e-250  # below any mean square in scaled units, and above underflow with any weight
+
+# A positive number or, with a parameter for each column, a tuple that starts with one.
+Smoothness = Any
+
+
+class Scorer(Protocol):
+    def __call__(
+        self, values: Sequence[Any], meter: Meter, residual_df: bool = False
+    ) -> list[Totals]:
+        """The totals at each value of the smoothing parameter, each counted by the meter."""
+
+
+class Trials:
+    """A candidate is known by its smoothness, and `parameters` has the value that it stands for.
+
+    A candidate's risk is its score as the logarithm of a mean square, so that one search suits all
+    the criteria and any units. Risks that differ only by rounding are made equal.
+    """
+
+    def __init__(
+        self, smoother: Smoother, data: Data, scorer: Scorer, criterion: str, meter: Meter
+    ) -> None:
+        self._smoother, self._data, self._meter = smoother, data, meter
+        self.parameters: dict[Smoothness, Any] = {}
+        self.totals: dict[Smoothness, Totals] = {}
+        self.repeats = repeated_rows(data) if criterion == "auto" else 0
+        self._scorer, self._criterion = scorer, "aicc" if criterion == "auto" else criterion
+        self._perfect = max(negligible_residual(data) ** 2, _TINY)
+        self._with_variance = functools.cache(
+            lambda value: scorer([self.parameters[value]], meter, residual_df=True)[0]
+        )
+        self._variance_from = math.nan  # the candidate that gives Cp its σ²
+        self._risks: dict[Smoothness, float] = {}
+        self._distinct_risks: list[float] = []
+
+    @property
+    def n(self) -> int:
+        """The rows that count, once a candidate has been tried."""
+        return next(iter(self.totals.values())).n - self.repeats
+
+    def nearest_valid(self, smoothness: float) -> Smoothness:
+        return self._smoother._smoothness(self._smoother._from_smoothness(smoothness, self._data))
+
+    def add(self, values: Iterable[float]) -> None:
+        self.add_parameters(self._smoother._from_smoothness(value, self._data) for value in values)
+
+    def add_parameters(self, parameters: Iterable[Any]) -> list[Smoothness]:
+        given = {self._smoother._smoothness(parameter): parameter for parameter in parameters}
+        new = {value: parameter for value, parameter in given.items() if value not in self.totals}
+        self.parameters.update(new)
+        self.totals.update(zip(new, self._scorer([*new.values()], self._meter), strict=True))
+        if self._criterion == "cp":
+            moderate = (v for v, t in self.totals.items() if t.df <= t.n / 2 * (1 + EQUAL_SCORES))
+            self._variance_from = min(moderate, default=max(self.totals))
+            self._risks.clear()
+        return [*given]
+
+    def _score(self, totals: Totals) -> float:
+        if self._criterion == "aicc":
+            return totals.aicc(self.repeats)
+        if self._criterion == "cp":
+            rough = self._with_variance(self._variance_from)
+            return totals.cp(rough._replace(y_unit=totals.y_unit, w_unit=totals.w_unit).sigma2)
+        return totals.gcv if self._criterion == "gcv" else totals.loocv
+
+    def score(self, value: Smoothness) -> float:
+        return self._score(self.totals[value])
+
+    def log_mean(self, squares: float, weight: float) -> float:
+        """On the scale of a risk. All fits with negligible residuals are equally good."""
+        return math.log(max(squares / weight, self._perfect))
+
+    def _new_risk(self, totals: Totals) -> float:
+        least = self._perfect * totals.weight
+        rss, press = max(totals.rss, least), max(totals.press, least)
+        score = self._score(totals._replace(rss=rss, press=press, y_unit=1.0, w_unit=1.0))
+        risk = score - 1 if self._criterion == "aicc" else math.log(score)  # AICc → ln mse + 1
+        if math.isnan(risk):
+            return math.inf
+        seen = self._distinct_risks
+        place = bisect.bisect_left(seen, risk - EQUAL_SCORES)
+        if place == len(seen) or seen[place] > risk + EQUAL_SCORES:
+            seen.insert(place, risk)
+        return seen[place]
+
+    def risk(self, value: Smoothness) -> float:
+        if value not in self._risks:
+            self._risks[value] = self._new_risk(self.totals[value])
+        return self._risks[value]
+
+    def best(self, among: Iterable[Smoothness] | None = None) -> Smoothness:
+        """The smoothest of the candidates that have the least risk."""
+        return min(sorted(self.totals if among is None else among, reverse=True), key=self.risk)
+
+    def nearest_in_df(self, df: float) -> Smoothness:
+        return min(sorted(self.totals, reverse=True), key=lambda v: abs(self.totals[v].df - df))

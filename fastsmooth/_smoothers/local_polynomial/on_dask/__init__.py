@@ -1,0 +1,1 @@
+"""The Gaussian local polynomial on Dask arrays."""

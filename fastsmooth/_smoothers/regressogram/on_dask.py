@@ -1,0 +1,215 @@
+"""A regressogram on chunks."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsmooth._core.scores import Totals, scoring_target
+from fastsmooth._core.units import in_units, rescale
+from fastsmooth._dask.chunks import Chunks, batches, joined_rows, usable_rows
+from fastsmooth._dask.model import ChunkedFit, ChunkedModel, Curve, leverages
+from fastsmooth._dask.settling import Findings, Needs, Strays
+from fastsmooth._dask.summary import NO_MARKS, Summary
+from fastsmooth._dask.zones import WIDEST, Zones, around, union
+from fastsmooth._engine.arrays import locate
+from fastsmooth._engine.gaussian import with_neighbors
+from fastsmooth._engine.means import Binned, bin_rows, look_up, merged_bins
+from fastsmooth._engine.ordering import sorted_rows
+from fastsmooth._engine.problem import ABSENT, Rows, Target
+from fastsmooth._engine.runtime import Floats, Meter, OutFloats, spans
+from fastsmooth._engine.solving import (
+    TALLY_SIZE,
+    Groups,
+    LeftOut,
+    set_errors,
+    tally_groups,
+    tally_left_out,
+)
+from fastsmooth._engine.tolerances import HIGH_LEVERAGE
+from fastsmooth._models.means import means_left_out, step_target
+from fastsmooth._smoothers.regressogram.bins import BinLayout, Breaks, lay_out, outputs_at_rows
+from fastsmooth._smoothers.regressogram.public import RegressogramFit
+
+MOST_BINS = 1 << 22  # in one pass; their sums take 100 MB
+_CACHED_ROWS = 1 << 15  # whose outputs stay in cache
+
+
+def _inside(layout: BinLayout, rows: Rows) -> Rows:
+    """Of rows that take part. Those outside the edges do not."""
+    inside = layout.holds(rows.x)
+    return rows if inside.all() else rows.chosen(inside)
+
+
+def _look_up(layout: BinLayout, values: Floats, points: Floats) -> OutFloats:
+    look_up(values, layout.intervals, points, out := np.empty(len(points)))
+    return out
+
+
+class _Sums(NamedTuple):
+    layout: BinLayout
+    binned: Binned
+    n: int
+
+
+def _bin_slice(layouts: list[BinLayout], rows: Rows) -> list[_Sums]:
+    def sums(layout: BinLayout) -> _Sums:
+        binned = bin_rows(inside := _inside(layout, usable), layout.intervals)
+        return _Sums(layout, binned._replace(found=binned.found[:0].copy()), len(inside.x))
+
+    usable = usable_rows(rows)
+    return [*map(sums, layouts)]
+
+
+def _merge_sums(firsts: list[_Sums], seconds: list[_Sums]) -> list[_Sums]:
+    pairs = zip(firsts, seconds, strict=True)
+    return [_Sums(a.layout, merged_bins(a.binned, b.binned), a.n + b.n) for a, b in pairs]
+
+
+class _Tallied(NamedTuple):
+    tally: OutFloats
+    strays: Rows  # of high leverage, which it lacks: one in a bin at most
+
+
+def _tally_slice(all_sums: list[_Sums], target: Target, rows: Rows) -> list[_Tallied]:
+    def tallied(sums: _Sums) -> _Tallied:
+        inside, tally = _inside(sums.layout, usable), np.zeros(TALLY_SIZE)
+        found, apart = locate(sums.layout.intervals, inside.x), np.zeros(len(inside.x), np.bool_)
+        at_rows = outputs_at_rows(sums.binned._replace(found=found), target)
+        for span in spans(len(found), _CACHED_ROWS):
+            tally_groups(Groups(inside.part(span)), at_rows(span), tally, apart[span])
+        return _Tallied(tally, inside.chosen(apart.nonzero()[0]))
+
+    usable = usable_rows(rows)
+    return [*map(tallied, all_sums)]
+
+
+def _merge_tallies(firsts: list[_Tallied], seconds: list[_Tallied]) -> list[_Tallied]:
+    pairs = zip(firsts, seconds, strict=True)
+    return [_Tallied(a.tally + b.tally, joined_rows(a.strays, b.strays)) for a, b in pairs]
+
+
+def _zones(chunks: Chunks, sums: _Sums, strays: Rows) -> Zones:
+    """The strays' bins and the occupied ones beside them, with no stretch across an edge."""
+    uppers, occupied = sums.layout.intervals.uppers, sums.binned.weights > 0
+    marked = np.bincount(uppers.searchsorted(strays.x), minlength=len(uppers)) > 0
+    own = Zones(uppers, np.where(marked, WIDEST, math.inf))
+    beside = np.flatnonzero(with_neighbors(marked, occupied))
+    ends, reach = np.append(-math.inf, uppers), chunks.tie_reach
+    outside = Zones(uppers[[0, -2, -1]], np.array([WIDEST, math.inf, WIDEST]))
+    return union([own, outside, around(ends[beside], ends[beside + 1], reach, WIDEST)])
+
+
+class _Scored(NamedTuple):
+    totals: Totals
+    x: Floats  # of the strays, in order
+    errors: Floats
+
+
+def _leave_out(sums: _Sums, strays: Rows, summary: Summary | None, target: Target) -> LeftOut:
+    if not (len(strays.x) and summary and (sites := summary.sites)):
+        return LeftOut(*np.empty((len(LeftOut._fields), 0)))
+    edges = sums.layout.neighborhoods(sites.members.x, strays.x)
+    return means_left_out(sites, strays.x, edges, 0, target.last)
+
+
+def _score(chunks: Chunks, all_sums: list[_Sums], residual_df: bool, press: bool) -> list[_Scored]:
+    target, summary = scoring_target(residual_df), None
+    tallied = chunks.reduce(partial(_tally_slice, all_sums, target), _merge_tallies)
+    strays = [sorted_rows(own.strays) for own in tallied]
+    pairs = [*zip(all_sums, strays, strict=True)]
+    if zones := [_zones(chunks, sums, own) for sums, own in pairs if len(own.x)]:
+
+        def examine(summary: Summary, _: Rows) -> Findings:
+            marks = [summary.nearest_marks(own.x, 0.0) for own in strays if press]
+            return Findings(ABSENT, np.hstack([NO_MARKS, *marks]))
+
+        summary = Strays(chunks).settle(Needs(union(zones)), examine)[0]
+    scored = []
+    for (sums, own), (tally, _) in zip(pairs, tallied, strict=True):
+        tally_left_out(left := _leave_out(sums, own, summary, target), tally := tally.copy())
+        totals = Totals.from_tally(tally, sums.n, residual_df, *chunks.scales)
+        scored.append(
+            _Scored(totals if press else totals._replace(press=math.nan), own.x, left.errors)
+        )
+    return scored
+
+
+def _layout(chunks: Chunks, bins: Breaks) -> BinLayout:
+    if (count := bins if isinstance(bins, int) else len(bins) - 1) > MOST_BINS:
+        raise ValueError(f"bins must be at most {MOST_BINS:,} on Dask arrays, got {count:,}")
+    return lay_out(bins, chunks.x, chunks.n)
+
+
+def score_counts(
+    chunks: Chunks, press: bool, values: Sequence[int], meter: Meter, residual_df: bool = False
+) -> list[Totals]:
+    """A `Scorer`, given its first two arguments."""
+    found = []
+    for batch in batches(values, values, MOST_BINS):
+        layouts = [_layout(chunks, count) for count in batch]
+        all_sums = chunks.reduce(partial(_bin_slice, layouts), _merge_sums)
+        found += [own.totals for own in _score(chunks, all_sums, residual_df, press)]
+        meter.advance(len(layouts))
+    return found
+
+
+def _count_slice(layout: BinLayout, rows: Rows) -> NDArray[np.int64]:
+    found = locate(layout.intervals, usable_rows(rows).x)
+    return np.bincount(found, minlength=len(layout.intervals.uppers))
+
+
+def _errors(means: Curve, unit: Curve, scored: _Scored, rows: Rows) -> OutFloats:
+    leverage, errors = leverages(unit, rows), np.empty(len(rows.x))
+    set_errors(rows.y, means(rows.x), leverage, errors)
+    high = leverage > HIGH_LEVERAGE
+    errors[high] = scored.errors[scored.x.searchsorted(rows.x[high])]
+    return errors
+
+
+class BinsModel(ChunkedModel):
+    def __init__(self, chunks: Chunks, bins: Breaks) -> None:
+        super().__init__(chunks)
+        self.layouts = [_layout(chunks, bins)]
+        self.shape = (len(self.layouts[0].edges) - 1,)
+
+    @cached_property
+    def _sums(self) -> _Sums:
+        return self.chunks.reduce(partial(_bin_slice, self.layouts), _merge_sums)[0]
+
+    @cached_property
+    def _scored(self) -> _Scored:
+        return _score(self.chunks, [self._sums], residual_df=True, press=True)[0]
+
+    @property
+    def n(self) -> int:
+        return self._sums.n
+
+    def means(self) -> OutFloats:
+        return rescale(self._sums.binned.means.copy(), in_units(self.chunks.sample, Target(0))[1])
+
+    def counts(self) -> NDArray[np.int64]:
+        return self.chunks.reduce(partial(_count_slice, self.layouts[0]), np.add)
+
+    def curve(self, points: Floats | None, deriv: Any) -> Curve:
+        step_target(deriv)
+        return partial(_look_up, self.layouts[0], self.means())
+
+    def unit_leverage(self) -> Curve:
+        weights = self._sums.binned.weights
+        units = np.divide(1, weights, out=np.zeros(len(weights)), where=weights > 0)
+        return partial(_look_up, self.layouts[0], units)
+
+    def errors(self) -> Callable[[Rows], OutFloats]:
+        means = partial(_look_up, self.layouts[0], self._sums.binned.means)
+        return partial(_errors, means, self.unit_leverage(), self._scored)
+
+    def totals(self, residual_df: bool = False, press: bool = True) -> Totals:
+        return self._scored.totals
+
+
+class BinsFit(ChunkedFit, RegressogramFit):
+    """Both at once."""
