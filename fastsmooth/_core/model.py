@@ -14,7 +14,16 @@ from fastsmooth._core.scores import Totals, scoring_target
 from fastsmooth._engine.arrays import NO_ROWS
 from fastsmooth._engine.ordering import Points
 from fastsmooth._engine.problem import Rows, Target, read_only
-from fastsmooth._engine.runtime import LONG_ROWS, Flags, Floats, Indices, OutFloats, run, spans
+from fastsmooth._engine.runtime import (
+    LONG_ROWS,
+    Flags,
+    Floats,
+    Indices,
+    OutFloats,
+    is_present,
+    run,
+    spans,
+)
 from fastsmooth._engine.solving import (
     TALLY_SIZE,
     Factor,
@@ -153,7 +162,7 @@ class RowModel(Model):
         return self._at_rows(scoring_target())
 
     def _weights(self, which: slice | Indices) -> Floats | float:
-        return self._rows.w[which] if len(self._rows.w) else 1.0
+        return self._rows.w[which] if is_present(self._rows.w) else 1.0
 
     def _left_out(self, chosen: Indices, target: Target) -> LeftOut:
         order = self._rows.x[chosen].argsort()

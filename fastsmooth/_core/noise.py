@@ -10,7 +10,7 @@ from fastsmooth._core.units import rescale
 from fastsmooth._engine.arrays import survey
 from fastsmooth._engine.ordering import Sites
 from fastsmooth._engine.problem import Rows, Target, read_only
-from fastsmooth._engine.runtime import Flags, Floats, OutFloats
+from fastsmooth._engine.runtime import Flags, Floats, OutFloats, is_present
 
 _EXPONENTS = -50, 250  # of two, that the greatest may have for the sums of squares to stay in range
 
@@ -33,7 +33,9 @@ class Noise:
     def variance_rows(self) -> Rows:
         """The rows as given, with the weights w²·Var y."""
         x, y, w = self._data.rows
-        scaled = self.deviations * (w * self._data.weight_scale) if len(w) else self.deviations
+        scaled = (
+            self.deviations * (w * self._data.weight_scale) if is_present(w) else self.deviations
+        )
         return Rows(x, y, read_only(scaled * scaled))
 
     @cached_property
@@ -43,7 +45,7 @@ class Noise:
     def on(self, sites: Sites, kept: Flags | None = None) -> Sites:
         """With this noise as the twin of sites whose members are the sorted rows, or those kept."""
         deviations, w = self._in_order if kept is None else self._in_order[kept], sites.members.w
-        return sites.with_variance_weights((w * deviations if len(w) else deviations) ** 2)
+        return sites.with_variance_weights((w * deviations if is_present(w) else deviations) ** 2)
 
     def roots(self, variances: OutFloats, target: Target) -> OutFloats:
         """Turn them into standard errors, in the caller's units."""

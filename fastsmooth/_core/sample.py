@@ -27,7 +27,15 @@ from fastsmooth._engine.ordering import (
     sites_of,
 )
 from fastsmooth._engine.problem import Rows, read_only
-from fastsmooth._engine.runtime import Flags, Floats, Indices, OutFloats, run, stream_spans
+from fastsmooth._engine.runtime import (
+    Flags,
+    Floats,
+    Indices,
+    OutFloats,
+    is_present,
+    run,
+    stream_spans,
+)
 from fastsmooth._io.arguments import split_open_ends
 from fastsmooth._io.axis import NUMBERS
 from fastsmooth._io.presentation import Conventions, Query
@@ -282,7 +290,7 @@ class Data:
 
 def _check_weights(w: Floats) -> tuple[float, bool]:
     """What to multiply the weights by, and whether any is missing or 0."""
-    if not len(w):
+    if not is_present(w):
         return 1.0, False
     found = finite_survey(w, "weights")
     if found.low < 0:

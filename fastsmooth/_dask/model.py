@@ -12,7 +12,7 @@ from fastsmooth._api.fit import Fit
 from fastsmooth._core.scores import Totals
 from fastsmooth._dask.chunks import Chunks
 from fastsmooth._engine.problem import Rows, read_only
-from fastsmooth._engine.runtime import Flags, Floats, OutFloats
+from fastsmooth._engine.runtime import Flags, Floats, OutFloats, is_present
 from fastsmooth._io.presentation import Conventions
 from fastsmooth._io.reading import usable_in
 lazy from fastsmooth._api.backends import refit_chunks
@@ -63,7 +63,7 @@ class ChunkedModel(ABC):
 
 def leverages(unit: Curve, rows: Rows) -> OutFloats:
     with np.errstate(invalid="ignore"):
-        values = unit(rows.x) * (rows.w if len(rows.w) else 1)
+        values = unit(rows.x) * (rows.w if is_present(rows.w) else 1)
     return np.where(usable_in(rows), values, np.where(rows.x == rows.x, 0.0, np.nan))
 
 

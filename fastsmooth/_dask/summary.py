@@ -12,7 +12,7 @@ from fastsmooth._dask.zones import RAW, Zones, around
 from fastsmooth._engine.arrays import runs_of
 from fastsmooth._engine.ordering import PROXY, Digest, Sites
 from fastsmooth._engine.problem import FIT, LEVERAGE, Rows, Target, Window, read_only
-from fastsmooth._engine.runtime import Flags, Floats
+from fastsmooth._engine.runtime import Flags, Floats, is_present
 from fastsmooth._engine.sweep import allowed_in_fit, estimate_span
 from fastsmooth._engine.tolerances import DIGEST_WITNESS_LIMIT, EPS, HIGH_LEVERAGE
 from fastsmooth._engine.windows import add_slack
@@ -104,5 +104,5 @@ class Summary:
         x, _, w = rows.chosen(self._may_blur(rows.x, window))
         if self.sites and len(x):
             unit = estimate_span(self.sites, x, window, Target(degree, 0, LEVERAGE, LEVERAGE))
-            x = x[unit * (w if len(w) else 1) > HIGH_LEVERAGE]
+            x = x[unit * (w if is_present(w) else 1) > HIGH_LEVERAGE]
         return np.hstack([self._marks(x, window.radius), nearest])

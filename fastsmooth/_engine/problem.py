@@ -7,6 +7,7 @@ import numpy as np
 
 from fastsmooth._engine.runtime.array_types import Flags, Floats, Indices, OutFloats
 from fastsmooth._engine.runtime.compiling import inlined
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.simd import item, lane_numbers, load_part, where
 from fastsmooth._engine.runtime.vector_type import LANES, Vector
 
@@ -53,13 +54,13 @@ class Rows(NamedTuple):
 
 @inlined
 def weight_of(rows: Rows, i: int) -> float:
-    return float(item(rows.w, i)) if len(rows.w) else 1.0
+    return float(item(rows.w, i)) if is_present(rows.w) else 1.0
 
 
 @inlined
 def load_weights(rows: Rows, i: int, stop: int) -> Vector:
     """From row i on, with 0 in the lanes from `stop`."""
-    if len(rows.w):
+    if is_present(rows.w):
         return load_part(rows.w, i, stop, 0.0)
     return where(lane_numbers() < stop - i, 1.0, 0.0)
 
@@ -82,7 +83,7 @@ class Window(NamedTuple):
 
 def part_of(column: Floats, which: slice | Indices | Flags) -> Floats:
     """Some of an optional column."""
-    return read_only(column[which]) if len(column) else column
+    return read_only(column[which]) if is_present(column) else column
 
 
 class Widths(NamedTuple):
@@ -100,9 +101,9 @@ FIXED = Widths()
 
 @inlined
 def window_at(window: Window, widths: Widths, q: int) -> Window:
-    if not len(widths.h):
+    if not is_present(widths.h):
         return window
-    h, excess = item(widths.h, q), item(widths.excess, q) if len(widths.excess) else 0.0
+    h, excess = item(widths.h, q), item(widths.excess, q) if is_present(widths.excess) else 0.0
     radius = window.radius / window.h * h
     return Window(h, radius, window.gaussian, window.inner, window.outer, excess)
 

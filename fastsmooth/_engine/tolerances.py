@@ -33,7 +33,7 @@ TIED_DISTANCE = 1e-9
 MOST_SLACK = 1 / 8
 # In several columns, a direction gets no slope if its spread is at most this share of the widest.
 THIN_SPREAD = 1e-6
-# Evenly spaced x often lie right on the limits for a hole's distances, so those are this much wider.
+# Evenly spaced x often lie right on the limits for a hole's distances, so those are a little wider.
 HOLE_DISTANCE_LENIENCE = 1 + 1e-6
 # A hole is filled up to this many times the variance at the nearest row. A local line gets there
 # about half a standard deviation of the kernel beyond dense rows, and sooner beyond sparse ones.
@@ -61,7 +61,7 @@ H_ROUNDING = 1 + 1e-12
 
 # The methods on sorted rows.
 
-# The sweep's sum of a few thousand rows has the first error. Longer sums add the second times √rows.
+# The sweep's sum of a few thousand rows has the first error. Longer ones add the second·√rows.
 SWEEP_ROUNDING, SWEEP_DRIFT = 6 * EPS, EPS / 32
 # The careful method starts afresh before the rows that it has added and dropped can err this much.
 CAREFUL_ROUNDING = 64 * EPS
@@ -96,8 +96,8 @@ NEAR_KERNEL_EDGE = 1e-4
 BOX_PROXY_TRUNCATION, BOX_PROXY_ERROR = 1e-14, 2e-14
 # Jacobi's rotations skip an entry whose square is this small beside its diagonal's, or at all.
 JACOBI_SETTLED, JACOBI_NEGLIGIBLE = 1e-28, 1e-60
-# A grid leaves out an axis whose half length is this share of the longest axis's, or of h. The first
-# is for a fit, which it changes by its square, and the second is for a slope.
+# A grid leaves out an axis whose half length is this share of the longest axis's, or of h. The
+# first is for a fit, which it changes by its square, and the second is for a slope.
 FLAT_AXIS = 3e-7, 1e-10
 # The grid's bound on each output may be this many times the promise for values. The first output
 # that was asked for picks one: a fit, a leverage or a variance.

@@ -11,7 +11,7 @@ lazy from scipy.special import stdtrit
 
 from fastsmooth._core.noise import Noise
 from fastsmooth._engine.problem import read_only
-from fastsmooth._engine.runtime import Floats, OutFloats, run, stream_spans
+from fastsmooth._engine.runtime import Floats, OutFloats, is_present, run, stream_spans
 from fastsmooth._engine.solving import INVERSE_DF_GRID, set_ends
 from fastsmooth._io.arguments import as_choice, as_deriv, as_flag, as_level
 lazy from fastsmooth._api.fit import Fit
@@ -35,7 +35,7 @@ def _noise_of(fit: Fit, variance: str) -> Noise | None:
         return Noise(fit._data, fit._loo_residuals) if fit.n > 1 else None
     sigma, (x, _, w) = fit._residual_totals.sigma, fit._data.rows
     with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-        deviations = sigma / np.sqrt(w) if len(w) else np.full(len(x), sigma)
+        deviations = sigma / np.sqrt(w) if is_present(w) else np.full(len(x), sigma)
     return None if math.isnan(sigma) else Noise(fit._data, deviations)
 
 

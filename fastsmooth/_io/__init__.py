@@ -1,1 +1,1 @@
-"""The boundary: what callers hold becomes float64 or a clear error, and results get their labels."""
+"""The boundary. What callers hold becomes float64 or a clear error, and results get labels."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastsmooth._engine.arrays import Survey, copy_of, survey
 from fastsmooth._engine.problem import ABSENT, Rows, read_only
-from fastsmooth._engine.runtime import Flags, Floats, run, stream_spans
+from fastsmooth._engine.runtime import Flags, Floats, is_present, run, stream_spans
 from fastsmooth._io.arrays import (
     as_array,
     as_column,
@@ -58,7 +58,7 @@ def usable_in(rows: Rows) -> Flags:
     def mark(span: slice) -> None:
         x, y, w = rows.part(span)
         np.logical_and(x == x, y == y, out=usable[span])
-        if len(w):
+        if is_present(w):
             usable[span] &= w > 0
 
     run(mark, stream_spans(len(usable)))

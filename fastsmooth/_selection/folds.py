@@ -9,7 +9,7 @@ import numpy as np
 from fastsmooth._core.sample import Data
 from fastsmooth._core.scores import Totals
 from fastsmooth._engine.problem import read_only
-from fastsmooth._engine.runtime import Indices, Meter
+from fastsmooth._engine.runtime import Indices, Meter, is_present
 from fastsmooth._io.arrays import as_array
 from fastsmooth._selection.trials import Scorer
 lazy from fastsmooth._api.smoother import Smoother
@@ -50,8 +50,8 @@ def fold_scorer(smoother: Smoother, data: Data, numbers: Indices, plain: Scorer)
         press = np.zeros(len(values))
         for fold in range(folds):
             held = numbers == fold
-            x, y, w = read_only(all_x[held]), all_y[held], all_w[held] if len(all_w) else 1.0
-            others = Data(all_x[~held], all_y[~held], all_w[~held] if len(all_w) else None)
+            x, y, w = read_only(all_x[held]), all_y[held], all_w[held] if is_present(all_w) else 1.0
+            others = Data(all_x[~held], all_y[~held], all_w[~held] if is_present(all_w) else None)
             others.keep_order()
             for k, value in enumerate(values):
                 model = smoother._with(smoother._valid_for(value, others))._apply(others)

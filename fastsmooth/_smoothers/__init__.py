@@ -1,1 +1,1 @@
-"""One folder for each estimator. Its `public` module has the class and functions that users call."""
+"""One folder for each estimator. Its `public` module has what users call."""

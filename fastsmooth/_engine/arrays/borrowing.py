@@ -13,6 +13,7 @@ import numpy as np
 from fastsmooth._engine.arrays.surveys import Survey, survey
 from fastsmooth._engine.problem import Rows, read_only
 from fastsmooth._engine.runtime.array_types import Floats, OutFloats
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import STREAM_ROWS, run, stream_spans
 
 # The binary exponents that the greatest weight may have, for sums of w·y² to stay in range.
@@ -49,7 +50,7 @@ def require_sorted(x: Floats) -> Survey:
 
 def require_weights(w: Floats) -> None:
     """For a copy of the scaled weights of rows that were found to take part, if there are any."""
-    if len(w):
+    if is_present(w):
         found = survey(w)
         require_unchanged(not found.has_nan and _LIGHTEST <= found.low <= found.high <= _HEAVIEST)
 

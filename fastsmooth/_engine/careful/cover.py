@@ -15,6 +15,7 @@ from fastsmooth._engine.ordering.tree import DIRECT_ROWS, LEAF, half_width, node
 from fastsmooth._engine.problem import Rows, Window, weight_of
 from fastsmooth._engine.runtime.array_types import Floats, Indices, OutFloats
 from fastsmooth._engine.runtime.compiling import helper, inlined
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.simd import (
     greatest,
     item,
@@ -202,7 +203,9 @@ def cover_window(
     Returns the number of items. If that is more than the cover holds, nothing else is valid.
     """
     start, kink, resume, stop = reach
-    largest = (stop - start) // (degree + 1) if stop - start > DIRECT_ROWS and len(tree) else 1
+    largest = (
+        (stop - start) // (degree + 1) if stop - start > DIRECT_ROWS and is_present(tree) else 1
+    )
     count = _append(cover, _append(cover, 0, start, kink, largest), resume, stop, largest)
     settled = 0
     while settled < count:

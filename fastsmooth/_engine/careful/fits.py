@@ -38,6 +38,7 @@ from fastsmooth._engine.problem import (
 )
 from fastsmooth._engine.runtime.array_types import Floats, IndexTable, Indices, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, helper, inlined
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.simd import (
     item,
     lane,
@@ -289,7 +290,7 @@ def _solve_from(
     while q < len(points):
         point = item(points, q)
         start, kink, stop = edges[0, q + 1], edges[1, q + 1], edges[-1, q + 1]
-        if len(degrees):
+        if is_present(degrees):
             reach, degree = Reach(start, kink, kink + 1, stop), item(degrees, q)
         else:
             reach = Reach(start, kink, kink, stop)
@@ -299,14 +300,14 @@ def _solve_from(
                 put(values, at, math.nan)
             q += 1
             continue
-        if stop - start == degree + 1 and not (target.deriv or len(degrees)):
+        if stop - start == degree + 1 and not (target.deriv or is_present(degrees)):
             site = first_from(sites.x, start, stop - 1, point)
             if item(sites.x, site) == point:
                 _set_from_site(source, site, target, values[q:], len(points))
                 q += 1
                 continue
         own, origin, span, octets = window_at(window, widths, q), point, 0.0, 0
-        if not (len(degrees) or (moving and window.gaussian)):
+        if not (is_present(degrees) or (moving and window.gaussian)):
             origin, span, octets = _plan_series(points, q, stop - start, own, moving, target)
         sums = Expansion(origin, degree, octets, moving, own, tables, space)
         work, baseline = sum_window(source, point, reach, sums, channels(target), cover)

@@ -17,6 +17,7 @@ from fastsmooth._engine.ordering.tree import PLACES, PROXIES, Source, half_width
 from fastsmooth._engine.problem import ABSENT, Target, Widths, Window, load_weights, window_at
 from fastsmooth._engine.runtime.array_types import Floats, IndexTable, OutFloats, OutTable
 from fastsmooth._engine.runtime.compiling import compiled, helper, inlined
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import run, spans
 from fastsmooth._engine.runtime.simd import (
     accumulate,
@@ -78,7 +79,7 @@ def _add_cover(
     x, i = powers.sites.x, 0
     while rows:
         start, size, i = item(cover.starts, i), item(cover.sizes, i), i + 1
-        if size > 1 and len(powers.tree):
+        if size > 1 and is_present(powers.tree):
             at, width = node_at(start, size), 2 * half_width(x, start, size)
             for k in range(0, PROXIES, LANES):
                 w2, w4 = load(powers.tree, at + k), load(powers.squared_tree, at + k)

@@ -18,6 +18,7 @@ from fastsmooth._engine.ordering.tree import Source
 from fastsmooth._engine.problem import LEVERAGE, Rows, Target, Widths, Window, window_at
 from fastsmooth._engine.runtime.array_types import Floats, IndexTable, Indices, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, helper
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import run, spans
 from fastsmooth._engine.runtime.simd import item, load_part, scratch, store_part
 from fastsmooth._engine.runtime.vector_type import LANES
@@ -87,7 +88,7 @@ def _set_entries_from(
             weight = equivalent_kernel(
                 sums, load_part(members.x, first + i, first + count, point), c
             )
-            if len(members.w):
+            if is_present(members.w):
                 weight *= load_part(members.w, first + i, first + count, 0.0)
             store_part(row, i, count, weight)
     return len(points)

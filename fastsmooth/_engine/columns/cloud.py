@@ -26,6 +26,7 @@ from fastsmooth._engine.columns.window_fits import FRAIL, RANK
 from fastsmooth._engine.ordering.sites import Sites
 from fastsmooth._engine.problem import ABSENT, FIT, Target, Window, part_of, read_only
 from fastsmooth._engine.runtime.array_types import Floats, Indices, OutFloats, OutTable, Table
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.windows.spacing import distinct_values
 
 _LEAST_UNIT, _MOST_UNIT = 1e-300, 1e300
@@ -50,7 +51,7 @@ class Cloud:
         labels, self.y, w = sites.rows
         whole = len(labels) == len(table)
         self.x = table if whole else read_only(table.take(labels.astype(np.intp), axis=0))
-        self.w = w if len(w) else np.ones(len(labels))
+        self.w = w if is_present(w) else np.ones(len(labels))
         self._twin = ABSENT  # w²·Var y, unless that is w
         self.counts = np.diff(sites.starts)
         self._like = like
@@ -81,7 +82,11 @@ class Cloud:
 
     def _twinned_tree(self, h: Floats) -> Tree:
         tree, order = self.tree(h)
-        return with_values(tree, VARIANCE_WEIGHT, self._twin[order]) if len(self._twin) else tree
+        return (
+            with_values(tree, VARIANCE_WEIGHT, self._twin[order])
+            if is_present(self._twin)
+            else tree
+        )
 
     def with_variance_weights(self, weights: Floats) -> Cloud:
         """The same sites, with these weights in variances."""
@@ -179,7 +184,7 @@ class Cloud:
             out = fit_on_grids(Spread(self.x, self.y, self.w, self._twin), points, h, target)
         else:
             out = np.full((value_rows(target, len(h)), len(points)), math.nan)
-        waiting = np.isnan(out).any(axis=0) | (stretches > 1 if len(stretches) else False)
+        waiting = np.isnan(out).any(axis=0) | (stretches > 1 if is_present(stretches) else False)
         if not len(which := np.flatnonzero(waiting)):
             return out, which
         points, stretches = _some(points, which), part_of(stretches, which)

@@ -33,6 +33,7 @@ from fastsmooth._engine.runtime.array_types import (
     Table,
 )
 from fastsmooth._engine.runtime.compiling import compiled, helper, inlined
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.simd import every, item, put, splat, store_part, where
 from fastsmooth._engine.runtime.vector_type import LANES, Vector
 from fastsmooth._engine.windows.edges import slack_of, slack_sign
@@ -93,7 +94,9 @@ def find_cover(
                 near, far = box_squares(proxies.boxes, node, batch)
             whole = where(-1.0 + without_site < near, far, math.inf) <= reach
             by_proxy = by_proxy and every(reach < where(whole, math.inf, near))
-            if not (by_proxy or is_leaf(tree, node) or (every(whole) and not len(proxies.sizes))):
+            if not (
+                by_proxy or is_leaf(tree, node) or (every(whole) and not is_present(proxies.sizes))
+            ):
                 node += 1
                 continue
             put(cover.nodes, count, ~node if by_proxy else node)
@@ -132,7 +135,7 @@ def read_chunk(tree: Tree, proxies: BoxProxies, cover: SiteCover) -> int:
                 site_value(tree, site, VARIANCE_WEIGHT) if listed >= 0 else proxies.rows[i, d + 2]
             )
             put(cover.values, (d + 2) * CHUNK + size, twin)
-            for j in range(d + 2 if len(proxies.sizes) else 0):
+            for j in range(d + 2 if is_present(proxies.sizes) else 0):
                 excess = 0.0 if listed >= 0 else proxies.rows[i, j] if j <= d else abs(w)
                 put(cover.excesses, j * CHUNK + size, excess)
             size += 1

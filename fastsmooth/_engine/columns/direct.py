@@ -21,6 +21,7 @@ from fastsmooth._engine.runtime.array_types import (
     Table,
 )
 from fastsmooth._engine.runtime.meters import run_shown
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import run, spans
 from fastsmooth._engine.runtime.vector_type import LANES
 
@@ -99,7 +100,7 @@ def fit_directly(windows: TreeWindows, target: Target, without_site: bool = Fals
     tree, points, h, stretches, window = windows
     out = np.empty((value_rows(target, len(h)) + EXTRA_ROWS, len(points)))
     # Points with about the same h share their proxies.
-    scales = np.floor(np.log2(stretches) / 2) if len(stretches) else np.zeros(len(points))
+    scales = np.floor(np.log2(stretches) / 2) if is_present(stretches) else np.zeros(len(points))
     for scale in np.unique(scales).tolist():
         which = np.flatnonzero(scales == scale)
         some, sites = windows.part(which), np.full(len(which), float(len(tree.x)))

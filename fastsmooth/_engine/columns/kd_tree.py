@@ -19,6 +19,7 @@ from fastsmooth._engine.runtime.array_types import (
     Table,
 )
 from fastsmooth._engine.runtime.compiling import compiled, inlined
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import LONG_ROWS, run
 from fastsmooth._engine.runtime.simd import (
     fused,
@@ -184,7 +185,7 @@ def load_batch(points: Table, q: int, h: Floats, stretches: Floats, batch: Batch
         point = min(q + k, len(points) - 1)
         for j in range(len(h)):
             put(batch.x, j * LANES + k, points[point, j])
-            put(batch.h, j * LANES + k, h[j] * stretches[point] if len(stretches) else h[j])
+            put(batch.h, j * LANES + k, h[j] * stretches[point] if is_present(stretches) else h[j])
     for j in range(0, len(batch.x), LANES):
         store(batch.per_h, j, 1.0 / load(batch.h, j))
 

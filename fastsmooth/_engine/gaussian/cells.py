@@ -13,6 +13,7 @@ from fastsmooth._engine.gaussian.tables import CELL, CELL_SIZE, PANEL_CELLS
 from fastsmooth._engine.problem import Rows, aligned_empty
 from fastsmooth._engine.runtime.array_types import Flags, Floats, Indices, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, inlined
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import STREAM_ROWS, run, spans
 from fastsmooth._engine.runtime.simd import (
     accumulate,
@@ -150,7 +151,7 @@ def _add_run(rows: Rows, start: int, cells: Cells, sums: OutFloats, baselines: O
         prefetch(rows.x, start + count + STRETCH)  # to arrive while this stretch is being summed
         prefetch(rows.y, start + count + STRETCH)
         t = offset_in(load(rows.x, start + count), splat(cell), cells)
-        w = load(rows.w, start + count) if len(rows.w) else splat(1.0)
+        w = load(rows.w, start + count) if is_present(rows.w) else splat(1.0)
         wy = w * (load(rows.y, start + count) - baseline)
         if not every(magnitude(t) + 0.0 * wy <= _WELL_INSIDE):  # 0·wy is NaN unless wy is finite
             break
@@ -175,7 +176,7 @@ def _add_scattered(
         prefetch(rows.x, i + STRETCH)
         prefetch(rows.y, i + STRETCH)
         x, y = load_part(rows.x, i, stop, math.nan), load_part(rows.y, i, stop, 0.0)
-        w = load_part(rows.w, i, stop, 0.0) if len(rows.w) else splat(1.0)
+        w = load_part(rows.w, i, stop, 0.0) if is_present(rows.w) else splat(1.0)
         cell = cell_of(x, cells)
         cell = where(0.0 * y < w, where(cell < cells.size - 1, cell, 0.0), 0.0)
         skipped += where(cell < 1, 1.0, 0.0)

@@ -17,6 +17,7 @@ from fastsmooth._engine.gaussian.tables import (
 )
 from fastsmooth._engine.problem import Rows, Target, read_only
 from fastsmooth._engine.runtime.array_types import Flags, Floats, Indices
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.solving.products import Factor
 from fastsmooth._engine.tolerances import DOUBT_LIMIT
 
@@ -48,7 +49,7 @@ def gaussian_factors(
     per_x = 1 / (SPACING * h)
     if not (extent := (rows.x.item(-1) - rows.x.item(0)) * per_x) < len(rows.x):
         return None
-    size, w = int(extent) + 2 * _MARGIN, rows.w if len(rows.w) else np.ones(len(rows.x))
+    size, w = int(extent) + 2 * _MARGIN, rows.w if is_present(rows.w) else np.ones(len(rows.x))
     with np.errstate(over="ignore", invalid="ignore"):
         u, at = ((own - rows.x[0]) * per_x + _MARGIN for own in (rows.x, points))
     means, totals = _means(u, w, places, size)

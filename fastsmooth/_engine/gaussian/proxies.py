@@ -32,6 +32,7 @@ from fastsmooth._engine.gaussian.tables import (
 from fastsmooth._engine.problem import LEVERAGE, VARIANCE, Rows, Target, weight_of
 from fastsmooth._engine.runtime.array_types import Flags, Floats, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, inlined
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import run
 from fastsmooth._engine.runtime.simd import (
     accumulate,
@@ -105,7 +106,7 @@ def _sum_squares(rows: Rows, cells: Cells, baselines: Floats, squares: OutFloats
             prefetch(rows.x, i + 4 * _BLOCK)
             prefetch(rows.y, i + 4 * _BLOCK)
             x, y = load_part(rows.x, i, stop, 0.0), load_part(rows.y, i, stop, 0.0)
-            w = load_part(rows.w, i, stop, 0.0) if len(rows.w) else splat(1.0)
+            w = load_part(rows.w, i, stop, 0.0) if is_present(rows.w) else splat(1.0)
             cell = where(0.0 * y < w, cell_of(x, cells), 0.0)
             store_indices(numbers, i - start, cell)
             store(ts, i - start, offset_in(x, cell, cells))

@@ -13,6 +13,7 @@ from fastsmooth._engine.ordering.sites import Sites
 from fastsmooth._engine.problem import LEVERAGE, VARIANCE, Rows, weight_of
 from fastsmooth._engine.runtime.array_types import Floats, IndexTable, Indices, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, inlined
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.simd import item, lane, put, scratch, splat
 from fastsmooth._engine.tolerances import EPS
 from fastsmooth._engine.windows.edges import edge_threshold, first_near
@@ -66,12 +67,14 @@ def _set_means(
         at = EDGES * q
         start, stop = item(edges, at), item(edges, at + 3)
         inner_start, inner_stop = item(edges, at + 1), item(edges, at + 2)
-        if start == inner_start and inner_stop == stop and not (len(holes) or with_variance):
+        if start == inner_start and inner_stop == stop and not (is_present(holes) or with_variance):
             baseline = item(rows.y, start)
             weight, moment = sum_range(ranges, start, stop, baseline)
             squares = 0.0
         else:
-            hole, resume = (holes[q, 0], holes[q, 1]) if len(holes) else (inner_stop, inner_stop)
+            hole, resume = (
+                (holes[q, 0], holes[q, 1]) if is_present(holes) else (inner_stop, inner_stop)
+            )
             baseline = item(rows.y, start if start < hole else max(stop - 1, 0))
             weight = moment = squares = 0.0
             parts = (

@@ -12,6 +12,7 @@ from fastsmooth._engine.ordering.sort import Deal, apply_deal, sort_rows, undeal
 from fastsmooth._engine.problem import ABSENT, Rows, read_only
 from fastsmooth._engine.runtime.array_types import Flags, Floats, Indices, Order, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import LONG_ROWS, run, stream_spans
 from fastsmooth._engine.runtime.simd import item, put
 
@@ -39,7 +40,7 @@ class Points(NamedTuple):
 
     def arrange(self, values: Floats) -> Floats:
         """A value for each of the points that these were kept from, for these and in order."""
-        if not len(self.order):
+        if not is_present(self.order):
             return values[: len(self.x)]
         if self.deal is not None:
             values = apply_deal(Rows(read_only(values), ABSENT, ABSENT), self.deal, len(self.x))[0]
@@ -58,7 +59,7 @@ class Points(NamedTuple):
         dealt = out if self.deal is None else np.empty(len(self.x))
 
         def write(span: slice) -> None:
-            if len(self.order):
+            if is_present(self.order):
                 _scatter(values_in(span), self.order[span], dealt)
             else:
                 dealt[span] = values_in(span)

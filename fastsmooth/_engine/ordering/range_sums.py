@@ -13,6 +13,7 @@ import numpy as np
 from fastsmooth._engine.problem import Rows, read_only
 from fastsmooth._engine.runtime.array_types import Floats, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, inlined
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import STREAM_ROWS, run, spans
 from fastsmooth._engine.runtime.simd import bit_length, item, load_part, put, splat, total
 from fastsmooth._engine.runtime.vector_type import LANES
@@ -33,7 +34,7 @@ class Sums(NamedTuple):
 @inlined
 def _sum_rows(rows: Rows, start: int, stop: int, baseline: float) -> Sums:
     weights = moments = splat(0.0)
-    if not len(rows.w):
+    if not is_present(rows.w):
         for i in range(start, stop, LANES):
             moments += load_part(rows.y, i, stop, baseline) - baseline
         return Sums(float(stop - start), total(moments))

@@ -12,6 +12,7 @@ from fastsmooth._engine.ordering.tree import DIRECT_ROWS, Source, build_tree
 from fastsmooth._engine.problem import ABSENT, BASIS, Rows, read_only, weight_of
 from fastsmooth._engine.runtime.array_types import Floats, Indices, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.simd import item, put
 from fastsmooth._engine.windows.spacing import distinct_values, near_ties
 
@@ -109,7 +110,7 @@ def _merge_ties(rows: Rows, x: OutFloats, y: OutFloats, w: OutFloats, scatter: O
         put(x, site, position)
         put(y, site, mean)
         put(w, site, weight)
-        if len(scatter):
+        if is_present(scatter):
             for k in range(first, i):
                 squares += weight_of(rows, k) * (item(rows.y, k) - mean) ** 2
             put(scatter, site, squares)
@@ -119,7 +120,7 @@ def sites_of(
     x: Floats, y: OutFloats, w: OutFloats, tied: bool, keep: bool = True, reuse: bool = False
 ) -> Sites:
     """The sites of sorted rows. They `keep` those as members, or else may `reuse` y and w."""
-    members = Rows(read_only(x), read_only(y), read_only(w) if len(w) else ABSENT)
+    members = Rows(read_only(x), read_only(y), read_only(w) if is_present(w) else ABSENT)
     if not tied:
         return Sites(members, members, ABSENT)
     count = 1 + int(np.count_nonzero(x[1:] != x[:-1]))

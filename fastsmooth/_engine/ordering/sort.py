@@ -24,6 +24,7 @@ from fastsmooth._engine.runtime.array_types import (
     Shorts,
 )
 from fastsmooth._engine.runtime.compiling import compiled
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import LONG_ROWS, run, spans, stream_spans
 from fastsmooth._engine.runtime.simd import item, prefetch, put, scratch
 from fastsmooth._engine.runtime.vector_type import LANES
@@ -64,7 +65,9 @@ class Sorted(NamedTuple):
 
 def _choose_splitters(x: Floats, keep: Flags, buckets: int) -> Intervals:
     picks = spread_picks(len(x), _OVERSAMPLING * buckets)
-    sample = np.sort(np.append(x[picks[keep[picks]] if len(keep) else picks], sys.float_info.max))
+    sample = np.sort(
+        np.append(x[picks[keep[picks]] if is_present(keep) else picks], sys.float_info.max)
+    )
     values = sample[np.arange(1, buckets + 1) * (len(sample) - 1) // buckets]
     repeated = np.flatnonzero(values[:-1] == values[1:])  # a frequent x gets a bucket to itself
     values[repeated] = np.nextafter(values[repeated], -sys.float_info.max)
@@ -80,7 +83,7 @@ def _classify(
     for start in range(0, len(x), BLOCK):
         locate_block(splitters, x[start : start + BLOCK], found)
         for i in range(start, min(start + BLOCK, len(x))):
-            bucket = _LEFT_OUT if len(keep) and not item(keep, i) else item(found, i - start)
+            bucket = _LEFT_OUT if is_present(keep) and not item(keep, i) else item(found, i - start)
             put(buckets, i, bucket)
             put(counts, bucket, item(counts, bucket) + 1)
 
@@ -99,7 +102,7 @@ def _deal(
             if len(y):
                 prefetch(y, place + _AHEAD)
                 put(y, place, item(rows.y, i))
-            if len(w):
+            if is_present(w):
                 prefetch(w, place + _AHEAD)
                 put(w, place, item(rows.w, i))
 

@@ -12,6 +12,7 @@ from fastsmooth._engine.runtime.array_types import (
     Wides,
 )
 from fastsmooth._engine.runtime.meters import Meter, progress
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import (
     LONG_ROWS,
     STREAM_ROWS,
@@ -36,6 +37,7 @@ __all__ = [
     "OutTable",
     "Table",
     "Wides",
+    "is_present",
     "progress",
     "run",
     "spans",

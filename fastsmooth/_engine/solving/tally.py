@@ -13,6 +13,7 @@ from fastsmooth._engine.ordering.sites import Sites
 from fastsmooth._engine.problem import ABSENT, LEVERAGE, VARIANCE, Rows, load_weights, part_of
 from fastsmooth._engine.runtime.array_types import Flags, Floats, Indices, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, inlined
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.simd import (
     accumulate,
     every,
@@ -56,7 +57,9 @@ class Groups(NamedTuple):
 
 def groups_of(sites: Sites) -> Groups:
     """Tied rows have one leverage, and so are scored as one, unless they have weights."""
-    return Groups(sites.members) if len(sites.members.w) else Groups(sites.rows, sites.scatter)
+    return (
+        Groups(sites.members) if is_present(sites.members.w) else Groups(sites.rows, sites.scatter)
+    )
 
 
 @inlined
@@ -99,9 +102,9 @@ def tally_span(
         if len(values) > VARIANCE * size:
             variance = load_part(values[VARIANCE * size :], at, size, 0.0)
         square, leverage = w * residual * residual, w * unit
-        if len(groups.scatter):
+        if is_present(groups.scatter):
             square, leverage = square + load_part(groups.scatter, i, stop, 0.0), unit
-        if len(groups.floors):
+        if is_present(groups.floors):
             leverage = where(load_part(groups.floors, i, stop, 0.0) <= h, leverage, math.inf)
         ordinary = leverage + 0.0 * square <= HIGH_LEVERAGE
         if every(ordinary):

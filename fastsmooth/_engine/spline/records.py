@@ -22,6 +22,7 @@ from fastsmooth._engine.ordering.tree import Source
 from fastsmooth._engine.problem import BASIS, Target, Window, weight_of
 from fastsmooth._engine.runtime.array_types import Floats, Indices, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, inlined
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import run, spans
 from fastsmooth._engine.runtime.simd import item, lane, put, scratch
 from fastsmooth._engine.runtime.vector_type import LANES
@@ -52,7 +53,7 @@ def _record_sites(source: Source, reach: Reach, record: OutFloats, noise: OutFlo
             put(record, NODES + count, item(sites.x, i))
             put(record, WEIGHTS + count, weight_of(sites, i))
             put(record, RESPONSES + count, item(sites.y, i))
-            if len(noise):
+            if is_present(noise):
                 put(noise, count * PART + count, 1 / weight_of(sites, i))
                 put(noise, count * PART + BASIS, weight_of(source.squared_sites, i))
             count += 1
@@ -115,7 +116,7 @@ def _record_from(
     for q in range(first, len(starts)):
         start, stop, record = item(starts, q), item(stops, q), records[q * RECORD :]
         noise = noises[q * NOISE_SIZE :]
-        kink = item(left_out, q) if len(left_out) else start
+        kink = item(left_out, q) if is_present(left_out) else start
         reach = Reach(start, kink, kink + (len(left_out) > 0), stop)
         if stop - start - (len(left_out) > 0) < BASIS:
             _record_sites(source, reach, record, noise)
@@ -126,7 +127,7 @@ def _record_from(
         if not work:
             return q
         _record_sums(sums, baseline, record)
-        if len(noise):
+        if is_present(noise):
             _record_noise(in_channel(sums, 1), record, noise)
     return len(starts)
 

@@ -16,6 +16,7 @@ import numpy as np
 from fastsmooth._engine.problem import BASIS, VARIANCE, Target, channels
 from fastsmooth._engine.runtime.array_types import Floats, IndexTable, OutFloats
 from fastsmooth._engine.runtime.compiling import helper, inlined
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.simd import (
     accumulate,
     every,
@@ -241,7 +242,7 @@ def _set_system(block: Block, q: int, system: OutFloats) -> Vector:
     x, anchor = load_part(block.points, q, len(block.points), 0.0), load(notes, _ANCHOR + q)
     per_x, stretch = load(notes, _PER_X + q), splat(1.0)
     s, scale, parts = (x - anchor) * per_x, splat(0.0), len(block.edges) - 1
-    if len(block.bandwidths):
+    if is_present(block.bandwidths):
         stretch = 1.0 / (per_x * load_part(block.bandwidths, q, len(block.points), 1.0))
     for part in range(parts):
         top = plan.series_terms - 1

@@ -15,6 +15,7 @@ from fastsmooth._engine.ordering.sites import Sites
 from fastsmooth._engine.ordering.sort import undeal
 from fastsmooth._engine.problem import ABSENT, FIXED, LEVERAGE, Target, Widths, Window, read_only
 from fastsmooth._engine.runtime.array_types import Floats, OutFloats
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import LONG_ROWS, run, spans
 from fastsmooth._engine.solving.refits import tally_left_out
 from fastsmooth._engine.solving.tally import TALLY_SIZE, Groups, tally_groups
@@ -71,7 +72,7 @@ def _solve(
     widths: Widths = FIXED,
 ) -> None:
     """Several outputs need points in place, and one task."""
-    doubted, in_place = np.zeros(len(points.x), np.bool_), not len(points.order)
+    doubted, in_place = np.zeros(len(points.x), np.bool_), not is_present(points.order)
 
     def sweep_span(span: slice) -> int:
         x, order, to = points.x[span], points.order[span], out[span.start if in_place else 0 :]
@@ -88,7 +89,7 @@ def _solve(
             x = points.x[span][chosen]
             if sites.is_borrowed:  # The points may be those same rows.
                 require_sorted(x)
-            if len(widths.h):
+            if is_present(widths.h):
                 values = estimate_singly(sites, x, window, target, widths.part(span).part(chosen))
             else:
                 values = solve_carefully(source, x, new_edges(window, count), window, target)
@@ -130,7 +131,7 @@ def estimate_span(
     sites: Sites, points: Floats, window: Window, target: Target, widths: Widths = FIXED
 ) -> OutFloats:
     """The outputs at one task's worth of sorted points."""
-    if len(widths.h):
+    if is_present(widths.h):
         return _swept(sites, window, target, points, widths)
     if _is_mostly_tied(points):
         values, counts = runs_of(points)
@@ -175,7 +176,7 @@ def scoring_outputs(sites: Sites, groups: Groups, window: Window, target: Target
     The leverage is infinite for any row that needs a real refit, however low its own may be.
     """
     x = groups.rows.x
-    if len(groups.floors):
+    if is_present(groups.floors):
         values = estimate_singly(sites, x, window, target, Widths(groups.floors))
     else:
         values = estimate_span(sites, x, window, target)
@@ -190,7 +191,9 @@ def _tally_alike(sites: Sites, groups: Groups, window: Window, target: Target) -
     values = scoring_outputs(sites, groups, window, target)
     if not tally_groups(groups, values, tally, apart):
         x = x[apart]
-        bandwidths = groups.floors[apart] if len(groups.floors) else np.full(len(x), window.h)
+        bandwidths = (
+            groups.floors[apart] if is_present(groups.floors) else np.full(len(x), window.h)
+        )
         tally_left_out(leave_out(sites, x, Widths(read_only(bandwidths)), window, target), tally)
     return tally
 
@@ -208,7 +211,7 @@ def tally_widened(
 
 
 def _tally_task(sites: Sites, groups: Groups, window: Window, target: Target) -> OutFloats:
-    if len(groups.floors):
+    if is_present(groups.floors):
         plain, groups = groups.floors <= window.h, groups._replace(floors=ABSENT)
         if not plain.any():
             return np.zeros(TALLY_SIZE)

@@ -26,6 +26,7 @@ from fastsmooth._engine.problem import (
 )
 from fastsmooth._engine.runtime.array_types import Flags, Floats, IndexTable, Order, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, inlined
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.simd import item, put, scratch
 from fastsmooth._engine.solving.expansions import tables_about_centre
 from fastsmooth._engine.solving.power_sums import TERMS
@@ -81,9 +82,9 @@ def _plan(window: Window, degree: int, weighted: bool, span: float) -> Plan:
 @inlined
 def _end_cell(points: Floats, bandwidths: Floats, q: int, width: float) -> tuple[int, float]:
     """Where the cell that opens at point q stops, and what to multiply the window's h by in it."""
-    h = item(bandwidths, q) if len(bandwidths) else 1.0
+    h = item(bandwidths, q) if is_present(bandwidths) else 1.0
     stop = first_from(points, q + 1, len(points), item(points, q) + width * h)
-    if len(bandwidths) and item(bandwidths, stop - 1) < h:
+    if is_present(bandwidths) and item(bandwidths, stop - 1) < h:
         h = item(bandwidths, stop - 1)
         stop = first_from(points, q + 1, stop, item(points, q) + width * h)
     return stop, h
@@ -193,12 +194,12 @@ def _sweep(
                     slide(summed, frame, edges, q, stop, opens, own_totals, twin.slabs)
                 take_notes(twin, q, stop, frame, added, own_totals[(len(edges) - 1) * EDGE_SIZE :])
             q = stop
-        values = spare if len(order) else out[first:]
+        values = spare if is_present(order) else out[first:]
         fewest_rows = edges[-1, 1] - edges[0, size]
         trusted = solve_block(block, values, len(points))
         if held_back or not trusted or fewest_rows <= MOST_TIED * target.degree:
             longest = max(longest, _mark_doubts(rows.x, edges, target.degree, values, marks))
-        for k in range(size if len(order) else 0):
+        for k in range(size if is_present(order) else 0):
             put(out, item(order, first + k), item(values, k))
         for edge in range(len(edges)):
             edges[edge, 0] = edges[edge, size]

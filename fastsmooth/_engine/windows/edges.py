@@ -5,6 +5,7 @@ import numpy as np
 from fastsmooth._engine.problem import Window
 from fastsmooth._engine.runtime.array_types import Flags, Floats, IndexTable, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, helper, inlined
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.simd import (
     count_below,
     greatest,
@@ -119,7 +120,7 @@ def set_edges(
         for q in range(0, m, LANES):
             padded = load_part(points, q, m, item(points, m - 1))
             radius, side = splat(window.radius), 2 * edge / pieces - 1
-            if len(bandwidths):
+            if is_present(bandwidths):
                 radius = window.radius / window.h * load_part(bandwidths, q, m, bandwidths[-1])
             limits = edge_threshold(padded, side, radius, slack_sign(window))
             store(thresholds, edge * BLOCK + q, limits)
@@ -127,7 +128,7 @@ def set_edges(
         for edge in range(pieces + 1):  # innermost, so that the edges' searches overlap
             at, to = edge * BLOCK + q, edge * edges.shape[1] + column + q
             limits, last = load(thresholds, at), item(thresholds, at + LANES - 1)
-            last, i = greatest(limits) if len(bandwidths) else last, item(edges, to - 1)
+            last, i = greatest(limits) if is_present(bandwidths) else last, item(edges, to - 1)
             if q == 0:
                 i = first_from(x, i, n, item(thresholds, at))
             count = splat(i)
@@ -141,7 +142,7 @@ def set_edges(
                     count += where(item(x, k) < limits, 1.0, 0.0)
             store_indices(edges, to, count)
     marked = False
-    for edge in range(0, pieces + 1 if len(bandwidths) else 0, pieces):
+    for edge in range(0, pieces + 1 if is_present(bandwidths) else 0, pieces):
         to = edge * edges.shape[1] + column
         i = item(edges, to - 1)
         for q in range(m):

@@ -8,6 +8,7 @@ from fastsmooth._engine.problem import Rows, Widths, read_only, weight_of
 from fastsmooth._engine.runtime.array_types import Floats, Indices, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, helper, inlined
 from fastsmooth._engine.runtime.double_double import difference, is_less, two_sum
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import STREAM_ROWS, run, spans
 from fastsmooth._engine.runtime.simd import (
     count_below,
@@ -120,7 +121,7 @@ def _set_distances(
             left, left_excess = two_sum(point, load(lows, q))
             right, right_excess = two_sum(load(highs, q), -1.0 * point)
             store_part(distances[start:], q, len(some), larger(left, right))
-            if len(excesses):
+            if is_present(excesses):
                 is_left = (right - left) + (right_excess - left_excess) < 0.0
                 store_part(
                     excesses[start:], q, len(some), where(is_left, left_excess, right_excess)
@@ -191,7 +192,7 @@ def sum_bends(sites: Rows) -> float:
     products = splat(0.0)
     for i in range(2, len(sites.x) - 2, LANES):
         product = _bend(sites, i, 1) * _bend(sites, i, 2)
-        if len(sites.w):
+        if is_present(sites.w):
             product *= load_part(sites.w, i, len(sites.x), 0.0)
         products += where(product <= product, product, 0.0)
     return float(total(products))

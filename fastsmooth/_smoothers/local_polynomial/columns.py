@@ -12,7 +12,15 @@ from fastsmooth._core.sample import Data
 from fastsmooth._core.units import in_units, rescale
 from fastsmooth._engine.columns import RANK, Cloud
 from fastsmooth._engine.problem import FIT, LEVERAGE, VARIANCE, Target, part_of, read_only
-from fastsmooth._engine.runtime import Flags, Floats, Indices, OutFloats, OutTable, Table
+from fastsmooth._engine.runtime import (
+    Flags,
+    Floats,
+    Indices,
+    OutFloats,
+    OutTable,
+    Table,
+    is_present,
+)
 from fastsmooth._engine.solving import LeftOut, put_back
 from fastsmooth._engine.tolerances import (
     HIGH_LEVERAGE,
@@ -98,7 +106,9 @@ class ColumnsModel(CloudModel):
             out = np.sqrt(np.maximum(out, 0)) if target.first == VARIANCE else out
             if not target.deriv:
                 return rescale(out, exponent)
-            fractions, exponents = np.frexp(self._h[:, None] * (stretches if len(stretches) else 1))
+            fractions, exponents = np.frexp(
+                self._h[:, None] * (stretches if is_present(stretches) else 1)
+            )
             with np.errstate(over="ignore"):
                 return np.asarray(np.ldexp(out / fractions, exponent - exponents))
 
@@ -119,7 +129,7 @@ class ColumnsModel(CloudModel):
             return super().extrapolates(holes)
         reach, stretches = _NEAR * self._form.deviation, self._stretches(holes)
         is_remote = self._cloud.stretches(holes, self._h, 1, reach) > (
-            stretches if len(stretches) else 1
+            stretches if is_present(stretches) else 1
         )
         errors = self.standard_errors(holes, 0, Noise(self.data, np.ones(len(self.data.x))))
         return np.asarray(is_remote | ~(errors**2 <= MOST_VARIANCE_GROWTH))

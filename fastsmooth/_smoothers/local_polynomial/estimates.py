@@ -18,7 +18,7 @@ from fastsmooth._engine.gaussian import (
 )
 from fastsmooth._engine.ordering import Points, Sites, order_points
 from fastsmooth._engine.problem import LEVERAGE, Target, Widths, Window, read_only
-from fastsmooth._engine.runtime import Flags, Floats, OutFloats
+from fastsmooth._engine.runtime import Flags, Floats, OutFloats, is_present
 from fastsmooth._engine.sweep import estimate_in_order, estimate_singly
 from fastsmooth._engine.windows import kth_distances
 from fastsmooth._io.arguments import LARGEST_H
@@ -154,8 +154,8 @@ def leverages(data: Data, h: float, form: Form) -> OutFloats:
     """S_ii for each row: 0 if it takes no part, and NaN if its x is missing."""
     x, y, w = data.rows
     out = estimate(data, x, h, form, Target(form.degree, 0, LEVERAGE, LEVERAGE))
-    if len(w):
+    if is_present(w):
         np.multiply(out, w * data.weight_scale, out=out, where=w > 0)
-    if (len(w) or y is not x) and (usable := data.check().usable) is not None:
+    if (is_present(w) or y is not x) and (usable := data.check().usable) is not None:
         out[~usable & (x == x)] = 0
     return out

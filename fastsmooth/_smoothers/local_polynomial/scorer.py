@@ -21,7 +21,7 @@ from fastsmooth._engine.gaussian import (
     widest_for,
 )
 from fastsmooth._engine.problem import Target
-from fastsmooth._engine.runtime import LONG_ROWS, Meter, OutFloats, run
+from fastsmooth._engine.runtime import LONG_ROWS, Meter, OutFloats, is_present, run
 from fastsmooth._engine.solving import TALLY_SIZE, Groups
 from fastsmooth._engine.sweep import tally_in_order, tally_widened
 from fastsmooth._engine.tolerances import H_ROUNDING
@@ -62,7 +62,9 @@ class SharedScorer:
         most = min(scored // _ROWS_PER_CELL, _MOST_CELLS)
         if self._form.kernel is not gaussian or most < _LEAST_CELLS:
             return []
-        if (self._press and len(data.rows.w)) or not checked.y_scale == data.weight_scale == 1:
+        if (
+            self._press and is_present(data.rows.w)
+        ) or not checked.y_scale == data.weight_scale == 1:
             return []
         # Proxies hold every row, so they may serve no bandwidth at which one is widened.
         floor = self._groups.floors.max().item() * H_ROUNDING**2 if self._form.neighbors else 0.0

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastsmooth._engine.ordering import Sites, sites_of
 from fastsmooth._engine.problem import Target
-from fastsmooth._engine.runtime import LONG_ROWS, Flags, Floats, run
+from fastsmooth._engine.runtime import LONG_ROWS, Flags, Floats, is_present, run
 from fastsmooth._engine.solving import History, gather_stage, reweigh
 from fastsmooth._engine.tolerances import LEAST_CUTOFF_OF_MEAN, LEAST_CUTOFF_OF_Y
 from fastsmooth._smoothers.lowess.windows import SpanWindows
@@ -40,13 +40,13 @@ class Stages:
     def _iterate(self, windows: SpanWindows, iterations: int) -> int:
         (x, y, w), sites = self._plain.members, self._plain
         sizes, roots = np.zeros(len(x)), np.sqrt(w)
-        rounding = LEAST_CUTOFF_OF_Y * np.abs(y * roots if len(w) else y).max()
+        rounding = LEAST_CUTOFF_OF_Y * np.abs(y * roots if is_present(w) else y).max()
         tasks, long = windows.tasks(x), len(x) > LONG_ROWS
         fitters = run(lambda span: windows.fitter(x[span]), tasks, long)
 
         def set_sizes(k: int) -> None:
             new = np.abs(y[tasks[k]] - fitters[k](sites, Target(windows.degree))[0])
-            new = new * roots[tasks[k]] if len(w) else new
+            new = new * roots[tasks[k]] if is_present(w) else new
             np.copyto(sizes[tasks[k]], new, where=new == new)  # an emptied window keeps its fit
 
         for stage in range(iterations):

@@ -14,7 +14,16 @@ from fastsmooth._engine.arrays import Intervals, Survey, intervals_to, slots_for
 from fastsmooth._engine.means import TASK_ROWS, Binned, bin_rows, gather, look_up, set_uppers
 from fastsmooth._engine.ordering import IN_PLACE, Points
 from fastsmooth._engine.problem import Rows, Target
-from fastsmooth._engine.runtime import Flags, Floats, IndexTable, Numbers, OutFloats, run, spans
+from fastsmooth._engine.runtime import (
+    Flags,
+    Floats,
+    IndexTable,
+    Numbers,
+    OutFloats,
+    is_present,
+    run,
+    spans,
+)
 from fastsmooth._models.means import MeanModel, step_target
 
 Breaks = int | tuple[float, ...]  # how many bins, or their edges
@@ -124,7 +133,7 @@ class Bins(MeanModel):
     def _unchecked(self) -> tuple[Intervals, Numbers, OutFloats] | None:
         """The rows' intervals and the means with no look at y, unless those show an irregular y."""
         data = self.data
-        if data.is_checked or len(data.rows.w) or data.x_survey().has_nan:
+        if data.is_checked or is_present(data.rows.w) or data.x_survey().has_nan:
             return None
         intervals = lay_out(self._bins, data.x_survey(), len(data.rows.x)).intervals
         found, means, weights = bin_rows(data.rows, intervals)

@@ -11,7 +11,16 @@ from fastsmooth._core.sample import Data
 from fastsmooth._engine.arrays import Survey, survey
 from fastsmooth._engine.means import TASK_ROWS, look_up
 from fastsmooth._engine.problem import Target, read_only
-from fastsmooth._engine.runtime import STREAM_ROWS, Floats, Indices, OutFloats, Table, run, spans
+from fastsmooth._engine.runtime import (
+    STREAM_ROWS,
+    Floats,
+    Indices,
+    OutFloats,
+    Table,
+    is_present,
+    run,
+    spans,
+)
 from fastsmooth._engine.solving import LeftOut
 from fastsmooth._smoothers.regressogram.bins import BinLayout, Bins, Breaks, lay_out
 
@@ -69,7 +78,7 @@ class CrossedBins(Bins):
         if not outside.any():
             return source
         _, y, w = source.rows
-        return Data(source.x, np.where(outside, math.nan, y), w if len(w) else None)
+        return Data(source.x, np.where(outside, math.nan, y), w if is_present(w) else None)
 
     def _nearest(self, points: Table, without_site: bool) -> OutFloats:
         if not self.n:

@@ -22,6 +22,7 @@ from fastsmooth._engine.runtime import (
     Indices,
     OutFloats,
     Table,
+    is_present,
     run,
     spans,
     stream_spans,
@@ -59,7 +60,7 @@ class SplineModel(RowModel):
     def __init__(self, data: Data, sites: Sites, breaks: Floats) -> None:
         super().__init__(data)
         self._sites, self.breaks = sites, breaks
-        self._heaviest = sites.members.w.max().item() if len(sites.members.w) else 1.0
+        self._heaviest = sites.members.w.max().item() if is_present(sites.members.w) else 1.0
         last = data.in_order()[0].rows.x[-1]  # before any move onto a near-tie
         uppers = np.append(np.nextafter(breaks[:-1], -math.inf), [last, math.inf])
         self._intervals = intervals_to(uppers, slots_for(len(uppers), len(data.rows.x)))

@@ -10,7 +10,16 @@ import numpy as np
 from fastsmooth._engine.arrays import concatenated_ranges
 from fastsmooth._engine.ordering import Sites
 from fastsmooth._engine.problem import ABSENT, BASIS, LEVERAGE, read_only
-from fastsmooth._engine.runtime import Floats, Indices, OutFloats, Table, Wides, run, spans
+from fastsmooth._engine.runtime import (
+    Floats,
+    Indices,
+    OutFloats,
+    Table,
+    Wides,
+    is_present,
+    run,
+    spans,
+)
 from fastsmooth._engine.spline import (
     BASELINE,
     PIECE,
@@ -111,7 +120,7 @@ class Solution:
     def at_loose_sites(self) -> tuple[OutFloats, OutFloats]:
         """The fit and the leverage of a unit weight, by putting each site back."""
         loose, (_, y, w) = self.loose_sites, self.sites.rows
-        (fits, leverages), weights = self.without(loose), w[loose] if len(w) else 1.0
+        (fits, leverages), weights = self.without(loose), w[loose] if is_present(w) else 1.0
         units = 1 / (weights + 1 / leverages)
         return units * (weights * y[loose] + fits / leverages), units
 
@@ -129,7 +138,7 @@ class Solution:
         sites, start, stop = Sites(rows, rows, ABSENT), self.bounds[i], self.bounds[i + 1]
         if stop - start < BASIS and x[site] == point:
             y[site] = records[i, RESPONSES + site - start] = 1
-            factor = 1 / w[site] if len(w) else 1.0
+            factor = 1 / w[site] if is_present(w) else 1.0
         else:
             own, found = equations.records[i * RECORD :], np.empty(2)
             set_predictions(self._filtered, np.array([i]), own, np.array([point]), found)

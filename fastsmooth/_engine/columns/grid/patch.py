@@ -28,6 +28,7 @@ from fastsmooth._engine.runtime.array_types import Floats, Indices, OutTable, Ta
 from fastsmooth._engine.runtime.compiling import compiled
 from fastsmooth._engine.runtime.double_double import difference, plus, times
 from fastsmooth._engine.runtime.meters import Meter
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import STREAM_ROWS, run, spans
 from fastsmooth._engine.runtime.vector_type import LANES
 from fastsmooth._engine.tolerances import EPS, FLAT_AXIS, GRID_LENIENCE, THIN_SPREAD
@@ -202,8 +203,10 @@ class Patch:
             squared, cells = grid, self._cells(rows)
             twin_cells = cells
             for unit in self._units[1:]:
-                squared, dealt, _ = self._grid(unit, y, twin if len(twin) else w, math.nan, meter)
-                twin_cells = self._cells(dealt) if len(twin) else cells
+                squared, dealt, _ = self._grid(
+                    unit, y, twin if is_present(twin) else w, math.nan, meter
+                )
+                twin_cells = self._cells(dealt) if is_present(twin) else cells
                 del dealt  # free its memory
             problem = grid, squared, cells, twin_cells
             if self._read is not self._sites:

@@ -12,7 +12,7 @@ from fastsmooth._engine.arrays import concatenated_ranges
 from fastsmooth._engine.gaussian import Cells, flips, runs_in, with_neighbors
 from fastsmooth._engine.ordering import sites_of
 from fastsmooth._engine.problem import Rows, Target, Window
-from fastsmooth._engine.runtime import Flags, Floats, Indices
+from fastsmooth._engine.runtime import Flags, Floats, Indices, is_present
 from fastsmooth._engine.solving import TALLY_SIZE, groups_of
 from fastsmooth._engine.sweep import tally_in_order
 from fastsmooth._engine.tolerances import SCORE_ERROR_LIMIT, VALUE_PROMISE
@@ -64,7 +64,7 @@ class Doubt(NamedTuple):
         """For sorted rows that all take part."""
         if not (len((strays := self.among(rows)).x) and summary.sites):
             return Findings(np.zeros(TALLY_SIZE))
-        groups = groups_of(sites_of(*strays, tied=not len(strays.w)))
+        groups = groups_of(sites_of(*strays, tied=not is_present(strays.w)))
         tally = tally_in_order(summary.sites, groups, self.window, self.target)
         return Findings(tally, self.marks(summary, strays, SCORE_ERROR_LIMIT))
 

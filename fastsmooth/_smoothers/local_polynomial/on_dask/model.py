@@ -18,7 +18,7 @@ from fastsmooth._engine.arrays import require_sorted
 from fastsmooth._engine.gaussian import Cells, evaluate
 from fastsmooth._engine.ordering import order_points
 from fastsmooth._engine.problem import FIT, LEVERAGE, Rows, Target, Widths, Window, read_only
-from fastsmooth._engine.runtime import LANES, Flags, Floats, OutFloats
+from fastsmooth._engine.runtime import LANES, Flags, Floats, OutFloats, is_present
 from fastsmooth._engine.solving import Groups, set_errors
 from fastsmooth._engine.sweep import errors_left_out, estimate_in_order, scoring_outputs
 from fastsmooth._engine.tolerances import HIGH_LEVERAGE, VALUE_PROMISE
@@ -58,7 +58,7 @@ class _Output:
 def _errors(fit: _Output, unit: _Output, summary: Summary | None, rows: Rows) -> OutFloats:
     """The two outputs have no digest of their own."""
     x, y, w = rows
-    weights = np.where(usable_in(rows), w if len(w) else 1.0, 0.0)
+    weights = np.where(usable_in(rows), w if is_present(w) else 1.0, 0.0)
     fitted, leverage, errors = fit(x), unit(x) * weights, np.empty(len(x))
     strays = np.flatnonzero(np.isnan(fitted) & (x == x) & (y == y))
     set_errors(y, fitted, leverage, errors)
