@@ -2,26 +2,22 @@
 
 from fastsmooth import kernels, reference
 from fastsmooth._api.fit import Fit
-from fastsmooth._api.functions import (
+from fastsmooth._api.selection import Selection
+from fastsmooth._engine.runtime import progress, threads
+from fastsmooth._smoothers.local_polynomial.functions import (
     gcv,
-    knn,
     leverage,
     loclin,
     locpoly,
     loocv,
-    lowess,
     nadaraya_watson,
-    regressogram,
     select_bandwidth,
-    spline,
 )
-from fastsmooth._api.selection import Selection
-from fastsmooth._engine.runtime import progress, threads
 from fastsmooth._smoothers.local_polynomial.public import LocalPolynomial
-from fastsmooth._smoothers.lowess.public import Lowess
-from fastsmooth._smoothers.neighbors.public import NearestNeighbors
-from fastsmooth._smoothers.regressogram.public import Regressogram
-from fastsmooth._smoothers.spline.public import Spline
+from fastsmooth._smoothers.lowess.public import Lowess, lowess
+from fastsmooth._smoothers.neighbors.public import NearestNeighbors, knn
+from fastsmooth._smoothers.regressogram.public import Regressogram, regressogram
+from fastsmooth._smoothers.spline.public import Spline, spline
 
 __version__ = "0.7.0"
 __all__ = [

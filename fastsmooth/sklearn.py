@@ -18,6 +18,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastsmooth import LocalPolynomial, Lowess, NearestNeighbors, Regressogram, Spline, knn
+from fastsmooth._api.description import measured_value
+from fastsmooth._api.fit import model_of
 from fastsmooth._api.smoother import Smoother
 from fastsmooth._engine.runtime import Floats
 from fastsmooth._io.arrays import as_array, real_floats, refuse_units
@@ -96,19 +98,21 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: ArrayLike) -> NDArray[np.float64]:
         """The curve at each row of X."""
         check_is_fitted(self)
-        fit, data = self.fit_, self.fit_._data
+        model = model_of(self.fit_)
         refuse_lazy(X)
         refuse_units(X, "X")
         if (numbers := _numbers_beside_times(X)) is None:
             X = validate_data(self, X, reset=False)
         else:
             X = self._checked_frame(X, numbers, reset=False)
-        points = data.points(X).points
-        values = fit._model.predict(points, 0)
+        sample = model.sample
+        points = sample.query(X).points
+        values: NDArray[np.float64] = model.predict(points, 0)
         if (empty := np.isnan(values)).any():
-            fitted = np.where(data.usable_among(np.isfinite(fit._fitted)), fit._fitted, np.nan)
-            unit = np.array(getattr(fit.smoother._measured(data), "h", 1.0))
-            values[empty] = knn(data.x / unit, fitted, 1, at=points[empty] / unit)
+            fitted = np.where(sample.usable_among(np.isfinite(model.fitted)), model.fitted, np.nan)
+            has_h = isinstance(self.smoother_, LocalPolynomial)
+            unit = np.array(measured_value(self.smoother_, sample) if has_h else 1.0)
+            values[empty] = knn(sample.x / unit, fitted, 1, at=points[empty] / unit)
         return values
 
 

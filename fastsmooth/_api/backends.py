@@ -1,65 +1,149 @@
-"""Fits and searches on Dask arrays. It is imported only once one turns up."""
+"""The choice between data in memory and Dask arrays, which is made here and nowhere else."""
 
+from functools import cached_property
 from typing import Any
 
-from fastsmooth._api.fit import Fit
-from fastsmooth._api.selection import Selection
-from fastsmooth._api.smoother import Smoother
-from fastsmooth._dask.chunks import Chunks
-from fastsmooth._dask.model import ChunkedFit, refuse
+from fastsmooth._api.description import (
+    Description,
+    apply_in_memory,
+    estimator_of,
+    measured_value,
+    options_of,
+    parameter_of,
+    recipe_of,
+    value_of,
+    with_choice,
+)
+from fastsmooth._api.series import curve_at, smooth_series
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._core.model import Model
+from fastsmooth._core.sample import Sample, read_sample, read_series
+from fastsmooth._engine.runtime import Floats
 from fastsmooth._io.arguments import as_deriv
-from fastsmooth._io.frames import refuse_lazy
-from fastsmooth._selection.search import candidates_in, check_options
-from fastsmooth._smoothers.local_polynomial.on_dask.estimator import search
-from fastsmooth._smoothers.local_polynomial.on_dask.model import GaussianModel
-from fastsmooth._smoothers.local_polynomial.public import LocalPolynomial
-from fastsmooth._smoothers.regressogram.on_dask import BinsFit, BinsModel
-from fastsmooth._smoothers.regressogram.public import Regressogram, breaks_by_column
+from fastsmooth._io.frames import is_chunked, open_up, refuse_lazy, refuse_unaligned
+from fastsmooth._io.presentation import Query
+from fastsmooth._selection.search import Choice, check_options, read_candidates, select
+lazy from fastsmooth._dask.chunks import Chunks
+lazy from fastsmooth._dask.model import (
+    ChunkedEstimator,
+    ChunkedModel,
+    refuse_on_dask,
+    require_supported,
+)
 
 
-def _admit(smoother: Smoother) -> None:
-    """Before any pass is made."""
-    if isinstance(smoother, LocalPolynomial):
-        if smoother.kernel != "gaussian":
-            refuse(f"the {smoother.kernel} kernel")
-        if smoother.min_neighbors or smoother.bridge_gaps:
-            refuse("min_neighbors" if smoother.min_neighbors else "bridge_gaps")
-    elif not isinstance(smoother, Regressogram):
-        refuse(type(smoother).__name__)
+class InMemory:
+    """`table` is y, if that has several columns."""
+
+    def __init__(self, sample: Sample, table: Any = None) -> None:
+        self.sample, self._table, self._cache = sample, table, SampleCache(sample)
+
+    def apply[S: Description](self, smoother: S) -> tuple[S, Model]:
+        """Return the smoother, with its parameter chosen if need be, and its model."""
+        is_single_use = self.sample.is_borrowed and value_of(smoother) is not None
+        cache = SampleCache(self.sample, is_shared=False) if is_single_use else self._cache
+        return apply_in_memory(smoother, cache)
+
+    def search(
+        self, smoother: Description, grid: Any, criterion: Any, df: Any, folds: Any
+    ) -> Choice:
+        given = self.sample.conventions
+        refuse_unaligned(x=given.x, y=given.y, folds=open_up(folds).labels)
+        return select(estimator_of(smoother, self._cache), grid, criterion, df, folds)
+
+    def smooth(self, smoother: Description, at: Any, deriv: Any) -> Any:
+        """Return what a function such as `loclin` does."""
+        query = self.sample.query(at)
+        if self._table is not None:
+            values = smooth_series(smoother, self.sample, self._table, query.points, deriv)
+        else:
+            values = curve_at(self.apply(smoother)[1], query.points, deriv)
+        return query.present(values, deriv)
+
+    def present_rows(self, values: Floats, deriv: Any = 0, like_y: bool = True) -> Any:
+        """Label a value for each row. If it is `like_y`, it has any column axis that y had."""
+        conventions = self.sample.conventions
+        conventions = conventions if like_y else conventions._replace(y_columns=())
+        return Query(conventions, None, self.sample.rows.x.shape).present(values, deriv)
 
 
-def select_chunks(
-    smoother: Smoother, x: Any, y: Any, weights: Any, grid: Any, criterion: Any, df: Any, folds: Any
-) -> Selection:
-    _admit(smoother)
-    if folds is not None:
-        refuse("folds")
-    check_options(criterion, df, folds)
-    candidates_in(grid, smoother, 1)
-    return search(smoother, Chunks(x, y, weights), grid, criterion, df)
+class OnDask:
+    """The same for Dask arrays. Mistakes are refused before the passes that they would waste."""
+
+    def __init__(self, x: Any, y: Any, weights: Any) -> None:
+        self._given = x, y, weights
+
+    @cached_property
+    def _chunks(self) -> Chunks:
+        return Chunks(*self._given)
+
+    @property
+    def sample(self) -> Sample:
+        """Some of the rows, which have the axes and labels of all."""
+        return self._chunks.sample
+
+    @staticmethod
+    def _route(smoother: Description) -> type[ChunkedEstimator]:
+        if (on_dask := recipe_of(smoother).on_dask) is None:
+            refuse_on_dask(type(smoother).__name__)
+        route: type[ChunkedEstimator] = on_dask()
+        require_supported(options_of(smoother), route.supports)
+        return route
+
+    def _estimator(self, smoother: Description) -> ChunkedEstimator:
+        return self._route(smoother)(estimator_of(smoother, self._chunks.cache), self._chunks)
+
+    def apply[S: Description](self, smoother: S) -> tuple[S, ChunkedModel]:
+        estimator = self._estimator(smoother)
+        if value_of(smoother) is None:
+            best = estimator.select(None, "aicc", None).best
+            smoother = with_choice(smoother, {parameter_of(smoother).name: best}, self.sample)
+        return smoother, estimator.model(measured_value(smoother, self.sample))
+
+    def search(
+        self, smoother: Description, grid: Any, criterion: Any, df: Any, folds: Any
+    ) -> Choice:
+        self._route(smoother)
+        if folds is not None:
+            refuse_on_dask("folds")
+        check_options(criterion, df, folds)
+        read_candidates(grid, parameter_of(smoother), 1)
+        criterion = "aicc" if criterion == "auto" else criterion  # Repeated rows go unseen.
+        return self._estimator(smoother).select(grid, criterion, df)
+
+    def smooth(self, smoother: Description, at: Any, deriv: Any) -> Any:
+        self._route(smoother)
+        as_deriv(deriv, options_of(smoother).get("degree", 0))
+        if at is None or at is self._given[0]:  # As documented, `at=x` fills every hole lazily.
+            model = self.apply(smoother)[1]
+            return self.present_rows(model.fill(deriv) if at is None else model.at_x(deriv), deriv)
+        refuse_lazy(at)
+        query = self.sample.query(at)
+        return query.present(self.apply(smoother)[1].predict(query.points, deriv), deriv)
+
+    def present_rows(self, values: Any, deriv: Any = 0, like_y: bool = True) -> Any:
+        """Return a lazy array, given a function that has the values for any slice of the rows."""
+        return self._chunks.lazy_array(values, deriv, like_y)
 
 
-def refit_chunks(smoother: Smoother, chunks: Chunks) -> ChunkedFit:
-    _admit(smoother)
-    if smoother._value is None:
-        smoother = search(smoother, chunks).smoother
-    measured = smoother._measured(chunks.sample)
-    if isinstance(measured, LocalPolynomial):
-        return ChunkedFit(smoother, GaussianModel(chunks, measured.h, measured._form))
-    return BinsFit(smoother, BinsModel(chunks, breaks_by_column(measured._value, chunks.sample)[0]))
+type Backend = InMemory | OnDask
 
 
-def fit_chunks(smoother: Smoother, x: Any, y: Any, weights: Any) -> Fit:
-    _admit(smoother)
-    return refit_chunks(smoother, Chunks(x, y, weights))
+def open_backend(
+    x: Any, y: Any, weights: Any, *, copy: bool = False, several: bool = False
+) -> Backend:
+    """Read the data. Arrays in memory are borrowed, unless they are to be kept as a `copy`.
+
+    Only the functions that give a curve take `several` columns of y.
+    """
+    if is_chunked(x, y, weights):
+        return OnDask(x, y, weights)
+    if several:
+        return InMemory(*read_series(x, y, weights))
+    sample = read_sample(x, y, weights)
+    return InMemory(sample.copy() if copy else sample)
 
 
-def smooth_chunks(smoother: Smoother, x: Any, y: Any, weights: Any, at: Any, deriv: Any) -> Any:
-    """Mistakes are refused before the passes that they would waste."""
-    _admit(smoother)
-    as_deriv(deriv, getattr(smoother, "degree", 0))
-    if at is x:
-        return refit_chunks(smoother, Chunks(x, y, weights)).predict_at_x(deriv)
-    refuse_lazy(at)
-    (chunks := Chunks(x, y, weights)).sample.points(at)
-    return refit_chunks(smoother, chunks).predict(at, deriv)
+def smooth(smoother: Description, x: Any, y: Any, weights: Any, at: Any, deriv: Any = 0) -> Any:
+    """Return the curve or a derivative, in the kind of container that y is."""
+    return open_backend(x, y, weights, several=True).smooth(smoother, at, deriv)

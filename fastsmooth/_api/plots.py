@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.ndimage import distance_transform_edt, uniform_filter
 
-from fastsmooth._api.selection import Selection, as_text
+from fastsmooth._core.model import Model
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.runtime import Floats
 from fastsmooth._inference.intervals import KINDS, interval_at
@@ -15,8 +15,7 @@ from fastsmooth._io.arguments import as_choice, as_deriv, as_level
 from fastsmooth._io.axis import TimeAxis
 from fastsmooth._io.durations import nanoseconds_of, readable_unit
 from fastsmooth._io.extras import needs_extra
-from fastsmooth._io.presentation import Conventions
-lazy from fastsmooth._api.fit import Fit
+from fastsmooth._io.presentation import Conventions, as_text
 
 with needs_extra("plot"):
     import matplotlib.pyplot as plt
@@ -51,9 +50,15 @@ def _axes(ax: Any) -> Axes:
     return ax
 
 
-def _on_axis(ax: Axes, which: int, terms: Conventions, x: Floats) -> Callable[[Floats], Floats]:
+def _on_axis(
+    ax: Axes, which: int, conventions: Conventions, x: Floats
+) -> Callable[[Floats], Floats]:
     """Label the x or y axis for that column of x. Returns what puts its measured values there."""
-    drawn, axis, name = (ax.xaxis, ax.yaxis)[which], terms.axes[which], terms.x_name(which)
+    drawn, axis, name = (
+        (ax.xaxis, ax.yaxis)[which],
+        conventions.axes[which],
+        conventions.x_name(which),
+    )
     label = partial(drawn.set_label_text, parse_math=False)
     is_fine = 0 < np.ptp(x) < _FINEST * abs(axis.origin)  # floats would lose it beside its origin
     if not isinstance(axis, TimeAxis):
@@ -71,8 +76,8 @@ def _on_axis(ax: Axes, which: int, terms: Conventions, x: Floats) -> Callable[[F
     return lambda values: dates.date2num(origin) + values / axis.per_second / dates.SEC_PER_DAY
 
 
-def _used_rows(fit: Fit) -> tuple[Floats, Floats]:
-    return fit._data.usable_part(fit._data.x), fit._data.usable_part(fit._data.rows.y)
+def _used_rows(model: Model) -> tuple[Floats, Floats]:
+    return model.sample.usable_part(model.sample.x), model.sample.usable_part(model.sample.rows.y)
 
 
 def _draw_rows(ax: Axes, x: Floats, y: Floats) -> None:
@@ -127,71 +132,81 @@ def _draw_band(ax: Axes, x: Floats, lower: Floats, upper: Floats, **style: Any) 
         ax.dataLim.intervaly = ax.dataLim.intervaly.clip(low, high)
 
 
-def _plot_curve(fit: Fit, ax: Any, deriv: Any, kind: Any, level: Any) -> Axes:
-    distinct, terms = read_only(fit._data.in_order()[0].distinct), fit._data.terms
-    gaps = _gaps(distinct, fit._data.x[fit._unfilled])
-    places, points = _curve_points(distinct, fit._model.predict(distinct, deriv), gaps)
-    curve = terms.in_units(fit._model.predict(points, deriv), deriv)
-    band = None if kind is None else interval_at(fit, points, level, kind, deriv)
+def _plot_curve(model: Model, ax: Any, deriv: Any, kind: Any, level: Any) -> Axes:
+    distinct, conventions = read_only(model.cache.sites.distinct), model.sample.conventions
+    gaps = _gaps(distinct, model.sample.x[model.unfilled])
+    places, points = _curve_points(distinct, model.predict(distinct, deriv), gaps)
+    curve = conventions.in_units(model.predict(points, deriv), deriv)
+    band = None if kind is None else interval_at(model, points, level, kind, deriv)
     axes = _axes(ax)
-    placed = _on_axis(axes, 0, terms, distinct)
+    placed = _on_axis(axes, 0, conventions, distinct)
     if not deriv:
-        x, y = _used_rows(fit)
+        x, y = _used_rows(model)
         _draw_rows(axes, placed(x), y)
     [line] = axes.plot(placed(places), curve, linewidth=1.8, label="fit")
     if band is not None:
         label = f"{100 * float(level):g}% {kind} interval"
-        lower, upper = (terms.in_units(end, deriv) for end in band)
+        lower, upper = (conventions.in_units(end, deriv) for end in band)
         _draw_band(axes, placed(places), lower, upper, color=line.get_color(), label=label)
-    label = f"derivative {deriv} of {terms.y_name()}" if deriv else terms.y_name()
-    axes.set_ylabel(label + ", per second" * bool(deriv and terms.has_times), parse_math=False)
+    label = f"derivative {deriv} of {conventions.y_name()}" if deriv else conventions.y_name()
+    axes.set_ylabel(
+        label + ", per second" * bool(deriv and conventions.has_times), parse_math=False
+    )
     return axes
 
 
-def _plot_surface(fit: Fit, ax: Any) -> Axes:
-    x, terms = _used_rows(fit)[0], fit._data.terms
+def _plot_surface(model: Model, ax: Any) -> Axes:
+    x, conventions = _used_rows(model)[0], model.sample.conventions
     counts, *edges = np.histogram2d(x[:, 0], x[:, 1], _SURFACE_POINTS)
     # Only the cells that are about as near a row as evenly scattered rows would leave them.
     shown = distance_transform_edt(counts == 0) <= _SURFACE_POINTS * max(2 / len(x) ** 0.5, 0.025)
     nodes = [np.linspace(own[0], own[-1], _SURFACE_POINTS) for own in edges]
     grid, surface = np.stack(np.meshgrid(*nodes, indexing="ij"), -1), np.full(shown.shape, np.nan)
-    surface[shown] = fit._model.predict(read_only(grid[shown]), 0)
+    surface[shown] = model.predict(read_only(grid[shown]), 0)
     axes = _axes(ax)
-    across, up = (_on_axis(axes, k, terms, x[:, k]) for k in range(2))
+    across, up = (_on_axis(axes, k, conventions, x[:, k]) for k in range(2))
     if np.isfinite(surface).any():
         # A few wild values at the fringe are not to use up the colours.
         levels = MaxNLocator(14).tick_values(*np.nanquantile(surface, [0.005, 0.995]))
         contours = axes.contourf(across(nodes[0]), up(nodes[1]), surface.T, levels, extend="both")
-        axes.figure.colorbar(contours, ax=axes).set_label(terms.y_name(), parse_math=False)
+        axes.figure.colorbar(contours, ax=axes).set_label(conventions.y_name(), parse_math=False)
     if len(x) <= _MOST_MARKERS:
         axes.scatter(across(x[:, 0]), up(x[:, 1]), 4, "k", alpha=0.4, linewidths=0)
     return axes
 
 
-def plot_fit(fit: Fit, ax: Any, deriv: Any, kind: Any, level: Any) -> Axes:
-    if (columns := fit._data.columns) > 2:
+def plot_model(model: Model, ax: Any, deriv: Any, kind: Any, level: Any) -> Axes:
+    if (columns := model.sample.columns) > 2:
         raise ValueError(
             f"plot takes one or two columns of x, got {columns}; draw a slice from predict(at)"
         )
     kind, level = kind and as_choice(kind, "kind", KINDS), as_level(level)
     if columns == 1:
-        return _plot_curve(fit, ax, deriv, kind, level)
+        return _plot_curve(model, ax, deriv, kind, level)
     as_deriv(deriv, 0, "for a contour map")
-    return _plot_surface(fit, ax)
+    return _plot_surface(model, ax)
 
 
-def plot_selection(selection: Selection, ax: Any) -> Axes:
-    grid, best, name = selection.grid, selection.best, selection.smoother._parameter
+class Tried(NamedTuple):
+    """The candidates of a search, as a `Selection` shows them."""
+
+    criterion: str
+    grid: Any
+    scores: Floats
+    df: Floats
+
+
+def plot_search(tried: Tried, name: str, best: Any, ax: Any) -> Axes:
+    grid, label = tried.grid, f"{name} = {as_text(best)}"
     axis_name = name if grid.ndim == 1 else "degrees of freedom"
     if grid.dtype.kind == "m":
         size, unit = readable_unit(nanoseconds_of(best))
         grid = np.array([nanoseconds_of(own) / size for own in grid])
         best, axis_name = nanoseconds_of(best) / size, f"{name} ({unit})"
     chosen = (grid == best).reshape(len(grid), -1).all(axis=1).argmax()
-    places, axes = grid if grid.ndim == 1 else selection.df, _axes(ax)
-    scores, order = np.ma.masked_invalid(selection.scores), places.argsort()
+    places, axes = grid if grid.ndim == 1 else tried.df, _axes(ax)
+    scores, order = np.ma.masked_invalid(tried.scores), places.argsort()
     axes.plot(places[order], scores[order], ".-" if grid.ndim == 1 else ".", label="tried")
-    label = f"{name} = {as_text(selection.smoother._value)}"
     axes.plot(places[[chosen]], scores[[chosen]], "o", color="C3", label=label)
     axes.axvline(places[chosen], color="C3", linewidth=0.8, zorder=0)
     if places.max() > 10 * places.min() > 0:
@@ -199,9 +214,9 @@ def plot_selection(selection: Selection, ax: Any) -> Axes:
         axes.tick_params("x", which="minor", labelbottom=False)
     if scores.count() > 1:  # a few huge scores would flatten the rest
         low, usual, high = np.quantile(scores.compressed(), [0, 0.75, 1])
-        top = max(low + 5 * (usual - low), selection.scores[chosen] + (usual - low))
+        top = max(low + 5 * (usual - low), tried.scores[chosen] + (usual - low))
         if low < top < high:
             axes.set_ylim(low - (top - low) / 20, top)
-    axes.set(xlabel=axis_name, ylabel=_SCORES.get(selection.criterion, selection.criterion.upper()))
+    axes.set(xlabel=axis_name, ylabel=_SCORES.get(tried.criterion, tried.criterion.upper()))
     axes.legend()
     return axes

@@ -6,18 +6,25 @@ from typing import Any, Self
 import numpy as np
 lazy from matplotlib.axes import Axes
 
-from fastsmooth._core.sample import Data
+from fastsmooth._api.description import Description, parameter_of, value_of, with_choice
+from fastsmooth._core.sample import Sample
 from fastsmooth._engine.runtime import Floats
-from fastsmooth._io.durations import Duration, duration_text, nanoseconds_of
-from fastsmooth._selection.trials import Trials
-lazy from fastsmooth._api.plots import plot_selection
-lazy from fastsmooth._api.smoother import Smoother
+from fastsmooth._io.durations import Duration, nanoseconds_of
+from fastsmooth._selection.search import Choice
+lazy from fastsmooth._api.plots import Tried, plot_search
 
 
 def _as_public(value: Any) -> Any:
+    """Return a value for each column as an array, which holds objects if any is a duration."""
     if not isinstance(value, tuple):
         return value
-    return np.array(value, None if all(isinstance(own, (int, float)) for own in value) else object)
+    return np.array(value, object if any(isinstance(each, Duration) for each in value) else None)
+
+
+def _as_grid(values: list[Any]) -> Any:
+    if isinstance(values[0], Duration):
+        return np.array([*map(np.timedelta64, values)])
+    return np.array([*map(_as_public, values)])
 
 
 class Selection:
@@ -36,34 +43,24 @@ class Selection:
         order; otherwise they are in increasing order.
     """
 
-    def __init__(self, smoother: Smoother, criterion: str, grid: list[Any], trials: Trials) -> None:
-        self.best: Any = _as_public(smoother._value)
-        self.smoother, self.criterion, self.grid = smoother, criterion, np.array(grid)
-        tried = [*map(smoother._smoothness, grid)]
-        self.scores = np.array([trials.score(value) for value in tried])
-        self.df = np.array([trials.totals[value].df for value in tried])
+    def __init__(self, smoother: Description, choice: Choice, sample: Sample) -> None:
+        parameter = parameter_of(smoother)
+        self.smoother: Any = with_choice(smoother, {parameter.name: choice.best}, sample)
+        self.best: Any = _as_public(value_of(self.smoother))
+        self.criterion = choice.criterion
+        self.grid = _as_grid([parameter.present(value, sample) for value in choice.grid])
+        self.scores, self.df = np.array(choice.scores), np.array(choice.df)
 
     def __repr__(self) -> str:
         return f"Selection({self.smoother!r}, criterion={self.criterion!r}, tried={len(self.grid)})"
-
-    def _as_given(self, data: Data) -> Self:
-        """With durations for the bandwidths of columns that hold times."""
-        if (smoother := self.smoother._as_given(data)) is not self.smoother:
-            grid = [smoother._with(own)._as_given(data)._value for own in self.grid.tolist()]
-            self.smoother, self.best = smoother, _as_public(smoother._value)
-            self.grid = (
-                np.array(grid, object)
-                if data.columns > 1
-                else np.array([*map(np.timedelta64, grid)])
-            )
-        return self
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw each candidate's score and mark the best, on these matplotlib axes or on new ones.
 
         Candidates with a value for each column are placed by their degrees of freedom.
         """
-        return plot_selection(self, ax)
+        tried = Tried(self.criterion, self.grid, self.scores, self.df)
+        return plot_search(tried, parameter_of(self.smoother).name, self.best, ax)
 
 
 class SelectedBandwidth(Selection, float):
@@ -76,7 +73,7 @@ class SelectedBandwidth(Selection, float):
 
 
 class SelectedDuration(Selection, datetime.timedelta):
-    """The same for a duration. As a timedelta it lacks any nanoseconds that `best` has."""
+    """A `Selection` that is also a duration. Only `best` has any nanoseconds."""
 
     def __new__(cls, best: Duration) -> Self:
         return super().__new__(cls, microseconds=nanoseconds_of(best) // 1000)
@@ -92,7 +89,7 @@ class SelectedDuration(Selection, datetime.timedelta):
 
 
 class SelectedBandwidths(Selection, np.ndarray[Any, np.dtype[np.float64]]):
-    """The same for the array of a bandwidth for each column. Arithmetic gives plain arrays."""
+    """A `Selection` that is also the array `best`. Arithmetic gives plain arrays."""
 
     def __new__(cls, best: Floats) -> Self:
         return np.array(best).view(cls)
@@ -111,14 +108,6 @@ class SelectedBandwidths(Selection, np.ndarray[Any, np.dtype[np.float64]]):
 
     def __repr__(self) -> str:
         return repr(np.asarray(self))
-
-
-def as_text(value: Any) -> str:
-    """A value of the parameter."""
-    values = value if isinstance(value, tuple) else [value]
-    return ", ".join(
-        duration_text(own) if isinstance(own, Duration) else f"{own:g}" for own in values
-    )
 
 
 def selected_bandwidth(

@@ -6,111 +6,109 @@ Series with the same holes share one sort. If there are many, they share the smo
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from fastsmooth._api.smoother import Smoother
-from fastsmooth._core.sample import Data
+from fastsmooth._api.description import (
+    Description,
+    apply_in_memory,
+    estimator_of,
+    measured_value,
+    value_of,
+)
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._core.model import Model
+from fastsmooth._core.sample import Sample, TooFewRowsError
 from fastsmooth._engine.problem import read_only
-from fastsmooth._engine.runtime import Indices, Meter, OutFloats, OutTable, Table
+from fastsmooth._engine.runtime import Floats, Indices, Meter, OutTable, Table
 from fastsmooth._engine.solving import apply_factors
 from fastsmooth._io.arrays import as_floats
-from fastsmooth._io.frames import is_chunked
-from fastsmooth._io.presentation import Query
-from fastsmooth._io.reading import finite_survey, usable_in
-lazy from fastsmooth._api.backends import smooth_chunks
+from fastsmooth._io.presentation import At
+from fastsmooth._io.reading import finite_survey
 
-# Costs in nanoseconds: of a series on its own, and of an entry of the factors.
+# These costs in nanoseconds decide between the two ways. A series on its own has a fixed cost and
+# one for each row. The factors have a fixed cost, and each entry is made once and applied to each.
 _PER_SERIES, _PER_ROW = 20_000, 15
-_TO_MAKE, _TO_APPLY, _TO_START = 25, 0.1, 1_000_000
-_MOST_ENTRIES = 1 << 22  # 100 MB while they are made
-_LARGEST = 1e200  # of |y|, for its products with ℓ not to overflow
+_TO_START, _TO_MAKE, _TO_APPLY = 1_000_000, 25, 0.1
+_MOST_ENTRIES = 1 << 22  # They take 100 MB while they are made.
+_LARGEST_Y = 1e200  # Beyond it, products of y with ℓ might overflow.
 
 
-def _has_enough_rows(smoother: Smoother, data: Data) -> bool:
-    return bool(np.count_nonzero(usable_in(data.rows)) >= smoother._fewest_rows)
+def curve_at(model: Model, at: At, deriv: Any) -> Floats:
+    """Return the curve as users get it: only without `at` are holes left unfilled."""
+    return model.fill(deriv) if at is None else model.predict(at, deriv)
+
+
+def _has_enough_rows(smoother: Description, sample: Sample) -> bool:
+    try:
+        if value_of(smoother) is not None:
+            measured_value(smoother, sample)
+        return sample.n > 0
+    except TooFewRowsError:
+        return False
 
 
 def _with_same_holes(table: Table, has_holes: bool) -> list[Indices]:
-    groups: dict[bytes, list[int]] = {}
+    """Group the columns by which rows they lack."""
     if not has_holes:
         return [np.arange(table.shape[1])]
+    groups: dict[bytes, list[int]] = {}
     for column, holes in enumerate(np.packbits(np.isnan(table), axis=0).T):
         groups.setdefault(holes.tobytes(), []).append(column)
     return [*map(np.array, groups.values())]
 
 
-def _by_factors(
-    smoother: Smoother,
-    first: Data,
+def _set_by_factors(
+    smoother: Description,
+    first: SampleCache,
     table: Table,
     group: Indices,
-    query: Query,
+    at: At,
     deriv: Any,
     out: OutTable,
 ) -> bool:
-    """Set the group's columns, unless smoothing each alone would be quicker."""
-    points, alone = query.points, len(group) * (_PER_SERIES + _PER_ROW * len(table))
+    """Set the group's columns and return True, unless smoothing each alone would be quicker."""
+    alone = len(group) * (_PER_SERIES + _PER_ROW * len(table))
     most = min((alone - _TO_START) / (_TO_MAKE + _TO_APPLY * len(group)), _MOST_ENTRIES)
-    if most < len(points) or smoother._value is None or not len(points):
+    if not 0 < len(out) <= most or value_of(smoother) is None:
         return False
-    fit = smoother._fit(first)
-    sets = fit._model.factors(points, deriv, most)
-    for chosen, factors in sets:
-        values = out if chosen.all() else out[chosen]
-        apply_factors(factors, table, group, values)
-        if values is not out:
+    model = apply_in_memory(smoother, first)[1]
+    products = model.factors(at, deriv, most)
+    for chosen, factors in products:
+        if chosen.all():
+            apply_factors(factors, table, group, out)
+        else:
+            apply_factors(factors, table, group, values := out[chosen])
             out[chosen] = values
-    if sets and query.at is None:
-        out[np.ix_(fit._unfilled, group)] = np.nan
-    return bool(sets)
+    if products and at is None:
+        out[np.ix_(model.unfilled, group)] = np.nan
+    return bool(products)
 
 
-def _smooth_table(smoother: Smoother, data: Data, query: Query, deriv: Any) -> OutFloats:
-    """With an axis for the points, one for the series, and perhaps one for a gradient.
+def smooth_series(smoother: Description, sample: Sample, y: Any, at: At, deriv: Any) -> Floats:
+    """Return an array with an axis for the points, one for the series, and any for a gradient.
 
     A series that its own holes leave too short is NaN. What would be wrong for any y is an error.
     """
-    smoother._admit(data)
-    table, slopes = as_floats(data.table, "y"), query.points.shape[1:] if deriv else ()
-    found, out = finite_survey(table, "y"), np.empty((len(query.points), table.shape[1], *slopes))
-    is_ordinary = found.greatest < _LARGEST
-    may_skip = found.has_nan and _has_enough_rows(smoother, data.with_y(data.rows.x))
+    estimator_of(smoother, SampleCache(sample))  # It refuses columns of x that it cannot take.
+    table, points = as_floats(y, "y"), sample.points(at)
+    found = finite_survey(table, "y")
+    out = np.empty((len(points), table.shape[1], *(points.shape[1:] if deriv else ())))
+    may_skip = found.has_nan and _has_enough_rows(smoother, sample.with_y(None))
+    may_factor = found.greatest < _LARGEST_Y
+
+    def cache_of(column: int, is_shared: bool, like: SampleCache | None = None) -> SampleCache:
+        return SampleCache(sample.with_y(read_only(table[:, column].copy())), is_shared, like)
+
     with Meter("smoothing", table.shape[1]) as meter:
         for group in _with_same_holes(table, found.has_nan):
-            first = data.with_y(read_only(table[:, group[0]].copy()))
-            if len(group) > 1:
-                first.keep_order()
-            if may_skip and not _has_enough_rows(smoother, first):
+            first = cache_of(group[0], len(group) > 1 or value_of(smoother) is None)
+            if may_skip and not _has_enough_rows(smoother, first.sample):
                 out[:, group] = np.nan
                 meter.advance(len(group))
-                continue
-            if is_ordinary and _by_factors(smoother, first, table, group, query, deriv, out):
+            elif may_factor and _set_by_factors(smoother, first, table, group, at, deriv, out):
                 meter.advance(len(group))
-                continue
-            for column in group.tolist():
-                own = (
-                    first
-                    if column == group[0]
-                    else first.with_y(read_only(table[:, column].copy()), first)
-                )
-                out[:, column] = smoother._fit(own)._values_at(query, deriv)
-                meter.advance()
+            else:
+                for column in group.tolist():
+                    cache = first if column == group[0] else cache_of(column, True, first)
+                    out[:, column] = curve_at(apply_in_memory(smoother, cache)[1], at, deriv)
+                    meter.advance()
     return out
-
-
-def smooth(
-    smoother: Smoother,
-    x: ArrayLike,
-    y: ArrayLike,
-    weights: ArrayLike | None,
-    at: ArrayLike | None,
-    deriv: int = 0,
-) -> Any:
-    """What the array functions do. It only borrows the caller's arrays."""
-    if is_chunked(x, y, weights):
-        return smooth_chunks(smoother, x, y, weights, at, deriv)
-    data = Data(x, y, weights, several=True)
-    query = data.points(at)
-    if data.table is None:
-        return query.present(smoother._fit(data)._values_at(query, deriv), deriv)
-    return query.present(_smooth_table(smoother, data, query, deriv), deriv)

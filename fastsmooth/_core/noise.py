@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from fastsmooth._core.sample import Data, scale_into
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._core.sample import scale_into
 from fastsmooth._core.units import rescale
 from fastsmooth._engine.arrays import survey
 from fastsmooth._engine.ordering import Sites
@@ -18,8 +19,8 @@ _EXPONENTS = -50, 250  # of two, that the greatest may have for the sums of squa
 class Noise:
     """The signs of the `deviations` do not matter, and a NaN counts as 0."""
 
-    def __init__(self, data: Data, deviations: Floats) -> None:
-        found, usable = survey(deviations), data.check().usable
+    def __init__(self, cache: SampleCache, deviations: Floats) -> None:
+        found, usable = survey(deviations), cache.sample.checked.usable
         if usable is not None or found.has_nan or math.isinf(found.high - found.low):
             deviations = np.nan_to_num(
                 deviations if usable is None else np.where(usable, deviations, 0)
@@ -27,20 +28,22 @@ class Noise:
             found = survey(deviations)
         self.greatest = found.greatest
         scale = scale_into(self.greatest, _EXPONENTS)
-        self._data, self.exponent = data, -round(math.log2(scale))
+        self._cache, self.exponent = cache, -round(math.log2(scale))
         self.deviations = deviations if scale == 1 else deviations * scale
 
     def variance_rows(self) -> Rows:
         """The rows as given, with the weights w²·Var y."""
-        x, y, w = self._data.rows
+        x, y, w = self._cache.sample.rows
         scaled = (
-            self.deviations * (w * self._data.weight_scale) if is_present(w) else self.deviations
+            self.deviations * (w * self._cache.sample.weight_scale)
+            if is_present(w)
+            else self.deviations
         )
         return Rows(x, y, read_only(scaled * scaled))
 
     @cached_property
     def _in_order(self) -> Floats:
-        return self._data.in_order()[1].arrange(self.deviations)
+        return self._cache.order.points.arrange(self.deviations)
 
     def on(self, sites: Sites, kept: Flags | None = None) -> Sites:
         """With this noise as the twin of sites whose members are the sorted rows, or those kept."""

@@ -21,7 +21,7 @@ class Totals(NamedTuple):
     rss: float  # Σ w r²
     press: float  # Σ w e², for the residuals e of fits without the row
     df: float  # ν = tr S
-    spare: float  # n − ν, summed so that it is accurate however small
+    n_less_df: float  # n − ν, summed so that it is accurate however small
     residual_df: float  # n − 2ν + Σ_i w_i Σ_j S_ij²/w_j; NaN unless it was asked for
     y_unit: float = 1.0
     w_unit: float = 1.0
@@ -30,11 +30,18 @@ class Totals(NamedTuple):
     def from_tally(
         cls, tally: Floats, n: int, with_variances: bool, y_scale: float, w_scale: float
     ) -> Totals:
-        weight, rss, press, trace, variances, apart, apart_spare, apart_df = tally.tolist()
-        df, spare = trace + (apart - apart_spare), (n - apart - trace) + apart_spare
-        residual_df = (n - apart - 2 * trace + variances) + apart_df if with_variances else math.nan
+        weight, rss, press, trace, variances, refitted, refitted_complement, refitted_df = (
+            tally.tolist()
+        )
+        df, n_less_df = (
+            trace + (refitted - refitted_complement),
+            (n - refitted - trace) + refitted_complement,
+        )
+        residual_df = (
+            (n - refitted - 2 * trace + variances) + refitted_df if with_variances else math.nan
+        )
         return cls(
-            n, weight or math.nan, rss, press, df, spare, residual_df, 1 / y_scale, 1 / w_scale
+            n, weight or math.nan, rss, press, df, n_less_df, residual_df, 1 / y_scale, 1 / w_scale
         )
 
     @property
@@ -47,13 +54,13 @@ class Totals(NamedTuple):
 
     @property
     def gcv(self) -> float:
-        if not self.spare > 0:
+        if not self.n_less_df > 0:
             return math.inf
-        return self.mse * (self.n / self.spare) * (self.n / self.spare)
+        return self.mse * (self.n / self.n_less_df) * (self.n / self.n_less_df)
 
     def aicc(self, repeats: int = 0) -> float:
         """The corrected AIC of Hurvich, Simonoff and Tsai, with `repeats` rows left out of n."""
-        n, room = self.n - repeats, self.spare - repeats - 2
+        n, room = self.n - repeats, self.n_less_df - repeats - 2
         if not room > DF_SUM_ROUNDING * n:
             return math.inf
         if not self.rss > 0:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastsmooth._core.sample import Data
+from fastsmooth._core.sample import Sample
 from fastsmooth._engine.problem import FIT, VARIANCE, Target
 from fastsmooth._engine.runtime import OutFloats
 
@@ -22,22 +22,22 @@ def refuse_extreme_x(low: float, high: float) -> None:
     )
 
 
-def _unit_exponent(data: Data, h: float) -> int:
+def _unit_exponent(sample: Sample, h: float) -> int:
     """In extreme units of x, a derivative's intermediate steps would leave the range of floats."""
-    x = data.check().x
+    x = sample.checked.x
     return math.frexp(min(h, x.high - x.low, _LARGEST_X) or 1.0)[1]
 
 
-def variance_target(data: Data, degree: int, deriv: int, h: float = math.inf) -> Target:
+def variance_target(sample: Sample, degree: int, deriv: int, h: float = math.inf) -> Target:
     """It always has a unit of its own, as squares leave that range sooner."""
-    return Target(degree, deriv, VARIANCE, VARIANCE, math.ldexp(1, _unit_exponent(data, h)))
+    return Target(degree, deriv, VARIANCE, VARIANCE, math.ldexp(1, _unit_exponent(sample, h)))
 
 
-def in_units(data: Data, target: Target, h: float = math.inf) -> tuple[Target, int]:
+def in_units(sample: Sample, target: Target, h: float = math.inf) -> tuple[Target, int]:
     """The target for scaled rows, and the power of two that its values are to be multiplied by."""
     if target.first == VARIANCE:
         return target, 0
-    checked, unit = data.check(), _unit_exponent(data, h)
+    checked, unit = sample.checked, _unit_exponent(sample, h)
     unit = unit if abs(unit) > _ORDINARY_EXPONENT else 0
     if not unit and checked.y_scale == 1:
         return target, 0

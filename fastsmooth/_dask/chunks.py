@@ -2,11 +2,13 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from fastsmooth._core.sample import Data
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._core.sample import read_sample
 from fastsmooth._dask.passes import MisalignedError, Passes, Reader
 from fastsmooth._engine.arrays import survey
 from fastsmooth._engine.problem import Rows, read_only
@@ -14,13 +16,16 @@ from fastsmooth._engine.runtime import Floats
 from fastsmooth._engine.tolerances import TIED_DISTANCE
 from fastsmooth._io.arrays import as_array
 from fastsmooth._io.frames import is_chunked
-from fastsmooth._io.reading import ANY_Y, finite_survey, usable_in
+from fastsmooth._io.presentation import Conventions
+from fastsmooth._io.reading import NO_Y, finite_survey, usable_in
 from fastsmooth._io.times import as_times, holds_times
 
 _SAMPLED = 1 << 16
 
+ByRow = Callable[[Rows], Floats]  # It gives a value for each row of a slice, and can be pickled.
 
-class _Sample(NamedTuple):
+
+class _Drawn(NamedTuple):
     """Of the rows that take part, as columns in their own dtypes."""
 
     total: int
@@ -38,10 +43,6 @@ def _ends(column: Any) -> Any:
     return np.array([column.min(), column.max()], column.dtype)
 
 
-def _as_data(x: Any, y: Any, weights: Any = None) -> Data:
-    return Data(x, y, weights)
-
-
 def _some(columns: list[Any], count: int) -> list[Any]:
     """A random choice of rows, which is the same each time."""
     if count >= (n := len(columns[0])):
@@ -50,14 +51,14 @@ def _some(columns: list[Any], count: int) -> list[Any]:
     return [column[picks] for column in columns]
 
 
-def _sample_chunk(*columns: Any) -> _Sample | None:
+def _sample_chunk(*columns: Any) -> _Drawn | None:
     if len({*map(len, columns)}) > 1:
         raise MisalignedError
     if not len(columns[0]):
         return None
     try:
-        data = _as_data(*columns)
-        found = data.x_survey(), finite_survey(data.rows.y, "y")
+        data = read_sample(*columns)
+        found = data.x_survey, finite_survey(data.rows.y, "y")
     except ValueError as error:
         raise ValueError(f"in one of the chunks, {error}") from None
     plain, known = [*map(np.asarray, columns)], {}
@@ -68,20 +69,20 @@ def _sample_chunk(*columns: Any) -> _Sample | None:
         known = {k: np.array(own[:2]) for k, own in enumerate(found) if plain[k].dtype == float}
     ends = [known[k] if k in known else _ends(column) for k, column in enumerate(plain)]
     n = len(plain[0])
-    return _Sample(n, len(data.rows.x) - n, _some(plain, _SAMPLED), ends)
+    return _Drawn(n, len(data.rows.x) - n, _some(plain, _SAMPLED), ends)
 
 
 def _joined(first: list[Any], second: list[Any]) -> list[Any]:
     return [*map(np.concatenate, zip(first, second, strict=True))]
 
 
-def _merge_samples(first: _Sample, second: _Sample) -> _Sample:
+def _merge_samples(first: _Drawn, second: _Drawn) -> _Drawn:
     ends = [*map(_ends, _joined(first.ends, second.ends))]
     total = first.total + second.total
     picks = (
         _some(own.picks, round(_SAMPLED * own.total / (total or 1))) for own in (first, second)
     )
-    return _Sample(total, first.others + second.others, _joined(*picks), ends)
+    return _Drawn(total, first.others + second.others, _joined(*picks), ends)
 
 
 class Chunks:
@@ -92,10 +93,10 @@ class Chunks:
     """
 
     def __init__(self, x: Any, y: Any, weights: Any) -> None:
-        self.y_columns = () if y is ANY_Y else (y if is_chunked(y) else as_array(y, "y")).shape[1:]
+        self.y_columns = () if y is NO_Y else (y if is_chunked(y) else as_array(y, "y")).shape[1:]
         try:
             passes = Passes(x, y, weights, measure=False)
-            found: _Sample | None = passes.summarise(_sample_chunk, _merge_samples)
+            found: _Drawn | None = passes.summarise(_sample_chunk, _merge_samples)
         except MisalignedError:
             passes = Passes(x, y, weights, measure=True)
             found = passes.summarise(_sample_chunk, _merge_samples)
@@ -106,22 +107,30 @@ class Chunks:
             )
         self._passes, self.n, self.has_holes = passes, found.total, found.others > 0
         x, y, *weights = _joined(found.picks, found.ends)
-        self.sample = sample = _as_data(x, y.reshape(-1, *self.y_columns), *weights).copy()
-        self.x, self.heaviest = sample.check().x, 1.0
+        self.sample = sample = read_sample(x, y.reshape(-1, *self.y_columns), *weights).copy()
+        self.cache = SampleCache(sample)
+        self.x, self.heaviest = sample.checked.x, 1.0
         if weights:
             self.heaviest = survey(sample.rows.w).high * sample.weight_scale
         # How far beyond a row's nearest neighbour another may lie, and count as tied with it.
         self.tie_reach = 4 * TIED_DISTANCE * (self.x.high / 2 - self.x.low / 2)
-        self.scales = sample.check().y_scale, sample.weight_scale
-        self._reader = Reader(sample.terms.axes[0], *self.scales)
+        self.scales = sample.checked.y_scale, sample.weight_scale
+        self._reader = Reader(sample.conventions.axes[0], *self.scales)
 
     def reduce[T](self, function: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
         """One pass. The rows come a slice at a time, scaled and with their holes."""
         return cast(T, self._passes.reduce(self._reader, function, merge))
 
-    def map(self, function: Callable[[Rows], Floats]) -> Any:
-        """A lazy array with a value for each row, from the same slices."""
-        return self._passes.map(self._reader, function)
+    def lazy_array(self, function: ByRow, deriv: Any, like_y: bool) -> Any:
+        """Return the function's values in the caller's units, and with y's shape if `like_y`."""
+        values = self._passes.map(
+            self._reader, partial(_in_units, function, self.sample.conventions, deriv)
+        )
+        return values[:, None] if like_y and self.y_columns else values
+
+
+def _in_units(function: ByRow, conventions: Conventions, deriv: Any, rows: Rows) -> Floats:
+    return conventions.in_units(function(rows), deriv)
 
 
 def batches[T](candidates: Iterable[T], sizes: Sequence[int], most: int) -> list[list[T]]:

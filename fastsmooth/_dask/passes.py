@@ -16,7 +16,7 @@ from fastsmooth._engine.runtime import Floats, OutFloats, spans, threads
 from fastsmooth._io.arrays import as_array, real_floats
 from fastsmooth._io.axis import Axis, TimeAxis
 from fastsmooth._io.frames import Columns, is_chunked, open_up, refuse_unaligned
-from fastsmooth._io.reading import ANY_Y
+from fastsmooth._io.reading import NO_Y
 from fastsmooth._io.times import Times
 
 _SLICE_ROWS = 1 << 21  # of a chunk at a time, so that work space does not grow with the chunks
@@ -158,9 +158,9 @@ class Passes:
     """x, y and perhaps weights, in the same chunks. Nothing is kept from one pass to the next."""
 
     def __init__(self, x: Any, y: Any, weights: Any, measure: bool) -> None:
-        given = {"x": x, "y": x if y is ANY_Y else y}
+        given = {"x": x, "y": x if y is NO_Y else y}
         self._arrays = _aligned(given if weights is None else given | {"weights": weights}, measure)
-        if y is ANY_Y:
+        if y is NO_Y:
             self._arrays[1] = self._arrays[0].map_blocks(_zeros, meta=np.empty(0))
 
     def _blocks(self, task: Callable[..., Any], dtype: Any, **options: Any) -> Any:

@@ -18,8 +18,8 @@ from fastsmooth._engine.problem import Rows, read_only
 from fastsmooth._engine.runtime import Floats, OutFloats
 from fastsmooth._io.reading import usable_in
 
-MOST_ROWS = 1 << 22  # in a digest, which then takes 130 MB
-_FEW_STRAYS = 1 << 18  # which are gathered, so that they need no pass of their own
+MOST_DIGEST_ROWS = 1 << 22  # in a digest, which then takes 130 MB
+_FEW_DOUBTED = 1 << 18  # which are gathered, so that they need no pass of their own
 
 
 class TooFineError(ValueError):
@@ -27,9 +27,9 @@ class TooFineError(ValueError):
 
 
 def refuse_many(count: int) -> None:
-    if count > MOST_ROWS:
+    if count > MOST_DIGEST_ROWS:
         raise TooFineError(
-            f"on Dask arrays, at most {MOST_ROWS:,} rows may be brought together, and this fit "
+            f"on Dask arrays, at most {MOST_DIGEST_ROWS:,} rows may be brought together, and this fit "
             "needs more: x has too few rows to a bandwidth, or spans over 120,000 of them; "
             "smooth more, split the data by ranges of x, or call .compute() on it"
         )
@@ -61,7 +61,7 @@ def _digested(rows: Rows, kinds: Floats, near: Zones) -> Digest:
 
 def _gather(near: Zones, where: Zones, rows: Rows) -> _Gathered:
     kept, strays = sorted_rows(rows, near.holds(rows.x) & usable_in(rows)), where.holds(rows.x)
-    few = rows.chosen(strays) if np.count_nonzero(strays) <= _FEW_STRAYS else None
+    few = rows.chosen(strays) if np.count_nonzero(strays) <= _FEW_DOUBTED else None
     return _Gathered(_digested(kept, np.full(len(kept.x), REAL), near), few)
 
 
@@ -70,7 +70,11 @@ def _merge_gathered(near: Zones, first: _Gathered, second: _Gathered) -> _Gather
     order = rows.x.argsort(kind="stable")  # which merges two runs in linear time
     kinds = np.append(first.digest.kinds, second.digest.kinds)[order]
     strays = None
-    if first.strays and second.strays and len(first.strays.x) + len(second.strays.x) <= _FEW_STRAYS:
+    if (
+        first.strays
+        and second.strays
+        and len(first.strays.x) + len(second.strays.x) <= _FEW_DOUBTED
+    ):
         strays = joined_rows(first.strays, second.strays)
     return _Gathered(_digested(rows.chosen(order), kinds, near), strays)
 
@@ -97,7 +101,7 @@ def all_needs(needs: list[Needs]) -> Needs:
     return Needs(union([own.near for own in needs]), union([own.where for own in needs]))
 
 
-class Strays:
+class Settler:
     """It keeps its last pass, which a search can often use again."""
 
     def __init__(self, chunks: Chunks) -> None:

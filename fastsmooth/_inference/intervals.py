@@ -1,4 +1,4 @@
-"""Standard errors and intervals, for any linear smoother."""
+"""Standard errors, and intervals for the curve or for a new row."""
 
 import functools
 import math
@@ -9,19 +9,41 @@ import numpy as np
 lazy from scipy.optimize import brentq
 lazy from scipy.special import stdtrit
 
+from fastsmooth._core.model import Model
 from fastsmooth._core.noise import Noise
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.runtime import Floats, OutFloats, is_present, run, stream_spans
 from fastsmooth._engine.solving import INVERSE_DF_GRID, set_ends
+from fastsmooth._inference.prediction import prediction_offsets
 from fastsmooth._io.arguments import as_choice, as_deriv, as_flag, as_level
-lazy from fastsmooth._api.fit import Fit
-lazy from fastsmooth._inference.prediction import offsets_at
+from fastsmooth._io.presentation import At
 
 KINDS, _VARIANCES = ("pointwise", "simultaneous", "prediction"), ("robust", "constant")
 
 
+def _noise_of(model: Model, variance: str) -> Noise | None:
+    """Estimate each row's standard deviation. Return None if the residuals say nothing about it."""
+    if variance == "robust":
+        return Noise(model.cache, model.loo_residuals) if model.n > 1 else None
+    sigma, (x, _, w) = model.residual_totals.sigma, model.sample.rows
+    with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+        deviations = sigma / np.sqrt(w) if is_present(w) else np.full(len(x), sigma)
+    return None if math.isnan(sigma) else Noise(model.cache, deviations)
+
+
+def standard_errors(model: Model, at: At, deriv: Any, variance: str) -> OutFloats:
+    """They are 0 for data with no noise, and NaN where the curve or the noise is unknown."""
+    noise = _noise_of(model, as_choice(variance, "variance", _VARIANCES))
+    if noise and noise.greatest:
+        return model.standard_errors(at, deriv, noise)
+    return np.where(np.isnan(model.predict(at, deriv)) | (not noise), math.nan, 0.0)
+
+
 def _tube_tail(length: float, alpha: float) -> float:
-    """1 − Φ(c), where α = (κ/π)·exp(−c²/2) + 2(1 − Φ(c)) (Sun and Loader 1994)."""
+    """Return 1 − Φ(c), where α = (κ/π)·exp(−c²/2) + 2(1 − Φ(c)) for a path of length κ.
+
+    This is the tube formula of Sun and Loader (1994).
+    """
 
     def excess(c: float) -> float:
         return length / math.pi * math.exp(-c * c / 2) + math.erfc(c / math.sqrt(2)) - alpha
@@ -29,32 +51,15 @@ def _tube_tail(length: float, alpha: float) -> float:
     return math.erfc(brentq(excess, 0, 40) / math.sqrt(2)) / 2
 
 
-def _noise_of(fit: Fit, variance: str) -> Noise | None:
-    """None if the residuals say nothing about it."""
-    if variance == "robust":
-        return Noise(fit._data, fit._loo_residuals) if fit.n > 1 else None
-    sigma, (x, _, w) = fit._residual_totals.sigma, fit._data.rows
-    with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-        deviations = sigma / np.sqrt(w) if is_present(w) else np.full(len(x), sigma)
-    return None if math.isnan(sigma) else Noise(fit._data, deviations)
-
-
-def standard_errors(fit: Fit, points: Floats, deriv: Any, variance: str) -> OutFloats:
-    noise = _noise_of(fit, as_choice(variance, "variance", _VARIANCES))
-    if noise and noise.greatest:
-        return fit._model.standard_errors(points, deriv, noise)
-    return np.where(np.isnan(fit._model.predict(points, deriv)) | (not noise), math.nan, 0.0)
-
-
-def _tail_for(fit: Fit, kind: str, deriv: int, level: float) -> float:
-    """The probability beyond each end of an interval, at any one point."""
+def _tail(model: Model, kind: str, deriv: int, level: float) -> float:
+    """Return the probability beyond each end of an interval, at any one point."""
     if kind == "pointwise":
         return (1 - level) / 2
-    if fit._data.columns > 1:
+    if (columns := model.sample.columns) > 1:
         raise ValueError(
-            f'kind="simultaneous" takes one column of x, got {fit._data.columns}; use "pointwise"'
+            f'kind="simultaneous" takes one column of x, got {columns}; use "pointwise"'
         )
-    if (length := fit._model.path_length(deriv)) is None:
+    if (length := model.path_length(deriv)) is None:
         raise ValueError(
             'kind="simultaneous" needs a continuous curve, which the boxcar, k-NN, the '
             'regressogram and a spline\'s third derivative do not give; use "pointwise"'
@@ -69,55 +74,50 @@ def _student_quantiles(tail: float) -> Floats:
 
 
 def _band(
-    fit: Fit,
-    points: Floats,
-    held: Floats,
-    centres: Floats,
-    deriv: int,
-    variance: str,
-    tail: float,
+    model: Model, at: At, curve: Floats, centres: Floats, deriv: int, variance: str, tail: float
 ) -> tuple[OutFloats, OutFloats]:
-    """The centres less and plus Student's quantile times the standard error, or out to `held`."""
-    lower = fit._model.allowing_for_weights(points, standard_errors(fit, points, deriv, variance))
+    """Return the centres ∓ Student's t times the standard error, widened to hold the curve."""
+    errors = model.allowing_for_weights(at, standard_errors(model, at, deriv, variance))
     if variance == "constant":
-        upper = np.full(lower.shape, 1 / max(fit._residual_totals.residual_df, 1))
+        inverse_df = np.full(errors.shape, 1 / max(model.residual_totals.residual_df, 1))
     else:
-        upper = fit._model.inverse_df(points, deriv, fit)
+        inverse_df = model.inverse_df(at, deriv)
     quantiles = _student_quantiles(tail)
 
     def set_span(span: slice) -> None:
-        curve, centre, *ends = (part[span].reshape(-1) for part in (held, centres, lower, upper))
-        set_ends(curve, centre, quantiles, *ends)
+        parts = [array[span].reshape(-1) for array in (curve, centres, errors, inverse_df)]
+        set_ends(parts[0], parts[1], quantiles, parts[2], parts[3])
 
-    run(set_span, stream_spans(len(points)))
+    run(set_span, stream_spans(len(errors)))
+    lower, upper = errors, inverse_df  # The ends have overwritten them, which saves two arrays.
     return lower, upper
 
 
-def _curve(fit: Fit, points: Floats, deriv: Any) -> Floats:
-    if points is fit._data.x and type(deriv) is int and not deriv:
-        return fit._fitted
-    return fit._model.predict(points, deriv)
+def _curve(model: Model, at: At, deriv: Any) -> Floats:
+    is_fitted = at is None and type(deriv) is int and deriv == 0
+    return model.fitted if is_fitted else model.predict(at, deriv)
 
 
 def interval_at(
-    fit: Fit,
-    points: Floats,
+    model: Model,
+    at: At,
     level: Any,
     kind: Any,
     deriv: Any,
     variance: Any = "robust",
     bias_correction: Any = True,
 ) -> tuple[OutFloats, OutFloats]:
-    """See `Fit.interval`."""
+    """Return the lower and the upper ends that `Fit.interval` describes."""
     level, kind = as_level(level), as_choice(kind, "kind", KINDS)
     variance = as_choice(variance, "variance", _VARIANCES)
-    corrected = as_flag(bias_correction, "bias_correction")
+    is_corrected = as_flag(bias_correction, "bias_correction")
     if kind == "prediction":
-        curve = _curve(fit, points, as_deriv(deriv, 0, "for a prediction interval"))
-        below, above = offsets_at(fit, points, level, local=variance == "robust")
+        curve = _curve(model, at, as_deriv(deriv, 0, "for a prediction interval"))
+        below, above = prediction_offsets(model, at, level, is_local=variance == "robust")
         with np.errstate(over="ignore", invalid="ignore"):
             return curve + below, curve + above
-    curve, centred = _curve(fit, points, deriv), (corrected and fit._less_biased) or fit
-    tail = _tail_for(centred, kind, operator.index(deriv), level)
-    centres = curve if centred is fit else _curve(centred, points, deriv)
-    return _band(centred, points, curve, centres, operator.index(deriv), variance, tail)
+    curve = _curve(model, at, deriv)
+    less_biased = model.less_biased if is_corrected else None
+    tail = _tail(less_biased or model, kind, operator.index(deriv), level)
+    centres = _curve(less_biased, at, deriv) if less_biased else curve
+    return _band(less_biased or model, at, curve, centres, operator.index(deriv), variance, tail)

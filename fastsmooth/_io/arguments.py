@@ -25,6 +25,7 @@ from fastsmooth._io.frames import Columns, refuse_lazy
 from fastsmooth._io.times import holds_times
 from fastsmooth.kernels import KERNELS, Kernel
 
+HIGHEST_DEGREE = 3
 SMALLEST_H, LARGEST_H = 1e-300, 1e300  # so that 1/h and the window's width are finite
 
 
@@ -161,7 +162,7 @@ def as_size(value: Any, name: str, least: int, most: int, bytes_each: int = 0) -
 
 
 def as_degree(degree: Any) -> int:
-    return as_whole(degree, "degree", 0, 3)
+    return as_whole(degree, "degree", 0, HIGHEST_DEGREE)
 
 
 def as_deriv(

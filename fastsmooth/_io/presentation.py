@@ -1,4 +1,4 @@
-"""Results in the caller's terms: their shape, their units and their labels."""
+"""Results in the caller's conventions: their shape, their units and their labels."""
 
 from typing import Any, NamedTuple
 
@@ -6,11 +6,17 @@ import numpy as np
 lazy import pandas
 
 from fastsmooth._engine.runtime import Floats
+from fastsmooth._io.arguments import split_open_ends
 from fastsmooth._io.axis import Axis, TimeAxis
+from fastsmooth._io.durations import Duration, duration_text
 from fastsmooth._io.frames import Labels, Opened
+
+At = Floats | None  # Points to estimate at, or None for the x of each row.
 
 
 class Conventions(NamedTuple):
+    """How the caller holds the data: the axis that measures each column of x, and any labels."""
+
     axes: tuple[Axis | TimeAxis, ...]
     x: Labels | None = None
     y: Labels | None = None
@@ -19,6 +25,16 @@ class Conventions(NamedTuple):
     @property
     def has_times(self) -> bool:
         return TimeAxis in map(type, self.axes)
+
+    def measure_breaks(
+        self, breaks: int | tuple[Any, ...], name: str, column: int = 0
+    ) -> int | tuple[float, ...]:
+        """Return a count as it is, or places measured as that column of x is."""
+        if isinstance(breaks, int):
+            return breaks
+        below, finite, above = split_open_ends(breaks)
+        measured = self.axes[column].measure(np.array(finite, object), name)
+        return (*below, *measured.tolist(), *above)
 
     def x_name(self, column: int) -> str:
         given = self.x.names[column] if self.x else None
@@ -38,12 +54,12 @@ class Conventions(NamedTuple):
 
 
 class Query(NamedTuple):
-    """The points of `at`, which had that shape, or else of the rows."""
+    """Where the caller wants results, and what it takes to put them in the caller's terms."""
 
-    terms: Conventions
-    points: Floats
-    shape: tuple[int, ...]
-    at: Opened | None = None  # as it was given
+    conventions: Conventions
+    points: At  # A missing point is NaN.
+    shape: tuple[int, ...]  # It is (m,) for a list of m points, and () for a single one.
+    at: Opened | None = None  # The argument as it was given.
 
     def _index(self, at: Any, labels: Labels | None) -> Any:
         """That of `at` if it has one, and otherwise the points themselves if they are single."""
@@ -51,18 +67,20 @@ class Query(NamedTuple):
             return labels.index
         if isinstance(at, pandas.Index):
             return at
-        (axis, *others), x_labels = self.terms.axes, self.terms.x
+        (axis, *others), x_labels = self.conventions.axes, self.conventions.x
         if others:
             return None
-        index = pandas.Index(axis.places(self.points).copy(), name=x_labels and x_labels.names[0])
+        index = pandas.Index(
+            axis.places(np.array(self.points)), name=x_labels and x_labels.names[0]
+        )
         zone = axis.zone if isinstance(axis, TimeAxis) else None
         return index.tz_localize("UTC").tz_convert(zone) if zone else index
 
     def present(self, values: Floats, deriv: Any = 0) -> Any:
         """A float, an array, or the kind of container that y was."""
-        axes, x_labels, labels, y_columns = self.terms
+        axes, x_labels, labels, y_columns = self.conventions
         slopes = (len(axes),) if deriv and len(axes) > 1 else ()
-        values = self.terms.in_units(values, deriv) if deriv else values
+        values = self.conventions.in_units(values, deriv) if deriv else values
         values = values.reshape(self.shape + y_columns + slopes)
         if not values.ndim:
             return values.item()
@@ -73,3 +91,11 @@ class Query(NamedTuple):
         index = labels.index if self.at is None or labels.index is None else self._index(*self.at)
         names = (x_labels.names if x_labels else range(len(axes))) if slopes else None
         return labels.attach(values, index, names)
+
+
+def as_text(value: Any) -> str:
+    """Write a value of the smoothing parameter for a message or a legend."""
+    values = value if isinstance(value, (tuple, np.ndarray)) else [value]
+    return ", ".join(
+        duration_text(each) if isinstance(each, Duration) else f"{each:g}" for each in values
+    )

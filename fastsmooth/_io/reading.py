@@ -27,7 +27,7 @@ from fastsmooth._io.frames import Columns, Labels, Opened, open_up, pick, refuse
 from fastsmooth._io.presentation import Conventions, Query
 from fastsmooth._io.times import holds_times
 
-ANY_Y: Any = sentinel("ANY_Y")  # for what does not depend on y
+NO_Y: Any = sentinel("NO_Y")  # for what does not depend on y
 
 Axes = tuple[Axis | TimeAxis, ...]
 
@@ -36,7 +36,7 @@ class Read(NamedTuple):
     x: Floats
     rows: Rows  # with the first column of y, and with the row's number for several of x
     table: Any  # y in its own dtype, if it has several columns
-    terms: Conventions
+    conventions: Conventions
 
 
 def finite_survey(values: Floats, name: str) -> Survey:
@@ -106,14 +106,14 @@ def _as_column(x: Floats) -> Floats:
 
 
 def read_data(x: Any, y: Any, weights: Any) -> Read:
-    (x, x_labels), (y, y_labels) = open_up(x), open_up(y) if y is not ANY_Y else (y, None)
+    (x, x_labels), (y, y_labels) = open_up(x), open_up(y) if y is not NO_Y else (y, None)
     weights, weight_labels = open_up(weights)
     if x_labels or y_labels:
         refuse_unaligned(x=x_labels, y=y_labels, weights=weight_labels)
     x_name = _described("x", x_labels)
     x, axes, is_huge = _read_x(given := as_array(x, x_name), x_name)
     n, column, table, y_columns = len(x), _as_column(x), None, ()
-    if y is ANY_Y:
+    if y is NO_Y:
         y, y_labels = column, x_labels and x_labels._replace(names=["leverage"], is_table=False)
     else:
         y_columns = (y := as_real_array(y, _described("y", y_labels))).shape[1:]
@@ -130,12 +130,12 @@ def read_data(x: Any, y: Any, weights: Any) -> Read:
     return Read(x, Rows(column, y, w), table, Conventions(axes, x_labels, y_labels, y_columns))
 
 
-def _in_column_order(terms: Conventions, at: Any) -> Opened:
+def _in_column_order(conventions: Conventions, at: Any) -> Opened:
     """A table's columns go by their names, if x had names too. So do the entries of one row."""
     opened = open_up(at)
-    if len(terms.axes) == 1 or not terms.x or not (labels := opened.labels):
+    if len(conventions.axes) == 1 or not conventions.x or not (labels := opened.labels):
         return opened
-    names = [*terms.x.names]
+    names = [*conventions.x.names]
     given = [*(labels.names if labels.is_table else () if labels.index is None else labels.index)]
     if given == names or (not labels.is_table and set(given).isdisjoint(names)):
         return opened
@@ -144,10 +144,10 @@ def _in_column_order(terms: Conventions, at: Any) -> Opened:
     return open_up(pick(at, labels, names))
 
 
-def read_points(terms: Conventions, at: Any) -> Query:
-    contents, labels = _in_column_order(terms, at)
+def read_points(conventions: Conventions, at: Any) -> Query:
+    contents, labels = _in_column_order(conventions, at)
     given = as_array(contents, "at")
-    shape = shape_of_points(given.shape, len(terms.axes))
-    if len(points := _measured(terms.axes, given, "at")):
+    shape = shape_of_points(given.shape, len(conventions.axes))
+    if len(points := _measured(conventions.axes, given, "at")):
         finite_survey(points, "at")
-    return Query(terms, points, shape, Opened(at, labels))
+    return Query(conventions, points, shape, Opened(at, labels))

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastsmooth._core.sample import Data
-from fastsmooth._engine.arrays import spread_picks
+from fastsmooth._core.sample import Sample
+from fastsmooth._engine.arrays import NO_ROWS, spread_picks
 from fastsmooth._engine.problem import read_only
-from fastsmooth._engine.runtime import Flags, Floats
+from fastsmooth._engine.runtime import Flags, Floats, Indices
 from fastsmooth._engine.tolerances import MOST_VARIANCE_GROWTH
 from fastsmooth._engine.windows import REMOTE, SAFE, UNSURE, judge_holes, landmarks
 
@@ -16,8 +16,14 @@ _SAMPLED = 1 << 13  # rows, whose sort takes a hundredth of the time of a fit to
 Variances = Callable[[Floats], Floats]  # Σ ℓ²/w at any points, up to a common factor
 
 
+def holes_where(sample: Sample, extrapolates: Callable[[Floats], Flags]) -> Indices:
+    """Return the holes at whose x that test holds."""
+    holes = sample.holes()
+    return holes[extrapolates(read_only(sample.x[holes]))] if len(holes) else NO_ROWS
+
+
 def is_noisier(holes: Floats, nearest: Floats, variances: Variances) -> Flags:
-    """Whether the fit at each hole has over MOST_VARIANCE_GROWTH times the variance at its nearest row."""
+    """Return whether the fit's variance at each hole is too far above that at its nearest row."""
     at_holes, at_rows = variances(read_only(np.append(holes, nearest))).reshape(2, -1)
     return np.asarray(~(at_holes <= MOST_VARIANCE_GROWTH * at_rows))
 
@@ -34,17 +40,17 @@ def beyond_support(
 
 
 def beyond_fixed_support(
-    data: Data, holes: Floats, deviation: float, variances: Variances
+    sample: Sample, holes: Floats, deviation: float, variances: Variances
 ) -> Flags:
     """The same for one bandwidth. Most holes are seen to be safe from a sample, with no sort."""
-    x, usable = data.rows.x, data.check().usable
+    x, usable = sample.rows.x, sample.checked.usable
     suspects = np.ones(len(holes), np.bool_)
     if usable is not None and len(x) > _SAMPLED:
         picks = spread_picks(len(x), _SAMPLED)
-        if len(sample := landmarks(np.sort(x[picks[usable[picks]]]), deviation)):
-            suspects = judge_holes(sample, holes, deviation)[0] != SAFE
+        if len(marks := landmarks(np.sort(x[picks[usable[picks]]]), deviation)):
+            suspects = judge_holes(marks, holes, deviation)[0] != SAFE
     if suspects.any():
-        known = data.usable_part(x)
-        known = known if data.check().x.sorted else np.sort(known)
+        known = sample.usable_part(x)
+        known = known if sample.checked.x.sorted else np.sort(known)
         suspects[suspects] = beyond_support(known, holes[suspects], deviation, variances)
     return suspects

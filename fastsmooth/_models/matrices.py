@@ -6,16 +6,20 @@ from typing import Any, NamedTuple
 import numpy as np
 lazy from scipy.sparse import csr_array
 
-from fastsmooth._core.sample import Data
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._core.model import Model, Product
 from fastsmooth._engine.arrays import concatenated_ranges
 from fastsmooth._engine.careful import RowRuns, set_entries
 from fastsmooth._engine.ordering import Sites
 from fastsmooth._engine.problem import Target, Widths, Window
 from fastsmooth._engine.runtime import STREAM_ROWS, Flags, Floats, Indices, OutFloats
+from fastsmooth._engine.solving import as_factor
 from fastsmooth._engine.windows import own_edges
+from fastsmooth._io.presentation import At
 
 MOST_ENTRIES = 1 << 28  # 3.2 GB
 _ENTRY_BYTES = 12
+_SAMPLED = 8  # The windows of this many points show how large a matrix would be.
 
 
 def refuse_large(entries: float) -> None:
@@ -75,8 +79,16 @@ class Outline(NamedTuple):
         return self.fill(sites.starts[edges[0]], sites.starts[edges[2]], set_rows)
 
 
-def outline_at(data: Data, points: Floats) -> Outline:
-    """For the points that are not missing, and all the usable rows."""
-    ordered, n = data.order_for(points)[1], len(data.rows.x)
-    order = ordered.places(len(points))
-    return Outline((len(points), n), order, ordered.x, data.in_order()[1].places(n))
+def outline_at(cache: SampleCache, at: At) -> Outline:
+    """Return the outline for the points that are not missing, and all the rows that take part."""
+    ordered, m, n = cache.order_points(at)[1], len(cache.sample.points(at)), len(cache.sample.x)
+    return Outline((m, n), ordered.places(m), ordered.x, cache.order.points.places(n))
+
+
+def matrix_factors(model: Model, at: At, deriv: int, most_entries: float) -> list[Product]:
+    """Return the smoother matrix as the only factor, for a model whose ℓ does not depend on y."""
+    points = model.sample.points(at)
+    some = points[:: len(points) // _SAMPLED + 1].copy()
+    if deriv or model.matrix(some).nnz / len(some) * len(points) > most_entries:
+        return []
+    return [Product(np.ones(len(points), np.bool_), [as_factor(model.matrix(at))])]

@@ -1,47 +1,87 @@
 """The k nearest rows in one column, which are a run of the sorted rows."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._core.model import Model
 from fastsmooth._core.noise import Noise
-from fastsmooth._core.sample import Data
+from fastsmooth._core.scores import Totals
 from fastsmooth._core.units import in_units, refuse_extreme_x, rescale
 from fastsmooth._engine.means import EDGES, means_in, set_nearest
 from fastsmooth._engine.ordering import Sites
 from fastsmooth._engine.problem import FIT, VARIANCE, Target
 from fastsmooth._engine.runtime import Floats, IndexTable, OutFloats
+from fastsmooth._io.presentation import At
 from fastsmooth._models.means import MeanModel, step_target
+from fastsmooth._models.nearest_in_columns import NearestInColumns
+from fastsmooth._models.row_model import RowModel
 
 
 class NearestInOrder(MeanModel):
     """A row that is left out leaves its place empty."""
 
-    def __init__(self, data: Data, k: int) -> None:
-        super().__init__(data)
+    def __init__(self, cache: SampleCache, k: int) -> None:
+        super().__init__(cache)
         self.k = k
 
-    def _neighborhoods(self, points: Floats) -> IndexTable:
+    def neighborhoods(self, points: Floats) -> IndexTable:
         edges = np.empty((len(points), EDGES), np.int64)
-        set_nearest(self._rows.x, points, self.k, edges)
+        set_nearest(self.rows.x, points, self.k, edges)
         return edges
 
     def _means(self, sites: Sites, last: int) -> Callable[[Floats], OutFloats]:
         """A function that gives the outputs up to `last` at sorted points."""
         x, _ = sites.ranges.rows.x, sites.squared.ranges  # built here, with every thread
         refuse_extreme_x(x[0], x[-1])
-        return lambda points: means_in(sites, self._neighborhoods(points), self.k, last)
+        return lambda points: means_in(sites, self.neighborhoods(points), self.k, last)
 
-    def _at_rows(self, target: Target) -> Callable[[slice], OutFloats]:
-        means = self._means(self._sites, target.last)
-        return lambda span: means(self._rows.x[span])
+    def outputs_at_rows(self, target: Target) -> Callable[[slice], OutFloats]:
+        means = self._means(self.cache.sites, target.last)
+        return lambda span: means(self.rows.x[span])
 
-    def predict(self, points: Floats, deriv: Any) -> OutFloats:
-        _, exponent = in_units(self.data, step_target(deriv))
-        return rescale(self._in_sorted_spans(points, self._means(self._sites, FIT)), exponent)
+    def predict(self, at: At, deriv: Any) -> OutFloats:
+        _, exponent = in_units(self.sample, step_target(deriv))
+        return rescale(
+            self.cache.in_sorted_spans(at, self._means(self.cache.sites, FIT), self.tasks), exponent
+        )
 
-    def standard_errors(self, points: Floats, deriv: Any, noise: Noise) -> OutFloats:
-        target, means = step_target(deriv), self._means(noise.on(self._sites), VARIANCE)
-        variances = self._in_sorted_spans(points, lambda x: means(x)[VARIANCE * len(x) :])
+    def standard_errors(self, at: At, deriv: Any, noise: Noise) -> OutFloats:
+        target, means = step_target(deriv), self._means(noise.on(self.cache.sites), VARIANCE)
+        variances = self.cache.in_sorted_spans(
+            at, lambda x: means(x)[VARIANCE * len(x) :], self.tasks
+        )
         return noise.roots(variances, target)
+
+
+class _OneMoreLeftOut(RowModel):
+    """The k nearest other rows of a row are its k + 1 nearest, less the row itself."""
+
+    k: int
+
+    def _one_more(self) -> RowModel:
+        kind = NearestInOrder if self.sample.columns == 1 else NearestInColumns
+        return kind(self.cache, min(self.k + 1, self.n))
+
+    def set_loo_residuals(self, out: OutFloats) -> None:
+        self._one_more().set_loo_residuals(out)
+
+    def compute_totals(self, residual_df: bool = False, press: bool = True) -> Totals:
+        totals = super().compute_totals(residual_df)
+        return totals._replace(press=self._one_more().totals.press if press else math.nan)
+
+
+class _InOrder(_OneMoreLeftOut, NearestInOrder):
+    pass
+
+
+class _InColumns(_OneMoreLeftOut, NearestInColumns):
+    pass
+
+
+def nearest_model(cache: SampleCache, k: int) -> Model:
+    """Return the model for the mean of the k nearest rows, or of all if there are fewer."""
+    return (_InOrder if cache.sample.columns == 1 else _InColumns)(cache, min(k, cache.sample.n))

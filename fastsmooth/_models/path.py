@@ -5,11 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastsmooth._core.sample import Data
+from fastsmooth._core.cache import SampleCache
 from fastsmooth._engine.arrays import concatenated_ranges, interpolate, spread_picks
 from fastsmooth._engine.careful import COSINE, INVERSE_DF
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.runtime import Floats, OutFloats, OutTable
+from fastsmooth._io.presentation import At
 
 ShapesAt = Callable[[Floats, bool], OutTable]  # as `Shapes.at`, with the smoother's own widths
 
@@ -73,10 +74,10 @@ def _inverse_df_table(x: Floats, points: Floats, shapes_at: ShapesAt) -> tuple[F
     return table, np.concatenate([shapes_at(rest, False)[INVERSE_DF], *values])[firsts]
 
 
-def inverse_df_at(data: Data, points: Floats, shapes_at: ShapesAt) -> OutFloats:
+def inverse_df_at(cache: SampleCache, at: At, shapes_at: ShapesAt) -> OutFloats:
     """At any points, or 1 where there is no fit."""
-    out, ordered = data.order_for(points)
+    out, ordered = cache.order_points(at)
     if len(ordered.x):
-        places, values = _inverse_df_table(data.in_order()[0].rows.x, ordered.x, shapes_at)
-        interpolate(points, places, np.nan_to_num(values, nan=1), out)
+        places, values = _inverse_df_table(cache.sites.rows.x, ordered.x, shapes_at)
+        interpolate(cache.sample.points(at), places, np.nan_to_num(values, nan=1), out)
     return out

@@ -5,13 +5,13 @@ rung, each column in turn is smoothed out altogether or moved to its own best va
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
+from fastsmooth._core.estimator import ColumnScales, Smoothness
 from fastsmooth._engine.runtime import Floats
 from fastsmooth._selection.ladder import vertex
-from fastsmooth._selection.trials import Smoothness, Trials
+from fastsmooth._selection.trials import Trials
 
 _TOP_RUNG = 2.0  # times the spreads
 _FEW_ROWS = 10_000  # with fewer, ν grows fourfold at each rung rather than eightfold
@@ -24,30 +24,19 @@ _MOST_ROUNDS = 12
 _ENOUGH_GAIN, _MOST_GAIN = 0.005, 1e-4
 
 
-class Lengths(NamedTuple):
-    """For each column, the least and greatest bandwidth worth trying, and its spread."""
-
-    roughest: Floats
-    spreads: Floats
-    smoothest: Floats
-
-    def within(self, h: Floats) -> tuple[float, ...]:
-        return tuple(np.clip(h, self.roughest, self.smoothest).tolist())
-
-
 class _Search:
-    def __init__(self, trials: Trials, lengths: Lengths, n: int) -> None:
-        self._trials, self._lengths, self._n = trials, lengths, n
+    def __init__(self, trials: Trials, scales: ColumnScales, n: int) -> None:
+        self._trials, self._scales, self._n = trials, scales, n
 
     def _try(self, h: Floats) -> Smoothness:
-        return self._trials.add_parameters([self._lengths.within(h)])[0]
+        return self._trials.add_values([self._scales.clip(h)])[0]
 
     @property
     def _best(self) -> Floats:
-        return np.array(self._trials.parameters[self._trials.best()])
+        return np.array(self._trials.values[self._trials.best()])
 
     def climb_down(self) -> None:
-        trials, (roughest, spreads, smoothest) = self._trials, self._lengths
+        trials, (roughest, spreads, smoothest, _) = self._trials, self._scales
         usual = step = math.log(4 if self._n <= _FEW_ROWS else 8) / min(len(spreads), 6)
         h, df = _TOP_RUNG * spreads, trials.totals[self._try(smoothest)].df
         least_df = df
@@ -80,7 +69,7 @@ class _Search:
 
     def _jump(self, column: int) -> None:
         """Past the plateau on which a column is all but smoothed out, either way."""
-        _, spreads, smoothest = self._lengths
+        _, spreads, smoothest, _ = self._scales
         is_smooth = self._best[column] > spreads[column]
         for value in spreads[column] / np.array([2, 8]) if is_smooth else [smoothest[column]]:
             h = self._best
@@ -88,7 +77,7 @@ class _Search:
             self._try(h)
 
     def refine(self, jumping_rounds: int) -> None:
-        trials, (roughest, _, smoothest) = self._trials, self._lengths
+        trials, (roughest, _, smoothest, _) = self._trials, self._scales
         varied = np.flatnonzero(roughest < smoothest)
         directions, steps = np.eye(len(self._best))[varied], np.full(len(varied), _FIRST_STEP)
         for attempt in range(_MOST_ROUNDS):
@@ -104,12 +93,12 @@ class _Search:
                 return
 
 
-def minimise_columns(trials: Trials, lengths: Lengths, n: int, start: Floats | None) -> None:
+def minimise_columns(trials: Trials, scales: ColumnScales, n: int) -> None:
     """Try the bandwidths that it takes to find the least score, or the least near a `start`."""
-    search = _Search(trials, lengths, n - trials.repeats)
+    search, start = _Search(trials, scales, n - trials.repeats), scales.start
     with np.errstate(over="ignore", under="ignore"):
         if start is None:
             search.climb_down()
         else:
-            trials.add_parameters([lengths.within(start)])
+            trials.add_values([scales.clip(start)])
         search.refine(jumping_rounds=2 if start is None else 0)

@@ -8,9 +8,10 @@ It then halves the gaps beside the best.
 import math
 from itertools import pairwise
 
-from fastsmooth._core.design import noise_level
-from fastsmooth._core.sample import Data
-from fastsmooth._selection.ladder import Scale, hopeless_df
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._core.estimator import Scale
+from fastsmooth._selection.design import noise_variance
+from fastsmooth._selection.ladder import hopeless_df
 from fastsmooth._selection.trials import Trials
 
 _FEW_ROWS = 10_000  # the score is more ragged, and cheaper, with fewer
@@ -23,16 +24,19 @@ _FINE = 1.005  # the ratio to which the best is found on few rows
 _COARSE = 1.02  # the same on many rows, and for its rivals
 
 
-def _walk(data: Data, trials: Trials, scale: Scale, per_octave: int) -> None:
-    noise, smoothness = noise_level(data) if data.columns == 1 else 0.0, scale.smoothest
+def _walk(cache: SampleCache, trials: Trials, scale: Scale, per_octave: int) -> None:
+    noise, smoothness = (
+        noise_variance(cache.sites) if cache.sample.columns == 1 else 0.0,
+        scale.smoothest,
+    )
     while True:
-        steps = (smoothness * 0.5 ** (k / per_octave) for k in range(scale.stride))
+        steps = (smoothness * 0.5 ** (k / per_octave) for k in range(scale.batch))
         trials.add(batch := [max(own, scale.roughest) for own in steps])
         smoothness = batch[-1]
         totals, best = trials.totals[min(trials.totals)], trials.risk(trials.best())
         unbeatable = best <= trials.log_mean(0, 1) + _LEAST_PENALTY * totals.df / totals.n
-        hopeless = totals.df > max(hopeless_df(data, trials, noise, best), _ALWAYS_TRIED)
-        hopeless = hopeless or (data.columns > 1 and totals.df > _MOSTLY_ALONE * totals.n)
+        hopeless = totals.df > max(hopeless_df(cache.sites, trials, noise, best), _ALWAYS_TRIED)
+        hopeless = hopeless or (cache.sample.columns > 1 and totals.df > _MOSTLY_ALONE * totals.n)
         if unbeatable or hopeless or smoothness <= scale.roughest:
             return
         smoothness = max(smoothness * 0.5 ** (1 / per_octave), scale.roughest)
@@ -61,13 +65,13 @@ def _gaps_to_halve(trials: Trials, few_rows: bool) -> list[float]:
     return [middle for middle in middles if trials.nearest_valid(middle) not in trials.totals]
 
 
-def minimise_count(data: Data, trials: Trials, scale: Scale) -> None:
+def minimise_count(cache: SampleCache, trials: Trials, scale: Scale) -> None:
     """Try the values that it takes to find the least score."""
-    few_rows = data.count <= _FEW_ROWS
-    per_octave = (4 if few_rows else 1) * (4 if scale.ragged else 1)
-    if scale.upwards:
+    few_rows = cache.sample.n <= _FEW_ROWS
+    per_octave = (4 if few_rows else 1) * (4 if scale.is_ragged else 1)
+    if scale.starts_rough:
         _walk_up(trials, scale, per_octave)
     else:
-        _walk(data, trials, scale, per_octave)
+        _walk(cache, trials, scale, per_octave)
     while middles := _gaps_to_halve(trials, few_rows):
         trials.add(middles)

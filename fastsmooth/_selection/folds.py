@@ -2,22 +2,23 @@
 
 import reprlib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fastsmooth._core.sample import Data
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._core.estimator import Estimator, Scorer
+from fastsmooth._core.sample import read_sample
 from fastsmooth._core.scores import Totals
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.runtime import Indices, Meter, is_present
 from fastsmooth._io.arrays import as_array
-from fastsmooth._selection.trials import Scorer
-lazy from fastsmooth._api.smoother import Smoother
 
 
-def fold_numbers(folds: Any, data: Data) -> Indices:
+def fold_numbers(folds: Any, cache: SampleCache) -> Indices:
     """The number of each usable row's fold, counted from 0, with the rows in order of x."""
-    n = len(data.rows.x)
+    n = len(cache.sample.x)
     folds = as_array(folds, "folds") if isinstance(folds, range) else folds
     # As objects, or NumPy would turn a NaN among text into the label "nan".
     labels = np.ma.asanyarray(
@@ -28,7 +29,7 @@ def fold_numbers(folds: Any, data: Data) -> Indices:
             f"folds must have a label for each of the {n} rows of x, got {reprlib.repr(folds)}; "
             "np.arange(n) * k // n makes k blocks"
         )
-    labels = labels.reshape(-1)[data.in_order()[1].places(n)]
+    labels = labels.reshape(-1)[cache.order.points.places(n)]
     try:
         missing = np.ma.is_masked(labels) or np.any(labels != labels)
         distinct, numbers = np.unique(labels.data, return_inverse=True)
@@ -41,20 +42,25 @@ def fold_numbers(folds: Any, data: Data) -> Indices:
     return numbers
 
 
-def fold_scorer(smoother: Smoother, data: Data, numbers: Indices, plain: Scorer) -> Scorer:
+def fold_scorer(estimator: Estimator, numbers: Indices, plain: Scorer) -> Scorer:
     """As `plain`, with PRESS from real refits. Where those give NaN, the nearest rows predict."""
-    keys, all_y, all_w = data.in_order()[0].members
-    all_x, folds = keys if data.columns == 1 else data.x[keys.astype(np.intp)], numbers.max() + 1
+    sample, (keys, all_y, all_w) = estimator.sample, estimator.cache.sites.members
+    all_x, folds = (
+        keys if sample.columns == 1 else sample.x[keys.astype(np.intp)],
+        numbers.max() + 1,
+    )
 
     def score(values: Sequence[Any], meter: Meter, residual_df: bool = False) -> list[Totals]:
         press = np.zeros(len(values))
         for fold in range(folds):
             held = numbers == fold
             x, y, w = read_only(all_x[held]), all_y[held], all_w[held] if is_present(all_w) else 1.0
-            others = Data(all_x[~held], all_y[~held], all_w[~held] if is_present(all_w) else None)
-            others.keep_order()
+            rest = read_sample(
+                all_x[~held], all_y[~held], all_w[~held] if is_present(all_w) else None
+            )
+            on_rest = replace(estimator, cache=SampleCache(rest))
             for k, value in enumerate(values):
-                model = smoother._with(smoother._valid_for(value, others))._apply(others)
+                model = on_rest.model(value)
                 predicted = model.predict(x, 0)
                 if (empty := np.isnan(predicted)).any():
                     predicted[empty] = model.nearest_means(x[empty])
@@ -62,6 +68,9 @@ def fold_scorer(smoother: Smoother, data: Data, numbers: Indices, plain: Scorer)
                     press[k] += (w * (y - predicted) ** 2).sum()
                 meter.advance(1 / folds)
         totals = plain(values, Meter("", None, wanted=False), residual_df)
-        return [own._replace(press=s) for own, s in zip(totals, press.tolist(), strict=True)]
+        return [
+            each._replace(press=squares)
+            for each, squares in zip(totals, press.tolist(), strict=True)
+        ]
 
     return score

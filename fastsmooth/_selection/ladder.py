@@ -4,18 +4,19 @@ Candidates lie on a ladder from the roughest value to the smoothest. A run of un
 halved unless a bound shows that it cannot hold the minimum. The best rungs are then refined.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
-from itertools import count, pairwise
-from typing import NamedTuple
+from itertools import pairwise
 
 import numpy as np
 lazy from scipy.optimize import brentq
 
-from fastsmooth._core.design import noise_level
-from fastsmooth._core.sample import Data
+from fastsmooth._core.estimator import Scale
 from fastsmooth._core.scores import Totals
+from fastsmooth._engine.ordering import Sites
 from fastsmooth._engine.tolerances import DF_MATCH
+from fastsmooth._selection.design import noise_variance
 from fastsmooth._selection.trials import Trials
 
 _PRECISION = 0.005
@@ -30,39 +31,27 @@ _NOISE_MARGIN = 2.0  # over √sites: with the rung beyond, three standard error
 _DF_STEPS = 8  # that double in length, from a factor of 4, while looking for the other side
 
 
-class Scale(NamedTuple):
-    """The smoothnesses worth searching, one to start from, and the `limits` on what is valid."""
-
-    roughest: float
-    typical: float
-    smoothest: float
-    limits: tuple[float, float]
-    whole: bool = False  # the parameter is a count
-    ragged: bool = False  # and one count can fit far better than those beside it
-    upwards: bool = False  # and smooth ones are too slow to start from
-    stride: int = 1  # how many to try at once, where that costs little more than one
-
-
-def hopeless_df(data: Data, trials: Trials, noise: float, best: float) -> float:
+def hopeless_df(sites: Sites, trials: Trials, noise: float, best: float) -> float:
     """The ν from which variance alone costs more than `best`, given the `noise` in the data."""
-    sites = len(data.in_order()[0].rows.x)
-    possible_gain = max(best - trials.log_mean(noise, 1), 0) + _NOISE_MARGIN / math.sqrt(sites)
+    possible_gain = max(best - trials.log_mean(noise, 1), 0) + _NOISE_MARGIN / math.sqrt(
+        len(sites.rows.x)
+    )
     return possible_gain * trials.n / _COST_OF_DF
 
 
 class _Ladder:
     """Rungs are numbered from the roughest. −1 and len(rungs) stand for its ends."""
 
-    def __init__(self, data: Data, trials: Trials, scale: Scale) -> None:
-        self._data, self._trials, self._sites = data, trials, len(data.in_order()[0].rows.x)
-        self._noise = noise_level(data) if self._sites > _FEW_SITES else None
-        per_octave = 4 if self._sites <= _FEW_SITES else 2 if self._sites <= _MANY_SITES else 1
+    def __init__(self, sites: Sites, trials: Trials, scale: Scale) -> None:
+        self._sites, self._trials, count = sites, trials, len(sites.rows.x)
+        self._noise = noise_variance(sites) if count > _FEW_SITES else None
+        per_octave = 4 if count <= _FEW_SITES else 2 if count <= _MANY_SITES else 1
         self._per_octave = per_octave
         octaves = math.log2(scale.smoothest) - math.log2(scale.roughest)
         size = math.ceil(per_octave * octaves - 1e-6) + 1
         self.rungs: list[float] = np.geomspace(scale.roughest, scale.smoothest, size).tolist()
         typical = min(int(np.searchsorted(self.rungs, scale.typical * (1 - 1e-9))), size - 1)
-        stride = 2 * per_octave if self._sites <= _FEW_SITES else size
+        stride = 2 * per_octave if count <= _FEW_SITES else size
         self.first = range(typical % stride, size, stride)
         self.tried: list[int] = []
 
@@ -93,7 +82,7 @@ class _Ladder:
     def _hopeless_df(self, best: float) -> float:
         if self._noise is None:
             return math.inf
-        return hopeless_df(self._data, self._trials, self._noise, best)
+        return hopeless_df(self._sites, self._trials, self._noise, best)
 
     def _is_promising(self, rough: int, smooth: int, best: float) -> bool:
         """Whether the risk may be below `best` between two tried rungs, or one and an end."""
@@ -153,7 +142,7 @@ def _refine(trials: Trials, low: float, high: float) -> None:
 
     Unlike SciPy's minimisers, this starts from the candidates that were already tried.
     """
-    for attempt in count():
+    for attempt in itertools.count():
         inside = [v for v in trials.totals if low <= v <= high]
         best = trials.best(inside)
         risks = {math.log(v / best): trials.risk(v) for v in inside}
@@ -171,9 +160,9 @@ def _refine(trials: Trials, low: float, high: float) -> None:
         trials.add([best * math.exp(step)])
 
 
-def minimise(data: Data, trials: Trials, scale: Scale) -> None:
+def minimise(sites: Sites, trials: Trials, scale: Scale) -> None:
     """Try the values that it takes to find the least score."""
-    ladder = _Ladder(data, trials, scale)
+    ladder = _Ladder(sites, trials, scale)
     ladder.climb(ladder.first)
     while rungs := ladder.next_rungs():
         ladder.climb(rungs)

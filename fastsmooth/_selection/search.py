@@ -1,43 +1,54 @@
-"""Choosing a smoothing parameter, for any linear smoother."""
+"""Choosing the smoothing parameter of an estimator, from a grid or over its whole scale."""
 
 import os
 import warnings
-from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fastsmooth._api.selection import Selection, as_text
-from fastsmooth._core.sample import Data
+from fastsmooth._core.estimator import Estimator, Parameter, Scale, Scorer, Scoring, Smoothness
 from fastsmooth._engine.runtime import Meter
 from fastsmooth._engine.tolerances import VALUE_PROMISE
 from fastsmooth._io.arguments import as_choice, as_grid, as_positive
+from fastsmooth._io.presentation import as_text
+from fastsmooth._selection.columns import minimise_columns
+from fastsmooth._selection.counts import minimise_count
+from fastsmooth._selection.design import may_repeat_x, repeated_rows
 from fastsmooth._selection.folds import fold_numbers, fold_scorer
-from fastsmooth._selection.ladder import Scale, match_df
-from fastsmooth._selection.trials import CRITERIA, Scorer, Smoothness, Trials
-lazy from fastsmooth._api.smoother import Smoother
+from fastsmooth._selection.ladder import match_df, minimise
+from fastsmooth._selection.trials import CRITERIA, Trials
 
 
-class Whole(Protocol):
-    """All the rows, where the data in memory is only a sample of them."""
+class Choice(NamedTuple):
+    """The outcome of a search, with the parameter's values as the estimator measures them."""
 
-    def scale(self, of_sample: Scale) -> Scale: ...
+    best: Any
+    criterion: str
+    grid: list[Any]
+    scores: list[float]
+    df: list[float]
 
-    def scorer(self, roughest: Any, press: bool) -> Scorer: ...
+
+class AllRows(Protocol):
+    """What a search uses if the estimator's sample is only a guide to rows beyond memory."""
+
+    def scale(self) -> Scale: ...
+    def scorer(self, scoring: Scoring) -> Scorer: ...
 
 
 def warn(message: str) -> None:
-    """From the first line outside this package."""
-    warnings.warn(message, skip_file_prefixes=(os.path.dirname(__file__) + os.sep,))
+    """Warn from the first line outside this package."""
+    package = os.path.dirname(os.path.dirname(__file__))
+    warnings.warn(message, skip_file_prefixes=(package + os.sep,))
 
 
-def candidates_in(grid: Any, smoother: Smoother, columns: int) -> list[Any]:
+def read_candidates(grid: Any, parameter: Parameter, columns: int) -> list[Any]:
     given = [] if grid is None else as_grid(grid, columns)
-    return [smoother._as_parameter(value, "each value of grid") for value in given]
+    return [parameter.read(value, "each value of grid") for value in given]
 
 
 def check_options(criterion: Any, df: Any, folds: Any) -> float | None:
-    """Returns df as a float."""
+    """Refuse ways of choosing that do not go together, and return df as a float."""
     as_choice(criterion, "criterion", CRITERIA)
     wanted = None if df is None else as_positive(df, "df")
     if folds is not None and criterion not in ("auto", "loocv"):
@@ -47,24 +58,21 @@ def check_options(criterion: Any, df: Any, folds: Any) -> float | None:
     return wanted
 
 
-def _new_trials(
-    smoother: Smoother,
-    data: Data,
-    criterion: str,
-    folds: Any,
-    whole: Whole | None,
-    meter: Meter,
-    roughest: Any,
-) -> Trials:
-    numbers = None if folds is None else fold_numbers(folds, data)
-    criterion = criterion if numbers is None else "loocv"
-    if whole:
-        scorer = whole.scorer(roughest, criterion == "loocv")
-    elif numbers is None or numbers.max() + 1 == len(numbers):  # a row in each needs no refits
-        scorer = smoother._scorer(data, roughest, criterion == "loocv")
+def _scorer(estimator: Estimator, rows: AllRows, scoring: Scoring, folds: Any) -> Scorer:
+    if folds is not None:
+        numbers = fold_numbers(folds, estimator.cache)
+        if numbers.max() + 1 < len(numbers):  # With one row in each fold, PRESS needs no refits.
+            return fold_scorer(estimator, numbers, rows.scorer(scoring._replace(press=False)))
+    return rows.scorer(scoring)
+
+
+def _minimise(estimator: Estimator, trials: Trials, scale: Scale) -> None:
+    if columns := estimator.column_scales():
+        minimise_columns(trials, columns, estimator.sample.n)
+    elif scale.is_count:
+        minimise_count(estimator.cache, trials, scale)
     else:
-        scorer = fold_scorer(smoother, data, numbers, smoother._scorer(data, roughest, False))
-    return Trials(smoother, data, scorer, criterion, meter)
+        minimise(estimator.cache.sites, trials, scale)
 
 
 def _falls_short(best: Smoothness, trials: Trials, df: float | None) -> bool:
@@ -72,50 +80,66 @@ def _falls_short(best: Smoothness, trials: Trials, df: float | None) -> bool:
     if df is not None:
         reached = [totals.df for totals in trials.totals.values()]
         return not min(reached) * (1 - VALUE_PROMISE) <= df <= max(reached) * (1 + VALUE_PROMISE)
-    ends = {min(trials.totals): 1 / 4, max(trials.totals): 4}
-    if len(ends) == 1 or best not in ends:
+    beyond = {min(trials.totals): 1 / 4, max(trials.totals): 4}
+    if len(beyond) == 1 or best not in beyond:
         return False
     if isinstance(best, tuple):
         return True
-    return bool(trials.nearest_valid(best * ends[best]) != trials.nearest_valid(best))
+    return bool(trials.nearest_valid(best * beyond[best]) != trials.nearest_valid(best))
+
+
+def _warn_of_end(estimator: Estimator, chosen: Smoothness, trials: Trials) -> None:
+    best, parameter = trials.values[chosen], estimator.parameter
+    if np.ndim(best):
+        end = "roughest" if chosen == min(trials.totals) else "smoothest"
+    else:
+        end = "smallest" if best == min(trials.values.values()) else "largest"
+    warn(
+        f"the best {parameter.name} is the {end} of the grid, "
+        f"{as_text(parameter.present(best, estimator.sample))}; "
+        "extend the grid, or leave it out to search the whole range"
+    )
 
 
 def select(
-    smoother: Smoother,
-    data: Data,
+    estimator: Estimator,
     grid: Any = None,
     criterion: Any = "auto",
     df: Any = None,
     folds: Any = None,
-    whole: Whole | None = None,
-) -> Selection:
-    """See `Smoother.select`."""
+    all_rows: AllRows | None = None,
+) -> Choice:
+    """Search as `Smoother.select` describes."""
     df = check_options(criterion, df, folds)
-    smoother._admit(data)
-    data.keep_order()
-    given = candidates_in(grid, smoother, data.columns)
-    tried = [smoother._with(value)._measured(data)._value for value in given]
-    with Meter(f"choosing {smoother._parameter}", len(set(tried)) or None) as meter:
-        trials_from = partial(_new_trials, smoother, data, criterion, folds, whole, meter)
-        if tried:
-            trials = trials_from(min(tried, key=smoother._smoothness))
-            trials.add_parameters(tried)
+    sample, parameter, rows = estimator.sample, estimator.parameter, all_rows or estimator
+    given = read_candidates(grid, parameter, sample.columns)
+    given = [parameter.measure(value, sample) for value in given]
+    score = criterion if folds is None else "loocv"
+    is_sorted = not given or folds is not None or (score == "auto" and may_repeat_x(sample))
+    repeats = repeated_rows(estimator.cache.sites) if score == "auto" and is_sorted else 0
+
+    with Meter(f"choosing {parameter.name}", len(set(given)) or None) as meter:
+
+        def trials_from(roughest: Any) -> Trials:
+            scorer = _scorer(estimator, rows, Scoring(roughest, score == "loocv", is_sorted), folds)
+            return Trials(estimator, scorer, score, repeats, meter)
+
+        if given:
+            trials = trials_from(min(given, key=estimator.smoothness))
+            trials.add_values(given)
         else:
-            scale = whole.scale(smoother._scale(data)) if whole else smoother._scale(data)
-            trials = trials_from(smoother._from_smoothness(scale.roughest, data))
+            scale = rows.scale()
+            trials = trials_from(estimator.value_at(scale.roughest))
             if df is None:
-                smoother._minimise(data, trials, scale)
+                _minimise(estimator, trials, scale)
             else:
                 match_df(trials, scale, df)
-            tried = sorted(trials.parameters.values())
         chosen = trials.best() if df is None else trials.nearest_in_df(df)
-    best = trials.parameters[chosen]
+
     if given and _falls_short(chosen, trials, df):
-        ends = ("roughest", "smoothest") if np.ndim(best) else ("smallest", "largest")
-        end = ends[chosen != min(trials.totals) if np.ndim(best) else best != min(tried)]
-        values = as_text(smoother._with(best)._as_given(data)._value)
-        warn(
-            f"the best {smoother._parameter} is the {end} of the grid, {values}; "
-            "extend the grid, or leave it out to search the whole range"
-        )
-    return Selection(smoother._with(best), criterion if folds is None else "folds", tried, trials)
+        _warn_of_end(estimator, chosen, trials)
+    tried = given or sorted(trials.values.values())
+    keys = [*map(estimator.smoothness, tried)]
+    scores, dfs = [*map(trials.score, keys)], [trials.totals[key].df for key in keys]
+    name = criterion if folds is None else "folds"
+    return Choice(trials.values[chosen], name, tried, scores, dfs)

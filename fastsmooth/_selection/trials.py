@@ -3,48 +3,37 @@
 import bisect
 import functools
 import math
-from collections.abc import Iterable, Sequence
-from typing import Any, Protocol
+from collections.abc import Iterable
+from typing import Any
 
-from fastsmooth._core.design import negligible_residual, repeated_rows
-from fastsmooth._core.sample import Data
+from fastsmooth._core.estimator import Estimator, Scorer, Smoothness
 from fastsmooth._core.scores import Totals
 from fastsmooth._engine.runtime import Meter
 from fastsmooth._engine.tolerances import EQUAL_SCORES
-lazy from fastsmooth._api.smoother import Smoother
+from fastsmooth._selection.design import negligible_residual
 
 CRITERIA = "auto", "aicc", "loocv", "gcv", "cp"
 _TINY = 1e-250  # below any mean square in scaled units, and above underflow with any weight
 
-# A positive number or, with a parameter for each column, a tuple that starts with one.
-Smoothness = Any
-
-
-class Scorer(Protocol):
-    def __call__(
-        self, values: Sequence[Any], meter: Meter, residual_df: bool = False
-    ) -> list[Totals]:
-        """The totals at each value of the smoothing parameter, each counted by the meter."""
-
 
 class Trials:
-    """A candidate is known by its smoothness, and `parameters` has the value that it stands for.
+    """A candidate is known by its smoothness, and `values` has the value that it stands for.
 
     A candidate's risk is its score as the logarithm of a mean square, so that one search suits all
     the criteria and any units. Risks that differ only by rounding are made equal.
     """
 
     def __init__(
-        self, smoother: Smoother, data: Data, scorer: Scorer, criterion: str, meter: Meter
+        self, estimator: Estimator, scorer: Scorer, criterion: str, repeats: int, meter: Meter
     ) -> None:
-        self._smoother, self._data, self._meter = smoother, data, meter
-        self.parameters: dict[Smoothness, Any] = {}
+        """AICc leaves that many `repeats` out of n."""
+        self._estimator, self._meter, self.repeats = estimator, meter, repeats
+        self.values: dict[Smoothness, Any] = {}
         self.totals: dict[Smoothness, Totals] = {}
-        self.repeats = repeated_rows(data) if criterion == "auto" else 0
         self._scorer, self._criterion = scorer, "aicc" if criterion == "auto" else criterion
-        self._perfect = max(negligible_residual(data) ** 2, _TINY)
+        self._perfect = max(negligible_residual(estimator.sample) ** 2, _TINY)
         self._with_variance = functools.cache(
-            lambda value: scorer([self.parameters[value]], meter, residual_df=True)[0]
+            lambda key: scorer([self.values[key]], meter, residual_df=True)[0]
         )
         self._variance_from = math.nan  # the candidate that gives Cp its σ²
         self._risks: dict[Smoothness, float] = {}
@@ -56,15 +45,17 @@ class Trials:
         return next(iter(self.totals.values())).n - self.repeats
 
     def nearest_valid(self, smoothness: float) -> Smoothness:
-        return self._smoother._smoothness(self._smoother._from_smoothness(smoothness, self._data))
+        return self._estimator.smoothness(self._estimator.value_at(smoothness))
 
-    def add(self, values: Iterable[float]) -> None:
-        self.add_parameters(self._smoother._from_smoothness(value, self._data) for value in values)
+    def add(self, smoothnesses: Iterable[float]) -> None:
+        """Try the valid values that are nearest these."""
+        self.add_values(map(self._estimator.value_at, smoothnesses))
 
-    def add_parameters(self, parameters: Iterable[Any]) -> list[Smoothness]:
-        given = {self._smoother._smoothness(parameter): parameter for parameter in parameters}
-        new = {value: parameter for value, parameter in given.items() if value not in self.totals}
-        self.parameters.update(new)
+    def add_values(self, values: Iterable[Any]) -> list[Smoothness]:
+        """Score those that are new, and return the smoothness of each."""
+        given = {self._estimator.smoothness(value): value for value in values}
+        new = {key: value for key, value in given.items() if key not in self.totals}
+        self.values.update(new)
         self.totals.update(zip(new, self._scorer([*new.values()], self._meter), strict=True))
         if self._criterion == "cp":
             moderate = (v for v, t in self.totals.items() if t.df <= t.n / 2 * (1 + EQUAL_SCORES))
@@ -80,8 +71,8 @@ class Trials:
             return totals.cp(rough._replace(y_unit=totals.y_unit, w_unit=totals.w_unit).sigma2)
         return totals.gcv if self._criterion == "gcv" else totals.loocv
 
-    def score(self, value: Smoothness) -> float:
-        return self._score(self.totals[value])
+    def score(self, key: Smoothness) -> float:
+        return self._score(self.totals[key])
 
     def log_mean(self, squares: float, weight: float) -> float:
         """On the scale of a risk. All fits with negligible residuals are equally good."""
@@ -100,10 +91,10 @@ class Trials:
             seen.insert(place, risk)
         return seen[place]
 
-    def risk(self, value: Smoothness) -> float:
-        if value not in self._risks:
-            self._risks[value] = self._new_risk(self.totals[value])
-        return self._risks[value]
+    def risk(self, key: Smoothness) -> float:
+        if key not in self._risks:
+            self._risks[key] = self._new_risk(self.totals[key])
+        return self._risks[key]
 
     def best(self, among: Iterable[Smoothness] | None = None) -> Smoothness:
         """The smoothest of the candidates that have the least risk."""

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.polynomial.polynomial import polyfromroots
 from numpy.typing import ArrayLike, NDArray
 
-from fastsmooth._core.sample import Data
+from fastsmooth._core.sample import Sample, read_sample
 from fastsmooth._io.arguments import as_deriv, as_kernel, for_each_column
-from fastsmooth._io.reading import ANY_Y
+from fastsmooth._io.reading import NO_Y
 from fastsmooth._smoothers.local_polynomial.public import LocalPolynomial
 from fastsmooth.kernels import Kernel
 from fastsmooth.reference._columns import smoother_rows
@@ -21,6 +21,7 @@ from fastsmooth.reference._shared import (
     at_each,
     is_beyond_support,
     lengths,
+    measured,
     slack_at,
     usable_rows,
 )
@@ -127,13 +128,11 @@ def extrapolates(x: Floats, w: Floats, point: Any, h: Any, kernel: Kernel, degre
 
 
 def _checked(
-    data: Data, h: ArrayLike, degree: int, kernel: str | Kernel
+    sample: Sample, h: ArrayLike, degree: int, kernel: str | Kernel
 ) -> tuple[Any, Kernel, int]:
     smoother = LocalPolynomial(h, degree, kernel)
-    smoother._given()
-    smoother._admit(data)
-    each = for_each_column(smoother._measured(data)._value, data.columns)
-    return each if data.columns > 1 else each.item(), as_kernel(kernel), smoother.degree
+    each = for_each_column(measured(smoother, sample), sample.columns)
+    return each if sample.columns > 1 else each.item(), as_kernel(kernel), smoother.degree
 
 
 def locpoly(
@@ -148,12 +147,12 @@ def locpoly(
     weights: ArrayLike | None = None,
 ) -> Any:
     """Σ ℓ_i y_i at each point. See `fastsmooth.locpoly`."""
-    data = Data(x, y, weights)
-    form = _checked(data, h, degree, kernel)
-    deriv = as_deriv(deriv, degree if data.columns == 1 else min(degree, 1))
-    _, xs, ys, ws = usable_rows(data)
+    sample = read_sample(x, y, weights)
+    form = _checked(sample, h, degree, kernel)
+    deriv = as_deriv(deriv, degree if sample.columns == 1 else min(degree, 1))
+    _, xs, ys, ws = usable_rows(sample)
     return at_each(
-        data,
+        sample,
         at,
         lambda point: estimate(xs, ys, ws, point, *form, deriv),
         deriv,
@@ -196,10 +195,10 @@ def leverage(
     weights: ArrayLike | None = None,
 ) -> Floats:
     """ℓ_i(x_i) for each row. See `fastsmooth.leverage`."""
-    data = Data(x, ANY_Y, weights)
-    form = _checked(data, h, degree, kernel)
-    usable, xs, _, ws = usable_rows(data)
-    values = np.where(np.isnan(data.rows.x), np.nan, 0.0)
+    sample = read_sample(x, NO_Y, weights)
+    form = _checked(sample, h, degree, kernel)
+    usable, xs, _, ws = usable_rows(sample)
+    values = np.where(np.isnan(sample.rows.x), np.nan, 0.0)
     for i, place in enumerate(np.flatnonzero(usable)):
         inside, row = _weights_at(xs, ws, xs[i], *form, 0)
         values[place] = np.asarray(row)[np.count_nonzero(inside[:i])]
@@ -216,9 +215,9 @@ def loocv(
     weights: ArrayLike | None = None,
 ) -> float:
     """Σ w e² / Σ w, by really fitting without each row. See `fastsmooth.loocv`."""
-    data = Data(x, y, weights)
-    form, (_, xs, ys, ws) = _checked(data, h, degree, kernel), usable_rows(data)
-    unit = form[0] if data.columns > 1 else 1.0
+    sample = read_sample(x, y, weights)
+    form, (_, xs, ys, ws) = _checked(sample, h, degree, kernel), usable_rows(sample)
+    unit = form[0] if sample.columns > 1 else 1.0
     errors = np.full(len(xs), np.nan)
     for i in range(len(xs) if len(xs) > 1 else 0):
         other_x, other_y, other_w = (np.delete(column, i, 0) for column in (xs, ys, ws))
@@ -241,8 +240,8 @@ def gcv(
     weights: ArrayLike | None = None,
 ) -> float:
     """mse / (1 − ν/n)², which cancels as ν nears n. See `fastsmooth.gcv`."""
-    data = Data(x, y, weights)
-    (_, xs, ys, ws), h = usable_rows(data), _checked(data, h, degree, kernel)[0]
+    sample = read_sample(x, y, weights)
+    (_, xs, ys, ws), h = usable_rows(sample), _checked(sample, h, degree, kernel)[0]
     fitted = locpoly(xs, ys, h, degree=degree, kernel=kernel, weights=ws)
     share = leverage(xs, h, degree=degree, kernel=kernel, weights=ws).mean()
     return (

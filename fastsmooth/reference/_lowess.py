@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastsmooth._core.sample import Data
+from fastsmooth._core.sample import read_sample
 from fastsmooth._smoothers.lowess.public import Lowess
 from fastsmooth.kernels import tricube
 from fastsmooth.reference._local_polynomial import estimate, extrapolates
-from fastsmooth.reference._shared import Floats, at_each, mean, slack_at, usable_rows
+from fastsmooth.reference._shared import Floats, at_each, mean, measured, slack_at, usable_rows
 
 
 def _bandwidth(x: Floats, k: int, point: float) -> float:
@@ -37,10 +37,10 @@ def lowess(
     weights: ArrayLike | None = None,
 ) -> Any:
     """A tricube fit out to the k-th nearest row, with robust weights. See `fastsmooth.lowess`."""
-    smoother, data = Lowess(span, degree, iterations), Data(x, y, weights)
-    smoother._admit(data)
-    _, xs, ys, ws = usable_rows(data)
-    k = min(max(math.floor(smoother._given() * len(xs) + 1e-7), 2), len(xs))
+    smoother, sample = Lowess(span, degree, iterations), read_sample(x, y, weights)
+    span = measured(smoother, sample)
+    _, xs, ys, ws = usable_rows(sample)
+    k = min(max(math.floor(span * len(xs) + 1e-7), 2), len(xs))
     stages = [ws]
 
     def curve(point: float) -> float:
@@ -54,4 +54,4 @@ def lowess(
             break
         stages.append(ws * (1 - np.minimum(sizes / cutoff, 1) ** 2) ** 2)
     form = partial(_bandwidth, xs, k), tricube, smoother.degree
-    return at_each(data, at, curve, extrapolates=lambda point: extrapolates(xs, ws, point, *form))
+    return at_each(sample, at, curve, extrapolates=lambda point: extrapolates(xs, ws, point, *form))

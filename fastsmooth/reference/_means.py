@@ -5,15 +5,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastsmooth._core.sample import Data
-from fastsmooth._smoothers.neighbors.public import NearestNeighbors, check_neighbors
-from fastsmooth._smoothers.regressogram.public import Regressogram, breaks_by_column
+from fastsmooth._core.sample import read_sample
+from fastsmooth._smoothers.neighbors.public import NearestNeighbors
+from fastsmooth._smoothers.regressogram.breaks import breaks_by_column
+from fastsmooth._smoothers.regressogram.public import Regressogram
 from fastsmooth.reference._shared import (
     ROUNDING,
     Floats,
     at_each,
     lengths,
     mean,
+    measured,
     slack_at,
     usable_rows,
 )
@@ -41,12 +43,12 @@ def regressogram(
     weights: ArrayLike | None = None,
 ) -> Any:
     """Σ w y / Σ w over the point's bin. See `fastsmooth.regressogram`."""
-    data = Data(x, y, weights)
-    _, xs, ys, ws = usable_rows(data)
-    query = data.points(at)
-    both = np.concatenate([xs, query.points]).reshape(-1, data.columns)
+    sample = read_sample(x, y, weights)
+    _, xs, ys, ws = usable_rows(sample)
+    query = sample.query(at)
+    both = np.concatenate([xs, sample.points(query.points)]).reshape(-1, sample.columns)
     cells = np.empty(both.shape, np.intp)
-    for j, given in enumerate(breaks_by_column(Regressogram(bins)._given(), data)):
+    for j, given in enumerate(breaks_by_column(measured(Regressogram(bins), sample), sample)):
         own = both[: len(xs), j]
         edges = (
             np.linspace(own.min(), own.max(), given + 1)
@@ -70,11 +72,9 @@ def knn(
     weights: ArrayLike | None = None,
 ) -> Any:
     """Σ w y / Σ w over the k nearest rows, with ties sharing places. See `fastsmooth.knn`."""
-    data = Data(x, y, weights)
-    _, xs, ys, ws = usable_rows(data)
-    k = NearestNeighbors(k)._given()
-    NearestNeighbors(k)._admit(data)
-    check_neighbors(k, data)
+    sample = read_sample(x, y, weights)
+    _, xs, ys, ws = usable_rows(sample)
+    k = measured(NearestNeighbors(k), sample)
 
     def curve(point: Any) -> float:
         distances = lengths(xs - point)
@@ -83,4 +83,4 @@ def knn(
         nearer = (distances < radius) & ~tied
         return mean(ys, ws * (nearer + tied * (k - nearer.sum()) / tied.sum()))
 
-    return at_each(data, at, curve)
+    return at_each(sample, at, curve)

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastsmooth._core.sample import Data
+from fastsmooth._api.description import Description, estimator_of, required_value
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._core.sample import Sample
 
 Floats = NDArray[np.float64]
 ROUNDING = 4 * 2.0**-52
@@ -25,28 +27,36 @@ def slack_at(point: Any, radius: float) -> float:
     return min(ROUNDING * math.hypot(*np.ravel(point)) + 1e-9 * radius, radius / 8)
 
 
-def usable_rows(data: Data) -> tuple[NDArray[np.bool_], Floats, Floats, Floats]:
-    x, (_, y, w) = data.x, data.rows
-    usable = data.check().usable
+def measured(smoother: Description, sample: Sample) -> Any:
+    """Return the smoothing parameter, or the error that the smoother itself would raise."""
+    value = required_value(smoother)
+    estimator = estimator_of(smoother, SampleCache(sample))
+    return estimator.parameter.measure(value, sample)
+
+
+def usable_rows(sample: Sample) -> tuple[NDArray[np.bool_], Floats, Floats, Floats]:
+    x, (_, y, w) = sample.x, sample.rows
+    usable = sample.checked.usable
     usable = np.ones(len(x), np.bool_) if usable is None else usable
     return usable, x[usable], y[usable], (w if len(w) else np.ones(len(x)))[usable]
 
 
 def at_each(
-    data: Data,
+    sample: Sample,
     at: ArrayLike | None,
     curve: Callable[[Any], Any],
     deriv: int = 0,
     extrapolates: Callable[[Any], bool] | None = None,
 ) -> Any:
     """Without `at`, a row that takes no part gets NaN if the fit `extrapolates` at its x."""
-    query = data.points(at)
-    values = np.full(query.points.shape[: 1 + deriv], math.nan)  # a gradient has x's shape
-    for i, point in enumerate(query.points):
+    query = sample.query(at)
+    points = sample.points(query.points)
+    values = np.full(points.shape[: 1 + deriv], math.nan)  # a gradient has x's shape
+    for i, point in enumerate(points):
         if not np.isnan(point).any():
             values[i] = curve(point)
     if at is None and extrapolates:
-        values[[row for row in data.holes() if extrapolates(data.x[row])]] = math.nan
+        values[[row for row in sample.holes() if extrapolates(sample.x[row])]] = math.nan
     return query.present(values, deriv)
 
 

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 lazy from scipy.interpolate import BSpline
 lazy from scipy.linalg import lstsq, null_space, pinv
 
-from fastsmooth._core.sample import Data
+from fastsmooth._core.sample import read_sample
 from fastsmooth._smoothers.spline.public import Spline
-from fastsmooth.reference._shared import at_each, is_noisier, mean, usable_rows
+from fastsmooth.reference._shared import at_each, is_noisier, mean, measured, usable_rows
 
 
 def spline(
@@ -25,15 +25,14 @@ def spline(
 
     It takes a dense SVD in float64, so it loses digits where x or the knots nearly coincide.
     """
-    data = Data(x, y, weights)
-    Spline(knots)._admit(data)
-    _, xs, ys, ws = usable_rows(data)
-    given = data.from_origin(Spline(knots)._given(), "knots")
+    sample = read_sample(x, y, weights)
+    _, xs, ys, ws = usable_rows(sample)
+    given = sample.conventions.measure_breaks(measured(Spline(knots), sample), "knots")
     low = xs.min()
     high = xs.max()
     level = mean(ys, ws)
     if low == high:
-        return at_each(data, at, lambda point: level if point == low else math.nan)
+        return at_each(sample, at, lambda point: level if point == low else math.nan)
     inner = (
         np.quantile(xs, np.arange(1, given + 1) / (given + 1)) if isinstance(given, int) else given
     )
@@ -55,4 +54,4 @@ def spline(
     def extrapolates(hole: float) -> bool:
         return is_noisier(xs, hole, lambda point: float(np.sum((basis(point) @ solver) ** 2)))
 
-    return at_each(data, at, lambda point: level + basis(point) @ fit, extrapolates=extrapolates)
+    return at_each(sample, at, lambda point: level + basis(point) @ fit, extrapolates=extrapolates)

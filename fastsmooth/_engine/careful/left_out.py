@@ -60,4 +60,4 @@ def leave_out(
     without = solve_carefully(*problem, kept)
     refits = solve_carefully(*problem, lowered) if differ else without
     without[LEVERAGE * n :][:n][needed] = math.inf
-    return put_back(sites, points, without, refits)
+    return put_back(sites, points, without, refits, target)

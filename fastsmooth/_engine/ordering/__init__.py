@@ -1,13 +1,7 @@
 """Sorting rows, merging their ties into sites, and the summaries that are built over sites."""
 
 from fastsmooth._engine.ordering.digests import PROXY, REAL, Digest, digest
-from fastsmooth._engine.ordering.points import (
-    IN_PLACE,
-    Points,
-    in_any_order,
-    order_points,
-    order_rows,
-)
+from fastsmooth._engine.ordering.points import IN_PLACE, Points, order_points, order_rows
 from fastsmooth._engine.ordering.sites import Sites, sites_of
 from fastsmooth._engine.ordering.sort import FEW_ROWS, MOST_ROWS, sorted_rows
 from fastsmooth._engine.ordering.ties import may_have_ties
@@ -22,7 +16,6 @@ __all__ = [
     "Points",
     "Sites",
     "digest",
-    "in_any_order",
     "may_have_ties",
     "order_points",
     "order_rows",

@@ -83,14 +83,6 @@ def order_points(x: Floats) -> tuple[OutFloats, Points]:
     return np.full(len(x), np.nan) if found.has_nan else np.empty(len(x)), points
 
 
-def in_any_order(function: Callable[[Floats], Floats], points: Floats) -> OutFloats:
-    """A function of sorted points, at these. It is NaN at the missing ones."""
-    out, ordered = order_points(points)
-    if len(ordered.x):
-        ordered.restore(lambda _: function(ordered.x), [slice(0, len(ordered.x))], out)
-    return out
-
-
 def order_rows(
     rows: Rows,
     found: Survey,

@@ -2,17 +2,16 @@
 
 from fastsmooth._engine.solving.bands import INVERSE_DF_GRID, set_ends
 from fastsmooth._engine.solving.products import Factor, apply_factors, as_factor
-from fastsmooth._engine.solving.refits import LeftOut, put_back, tally_left_out
-from fastsmooth._engine.solving.robustness import History, gather_stage, reweigh
-from fastsmooth._engine.solving.tally import (
-    RSS,
-    TALLY_SIZE,
-    TRACE,
-    Groups,
-    groups_of,
-    set_errors,
-    tally_groups,
+from fastsmooth._engine.solving.refits import (
+    LeftOut,
+    RowOutputs,
+    loo_residuals,
+    put_back,
+    tally_left_out,
+    tally_with_refits,
 )
+from fastsmooth._engine.solving.robustness import History, gather_stage, reweigh
+from fastsmooth._engine.solving.tally import RSS, TALLY_SIZE, TRACE, Groups, groups_of, tally_groups
 
 __all__ = [
     "INVERSE_DF_GRID",
@@ -23,14 +22,16 @@ __all__ = [
     "Groups",
     "History",
     "LeftOut",
+    "RowOutputs",
     "apply_factors",
     "as_factor",
     "gather_stage",
     "groups_of",
+    "loo_residuals",
     "put_back",
     "reweigh",
     "set_ends",
-    "set_errors",
     "tally_groups",
     "tally_left_out",
+    "tally_with_refits",
 ]

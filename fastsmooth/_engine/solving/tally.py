@@ -88,7 +88,13 @@ def add_lanes(lanes: Floats, tally: OutFloats) -> None:
 
 @inlined
 def tally_span(
-    groups: Groups, start: int, stop: int, h: float, values: Floats, lanes: OutFloats, apart: Flags
+    groups: Groups,
+    start: int,
+    stop: int,
+    h: float,
+    values: Floats,
+    lanes: OutFloats,
+    unscored: Flags,
 ) -> bool:
     """Add the groups start:stop, whose two or three outputs are `values`. Returns whether all were.
 
@@ -112,7 +118,7 @@ def tally_span(
         else:
             whole, marks = False, where(ordinary, 0.0, 1.0)
             for k in range(min(LANES, stop - i)):
-                apart[i + k] = lane(marks, k) > 0
+                unscored[i + k] = lane(marks, k) > 0
             w, square = where(ordinary, w, 0.0), where(ordinary, square, 0.0)
             unit, variance = where(ordinary, unit, 0.0), where(ordinary, variance, 0.0)
             add_to_lanes(lanes, w, square, where(ordinary, leverage, 0.0), unit, variance)
@@ -120,17 +126,10 @@ def tally_span(
 
 
 @compiled
-def tally_groups(groups: Groups, values: Floats, tally: OutFloats, apart: Flags) -> bool:
+def tally_groups(groups: Groups, values: Floats, tally: OutFloats, unscored: Flags) -> bool:
     """As `tally_span` for all the groups, whatever their floors."""
     lanes = scratch(LANES_SIZE, np.float64)
     clear_lanes(lanes)
-    whole = tally_span(groups, 0, len(apart), math.inf, values, lanes, apart)
+    whole = tally_span(groups, 0, len(unscored), math.inf, values, lanes, unscored)
     add_lanes(lanes, tally)
     return whole
-
-
-@compiled
-def set_errors(y: Floats, fitted: Floats, leverage: Floats, errors: OutFloats) -> None:
-    """The errors when left out, by the shortcut. It does not serve above HIGH_LEVERAGE."""
-    for i in range(len(errors)):
-        put(errors, i, (item(y, i) - item(fitted, i)) / (1 - item(leverage, i)))

@@ -1,12 +1,14 @@
 """The sweep, which serves any kernel on sorted sites and hands its doubts to the careful method."""
 
 from fastsmooth._engine.sweep.in_order import (
-    errors_left_out,
     estimate_in_order,
     estimate_singly,
     estimate_span,
-    scoring_outputs,
     sweep_tasks,
+)
+from fastsmooth._engine.sweep.scores import (
+    refit_residuals,
+    scoring_outputs,
     tally_in_order,
     tally_widened,
 )
@@ -14,10 +16,10 @@ from fastsmooth._engine.sweep.thinning import allowed_in_fit
 
 __all__ = [
     "allowed_in_fit",
-    "errors_left_out",
     "estimate_in_order",
     "estimate_singly",
     "estimate_span",
+    "refit_residuals",
     "scoring_outputs",
     "sweep_tasks",
     "tally_in_order",

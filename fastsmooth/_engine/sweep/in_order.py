@@ -9,29 +9,26 @@ import numpy as np
 from fastsmooth._engine.arrays.borrowing import require_sorted
 from fastsmooth._engine.arrays.indices import runs_of
 from fastsmooth._engine.careful.fits import solve_carefully
-from fastsmooth._engine.careful.left_out import leave_out, may_hold_degree
 from fastsmooth._engine.ordering.points import Points
 from fastsmooth._engine.ordering.sites import Sites
 from fastsmooth._engine.ordering.sort import undeal
-from fastsmooth._engine.problem import ABSENT, FIXED, LEVERAGE, Target, Widths, Window, read_only
+from fastsmooth._engine.problem import FIXED, Target, Widths, Window
 from fastsmooth._engine.runtime.array_types import Floats, OutFloats
 from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import LONG_ROWS, run, spans
-from fastsmooth._engine.solving.refits import tally_left_out
-from fastsmooth._engine.solving.tally import TALLY_SIZE, Groups, tally_groups
 from fastsmooth._engine.sweep.slide import sweep
 from fastsmooth._engine.sweep.thinning import narrow_blocks, solve_thinned
 from fastsmooth._engine.windows.edges import new_edges, own_edges
 
-_TASK_POINTS = 1 << 15  # about half a millisecond of sweeping
+TASK_POINTS = 1 << 15  # about half a millisecond of sweeping
 _CROWDED_POINTS = 1 << 17  # in a task, where few of them need solving
 _TASKS_PER_WINDOW = 8  # at most, as each task sums its first window from nothing
 _PLENTY_OF_TASKS = 32  # while there are this many, a task grows to four windows
 _PROBED, _MOSTLY_TIED = 1 << 10, 0.5  # points, and the share from which each x is solved only once
-_CAREFUL_POINTS = 1 << 13  # few enough to answer Ctrl-C at the careful method's slowest
+CAREFUL_POINTS = 1 << 13  # few enough to answer Ctrl-C at the careful method's slowest
 
 
-def sweep_tasks(x: Floats, points: Floats, rows: int, least: int = _TASK_POINTS) -> list[slice]:
+def sweep_tasks(x: Floats, points: Floats, rows: int, least: int = TASK_POINTS) -> list[slice]:
     """Spans of the points, each with a bounded number of points and of x among them.
 
     `rows` is the most in a window.
@@ -49,7 +46,7 @@ def sweep_tasks(x: Floats, points: Floats, rows: int, least: int = _TASK_POINTS)
     ]
 
 
-def _tasks(x: Floats, points: Floats, radius: float, least: int = _TASK_POINTS) -> list[slice]:
+def tasks_for(x: Floats, points: Floats, radius: float, least: int = TASK_POINTS) -> list[slice]:
     if len(x) <= least:
         return sweep_tasks(x, points, len(x), least)
     marks = x[::least]
@@ -58,7 +55,7 @@ def _tasks(x: Floats, points: Floats, radius: float, least: int = _TASK_POINTS) 
     return sweep_tasks(x, points, least * longest, least)
 
 
-def _is_long(sites: Sites, points: Floats) -> bool:
+def is_long(sites: Sites, points: Floats) -> bool:
     return max(len(sites.rows.x), len(points)) > LONG_ROWS
 
 
@@ -78,7 +75,7 @@ def _solve(
         x, order, to = points.x[span], points.order[span], out[span.start if in_place else 0 :]
         return sweep(sites, x, widths.h[span], order, window, target, to, doubted[span])
 
-    longest = max(run(sweep_span, tasks, long=_is_long(sites, points.x)))
+    longest = max(run(sweep_span, tasks, long=is_long(sites, points.x)))
     if not longest:
         return
     source = sites.source_for(longest)
@@ -97,7 +94,7 @@ def _solve(
                 to = out[k * len(doubted) + span.start :] if in_place else out
                 to[chosen if in_place else points.order[span][chosen]] = values[k * count :][:count]
 
-    run(settle_span, spans(len(points.x), _CAREFUL_POINTS))
+    run(settle_span, spans(len(points.x), CAREFUL_POINTS))
 
 
 def _swept(
@@ -118,11 +115,11 @@ def estimate_in_order(
 ) -> None:
     """Write the one output at each point to its original place in `out`."""
     if _is_mostly_tied(x := points.x) or narrow_blocks(x, window) is not None:
-        tasks = _tasks(sites.rows.x, x, window.radius, _CROWDED_POINTS)
+        tasks = tasks_for(sites.rows.x, x, window.radius, _CROWDED_POINTS)
         points.restore(lambda span: estimate_span(sites, x[span], window, target), tasks, out)
         return
     dealt = out if points.deal is None else np.empty(len(points.x))
-    _solve(sites, points, _tasks(sites.rows.x, points.x, window.radius), window, target, dealt)
+    _solve(sites, points, tasks_for(sites.rows.x, points.x, window.radius), window, target, dealt)
     if points.deal is not None:
         undeal(dealt, points.deal, out)
 
@@ -155,79 +152,5 @@ def estimate_singly(
         values = solve_carefully(sites.source_for(longest), x, edges, window, target, own)
         table[:, span] = values.reshape(len(table), -1)
 
-    run(solve_span, spans(len(points), _CAREFUL_POINTS))
+    run(solve_span, spans(len(points), CAREFUL_POINTS))
     return table.reshape(-1)
-
-
-def errors_left_out(
-    sites: Sites, points: Floats, widths: Widths, window: Window, target: Target
-) -> OutFloats:
-    """The errors from `leave_out`, for any number of sites."""
-
-    def errors_in(span: slice) -> OutFloats:
-        return leave_out(sites, points[span], widths.part(span), window, target).errors
-
-    return np.concatenate(run(errors_in, spans(len(points), _CAREFUL_POINTS)))
-
-
-def scoring_outputs(sites: Sites, groups: Groups, window: Window, target: Target) -> OutFloats:
-    """For groups that all have the window's own bandwidth, or else all have their floors.
-
-    The leverage is infinite for any row that needs a real refit, however low its own may be.
-    """
-    x = groups.rows.x
-    if is_present(groups.floors):
-        values = estimate_singly(sites, x, window, target, Widths(groups.floors))
-    else:
-        values = estimate_span(sites, x, window, target)
-    if window.radius <= sites.near_tie_reach:
-        doubtful = may_hold_degree(sites, x, window.radius, target.degree)
-        values.reshape(-1, len(x))[LEVERAGE, doubtful] = math.inf
-    return values
-
-
-def _tally_alike(sites: Sites, groups: Groups, window: Window, target: Target) -> OutFloats:
-    x, tally, apart = groups.rows.x, np.zeros(TALLY_SIZE), np.zeros(len(groups.rows.x), np.bool_)
-    values = scoring_outputs(sites, groups, window, target)
-    if not tally_groups(groups, values, tally, apart):
-        x = x[apart]
-        bandwidths = (
-            groups.floors[apart] if is_present(groups.floors) else np.full(len(x), window.h)
-        )
-        tally_left_out(leave_out(sites, x, Widths(read_only(bandwidths)), window, target), tally)
-    return tally
-
-
-def tally_widened(
-    sites: Sites, groups: Groups, window: Window, target: Target, ceiling: float = math.inf
-) -> OutFloats:
-    """The tally of the groups whose floors are above the window's bandwidth, up to `ceiling`."""
-    chosen = np.flatnonzero((window.h < groups.floors) & (groups.floors <= ceiling))
-
-    def tally_part(span: slice) -> OutFloats:
-        return _tally_alike(sites, groups.part(chosen[span]), window, target)
-
-    return sum(run(tally_part, spans(len(chosen), _CAREFUL_POINTS)), np.zeros(TALLY_SIZE))
-
-
-def _tally_task(sites: Sites, groups: Groups, window: Window, target: Target) -> OutFloats:
-    if is_present(groups.floors):
-        plain, groups = groups.floors <= window.h, groups._replace(floors=ABSENT)
-        if not plain.any():
-            return np.zeros(TALLY_SIZE)
-        groups = groups if plain.all() else groups.part(plain.nonzero()[0])
-    return _tally_alike(sites, groups, window, target)
-
-
-def tally_in_order(
-    sites: Sites, groups: Groups, window: Window, target: Target, one_thread: bool = False
-) -> OutFloats:
-    """The tally of sorted groups, which are all or some of the sites' rows, less the widened ones.
-
-    Work that is meant for `one_thread` is cut less often, which is a tenth faster.
-    """
-    x = groups.rows.x
-    tasks = _tasks(sites.rows.x, x, window.radius, _TASK_POINTS * (8 if one_thread else 1))
-    parts = [groups] if len(tasks) == 1 else [*map(groups.part, tasks)]
-    first, *others = run(lambda p: _tally_task(sites, p, window, target), parts, _is_long(sites, x))
-    return sum(others, first)

@@ -8,17 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 lazy from scipy.sparse import diags_array
 
-from fastsmooth._api.fit import Fit
-from fastsmooth._core.design import half_difference
+from fastsmooth._core.model import Product
 from fastsmooth._core.noise import Noise
-from fastsmooth._core.sample import Data
+from fastsmooth._core.spacing import half_difference
 from fastsmooth._engine.careful import COSINE
+from fastsmooth._engine.ordering import Sites
 from fastsmooth._engine.problem import ABSENT, read_only
 from fastsmooth._engine.runtime import Flags, Floats, Indices, OutFloats, OutTable
+from fastsmooth._io.presentation import At
+from fastsmooth._models.matrices import matrix_factors
 from fastsmooth._models.path import ShapesAt
-from fastsmooth._smoothers.local_polynomial.estimates import Form
+from fastsmooth._smoothers.local_polynomial.form import Form
 from fastsmooth._smoothers.local_polynomial.model import LocalModel
-from fastsmooth._smoothers.local_polynomial.rows import shapes_of
 
 # A gap is wide beside the kernel's standard deviation at its denser end, or beside the range of x.
 _DEVIATIONS, _OF_RANGE = 3, 0.1
@@ -46,9 +47,9 @@ class _Crossings(NamedTuple):
         return slope if deriv == 1 else 0.0
 
 
-def wide_gaps(data: Data, h: float, form: Form) -> Floats:
+def wide_gaps(sites: Sites, h: float, form: Form) -> Floats:
     """Their left ends, and their right ends."""
-    sites, per_h = data.in_order()[0], _DEVIATIONS / 2 * form.deviation
+    per_h = _DEVIATIONS / 2 * form.deviation
     x = sites.rows.x
     halves, always = half_difference(x[1:], x[:-1]), _OF_RANGE * half_difference(x[-1], x[0])
     lefts = np.flatnonzero(halves > min(per_h * h, always))
@@ -61,11 +62,11 @@ def wide_gaps(data: Data, h: float, form: Form) -> Floats:
 class BridgedModel(LocalModel):
     @cached_property
     def _gaps(self) -> Floats:
-        return wide_gaps(self.data, self._h, self._form)
+        return wide_gaps(self.cache.sites, self.h, self.form)
 
-    def _crossings(self, points: Floats) -> _Crossings:
-        if points is self.data.rows.x and self.data.check().usable is None:
-            points = ABSENT  # no row is in a gap
+    def _crossings(self, at: At) -> _Crossings:
+        is_at_sites = at is None and self.sample.checked.usable is None  # None of them is in a gap.
+        points = ABSENT if is_at_sites else self.sample.points(at)
         gaps = self._gaps if len(points) else np.empty((2, 0))
         gap = gaps[0].searchsorted(points) - 1
         which = np.flatnonzero(points < np.append(gaps[1], -math.inf)[gap])
@@ -73,31 +74,37 @@ class BridgedModel(LocalModel):
         share = half_difference(points[which], left) / half_difference(right, left)
         return _Crossings(which, ends, share)
 
-    def predict(self, points: Floats, deriv: Any) -> OutFloats:
-        out, crossings = super().predict(points, deriv), self._crossings(points)
+    def predict(self, at: At, deriv: Any) -> OutFloats:
+        out, crossings = super().predict(at, deriv), self._crossings(at)
         with np.errstate(over="ignore", invalid="ignore"):
             left, right = crossings.at_ends(partial(super().predict, deriv=0))
             out[crossings.which] = crossings.combine(left, right, deriv)
         return out
 
-    def extrapolates(self, holes: Floats) -> Flags:
-        is_beyond = super().extrapolates(holes)
+    def fill(self, deriv: Any) -> Floats:
+        return self.blank(self.predict(None, deriv))
+
+    def factors(self, at: At, deriv: int, most_entries: float) -> list[Product]:
+        return matrix_factors(self, at, deriv, most_entries)
+
+    def extrapolates_at(self, holes: Floats) -> Flags:
+        is_beyond = super().extrapolates_at(holes)
         is_beyond[self._crossings(holes).which] = False
         return is_beyond
 
-    def matrix(self, points: Floats) -> Any:
-        which, ends, share = self._crossings(points)
+    def matrix(self, at: At) -> Any:
+        points, (which, ends, share) = self.sample.points(at), self._crossings(at)
         lefts, rights, shares = points.copy(), np.full(len(points), math.nan), np.zeros(len(points))
         lefts[which], rights[which], shares[which] = *ends, share
         left, right = map(super().matrix, (lefts, rights))
         return (diags_array(1 - shares) @ left + diags_array(shares) @ right).sorted_indices()
 
-    def standard_errors(self, points: Floats, deriv: Any, noise: Noise) -> OutFloats:
-        out, crossings = super().standard_errors(points, deriv, noise), self._crossings(points)
+    def standard_errors(self, at: At, deriv: Any, noise: Noise) -> OutFloats:
+        out, crossings = super().standard_errors(at, deriv, noise), self._crossings(at)
         if not len(crossings.which):
             return out
-        sites = noise.on(self.data.in_order()[0])
-        shapes_at = shapes_of(sites, self._h, self._form, self._variance_target(0))
+        sites = noise.on(self.cache.sites)
+        shapes_at = self.shapes_on(sites, 0)
         cosine = np.nan_to_num(crossings.at_ends(lambda x: shapes_at(x, True)[COSINE])[1]).clip(
             -1, 1
         )
@@ -108,17 +115,17 @@ class BridgedModel(LocalModel):
             out[crossings.which] = np.hypot(shared, own)
         return out
 
-    def inverse_df(self, points: Floats, deriv: int, fit: Fit) -> OutFloats:
-        out, crossings = super().inverse_df(points, deriv, fit), self._crossings(points)
-        left, right = crossings.at_ends(partial(super().inverse_df, deriv=0, fit=fit))
+    def inverse_df(self, at: At, deriv: int) -> OutFloats:
+        out, crossings = super().inverse_df(at, deriv), self._crossings(at)
+        left, right = crossings.at_ends(partial(super().inverse_df, deriv=0))
         out[crossings.which] = (
             np.maximum(left, right) if deriv else crossings.combine(left, right, 0)
         )
         return out
 
-    def _shapes(self, deriv: int) -> ShapesAt:
+    def shapes(self, deriv: int) -> ShapesAt:
         """A gap's points have the shape at its left end: ℓ/‖ℓ‖ takes the shortest way across."""
-        shapes_at = super()._shapes(deriv)
+        shapes_at = super().shapes(deriv)
 
         def bridged(points: Floats, cosines: bool) -> OutTable:
             (which, ends, _), moved = self._crossings(points), points.copy()

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._core.model import Model
 from fastsmooth._core.noise import Noise
-from fastsmooth._core.sample import Data
 from fastsmooth._core.units import in_units, rescale
-from fastsmooth._engine.columns import RANK, Cloud
+from fastsmooth._engine.arrays import NO_ROWS
+from fastsmooth._engine.columns import RANK, Cloud, basis_size
 from fastsmooth._engine.problem import FIT, LEVERAGE, VARIANCE, Target, part_of, read_only
 from fastsmooth._engine.runtime import (
     Flags,
@@ -21,7 +23,7 @@ from fastsmooth._engine.runtime import (
     Table,
     is_present,
 )
-from fastsmooth._engine.solving import LeftOut, put_back
+from fastsmooth._engine.solving import LeftOut, RowOutputs, put_back
 from fastsmooth._engine.tolerances import (
     HIGH_LEVERAGE,
     HOLE_DISTANCE_LENIENCE,
@@ -30,61 +32,69 @@ from fastsmooth._engine.tolerances import (
     VALUE_PROMISE,
 )
 from fastsmooth._io.arguments import as_deriv
+from fastsmooth._io.presentation import At
 from fastsmooth._models.cloud_model import CloudModel
-from fastsmooth._smoothers.local_polynomial.estimates import Form
+from fastsmooth._models.extrapolation import holes_where
+from fastsmooth._smoothers.local_polynomial.form import Form
 
+HIGHEST_IN_COLUMNS = 2  # The highest degree.
+MOST_TERMS = 256  # The equations for this many take 20 MB on each thread.
 # A hole needs a row within this many standard deviations of the kernel. It allows for rounding.
 _NEAR = 2 * HOLE_DISTANCE_LENIENCE
 
 
 class ColumnsModel(CloudModel):
-    def __init__(self, data: Data, h: Floats, form: Form) -> None:
-        super().__init__(data, h)
+    def __init__(self, cache: SampleCache, h: Floats, form: Form) -> None:
+        super().__init__(cache, h)
         self._form, self._window = form, form.window(1.0)
 
-    def _stretches(self, points: Table) -> Floats:
+    def _stretches(self, at: At) -> Floats:
+        """Return what widening multiplies h by at each point, or with None at each site."""
         reach = 1 / self._form.h_per_distance
-        return self._cloud.stretches(points, self._h, self._form.neighbors, reach)
+        return self.cache.cloud.stretches(at, self.h, self._form.neighbors, reach)
 
     @cached_property
     def _site_stretches(self) -> Floats:
-        return self._stretches(self._cloud.x)
+        return self._stretches(None)
 
     def _at_sites(self, target: Target) -> tuple[OutTable, Indices]:
+        """Return the outputs, and the sites whose fits might lose a direction without them."""
         target = target._replace(degree=self._form.degree)
-        return self._cloud.fit(self._cloud.x, self._h, self._site_stretches, self._window, target)
+        return self.cache.cloud.fit(None, self.h, self._site_stretches, self._window, target)
 
-    def _at_rows(self, target: Target) -> Callable[[slice], OutFloats]:
-        return self._by_row(self._at_sites(target)[0])
+    def outputs_at_rows(self, target: Target) -> Callable[[slice], OutFloats]:
+        return self.in_spans(self._at_sites(target)[0])
 
-    def _for_leverage(self) -> Callable[[slice], OutFloats]:
-        return self._at_rows(Target(0, 0, LEVERAGE, LEVERAGE))
+    def unit_leverages(self) -> Callable[[slice], Floats]:
+        return self.outputs_at_rows(Target(0, 0, LEVERAGE, LEVERAGE))
 
-    def _for_scores(self, target: Target) -> Callable[[slice], OutFloats]:
+    def scoring_outputs(self, target: Target) -> Callable[[slice], RowOutputs]:
         values, frail = self._at_sites(target)
-        values[LEVERAGE, frail[self._cloud.counts[frail] == 1]] = math.inf
-        return self._by_row(values)
+        needs_refit = np.zeros(values.shape[1], np.bool_)
+        needs_refit[frail] = self.cache.cloud.counts[frail] == 1
+        outputs, needs_refit = self.in_spans(values), self.by_row(needs_refit)
+        return lambda span: RowOutputs(outputs(span), needs_refit[span])
 
-    def _leave_out(self, chosen: Indices, target: Target) -> LeftOut:
-        cloud, sites = self._cloud, self._sites_of(chosen)
+    def leave_out(self, chosen: Indices, target: Target) -> LeftOut:
+        cloud, sites = self.cache.cloud, self.sites_of(chosen)
         points, target = read_only(cloud.x[sites]), target._replace(degree=self._form.degree)
-        problem = points, self._h, part_of(self._site_stretches, sites), self._window, target
+        problem = points, self.h, part_of(self._site_stretches, sites), self._window, target
         whole, without = (
             cloud.fit_directly(*problem),
             cloud.fit_directly(*problem, without_site=True),
         )
         refits, alone = without[FIT].copy(), without[RANK] == 0
-        refits[alone] = cloud.nearest_others(points[alone], self._h, without_site=True)
+        refits[alone] = cloud.nearest_others(points[alone], self.h, without_site=True)
         without[LEVERAGE, without[RANK] < whole[RANK]] = math.inf  # the fit passes through the site
         left = put_back(
-            self.data.in_order()[0], self._rows.x[chosen], without[:RANK].ravel(), refits
+            self.cache.sites, self.rows.x[chosen], without[:RANK].ravel(), refits, target
         )
 
         # If the two fits drop different directions, only the whole one can give the residual.
-        w = self._weights(chosen)
+        w = self.weights(chosen)
         leverage = w * whole[LEVERAGE]
         own = (leverage < HIGH_LEVERAGE) | (np.abs(1 - leverage - left.complements) > VALUE_PROMISE)
-        residuals = self._rows.y[chosen] - whole[FIT]
+        residuals = self.rows.y[chosen] - whole[FIT]
         differ = np.abs(residuals - left.residuals) > ROUNDING_OF_FIT * np.abs(whole[FIT])
         np.copyto(left.residuals, residuals, where=own | differ)
         np.copyto(left.complements, 1 - leverage, where=own)
@@ -97,43 +107,57 @@ class ColumnsModel(CloudModel):
         why = "the gradient is the most for several columns" if degree else "the degree"
         return Target(degree, as_deriv(deriv, min(degree, 1), why), output, output)
 
-    def _values(self, cloud: Cloud, points: Table, target: Target, exponent: int) -> OutFloats:
+    def _values(self, cloud: Cloud, at: At, target: Target, exponent: int) -> OutFloats:
         """The fit or the root of the variance, times 2^exponent, with slopes per unit of x."""
 
-        def values(points: Table) -> OutTable:
-            stretches = self._site_stretches if points is cloud.x else self._stretches(points)
-            out = cloud.fit(points, self._h, stretches, self._window, target)[0]
+        def values(points: At) -> OutTable:
+            stretches = self._site_stretches if points is None else self._stretches(points)
+            out = cloud.fit(points, self.h, stretches, self._window, target)[0]
             out = np.sqrt(np.maximum(out, 0)) if target.first == VARIANCE else out
             if not target.deriv:
                 return rescale(out, exponent)
             fractions, exponents = np.frexp(
-                self._h[:, None] * (stretches if is_present(stretches) else 1)
+                self.h[:, None] * (stretches if is_present(stretches) else 1)
             )
             with np.errstate(over="ignore"):
                 return np.asarray(np.ldexp(out / fractions, exponent - exponents))
 
-        out = self._where_known(points, len(self._h) if target.deriv else 1, values)
+        out = self.where_known(at, len(self.h) if target.deriv else 1, values)
         return out.T.copy() if target.deriv else out[0]
 
-    def predict(self, points: Table, deriv: Any) -> OutFloats:
-        exponent = in_units(self.data, Target(0))[1]
-        return self._values(self._cloud, points, self._target(deriv, FIT), exponent)
+    def predict(self, at: At, deriv: Any) -> OutFloats:
+        exponent = in_units(self.sample, Target(0))[1]
+        return self._values(self.cache.cloud, at, self._target(deriv, FIT), exponent)
 
-    def standard_errors(self, points: Table, deriv: Any, noise: Noise) -> OutFloats:
+    def standard_errors(self, at: At, deriv: Any, noise: Noise) -> OutFloats:
         target = self._target(deriv, VARIANCE)
-        return self._values(self._noisy_cloud(noise), points, target, noise.exponent)
+        return self._values(self.noisy_cloud(noise), at, target, noise.exponent)
 
-    def extrapolates(self, holes: Table) -> Flags:
+    def extrapolates(self) -> Indices:
+        """At degree 0 the fit is a mean, which never does."""
+        return holes_where(self.sample, self._extrapolates_at) if self._form.degree else NO_ROWS
+
+    def _extrapolates_at(self, holes: Table) -> Flags:
         """With no nearest row to compare with, the fit's variance is held against a single y's."""
-        if not self._form.degree:
-            return super().extrapolates(holes)
         reach, stretches = _NEAR * self._form.deviation, self._stretches(holes)
-        is_remote = self._cloud.stretches(holes, self._h, 1, reach) > (
+        is_remote = self.cache.cloud.stretches(holes, self.h, 1, reach) > (
             stretches if is_present(stretches) else 1
         )
-        errors = self.standard_errors(holes, 0, Noise(self.data, np.ones(len(self.data.x))))
+        errors = self.standard_errors(holes, 0, Noise(self.cache, np.ones(len(self.sample.x))))
         return np.asarray(is_remote | ~(errors**2 <= MOST_VARIANCE_GROWTH))
 
-    def _site_matrix(self, points: Table) -> Any:
-        windows = self._cloud.windows(points, self._h, self._stretches(points), self._window)
-        return self._listed(*windows, self._form.degree)[0]
+    def site_matrix(self, points: Table) -> Any:
+        windows = self.cache.cloud.windows(points, self.h, self._stretches(points), self._window)
+        return self.listed(*windows, self._form.degree)[0]
+
+    @cached_property
+    def less_biased(self) -> Model | None:
+        degree, columns = self._form.degree + 1, self.sample.columns
+        if degree > HIGHEST_IN_COLUMNS:
+            return None
+        if basis_size(columns, degree) > MOST_TERMS:
+            raise ValueError(
+                f"bias_correction needs degree {degree}, which has over {MOST_TERMS} "
+                f"terms in {columns} columns of x; set it to False"
+            )
+        return ColumnsModel(self.cache, self.h, self._form._replace(degree=degree))

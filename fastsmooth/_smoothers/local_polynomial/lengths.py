@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 
-from fastsmooth._core.design import Spacing
-from fastsmooth._core.sample import Data
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._core.estimator import ColumnScales, Scale
+from fastsmooth._core.spacing import Spacing
 from fastsmooth._io.arguments import LARGEST_H, SMALLEST_H
-from fastsmooth._selection.columns import Lengths
-from fastsmooth._selection.ladder import Scale
 from fastsmooth.kernels import Kernel
 
 _MOST_NEIGHBORS = 10  # in the automatic fit, and a tenth of the distinct x at most
@@ -18,14 +17,14 @@ _FLATTEST = 1e3  # times the smoothest; far beyond it, a column would count as h
 _APART = 10  # standard deviations, at which the values of a dummy are clear of each other's windows
 
 
-def _spacings(data: Data) -> list[Spacing]:
-    columns = [data.in_order()[0].distinct] if data.columns == 1 else data.cloud().columns
+def _spacings(cache: SampleCache) -> list[Spacing]:
+    columns = [cache.sites.distinct] if cache.sample.columns == 1 else cache.cloud.columns
     return [*map(Spacing, columns)]
 
 
-def usual_neighbors(data: Data) -> int:
+def usual_neighbors(cache: SampleCache) -> int:
     """On a lattice, more than one would clip real peaks."""
-    m, spacings = len(data.in_order()[0].distinct), _spacings(data)
+    m, spacings = len(cache.sites.distinct), _spacings(cache)
     k = min(max(m // 10, 1), _MOST_NEIGHBORS)
     is_full = m / _MOSTLY >= math.prod(own.count for own in spacings)
     return 1 if is_full and all(own.is_even(k) for own in spacings) else k
@@ -40,27 +39,27 @@ def _bandwidths(kernel: Kernel, *deviations: float) -> list[float]:
     return [_within_limits(per_deviation * own) for own in deviations]
 
 
-def bandwidth_scale(data: Data, kernel: Kernel) -> Scale:
+def bandwidth_scale(cache: SampleCache, kernel: Kernel) -> Scale:
     """For several columns, a smoothness is a multiple of their spreads."""
-    if data.columns > 1:
+    if cache.sample.columns > 1:
         return Scale(SMALLEST_H, 0.5, LARGEST_H, limits=(SMALLEST_H, LARGEST_H))
-    [own] = _spacings(data)
+    [own] = _spacings(cache)
     typical = own.spread * own.count**-0.2 / 2
     low, middle, high = _bandwidths(kernel, own.median_gap / 8, typical, _SMOOTHEST * own.range)
     return Scale(low, middle, high, limits=(SMALLEST_H, LARGEST_H))
 
 
-def column_lengths(data: Data, kernel: Kernel) -> Lengths:
+def column_scales(cache: SampleCache, kernel: Kernel) -> ColumnScales:
     def of_column(own: Spacing) -> list[float]:
         if own.count == 1:  # there is nothing to search
             return _bandwidths(kernel, own.range) * 3
         return _bandwidths(kernel, own.median_gap / _APART, own.spread, _SMOOTHEST * own.range)
 
-    return Lengths(*np.transpose([*map(of_column, _spacings(data))]))
+    return ColumnScales(*np.transpose([*map(of_column, _spacings(cache))]))
 
 
-def in_proportion(data: Data, kernel: Kernel, share: float) -> tuple[float, ...]:
+def in_proportion(cache: SampleCache, kernel: Kernel, share: float) -> tuple[float, ...]:
     """Bandwidths that are this share of the columns' spreads."""
-    _, spreads, smoothest = (own.tolist() for own in column_lengths(data, kernel))
+    _, spreads, smoothest = np.array(column_scales(cache, kernel)[:3]).tolist()
     pairs = zip(spreads, smoothest, strict=True)
     return tuple(_within_limits(min(share * own, _FLATTEST * most)) for own, most in pairs)

@@ -1,104 +1,167 @@
 """A local polynomial in one column."""
 
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from fastsmooth._api.fit import Fit
-from fastsmooth._core.model import Model
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._core.model import Model, Product
 from fastsmooth._core.noise import Noise
-from fastsmooth._core.sample import Data
-from fastsmooth._core.scores import Totals
+from fastsmooth._core.scores import Totals, scoring_target
 from fastsmooth._core.units import variance_target
+from fastsmooth._engine.arrays import NO_ROWS
+from fastsmooth._engine.careful import Shapes, may_hold_degree
 from fastsmooth._engine.gaussian import TAPS, cells_over, gaussian_factors
-from fastsmooth._engine.ordering import in_any_order
-from fastsmooth._engine.problem import Target, read_only
-from fastsmooth._engine.runtime import Flags, Floats, OutFloats, run, stream_spans
-from fastsmooth._engine.solving import Factor, set_errors
-from fastsmooth._engine.tolerances import HIGH_LEVERAGE
-from fastsmooth._io.arguments import as_deriv
-from fastsmooth._models.extrapolation import beyond_fixed_support, beyond_support
+from fastsmooth._engine.ordering import Sites
+from fastsmooth._engine.problem import LEVERAGE, Target, read_only
+from fastsmooth._engine.runtime import Flags, Floats, Indices, OutFloats, is_present
+from fastsmooth._engine.solving import loo_residuals
+from fastsmooth._engine.sweep import refit_residuals
+from fastsmooth._io.arguments import HIGHEST_DEGREE, as_deriv
+from fastsmooth._io.presentation import At
+from fastsmooth._models.extrapolation import beyond_fixed_support, beyond_support, holes_where
+from fastsmooth._models.matrices import matrix_factors, outline_at
 from fastsmooth._models.path import ShapesAt, inverse_df_at, length_of_path
-from fastsmooth._smoothers.local_polynomial.estimates import Form, estimate, leverages
-from fastsmooth._smoothers.local_polynomial.rows import matrix, refit_rows, shapes_of
+from fastsmooth._smoothers.local_polynomial.estimates import Estimates, estimate
+from fastsmooth._smoothers.local_polynomial.form import Form
 from fastsmooth._smoothers.local_polynomial.totals import totals_at
 from fastsmooth.kernels import boxcar, gaussian
 
 
 class LocalModel(Model):
-    def __init__(self, data: Data, h: float, form: Form) -> None:
-        super().__init__(data)
-        self._h, self._form = h, form
+    def __init__(self, cache: SampleCache, h: float, form: Form) -> None:
+        super().__init__(cache)
+        self.h, self.form = h, form
 
-    def predict(self, points: Floats, deriv: Any) -> OutFloats:
-        target = Target(self._form.degree, as_deriv(deriv, self._form.degree))
-        return estimate(self.data, points, self._h, self._form, target)
+    def _estimate(self, at: At, deriv: Any) -> Estimates:
+        target = Target(self.form.degree, as_deriv(deriv, self.form.degree))
+        return estimate(self.cache, at, self.h, self.form, target)
 
-    def leverage(self) -> OutFloats:
-        return leverages(self.data, self._h, self._form)
+    def predict(self, at: At, deriv: Any) -> OutFloats:
+        return self._estimate(at, deriv).values
 
-    def loo_residuals(self, fit: Fit) -> OutFloats:
-        y, fitted, leverage = self.data.rows.y, fit._fitted, fit._leverage
-        errors = np.empty(len(y))
-        run(lambda s: set_errors(y[s], fitted[s], leverage[s], errors[s]), stream_spans(len(y)))
-        with np.errstate(over="ignore"):
-            refit_rows(self.data, leverage > HIGH_LEVERAGE, self._h, self._form, errors)
-        return errors
+    def fill(self, deriv: Any) -> Floats:
+        """Where the cells have met no hole, this saves the pass that would look for one."""
+        found = self._estimate(None, deriv)
+        return self.blank(found.values) if found.may_have_holes else found.values
 
-    def totals(self, residual_df: bool = False, press: bool = True) -> Totals:
-        return totals_at(self.data, self._h, self._form, residual_df)
+    def variance_target(self, deriv: Any) -> Target:
+        degree = self.form.degree
+        return variance_target(self.sample, degree, as_deriv(deriv, degree), self.h)
 
-    def matrix(self, points: Floats) -> Any:
-        return matrix(self.data, points, self._h, self._form)
+    def standard_errors(self, at: At, deriv: Any, noise: Noise) -> OutFloats:
+        target = self.variance_target(deriv)
+        variances = estimate(self.cache, at, self.h, self.form, target, noise).values
+        return noise.roots(variances, target)
 
-    def factors(self, points: Floats, deriv: int, most: float) -> list[tuple[Flags, list[Factor]]]:
-        (sites, ordered), n = self.data.in_order(), len(self.data.x)
-        if self._is_plain_gaussian() and TAPS * (n + len(points)) <= most:
-            target = Target(self._form.degree, as_deriv(deriv, self._form.degree))
-            if split := gaussian_factors(sites.members, ordered.places(n), points, self._h, target):
-                factors, doubted = split
-                if not doubted.any():
-                    return [(~doubted, factors)]
-                if rest := super().factors(read_only(points[doubted]), deriv, most):
-                    return [(np.ones_like(doubted), factors), (doubted, rest[0][1])]
-        return super().factors(points, deriv, most)
+    def matrix(self, at: At) -> Any:
+        outline, sites, form = outline_at(self.cache, at), self.cache.sites, self.form
+        widths = form.widths(sites, outline.x, self.h)
+        return outline.fill_windows(sites, widths, form.window(self.h), form.degree)
 
-    def _is_plain_gaussian(self) -> bool:
-        """With one h everywhere, and x fine enough beside it for no rule on rounding to apply."""
-        x = self.data.in_order()[0].rows.x
-        is_fine = cells_over(x.item(0), x.item(-1), self._h) is not None
-        return type(self) is LocalModel and self._form[1:] == (gaussian, 0) and is_fine
+    @cached_property
+    def _leverages(self) -> Estimates:
+        sample, (x, _, w) = self.sample, self.sample.rows
+        target = Target(self.form.degree, 0, LEVERAGE, LEVERAGE)
+        found = estimate(self.cache, None, self.h, self.form, target)
+        if is_present(w):
+            np.multiply(found.values, w * sample.weight_scale, out=found.values, where=w > 0)
+        if found.may_have_holes and (usable := sample.checked.usable) is not None:
+            found.values[~usable & (x == x)] = 0
+        return found
 
-    def _variance_target(self, deriv: Any) -> Target:
-        degree = self._form.degree
-        return variance_target(self.data, degree, as_deriv(deriv, degree), self._h)
+    def compute_leverage(self) -> OutFloats:
+        return self._leverages.values
 
-    def standard_errors(self, points: Floats, deriv: Any, noise: Noise) -> OutFloats:
-        target = self._variance_target(deriv)
-        return noise.roots(estimate(self.data, points, self._h, self._form, target, noise), target)
+    def _needs_refit(self) -> Flags | None:
+        """Mark the rows among near-ties that the degree may rest on. Cells would doubt them."""
+        if not self._leverages.needed_sort:
+            return None
+        (sites, ordered), radius = self.cache.order, self.form.window(self.h).radius
+        if radius > sites.near_tie_reach:
+            return None
+        needed = np.zeros(len(self.sample.x), np.bool_)
+        needed[ordered.places(len(needed))] = may_hold_degree(
+            sites, ordered.x, radius, self.form.degree
+        )
+        return needed
 
-    def extrapolates(self, holes: Floats) -> Flags:
-        data, h, form = self.data, self._h, self._form
-        if not form.degree:
-            return super().extrapolates(holes)
+    def compute_loo_residuals(self) -> OutFloats:
+        (x, y, _), form = self.sample.rows, self.form
+
+        def refit(chosen: Indices) -> Floats:
+            sites, target = self.cache.sites, scoring_target(degree=form.degree)
+            widths_at = partial(form.widths, sites, h=self.h)
+            scaled = refit_residuals(sites, x[chosen], widths_at, form.window(self.h), target)
+            with np.errstate(over="ignore"):
+                return scaled / self.sample.checked.y_scale
+
+        return loo_residuals(y, self.fitted, self.leverage, refit, self._needs_refit())
+
+    def compute_totals(self, residual_df: bool = False, press: bool = True) -> Totals:
+        return totals_at(self.cache, self.h, self.form, residual_df)
+
+    def extrapolates_at(self, holes: Floats) -> Flags:
+        cache, h, form = self.cache, self.h, self.form
 
         def variances(points: Floats) -> Floats:
-            return estimate(data, points, h, form, self._variance_target(0))
+            return estimate(cache, points, h, form, self.variance_target(0)).values
 
         if not form.neighbors:
-            return beyond_fixed_support(data, holes, form.deviation * h, variances)
-        sites = data.in_order()[0]
-        bandwidths = in_any_order(lambda x: form.widths(sites, x, h).h, holes)
+            return beyond_fixed_support(self.sample, holes, form.deviation * h, variances)
+        sites = cache.sites
+        bandwidths = cache.in_sorted_spans(
+            holes, lambda x: form.widths(sites, x, h).h, lambda x: [slice(0, len(x))]
+        )
         return beyond_support(sites.rows.x, holes, form.deviation * bandwidths, variances)
 
-    def _shapes(self, deriv: int) -> ShapesAt:
-        sites = self.data.in_order()[0]
-        return shapes_of(sites, self._h, self._form, self._variance_target(deriv))
+    def extrapolates(self) -> Indices:
+        """At degree 0 the fit is a mean, which never does."""
+        return holes_where(self.sample, self.extrapolates_at) if self.form.degree else NO_ROWS
 
-    def inverse_df(self, points: Floats, deriv: int, fit: Fit) -> OutFloats:
-        return inverse_df_at(self.data, points, self._shapes(deriv))
+    def _gaussian_products(self, at: At, deriv: int, most_entries: float) -> list[Product]:
+        """Split ℓ into two short factors, with the matrix itself at the points that they doubt."""
+        (sites, ordered), points, n = self.cache.order, self.sample.points(at), len(self.sample.x)
+        # Where x is fine enough beside h for cells, no rule on rounding applies.
+        is_fine = cells_over(sites.rows.x.item(0), sites.rows.x.item(-1), self.h) is not None
+        if not is_fine or TAPS * (n + len(points)) > most_entries:
+            return []
+        target = Target(self.form.degree, as_deriv(deriv, self.form.degree))
+        if not (
+            split := gaussian_factors(sites.members, ordered.places(n), points, self.h, target)
+        ):
+            return []
+        factors, doubted = split
+        everywhere = Product(np.ones_like(doubted), factors)
+        if not doubted.any():
+            return [everywhere]
+        rest = matrix_factors(self, read_only(points[doubted]), deriv, most_entries)
+        return [everywhere, Product(doubted, rest[0].factors)] if rest else []
+
+    def factors(self, at: At, deriv: int, most_entries: float) -> list[Product]:
+        is_plain_gaussian = self.form == Form(self.form.degree, gaussian, neighbors=0)
+        products = self._gaussian_products(at, deriv, most_entries) if is_plain_gaussian else []
+        return products or matrix_factors(self, at, deriv, most_entries)
+
+    def shapes_on(self, sites: Sites, deriv: int) -> ShapesAt:
+        """Return what describes the shape of ℓ at sorted points, for these sites."""
+        shapes = Shapes(sites, self.form.window(self.h), self.variance_target(deriv))
+        return lambda x, cosines: shapes.at(x, self.form.widths(sites, x, self.h), cosines)
+
+    def shapes(self, deriv: int) -> ShapesAt:
+        return self.shapes_on(self.cache.sites, deriv)
+
+    def inverse_df(self, at: At, deriv: int) -> OutFloats:
+        return inverse_df_at(self.cache, at, self.shapes(deriv))
 
     def path_length(self, deriv: int) -> float | None:
-        if self._form.kernel is boxcar:
+        if self.form.kernel is boxcar:
             return None
-        return length_of_path(self.data.in_order()[0].rows.x, self._shapes(deriv))
+        return length_of_path(self.cache.sites.rows.x, self.shapes(deriv))
+
+    @cached_property
+    def less_biased(self) -> Model | None:
+        if self.form.degree == HIGHEST_DEGREE:
+            return None
+        return type(self)(self.cache, self.h, self.form._replace(degree=self.form.degree + 1))

@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from fastsmooth._core.sample import Data
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._core.estimator import Scoring
 from fastsmooth._core.scores import Totals, scoring_target
 from fastsmooth._engine.arrays import concatenated_ranges
 from fastsmooth._engine.gaussian import (
@@ -25,7 +26,7 @@ from fastsmooth._engine.runtime import LONG_ROWS, Meter, OutFloats, is_present, 
 from fastsmooth._engine.solving import TALLY_SIZE, Groups
 from fastsmooth._engine.sweep import tally_in_order, tally_widened
 from fastsmooth._engine.tolerances import H_ROUNDING
-from fastsmooth._smoothers.local_polynomial.estimates import Form
+from fastsmooth._smoothers.local_polynomial.form import Form
 from fastsmooth._smoothers.local_polynomial.totals import (
     MOSTLY,
     as_totals,
@@ -41,43 +42,39 @@ _MANY_ROWS, _MANY_BANDWIDTHS = 1 << 13, 16  # from which each thread takes whole
 
 
 class SharedScorer:
-    """For data that keeps its order, and bandwidths from `roughest` up.
+    """A `Scorer` for one column."""
 
-    Unless `press` is wanted, that total may be NaN.
-    """
-
-    def __init__(self, data: Data, form: Form, roughest: float, press: bool) -> None:
-        self._data, self._form, self._roughest, self._press = data, form, roughest, press
+    def __init__(self, cache: SampleCache, form: Form, scoring: Scoring) -> None:
+        self._cache, self._form, self._scoring = cache, form, scoring
         self._widened: dict[Target, dict[float, OutFloats]] = {}
 
     @cached_property
     def _groups(self) -> Groups:
-        return groups_for(self._data.in_order()[0], self._form)
+        return groups_for(self._cache.sites, self._form)
 
     @cached_property
     def _pyramid(self) -> list[Proxies]:
         """Proxies in cells that double in width; none where they would be wrong or no quicker."""
-        data, checked = self._data, self._data.check()
-        scored = len(self._groups.rows.x) if data.is_sorted else data.count
+        (roughest, press, is_sorted), sample = self._scoring, self._cache.sample
+        checked = sample.checked
+        scored = len(self._groups.rows.x) if is_sorted else sample.n
         most = min(scored // _ROWS_PER_CELL, _MOST_CELLS)
         if self._form.kernel is not gaussian or most < _LEAST_CELLS:
             return []
-        if (
-            self._press and is_present(data.rows.w)
-        ) or not checked.y_scale == data.weight_scale == 1:
+        if (press and is_present(sample.rows.w)) or not checked.y_scale == sample.weight_scale == 1:
             return []
         # Proxies hold every row, so they may serve no bandwidth at which one is widened.
         floor = self._groups.floors.max().item() * H_ROUNDING**2 if self._form.neighbors else 0.0
         low, high = checked.x.low, checked.x.high
-        cells = cells_over(low, high, max(self._roughest, floor, (high - low) / (CELL * most)))
-        rows = data.in_order()[0].members if data.is_sorted else data.rows
+        cells = cells_over(low, high, max(roughest, floor, (high - low) / (CELL * most)))
+        rows = self._cache.sites.members if is_sorted or self._form.neighbors else sample.rows
         return [condense(rows, cells)] if cells else []
 
     def _finish(
         self, h: float, target: Target, start: Tallied | None, one_thread: bool
     ) -> OutFloats:
         """Add the rows that the proxies left out, or else begin again from the rows."""
-        sites, groups, window = self._data.in_order()[0], self._groups, self._form.window(h)
+        sites, groups, window = self._cache.sites, self._groups, self._form.window(h)
         if start and (proxies := widest_for(self._pyramid, h)):
             bounds = flips(start.unscored) * proxies.merged
             starts, stops = runs_in(groups.rows.x, proxies.cells, bounds)
@@ -93,7 +90,7 @@ class SharedScorer:
     def _widened_tally(self, h: float, target: Target) -> OutFloats:
         """A widened row's fit does not depend on h, so a larger h has tallied some of them."""
         known = self._widened.setdefault(target, {math.inf: np.zeros(TALLY_SIZE)})
-        larger, sites = min(other for other in known if other >= h), self._data.in_order()[0]
+        larger, sites = min(other for other in known if other >= h), self._cache.sites
         between = tally_widened(sites, self._groups, self._form.window(h), target, larger)
         known[h] = known[larger] + between
         return known[h]
@@ -119,4 +116,4 @@ class SharedScorer:
             tallies.update(zip(rest, done, strict=True))
         for h in sorted(tallies, reverse=True) if self._form.neighbors else ():
             tallies[h] += self._widened_tally(h, target)
-        return [as_totals(self._data, tallies[h], target) for h in values]
+        return [as_totals(self._cache.sample, tallies[h], target) for h in values]

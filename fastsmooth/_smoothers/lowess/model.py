@@ -8,21 +8,23 @@ from typing import Any
 import numpy as np
 lazy from scipy.sparse import csr_array
 
-from fastsmooth._api.fit import Fit
-from fastsmooth._core.model import RowModel
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._core.model import Model, Product
 from fastsmooth._core.noise import Noise
-from fastsmooth._core.sample import Data
 from fastsmooth._core.units import in_units, refuse_extreme_x, rescale, variance_target
+from fastsmooth._engine.arrays import NO_ROWS
 from fastsmooth._engine.careful import COSINE, Shapes, leave_out, may_hold_degree
 from fastsmooth._engine.ordering import Sites
 from fastsmooth._engine.problem import FIT, LEVERAGE, VARIANCE, Target, Widths, Window
 from fastsmooth._engine.runtime import Flags, Floats, Indices, OutFloats, OutTable
-from fastsmooth._engine.solving import Factor, LeftOut
+from fastsmooth._engine.solving import LeftOut, RowOutputs
 from fastsmooth._engine.sweep import estimate_singly
 from fastsmooth._io.arguments import as_deriv
-from fastsmooth._models.extrapolation import beyond_support
-from fastsmooth._models.matrices import outline_at
+from fastsmooth._io.presentation import At
+from fastsmooth._models.extrapolation import beyond_support, holes_where
+from fastsmooth._models.matrices import matrix_factors, outline_at
 from fastsmooth._models.path import ShapesAt, inverse_df_at, length_of_path
+from fastsmooth._models.row_model import RowModel
 from fastsmooth._smoothers.lowess.stages import Stages
 from fastsmooth._smoothers.lowess.windows import FLAT, TRICUBE, SpanWindows, flat_means, have_sites
 from fastsmooth.kernels import tricube
@@ -31,21 +33,21 @@ _MOST_FEEDBACK = 0.9  # an estimate beyond it comes from a few rows near the cut
 
 
 class LowessModel(RowModel):
-    def __init__(self, data: Data, k: int, degree: int, iterations: int) -> None:
-        super().__init__(data)
+    def __init__(self, cache: SampleCache, k: int, degree: int, iterations: int) -> None:
+        super().__init__(cache)
         self._k, self._degree, self._iterations = k, degree, iterations
 
     @cached_property
     def _windows(self) -> SpanWindows:
-        refuse_extreme_x(self._rows.x[0], self._rows.x[-1])
-        return SpanWindows(self._rows.x, self._k, self._degree)
+        refuse_extreme_x(self.rows.x[0], self.rows.x[-1])
+        return SpanWindows(self.rows.x, self._k, self._degree)
 
     @cached_property
     def _stages(self) -> Stages:
         windows = self._windows
-        return Stages(self.data.in_order()[0], windows, self._iterations)
+        return Stages(self.cache.sites, windows, self._iterations)
 
-    def _tasks(self, points: Floats) -> list[slice]:
+    def tasks(self, points: Floats) -> list[slice]:
         return self._windows.tasks(points)
 
     def _sites(self, stage: int, target: Target) -> Sites:
@@ -57,7 +59,7 @@ class LowessModel(RowModel):
         The stage is the last with weight in the window. The kernel is flat if all the window's rows
         are on its edge, which is never so at a row.
         """
-        inside = have_sites(self.data.in_order()[0], points, widths, TRICUBE)
+        inside = have_sites(self.cache.sites, points, widths, TRICUBE)
         for waiting, window in (inside.nonzero()[0], TRICUBE), ((~inside).nonzero()[0], FLAT):
             for stage in self._stages.latest_first:
                 if not len(waiting):
@@ -100,44 +102,48 @@ class LowessModel(RowModel):
 
         return estimate
 
-    def _at_rows(self, target: Target) -> Callable[[slice], OutFloats]:
+    def outputs_at_rows(self, target: Target) -> Callable[[slice], OutFloats]:
         estimate, history = self._estimator(target), self._stages.history
 
         def at_rows(span: slice) -> OutFloats:
-            values, stages = estimate(self._rows.x[span])
+            values, stages = estimate(self.rows.x[span])
             if self._stages.last:
                 values[LEVERAGE] *= history.factors[span] * (history.stages[span] == stages)
             return values.reshape(-1)
 
         return at_rows
 
-    def _for_scores(self, target: Target) -> Callable[[slice], OutFloats]:
-        at_rows, sites = self._at_rows(target), self._sites(self._stages.last, target)
+    def scoring_outputs(self, target: Target) -> Callable[[slice], RowOutputs]:
+        outputs, sites = self.outputs_at_rows(target), self._sites(self._stages.last, target)
+        if not sites.near_tie_reach:
+            return lambda span: RowOutputs(outputs(span))
 
-        def marked(span: slice) -> OutFloats:
-            values, x = at_rows(span), self._rows.x[span]
-            unit, radii = values.reshape(-1, len(x))[LEVERAGE], self._windows.widths(x).h
-            unit[may_hold_degree(sites, x, radii, self._degree) & (unit > 0)] = math.inf
-            return values
+        def marked(span: slice) -> RowOutputs:
+            values, x = outputs(span), self.rows.x[span]
+            has_weight, radii = values.reshape(-1, len(x))[LEVERAGE] > 0, self._windows.widths(x).h
+            return RowOutputs(values, may_hold_degree(sites, x, radii, self._degree) & has_weight)
 
-        return marked if sites.near_tie_reach else at_rows
+        return marked
 
-    def _leave_out(self, chosen: Indices, target: Target) -> LeftOut:
+    def _in_sorted_spans(self, at: At, curve: Callable[[Floats], Floats]) -> OutFloats:
+        return self.cache.in_sorted_spans(at, curve, self.tasks)
+
+    def leave_out(self, chosen: Indices, target: Target) -> LeftOut:
         left = np.empty((len(LeftOut._fields), len(chosen)))
         target = target._replace(degree=self._degree)
         stages = self._stages.history.stages[chosen] if self._stages.last else 0 * chosen
         for stage in set(stages.tolist()):
-            x, sites = self._rows.x[chosen[stages == stage]], self._sites(stage, target)
+            x, sites = self.rows.x[chosen[stages == stage]], self._sites(stage, target)
             left[:, stages == stage] = leave_out(sites, x, self._windows.widths(x), TRICUBE, target)
         return LeftOut(*left)
 
-    def predict(self, points: Floats, deriv: Any) -> OutFloats:
-        target, exponent = in_units(self.data, Target(0, as_deriv(deriv, self._degree)))
+    def predict(self, at: At, deriv: Any) -> OutFloats:
+        target, exponent = in_units(self.sample, Target(0, as_deriv(deriv, self._degree)))
         estimate = self._estimator(target)
-        return rescale(self._in_sorted_spans(points, lambda x: estimate(x)[0][FIT]), exponent)
+        return rescale(self._in_sorted_spans(at, lambda x: estimate(x)[0][FIT]), exponent)
 
-    def matrix(self, points: Floats) -> Any:
-        stages, whole = self._stages, outline_at(self.data, points)
+    def matrix(self, at: At) -> Any:
+        stages, whole = self._stages, outline_at(self.cache, at)
         widths, parts = self._windows.widths(whole.x), []
         for chosen, stage, window in self._cases(whole.x, widths):
             columns = whole.columns[stages.members_of(stage) if stages.last else ...]
@@ -146,30 +152,32 @@ class LowessModel(RowModel):
             parts.append(outline.fill_windows(sites, widths.part(chosen), window, degree))
         return sum(parts[1:], parts[0]) if parts else csr_array(whole.shape)
 
-    def factors(self, points: Floats, deriv: int, most: float) -> list[tuple[Flags, list[Factor]]]:
-        return [] if self._iterations else super().factors(points, deriv, most)
+    def factors(self, at: At, deriv: int, most_entries: float) -> list[Product]:
+        """With robust iterations, ℓ depends on y."""
+        return [] if self._iterations else matrix_factors(self, at, deriv, most_entries)
 
-    def standard_errors(self, points: Floats, deriv: Any, noise: Noise) -> OutFloats:
-        target = variance_target(self.data, self._degree, as_deriv(deriv, self._degree))
+    def standard_errors(self, at: At, deriv: Any, noise: Noise) -> OutFloats:
+        target = variance_target(self.sample, self._degree, as_deriv(deriv, self._degree))
         estimate = self._estimator(target, noise)
-        return noise.roots(self._in_sorted_spans(points, lambda x: estimate(x)[0][0]), target)
+        return noise.roots(self._in_sorted_spans(at, lambda x: estimate(x)[0][0]), target)
 
-    def extrapolates(self, holes: Floats) -> Flags:
-        if not self._degree:
-            return super().extrapolates(holes)
+    def extrapolates(self) -> Indices:
+        """At degree 0 the fit is a mean, which never does."""
+        return holes_where(self.sample, self._extrapolates_at) if self._degree else NO_ROWS
 
+    def _extrapolates_at(self, holes: Floats) -> Flags:
         def variances(points: Floats) -> Floats:
             """With no robust weights, so that the answer does not depend on y."""
-            target = variance_target(self.data, self._degree, 0)
+            target = variance_target(self.sample, self._degree, 0)
             return self._in_sorted_spans(
                 points, lambda x: self._windows.fitter(x)(sites, target)[0]
             )
 
-        sites = self.data.in_order()[0]
+        sites = self.cache.sites
         radii = self._in_sorted_spans(holes, lambda x: self._windows.widths(x).h)
         return beyond_support(sites.rows.x, holes, math.sqrt(tricube.mu2) * radii, variances)
 
-    def allowing_for_weights(self, points: Floats, errors: OutFloats) -> OutFloats:
+    def allowing_for_weights(self, at: At, errors: OutFloats) -> OutFloats:
         if not (iterations := self._stages.last):
             return errors
         sites, target = self._stages.feedback(), Target(0)
@@ -181,12 +189,12 @@ class LowessModel(RowModel):
             return np.asarray((1 - share ** (iterations + 1)) / (1 - share))
 
         with np.errstate(over="ignore"):
-            return np.asarray(errors * self._in_sorted_spans(points, growth))
+            return np.asarray(errors * self._in_sorted_spans(at, growth))
 
     def _shapes(self, deriv: int) -> ShapesAt:
         @cache
         def shapes_of(stage: int, window: Window) -> Shapes:
-            target = variance_target(self.data, self._degree * (window is TRICUBE), deriv)
+            target = variance_target(self.sample, self._degree * (window is TRICUBE), deriv)
             return Shapes(self._stages.sites(stage), window, target)
 
         def shapes_at(points: Floats, cosines: bool) -> OutTable:
@@ -199,8 +207,12 @@ class LowessModel(RowModel):
 
         return shapes_at
 
-    def inverse_df(self, points: Floats, deriv: int, fit: Fit) -> OutFloats:
-        return inverse_df_at(self.data, points, self._shapes(deriv))
+    def inverse_df(self, at: At, deriv: int) -> OutFloats:
+        return inverse_df_at(self.cache, at, self._shapes(deriv))
 
     def path_length(self, deriv: int) -> float:
-        return length_of_path(self.data.in_order()[0].rows.x, self._shapes(deriv))
+        return length_of_path(self.cache.sites.rows.x, self._shapes(deriv))
+
+    @cached_property
+    def less_biased(self) -> Model:
+        return LowessModel(self.cache, self._k, self._degree + 1, self._iterations)

@@ -1,57 +1,18 @@
 """The mean of the k nearest rows."""
 
-from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
-import numpy as np
+from numpy.typing import ArrayLike
 
-from fastsmooth._api.fit import Fit
+from fastsmooth._api.backends import smooth
+from fastsmooth._api.description import Recipe
 from fastsmooth._api.smoother import Smoother
-from fastsmooth._core.model import Model, RowModel
-from fastsmooth._core.sample import Data
-from fastsmooth._core.scores import Totals
-from fastsmooth._engine.ordering import MOST_ROWS
-from fastsmooth._engine.runtime import OutFloats
-from fastsmooth._io.arguments import as_size
-from fastsmooth._models.nearest import NearestInOrder
-from fastsmooth._models.nearest_in_columns import NearestInColumns
-from fastsmooth._selection.ladder import Scale
-
-
-def check_neighbors(k: int, data: Data) -> None:
-    if k > data.count:
-        raise ValueError(f"k must be at most the {data.count} rows that take part, got {k}")
-
-
-class _OneMoreLeftOut(RowModel):
-    """The k nearest other rows are the k + 1 nearest, less the row itself."""
-
-    k: int
-
-    @abstractmethod
-    def _plain(self, k: int) -> RowModel: ...
-
-    def loo_residuals(self, fit: Fit) -> OutFloats:
-        return self._plain(min(self.k + 1, self.n)).loo_residuals(fit)
-
-    def totals(self, residual_df: bool = False, press: bool = True) -> Totals:
-        totals, more = super().totals(residual_df), self._plain(min(self.k + 1, self.n))
-        return totals._replace(press=more.totals().press if press else np.nan)
-
-
-class _InOrder(_OneMoreLeftOut, NearestInOrder):
-    def _plain(self, k: int) -> RowModel:
-        return NearestInOrder(self.data, k)
-
-
-class _InColumns(_OneMoreLeftOut, NearestInColumns):
-    def _plain(self, k: int) -> RowModel:
-        return NearestInColumns(self.data, k)
+from fastsmooth._smoothers.neighbors.estimator import NeighborsEstimator, as_k
 
 
 @dataclass(frozen=True, init=False)
-class NearestNeighbors(Smoother):
+class NearestNeighbors(Smoother, recipe=Recipe(NeighborsEstimator)):
     """The weighted mean of y over the k rows nearest each point, as an immutable description.
 
     A row is its own neighbour. Rows tied at the k-th distance share the places that are left, so
@@ -67,32 +28,26 @@ class NearestNeighbors(Smoother):
 
     k: int | None
 
-    _parameter: ClassVar[str] = "k"
-
     def __init__(self, k: int | None = None) -> None:
-        vars(self).update(k=None if k is None else self._as_parameter(k, "k"))
+        vars(self).update(k=None if k is None else as_k(k, "k"))
 
-    def _as_parameter(self, value: Any, name: str) -> int:
-        return as_size(value, name, 1, MOST_ROWS)
 
-    @property
-    def _fewest_rows(self) -> int:
-        return self.k or 1
+def knn(
+    x: ArrayLike,
+    y: ArrayLike,
+    k: int | None = None,
+    *,
+    at: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+) -> Any:
+    """The weighted mean of y over the k rows nearest each point.
 
-    def _admit(self, data: Data) -> None:
-        if data.columns > 1 and data.terms.has_times:
-            raise TypeError(
-                "k-NN needs one distance across the columns of x, but one of them holds times; "
-                "convert it to numbers in a unit that compares with the others"
-            )
+    `k` is as in `NearestNeighbors`. The other arguments and the result are as in `locpoly`.
 
-    def _from_smoothness(self, smoothness: float, data: Data) -> int:
-        return min(max(round(smoothness), 1), data.count)
-
-    def _scale(self, data: Data) -> Scale:
-        n = data.count
-        return Scale(1, n**0.8 / 2, n, limits=(1, n), whole=True, upwards=data.columns > 1)
-
-    def _apply(self, data: Data) -> Model:
-        check_neighbors(self._value, data)
-        return (_InOrder if data.columns == 1 else _InColumns)(data, self._value)
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.knn([1, 2, 3, 5], [0, 4, 8, 2], 2, at=4.5)
+    5.0
+    """
+    return smooth(NearestNeighbors(k), x, y, weights, at)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastsmooth._core.cache import SampleCache
 from fastsmooth._core.noise import Noise
-from fastsmooth._core.sample import Data
 from fastsmooth._core.units import in_units, refuse_extreme_x, rescale
 from fastsmooth._engine.arrays import Intervals, Survey, intervals_to, slots_for, survey
 from fastsmooth._engine.means import TASK_ROWS, Binned, bin_rows, gather, look_up, set_uppers
@@ -24,6 +24,7 @@ from fastsmooth._engine.runtime import (
     run,
     spans,
 )
+from fastsmooth._io.presentation import At
 from fastsmooth._models.means import MeanModel, step_target
 
 Breaks = int | tuple[float, ...]  # how many bins, or their edges
@@ -66,8 +67,8 @@ def lay_out(bins: Breaks, x: Survey, rows: int) -> BinLayout:
     return BinLayout(edges, intervals_to(uppers, slots_for(len(uppers), rows)))
 
 
-def outputs_at_rows(binned: Binned, target: Target) -> Callable[[slice], OutFloats]:
-    """As `RowModel._at_rows`."""
+def binned_outputs(binned: Binned, target: Target) -> Callable[[slice], OutFloats]:
+    """As `RowModel.outputs_at_rows`."""
     found, means, weights = binned
     with np.errstate(divide="ignore"):
         outputs = means, *[1 / weights] * target.last
@@ -84,13 +85,15 @@ def outputs_at_rows(binned: Binned, target: Target) -> Callable[[slice], OutFloa
 class Bins(MeanModel):
     """It sorts only for a matrix, or for a row that is nearly alone in its bin."""
 
-    def __init__(self, data: Data, bins: Breaks) -> None:
-        super().__init__(data)
+    may_skip_check = True
+
+    def __init__(self, cache: SampleCache, bins: Breaks) -> None:
+        super().__init__(cache)
         self._bins = bins
 
     @cached_property
     def layout(self) -> BinLayout:
-        x, checked = self.data.rows.x, self.data.check()
+        x, checked = self.sample.rows.x, self.sample.checked
         found = checked.x if checked.usable is None else survey(x[checked.usable])
         return lay_out(self._bins, found, len(x))
 
@@ -104,49 +107,50 @@ class Bins(MeanModel):
         return tuple(len(layout.edges) - 1 for layout in self.layouts)
 
     @cached_property
-    def _arranged(self) -> tuple[Rows, Points]:
+    def arranged(self) -> tuple[Rows, Points]:
         """Rows outside the edges take no part."""
-        x, (kept, found, _, _) = self.data.rows.x, self.data.check()
+        x, (kept, found, _, _) = self.sample.rows.x, self.sample.checked
         if not self.layout.holds(np.array([found.low, found.high])).all():
-            kept = self.data.usable_among(self.layout.holds(x))
-        rows = self.data.scaled_rows(kept)
+            kept = self.sample.usable_among(self.layout.holds(x))
+        rows = self.sample.scaled_rows(kept)
         order = IN_PLACE if kept is None else kept.nonzero()[0].astype(np.uint32)
         return rows, Points(rows.x, order)
 
     @cached_property
     def _binned(self) -> Binned:
-        return bin_rows(self._rows, self.layout.intervals)
+        return bin_rows(self.rows, self.layout.intervals)
 
-    def _at_rows(self, target: Target) -> Callable[[slice], OutFloats]:
-        return outputs_at_rows(self._binned, target)
+    def outputs_at_rows(self, target: Target) -> Callable[[slice], OutFloats]:
+        return binned_outputs(self._binned, target)
 
-    def _neighborhoods(self, points: Floats) -> IndexTable:
-        return self.layout.neighborhoods(self._sites.members.x, points)
+    def neighborhoods(self, points: Floats) -> IndexTable:
+        return self.layout.neighborhoods(self.cache.sites.members.x, points)
 
     def means(self) -> OutFloats:
         """In the caller's units, for every interval."""
-        return rescale(self._binned.means.copy(), in_units(self.data, Target(0))[1])
+        return rescale(self._binned.means.copy(), in_units(self.sample, Target(0))[1])
 
     def counts(self) -> NDArray[np.int64]:
         return np.bincount(self._binned.found, minlength=len(self._binned.means))
 
     def _unchecked(self) -> tuple[Intervals, Numbers, OutFloats] | None:
         """The rows' intervals and the means with no look at y, unless those show an irregular y."""
-        data = self.data
-        if data.is_checked or is_present(data.rows.w) or data.x_survey().has_nan:
+        sample = self.sample
+        if not (self.may_skip_check and sample.is_borrowed):  # A copy is checked as it is made.
             return None
-        intervals = lay_out(self._bins, data.x_survey(), len(data.rows.x)).intervals
-        found, means, weights = bin_rows(data.rows, intervals)
+        if is_present(sample.rows.w) or sample.x_survey.has_nan:
+            return None
+        intervals = lay_out(self._bins, sample.x_survey, len(sample.rows.x)).intervals
+        found, means, weights = bin_rows(sample.rows, intervals)
         if np.count_nonzero(np.isfinite(means)) < np.count_nonzero(weights):
             return None
         means[0] = means[-1] = np.nan
         return intervals, found, means
 
-    def _read(
-        self, points: Floats, intervals: Intervals, found: Numbers, values: Floats
-    ) -> OutFloats:
+    def _read(self, at: At, intervals: Intervals, found: Numbers, values: Floats) -> OutFloats:
         """The value of each point's interval."""
-        at_rows = points is self.data.rows.x and len(found) == len(points)
+        points = self.sample.points(at)
+        at_rows = at is None and len(found) == len(points)
         out = np.empty(len(points))
 
         def read_span(span: slice) -> None:
@@ -158,16 +162,16 @@ class Bins(MeanModel):
         run(read_span, spans(len(points), TASK_ROWS))
         return out
 
-    def predict(self, points: Floats, deriv: Any) -> OutFloats:
+    def predict(self, at: At, deriv: Any) -> OutFloats:
         step_target(deriv)
         read = self._unchecked() or (self.layout.intervals, self._binned.found, self.means())
-        return self._read(points, *read)
+        return self._read(at, *read)
 
-    def standard_errors(self, points: Floats, deriv: Any, noise: Noise) -> OutFloats:
+    def standard_errors(self, at: At, deriv: Any, noise: Noise) -> OutFloats:
         found, _, weights = self._binned
         squares = np.bincount(
-            found, self._arranged[1].arrange(noise.variance_rows().w), len(weights)
+            found, self.arranged[1].arrange(noise.variance_rows().w), len(weights)
         )
         with np.errstate(invalid="ignore"):
             errors = noise.roots(squares / weights / weights, step_target(deriv))
-        return self._read(points, self.layout.intervals, found, errors)
+        return self._read(at, self.layout.intervals, found, errors)

@@ -1,4 +1,4 @@
-"""Bins in several columns. Each cell has a number, and those are binned as one column."""
+"""Bins in several columns. Each crossed bin has a number, and those are binned as one column."""
 
 import math
 from functools import cached_property
@@ -6,52 +6,89 @@ from typing import Any
 
 import numpy as np
 
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._core.model import Model, Product
 from fastsmooth._core.noise import Noise
-from fastsmooth._core.sample import Data
-from fastsmooth._engine.arrays import Survey, survey
+from fastsmooth._core.scores import Totals
+from fastsmooth._engine.arrays import NO_ROWS, Survey, survey
 from fastsmooth._engine.means import TASK_ROWS, look_up
 from fastsmooth._engine.problem import Target, read_only
-from fastsmooth._engine.runtime import (
-    STREAM_ROWS,
-    Floats,
-    Indices,
-    OutFloats,
-    Table,
-    is_present,
-    run,
-    spans,
-)
+from fastsmooth._engine.runtime import STREAM_ROWS, Floats, Indices, OutFloats, Table, run, spans
 from fastsmooth._engine.solving import LeftOut
+from fastsmooth._io.presentation import At
+from fastsmooth._models.matrices import matrix_factors
 from fastsmooth._smoothers.regressogram.bins import BinLayout, Bins, Breaks, lay_out
 
 
 def _survey_strided(column: Floats) -> Survey:
-    """Of the ends of each span, which is copied only while it is in cache."""
+    """Return the range of a table's column, copying each span only while it is in cache."""
     ends = run(lambda span: survey(column[span].copy())[:2], spans(len(column), STREAM_ROWS))
     return survey(np.ravel(ends))
 
 
-class CrossedBins(Bins):
-    """Its `data` has each row's cell as x. Distances are in the mean widths of the bins."""
+class _NumberedBins(Bins):
+    """Its sample has the number of each row's bin as x, which is negative outside the edges."""
 
-    def __init__(self, source: Data, bins: list[Breaks]) -> None:
-        x, n = source.usable_part(source.x), len(source.x)
-        layouts = zip(bins, map(_survey_strided, x.T), strict=True)
-        self._source, self.layouts = source, [lay_out(own, found, n) for own, found in layouts]
-        super().__init__(source.with_x(self._numbers(source.x)), math.prod(self.shape))
-        self.data.check()
+    may_skip_check = False
 
-    def _numbers(self, points: Table) -> Floats:
-        """Negative outside the edges, and NaN for a point with a hole."""
-        numbers, cells = np.zeros(len(points)), math.prod(self.shape)
-        tables = [
-            np.pad(
-                np.arange(count) * math.prod(self.shape[j + 1 :], start=1.0),
-                1,
-                constant_values=-cells,
-            )
-            for j, count in enumerate(self.shape)
-        ]
+    def __init__(self, source: SampleCache, numbers: Floats, layouts: list[BinLayout]) -> None:
+        self._source, self.layouts = source, layouts
+        super().__init__(SampleCache(source.sample.with_x(numbers)), math.prod(self.shape))
+
+    @cached_property
+    def layout(self) -> BinLayout:
+        count = math.prod(self.shape)
+        return lay_out(count, survey(np.array([-0.5, count - 0.5])), len(self.sample.x))
+
+    def tasks(self, points: Floats) -> list[slice]:
+        return spans(len(points), len(points) or 1)  # The cloud shares out its own work.
+
+    @cached_property
+    def _inside(self) -> SampleCache:
+        """The rows in their own columns, less those outside the edges."""
+        if not (outside := self.sample.x < 0).any():
+            return self._source
+        source = self._source.sample
+        return SampleCache(source.with_y(read_only(np.where(outside, math.nan, source.rows.y))))
+
+    def nearest(self, points: Table, without_site: bool) -> OutFloats:
+        """Return the mean y of the nearest rows, with distances in the bins' mean widths."""
+        if not self.n:
+            return np.full(len(points), math.nan)
+        widths = np.array([layout.mean_width for layout in self.layouts])
+        means = self._inside.cloud.nearest_others(points, widths, without_site)
+        return means / self._inside.sample.checked.y_scale
+
+    def leave_out(self, chosen: Indices, target: Target) -> LeftOut:
+        left = super().leave_out(chosen, target)
+        alone = left.complements == 0
+        rows = self.arranged[1].places(len(self.sample.x))[chosen[alone]]
+        means = self.nearest(self._source.sample.x[rows], without_site=True)
+        left.loo_residuals[alone] = self.rows.y[chosen[alone]] - means * self.sample.checked.y_scale
+        return left
+
+
+class CrossedBins(Model):
+    """It numbers the points, and asks the numbered bins."""
+
+    peak_share = Bins.peak_share
+
+    def __init__(self, cache: SampleCache, bins: list[Breaks]) -> None:
+        super().__init__(cache)
+        x, n = self.sample.usable_part(self.sample.x), len(self.sample.x)
+        ranges = map(_survey_strided, x.T)
+        self.layouts = [lay_out(*pair, n) for pair in zip(bins, ranges, strict=True)]
+        self.shape = tuple(len(layout.edges) - 1 for layout in self.layouts)
+        self._numbered = _NumberedBins(cache, self._numbers(None), self.layouts)
+        self.counts, self.means = self._numbered.counts, self._numbered.means
+
+    def _numbers(self, at: At) -> Floats:
+        """Return the number of each point's bin: negative outside the edges, and NaN if missing."""
+        points, outside = self.sample.points(at), -math.prod(self.shape)
+        numbers, tables = np.zeros(len(points)), []
+        for j, count in enumerate(self.shape):
+            stride = math.prod(self.shape[j + 1 :], start=1.0)
+            tables.append(np.pad(np.arange(count) * stride, 1, constant_values=outside))
 
         def number_span(span: slice) -> None:
             found = np.empty(span.stop - span.start)
@@ -60,52 +97,40 @@ class CrossedBins(Bins):
                 numbers[span] += found
 
         run(number_span, spans(len(points), TASK_ROWS))
-        numbers[~self._source.known(points)] = math.nan
+        numbers[~self.sample.is_known(at)] = math.nan
         return read_only(numbers)
 
-    @cached_property
-    def layout(self) -> BinLayout:
-        cells = math.prod(self.shape)
-        return lay_out(cells, survey(np.array([-0.5, cells - 0.5])), len(self.data.x))
+    def _numbered_at(self, at: At) -> At:
+        return None if at is None else self._numbers(at)
 
-    def _tasks(self, points: Floats) -> list[slice]:
-        return spans(len(points), len(points) or 1)  # the cloud shares out its own work
+    @property
+    def n(self) -> int:
+        return self._numbered.n
 
-    @cached_property
-    def _inside(self) -> Data:
-        """The source, less the rows outside the edges."""
-        source, outside = self._source, self.data.x < 0
-        if not outside.any():
-            return source
-        _, y, w = source.rows
-        return Data(source.x, np.where(outside, math.nan, y), w if is_present(w) else None)
+    def predict(self, at: At, deriv: Any) -> OutFloats:
+        return self._numbered.predict(self._numbered_at(at), deriv)
 
-    def _nearest(self, points: Table, without_site: bool) -> OutFloats:
-        if not self.n:
-            return np.full(len(points), math.nan)
-        widths = [layout.mean_width for layout in self.layouts]
-        means = self._inside.cloud().nearest_others(points, np.array(widths), without_site)
-        return means / self._inside.check().y_scale
+    def standard_errors(self, at: At, deriv: Any, noise: Noise) -> OutFloats:
+        return self._numbered.standard_errors(self._numbered_at(at), deriv, noise)
+
+    def matrix(self, at: At) -> Any:
+        return self._numbered.matrix(self._numbered_at(at))
+
+    def compute_leverage(self) -> OutFloats:
+        return self._numbered.compute_leverage()
+
+    def compute_loo_residuals(self) -> OutFloats:
+        return self._numbered.compute_loo_residuals()
+
+    def compute_totals(self, residual_df: bool = False, press: bool = True) -> Totals:
+        return self._numbered.compute_totals(residual_df, press)
 
     def nearest_means(self, points: Table) -> OutFloats:
-        return self._nearest(points, without_site=False)
+        return self._numbered.nearest(points, without_site=False)
 
-    def _leave_out(self, chosen: Indices, target: Target) -> LeftOut:
-        left = super()._leave_out(chosen, target)
-        alone = left.complements == 0
-        rows = self._arranged[1].places(len(self.data.x))[chosen[alone]]
-        means = self._nearest(self._source.x[rows], without_site=True) * self.data.check().y_scale
-        left.errors[alone] = self._rows.y[chosen[alone]] - means
-        return left
+    def extrapolates(self) -> Indices:
+        """A mean never does."""
+        return NO_ROWS
 
-    def _as_numbers(self, points: Table) -> Floats:
-        return self.data.x if points is self._source.x else self._numbers(points)
-
-    def predict(self, points: Table, deriv: Any) -> OutFloats:
-        return super().predict(self._as_numbers(points), deriv)
-
-    def standard_errors(self, points: Table, deriv: Any, noise: Noise) -> OutFloats:
-        return super().standard_errors(self._as_numbers(points), deriv, noise)
-
-    def matrix(self, points: Table) -> Any:
-        return super().matrix(self._as_numbers(points))
+    def factors(self, at: At, deriv: int, most_entries: float) -> list[Product]:
+        return matrix_factors(self, at, deriv, most_entries)

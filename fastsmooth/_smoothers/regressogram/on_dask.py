@@ -1,18 +1,19 @@
 """A regressogram on chunks."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastsmooth._core.estimator import Scale, Scorer, Scoring
 from fastsmooth._core.scores import Totals, scoring_target
 from fastsmooth._core.units import in_units, rescale
-from fastsmooth._dask.chunks import Chunks, batches, joined_rows, usable_rows
-from fastsmooth._dask.model import ChunkedFit, ChunkedModel, Curve, leverages
-from fastsmooth._dask.settling import Findings, Needs, Strays
+from fastsmooth._dask.chunks import ByRow, Chunks, batches, joined_rows, usable_rows
+from fastsmooth._dask.model import ChunkedEstimator, ChunkedModel, Curve, leverages
+from fastsmooth._dask.settling import Findings, Needs, Settler
 from fastsmooth._dask.summary import NO_MARKS, Summary
 from fastsmooth._dask.zones import WIDEST, Zones, around, union
 from fastsmooth._engine.arrays import locate
@@ -20,21 +21,24 @@ from fastsmooth._engine.gaussian import with_neighbors
 from fastsmooth._engine.means import Binned, bin_rows, look_up, merged_bins
 from fastsmooth._engine.ordering import sorted_rows
 from fastsmooth._engine.problem import ABSENT, Rows, Target
-from fastsmooth._engine.runtime import Floats, Meter, OutFloats, spans
+from fastsmooth._engine.runtime import Floats, Indices, Meter, OutFloats, spans
 from fastsmooth._engine.solving import (
     TALLY_SIZE,
     Groups,
     LeftOut,
-    set_errors,
+    loo_residuals,
     tally_groups,
     tally_left_out,
 )
-from fastsmooth._engine.tolerances import HIGH_LEVERAGE
+from fastsmooth._io.presentation import At
 from fastsmooth._models.means import means_left_out, step_target
-from fastsmooth._smoothers.regressogram.bins import BinLayout, Breaks, lay_out, outputs_at_rows
-from fastsmooth._smoothers.regressogram.public import RegressogramFit
+from fastsmooth._selection.search import Choice, select
+from fastsmooth._smoothers.regressogram.bins import BinLayout, Breaks, binned_outputs, lay_out
+from fastsmooth._smoothers.regressogram.breaks import breaks_by_column
+from fastsmooth._smoothers.regressogram.estimator import BinsEstimator
 
-MOST_BINS = 1 << 22  # in one pass; their sums take 100 MB
+_MOST_BINS = 1 << 22  # in one pass; their sums take 100 MB
+_BATCH = 12  # A pass of a search tries this many counts, which is three octaves.
 _CACHED_ROWS = 1 << 15  # whose outputs stay in cache
 
 
@@ -77,11 +81,11 @@ class _Tallied(NamedTuple):
 def _tally_slice(all_sums: list[_Sums], target: Target, rows: Rows) -> list[_Tallied]:
     def tallied(sums: _Sums) -> _Tallied:
         inside, tally = _inside(sums.layout, usable), np.zeros(TALLY_SIZE)
-        found, apart = locate(sums.layout.intervals, inside.x), np.zeros(len(inside.x), np.bool_)
-        at_rows = outputs_at_rows(sums.binned._replace(found=found), target)
+        found, unscored = locate(sums.layout.intervals, inside.x), np.zeros(len(inside.x), np.bool_)
+        at_rows = binned_outputs(sums.binned._replace(found=found), target)
         for span in spans(len(found), _CACHED_ROWS):
-            tally_groups(Groups(inside.part(span)), at_rows(span), tally, apart[span])
-        return _Tallied(tally, inside.chosen(apart.nonzero()[0]))
+            tally_groups(Groups(inside.part(span)), at_rows(span), tally, unscored[span])
+        return _Tallied(tally, inside.chosen(unscored.nonzero()[0]))
 
     usable = usable_rows(rows)
     return [*map(tallied, all_sums)]
@@ -106,14 +110,14 @@ def _zones(chunks: Chunks, sums: _Sums, strays: Rows) -> Zones:
 class _Scored(NamedTuple):
     totals: Totals
     x: Floats  # of the strays, in order
-    errors: Floats
+    loo_residuals: Floats
 
 
 def _leave_out(sums: _Sums, strays: Rows, summary: Summary | None, target: Target) -> LeftOut:
     if not (len(strays.x) and summary and (sites := summary.sites)):
         return LeftOut(*np.empty((len(LeftOut._fields), 0)))
     edges = sums.layout.neighborhoods(sites.members.x, strays.x)
-    return means_left_out(sites, strays.x, edges, 0, target.last)
+    return means_left_out(sites, strays.x, edges, 0, target)
 
 
 def _score(chunks: Chunks, all_sums: list[_Sums], residual_df: bool, press: bool) -> list[_Scored]:
@@ -127,29 +131,29 @@ def _score(chunks: Chunks, all_sums: list[_Sums], residual_df: bool, press: bool
             marks = [summary.nearest_marks(own.x, 0.0) for own in strays if press]
             return Findings(ABSENT, np.hstack([NO_MARKS, *marks]))
 
-        summary = Strays(chunks).settle(Needs(union(zones)), examine)[0]
+        summary = Settler(chunks).settle(Needs(union(zones)), examine)[0]
     scored = []
     for (sums, own), (tally, _) in zip(pairs, tallied, strict=True):
         tally_left_out(left := _leave_out(sums, own, summary, target), tally := tally.copy())
         totals = Totals.from_tally(tally, sums.n, residual_df, *chunks.scales)
         scored.append(
-            _Scored(totals if press else totals._replace(press=math.nan), own.x, left.errors)
+            _Scored(totals if press else totals._replace(press=math.nan), own.x, left.loo_residuals)
         )
     return scored
 
 
 def _layout(chunks: Chunks, bins: Breaks) -> BinLayout:
-    if (count := bins if isinstance(bins, int) else len(bins) - 1) > MOST_BINS:
-        raise ValueError(f"bins must be at most {MOST_BINS:,} on Dask arrays, got {count:,}")
+    if (count := bins if isinstance(bins, int) else len(bins) - 1) > _MOST_BINS:
+        raise ValueError(f"bins must be at most {_MOST_BINS:,} on Dask arrays, got {count:,}")
     return lay_out(bins, chunks.x, chunks.n)
 
 
-def score_counts(
+def _score_counts(
     chunks: Chunks, press: bool, values: Sequence[int], meter: Meter, residual_df: bool = False
 ) -> list[Totals]:
     """A `Scorer`, given its first two arguments."""
     found = []
-    for batch in batches(values, values, MOST_BINS):
+    for batch in batches(values, values, _MOST_BINS):
         layouts = [_layout(chunks, count) for count in batch]
         all_sums = chunks.reduce(partial(_bin_slice, layouts), _merge_sums)
         found += [own.totals for own in _score(chunks, all_sums, residual_df, press)]
@@ -162,12 +166,11 @@ def _count_slice(layout: BinLayout, rows: Rows) -> NDArray[np.int64]:
     return np.bincount(found, minlength=len(layout.intervals.uppers))
 
 
-def _errors(means: Curve, unit: Curve, scored: _Scored, rows: Rows) -> OutFloats:
-    leverage, errors = leverages(unit, rows), np.empty(len(rows.x))
-    set_errors(rows.y, means(rows.x), leverage, errors)
-    high = leverage > HIGH_LEVERAGE
-    errors[high] = scored.errors[scored.x.searchsorted(rows.x[high])]
-    return errors
+def _loo_residuals(means: Curve, unit: Curve, scored: _Scored, rows: Rows) -> OutFloats:
+    def refit(chosen: Indices) -> Floats:
+        return scored.loo_residuals[scored.x.searchsorted(rows.x[chosen])]
+
+    return loo_residuals(rows.y, means(rows.x), leverages(unit, rows), refit)
 
 
 class BinsModel(ChunkedModel):
@@ -194,7 +197,7 @@ class BinsModel(ChunkedModel):
     def counts(self) -> NDArray[np.int64]:
         return self.chunks.reduce(partial(_count_slice, self.layouts[0]), np.add)
 
-    def curve(self, points: Floats | None, deriv: Any) -> Curve:
+    def curve(self, at: At, deriv: Any) -> Curve:
         step_target(deriv)
         return partial(_look_up, self.layouts[0], self.means())
 
@@ -203,13 +206,29 @@ class BinsModel(ChunkedModel):
         units = np.divide(1, weights, out=np.zeros(len(weights)), where=weights > 0)
         return partial(_look_up, self.layouts[0], units)
 
-    def errors(self) -> Callable[[Rows], OutFloats]:
+    def scaled_loo_residuals(self) -> ByRow:
         means = partial(_look_up, self.layouts[0], self._sums.binned.means)
-        return partial(_errors, means, self.unit_leverage(), self._scored)
+        return partial(_loo_residuals, means, self.unit_leverage(), self._scored)
 
-    def totals(self, residual_df: bool = False, press: bool = True) -> Totals:
+    @property
+    def extrapolates_at(self) -> None:
+        """A mean never does."""
+
+    def compute_totals(self, residual_df: bool = False, press: bool = True) -> Totals:
         return self._scored.totals
 
 
-class BinsFit(ChunkedFit, RegressogramFit):
-    """Both at once."""
+class BinsOnDask(ChunkedEstimator[BinsEstimator]):
+    supports = frozendict()
+
+    def model(self, value: Any) -> ChunkedModel:
+        return BinsModel(self.chunks, breaks_by_column(value, self.chunks.sample)[0])
+
+    def scale(self) -> Scale:
+        return self.guide.scale()._replace(batch=_BATCH, limits=(1 / _MOST_BINS, 1))
+
+    def scorer(self, scoring: Scoring) -> Scorer:
+        return partial(_score_counts, self.chunks, scoring.press)
+
+    def select(self, grid: Any, criterion: Any, df: Any) -> Choice:
+        return select(self.guide, grid, criterion, df, all_rows=self)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from fastsmooth._core.model import RowModel
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._core.model import Product
 from fastsmooth._core.noise import Noise
-from fastsmooth._core.sample import Data
 from fastsmooth._core.units import in_units, rescale, variance_target
 from fastsmooth._engine.arrays import intervals_to, slots_for
 from fastsmooth._engine.careful import RowRuns
@@ -38,8 +38,10 @@ from fastsmooth._engine.tolerances import (
 )
 from fastsmooth._engine.windows import judge_holes
 from fastsmooth._io.arguments import as_deriv
-from fastsmooth._models.extrapolation import is_noisier
-from fastsmooth._models.matrices import outline_at
+from fastsmooth._io.presentation import At
+from fastsmooth._models.extrapolation import holes_where, is_noisier
+from fastsmooth._models.matrices import matrix_factors, outline_at
+from fastsmooth._models.row_model import RowModel
 from fastsmooth._smoothers.spline.solution import Solution
 
 _STEPS = (
@@ -57,17 +59,17 @@ def _moved(points: Floats, moves: Floats) -> Floats:
 class SplineModel(RowModel):
     """For two or more sites."""
 
-    def __init__(self, data: Data, sites: Sites, breaks: Floats) -> None:
-        super().__init__(data)
+    def __init__(self, cache: SampleCache, sites: Sites, breaks: Floats) -> None:
+        super().__init__(cache)
         self._sites, self.breaks = sites, breaks
         self._heaviest = sites.members.w.max().item() if is_present(sites.members.w) else 1.0
-        last = data.in_order()[0].rows.x[-1]  # before any move onto a near-tie
+        last = cache.sites.rows.x[-1]  # before any move onto a near-tie
         uppers = np.append(np.nextafter(breaks[:-1], -math.inf), [last, math.inf])
-        self._intervals = intervals_to(uppers, slots_for(len(uppers), len(data.rows.x)))
+        self._intervals = intervals_to(uppers, slots_for(len(uppers), len(cache.sample.rows.x)))
 
     @cached_property
-    def _arranged(self) -> tuple[Rows, Points]:
-        return self._sites.members, self.data.in_order()[1]
+    def arranged(self) -> tuple[Rows, Points]:
+        return self._sites.members, self.cache.order.points
 
     @cached_property
     def _solution(self) -> Solution:
@@ -75,16 +77,16 @@ class SplineModel(RowModel):
 
     @cached_property
     def _curve(self) -> Table:
-        _, _, y, y_scale = self.data.check()
+        _, _, y, y_scale = self.sample.checked
         low, high = y.low * y_scale, y.high * y_scale
         return self._solution.curve(SPLINE_MOST_GROWTH * (high - low + SIZE_OVER_RANGE * abs(high)))
 
     @cached_property
     def _moves(self) -> Floats:
         """The x of the rows that were moved onto a near-tie, and where they went."""
-        given = self.data.in_order()[0]
-        moved = slice(0) if self._sites is given else given.members.x != self._rows.x
-        return np.array([given.members.x[moved], self._rows.x[moved]])
+        given = self.cache.sites
+        moved = slice(0) if self._sites is given else given.members.x != self.rows.x
+        return np.array([given.members.x[moved], self.rows.x[moved]])
 
     @cached_property
     def _steep_moves(self) -> Floats:
@@ -92,7 +94,7 @@ class SplineModel(RowModel):
         if not self._moves.size:
             return self._moves
         before, after = (self._evaluate(x.copy(), self._curve, Target(3)) for x in self._moves)
-        _, _, y, y_scale = self.data.check()
+        _, _, y, y_scale = self.sample.checked
         return self._moves[
             :, ~(np.abs(before - after) <= SPLINE_UNSEEN_MOVE * (y.high - y.low) * y_scale)
         ]
@@ -102,17 +104,18 @@ class SplineModel(RowModel):
         evaluate(points, self._intervals, pieces, target, out)
         return out
 
-    def predict(self, points: Floats, deriv: Any) -> OutFloats:
-        target, exponent = in_units(self.data, Target(3, as_deriv(deriv, 3, "for a cubic")))
-        points, curve, out = _moved(points, self._steep_moves), self._curve, np.empty(len(points))
+    def predict(self, at: At, deriv: Any) -> OutFloats:
+        target, exponent = in_units(self.sample, Target(3, as_deriv(deriv, 3, "for a cubic")))
+        points = _moved(self.sample.points(at), self._steep_moves)
+        curve, out = self._curve, np.empty(len(points))
         run(
             lambda span: evaluate(points[span], self._intervals, curve, target, out[span]),
             stream_spans(len(points)),
         )
         return rescale(out, exponent)
 
-    def _at_rows(self, target: Target) -> Callable[[slice], OutFloats]:
-        solution, x = self._solution, self._rows.x
+    def outputs_at_rows(self, target: Target) -> Callable[[slice], OutFloats]:
+        solution, x = self._solution, self.rows.x
         pieces, units = solution.site_pieces(), solution.at_loose_sites()[1]
         pieces[0], loose_x = self._curve[0], self._sites.rows.x[solution.loose_sites]
 
@@ -125,14 +128,14 @@ class SplineModel(RowModel):
 
         return at_rows
 
-    def _leave_out(self, chosen: Indices, target: Target) -> LeftOut:
-        points, sites = self._rows.x[chosen], self._sites
+    def leave_out(self, chosen: Indices, target: Target) -> LeftOut:
+        points, sites = self.rows.x[chosen], self._sites
         fits, units = self._solution.without(sites.rows.x.searchsorted(points))
         if len(sites.rows.x) == 2:  # no line is the smoothest through one site
             fits[:], units[:] = math.nan, math.inf
         units[units * self._heaviest * SPLINE_LEAST_WORTH > 1] = math.inf
         without = np.concatenate([fits, *[units] * target.last])  # S² = S, so the variance is S too
-        return put_back(sites, points, without, without)
+        return put_back(sites, points, without, without, target)
 
     def _row_per_weight(self, point: float) -> OutFloats:
         (response, factor), sites = self._solution.response_to(point), self._sites
@@ -141,17 +144,17 @@ class SplineModel(RowModel):
         fits = fits.repeat(np.diff(sites.starts)) if len(fits) < self.n else fits
         return factor * fits
 
-    def matrix(self, points: Floats) -> Any:
-        whole, x = outline_at(self.data, points), self.data.in_order()[0].members.x
+    def matrix(self, at: At) -> Any:
+        whole, x = outline_at(self.cache, at), self.cache.sites.members.x
         outline = whole.part((x[0] <= whole.x) & (whole.x <= x[-1]))
-        at = np.minimum(_moved(outline.x, self._moves), self.breaks[-1])
-        weights = self._weights(slice(None))
+        points = np.minimum(_moved(outline.x, self._moves), self.breaks[-1])
+        weights = self.weights(slice(None))
 
         def set_rows(layout: RowRuns, entries: OutFloats) -> None:
-            for point, place in zip(at.tolist(), layout.places.tolist(), strict=True):
+            for point, place in zip(points.tolist(), layout.places.tolist(), strict=True):
                 entries[place : place + self.n] = self._row_per_weight(point) * weights
 
-        starts = np.zeros(len(at), np.int64)
+        starts = np.zeros(len(points), np.int64)
         return outline.fill(starts, starts + self.n, set_rows)
 
     def _roots(self, points: Floats, pieces: Table, target: Target) -> OutFloats:
@@ -159,14 +162,22 @@ class SplineModel(RowModel):
         of_curve = target._replace(first=FIT, last=FIT)
         return np.array([self._evaluate(points, own[None], of_curve) for own in pieces])
 
-    def standard_errors(self, points: Floats, deriv: Any, noise: Noise) -> OutFloats:
-        target = variance_target(self.data, 3, as_deriv(deriv, 3, "for a cubic"))
-        return noise.roots(self._variances(points, noise.on(self._sites), target), target)
+    def standard_errors(self, at: At, deriv: Any, noise: Noise) -> OutFloats:
+        target = variance_target(self.sample, 3, as_deriv(deriv, 3, "for a cubic"))
+        return noise.roots(
+            self._variances(self.sample.points(at), noise.on(self._sites), target), target
+        )
 
-    def extrapolates(self, holes: Floats) -> Flags:
+    def factors(self, at: At, deriv: int, most_entries: float) -> list[Product]:
+        return matrix_factors(self, at, deriv, most_entries)
+
+    def extrapolates(self) -> Indices:
+        return holes_where(self.sample, self._extrapolates_at)
+
+    def _extrapolates_at(self, holes: Floats) -> Flags:
         """A spline has no window, so only the variance tells."""
         nearest = judge_holes(self._sites.rows.x, holes, 0.0)[1]
-        target = variance_target(self.data, 3, 0)
+        target = variance_target(self.sample, 3, 0)
         return is_noisier(holes, nearest, lambda x: self._variances(x, self._sites, target))
 
     def _variances(self, points: Floats, sites: Sites, target: Target) -> OutFloats:
@@ -178,15 +189,15 @@ class SplineModel(RowModel):
             roots = self._roots(_moved(points[span], self._steep_moves), pieces, target)
             np.einsum("ij,ij->j", roots, roots, out=out[span])
 
-        run(set_span, self._tasks(points))
+        run(set_span, self.tasks(points))
         return out
 
     def path_length(self, deriv: int) -> float | None:
         if deriv == 3:
             return None
         ones, target = (
-            Noise(self.data, np.ones(len(self.data.x))),
-            variance_target(self.data, 3, deriv),
+            Noise(self.cache, np.ones(len(self.sample.x))),
+            variance_target(self.sample, 3, deriv),
         )
         pieces = self._solution.noise_pieces(ones.on(self._sites))
         lefts, rights = self.breaks[:-1, None], np.nextafter(self.breaks[1:, None], -math.inf)

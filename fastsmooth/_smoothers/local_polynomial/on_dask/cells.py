@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._dask.chunks import Chunks
-from fastsmooth._dask.settling import MOST_ROWS
+from fastsmooth._dask.settling import MOST_DIGEST_ROWS
 from fastsmooth._engine.gaussian import (
     CELL,
     CELL_SIZE,
@@ -33,7 +33,11 @@ _NO_CELLS = Cells(1.0, 0.0, PANEL_CELLS)  # too few for any to be solved, so eve
 
 def affordable(chunks: Chunks, most: int) -> int:
     """With rows too many for a digest, there is no other way."""
-    return most if chunks.n > MOST_ROWS else max(_FREE_CELLS, min(chunks.n // _ROWS_PER_CELL, most))
+    return (
+        most
+        if chunks.n > MOST_DIGEST_ROWS
+        else max(_FREE_CELLS, min(chunks.n // _ROWS_PER_CELL, most))
+    )
 
 
 def place(chunks: Chunks, h: float, most: int) -> Cells | None:

@@ -1,67 +1,65 @@
-"""The usual search, guided by the sample and scored on all the rows."""
+"""The usual search for h, guided by the sample and scored on all the rows."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
-from fastsmooth._api.selection import Selection
-from fastsmooth._api.smoother import Smoother
+from fastsmooth._core.estimator import Scale, Scorer, Scoring
 from fastsmooth._dask.chunks import Chunks
+from fastsmooth._dask.model import ChunkedEstimator, ChunkedModel
 from fastsmooth._dask.settling import TooFineError
-from fastsmooth._selection.ladder import Scale
-from fastsmooth._selection.search import select, warn
-from fastsmooth._selection.trials import Scorer
+from fastsmooth._selection.search import Choice, select, warn
+from fastsmooth._smoothers.local_polynomial.estimator import LocalEstimator
+from fastsmooth._smoothers.local_polynomial.on_dask.model import GaussianModel
 from fastsmooth._smoothers.local_polynomial.on_dask.scorer import GaussianScorer, least_in_one_pass
-from fastsmooth._smoothers.local_polynomial.public import LocalPolynomial
-from fastsmooth._smoothers.regressogram.on_dask import MOST_BINS, score_counts
 
-_STRIDE = 12  # counts of bins in a pass, which is three octaves
-_STEP_DOWN = 4  # from the least h that may be the best, to where the next search starts
+_STEP_DOWN = 4  # The next search starts this many times below the least h that may be the best.
 
 
-class _Whole(NamedTuple):
-    smoother: Smoother
+class _FromLeast(NamedTuple):
+    """All the rows, for a search that goes no lower than `least_h`."""
+
+    guide: LocalEstimator
     chunks: Chunks
     least_h: float
 
-    def scale(self, of_sample: Scale) -> Scale:
-        if of_sample.whole:
-            return of_sample._replace(stride=_STRIDE, limits=(1 / MOST_BINS, 1))
-        roughest = min(self.least_h, of_sample.smoothest)
-        return of_sample._replace(roughest=roughest, typical=max(of_sample.typical, roughest))
+    def scale(self) -> Scale:
+        scale = self.guide.scale()
+        roughest = min(self.least_h or scale.roughest, scale.smoothest)
+        return scale._replace(roughest=roughest, typical=max(scale.typical, roughest))
 
-    def scorer(self, roughest: Any, press: bool) -> Scorer:
-        if isinstance(self.smoother, LocalPolynomial):
-            return GaussianScorer(self.chunks, self.smoother._form, roughest, press)
-        return partial(score_counts, self.chunks, press)
+    def scorer(self, scoring: Scoring) -> Scorer:
+        return GaussianScorer(self.chunks, self.guide.form, scoring.roughest, scoring.press)
 
 
-def _best_bandwidth(smoother: Smoother, chunks: Chunks, criterion: str) -> Selection:
-    """Small bandwidths are dear, so they are tried only if the scores or the sample call for it."""
+class GaussianOnDask(ChunkedEstimator[LocalEstimator]):
+    supports = frozendict(
+        degree=range(4), kernel=["gaussian"], min_neighbors=[None, 0], bridge_gaps=[False]
+    )
 
-    def from_least(h: float) -> Selection:
-        return select(smoother, sample, None, criterion, whole=_Whole(smoother, chunks, h))
+    def model(self, value: float) -> ChunkedModel:
+        return GaussianModel(self.chunks, value, self.guide.form)
 
-    sample, roughest = chunks.sample, smoother._scale(chunks.sample).roughest
-    chosen = from_least(least := max(least_in_one_pass(chunks), roughest))
-    share = min(sample.count / chunks.n, 1)
-    has_ties = 2 * len(sample.in_order()[0].distinct) < sample.count
-    lowest = roughest if has_ties else roughest * share  # as more rows lie closer together
-    hint = select(smoother, sample).best
-    while lowest < least and (wanted := min(hint, chosen.best)) <= least * 1.001:
-        try:  # the best h falls as the fifth root of n
-            chosen = from_least(least := max(wanted * share**0.2 / _STEP_DOWN, lowest))
-        except TooFineError:
-            warn("the best h may be smaller than Dask arrays allow; split the data by ranges of x")
-            break
-    return chosen
+    def select(self, grid: Any, criterion: Any, df: Any) -> Choice:
+        """Small bandwidths are dear, so they are tried only if scores or the sample call for it."""
+        guide, chunks = self.guide, self.chunks
 
+        def from_least(h: float) -> Choice:
+            return select(guide, grid, criterion, df, all_rows=_FromLeast(guide, chunks, h))
 
-def search(
-    smoother: Smoother, chunks: Chunks, grid: Any = None, criterion: Any = "auto", df: Any = None
-) -> Selection:
-    """Repeated rows are not looked for, so "auto" is plain AICc."""
-    sample, criterion = chunks.sample, "aicc" if criterion == "auto" else criterion
-    if isinstance(smoother, LocalPolynomial) and grid is None and df is None:
-        return _best_bandwidth(smoother, chunks, criterion)._as_given(sample)
-    whole = _Whole(smoother, chunks, least_in_one_pass(chunks) or smoother._scale(sample).roughest)
-    return select(smoother, sample, grid, criterion, df, whole=whole)._as_given(sample)
+        if grid is not None or df is not None:
+            return from_least(least_in_one_pass(chunks))
+        roughest = guide.scale().roughest
+        chosen = from_least(least := max(least_in_one_pass(chunks), roughest))
+        share = min(guide.sample.n / chunks.n, 1)
+        has_ties = 2 * len(guide.cache.sites.distinct) < guide.sample.n
+        lowest = roughest if has_ties else roughest * share  # More rows lie closer together.
+        hint = select(guide).best
+        while lowest < least and (wanted := min(hint, chosen.best)) <= least * 1.001:
+            try:  # The best h falls as the fifth root of n.
+                chosen = from_least(least := max(wanted * share**0.2 / _STEP_DOWN, lowest))
+            except TooFineError:
+                warn(
+                    "the best h may be smaller than Dask arrays allow; "
+                    "split the data by ranges of x"
+                )
+                break
+        return chosen

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastsmooth._core.scores import Totals, scoring_target
 from fastsmooth._dask.chunks import Chunks, batches
-from fastsmooth._dask.settling import Strays, all_needs
+from fastsmooth._dask.settling import Settler, all_needs
 from fastsmooth._engine.gaussian import (
     CELL,
     Cells,
@@ -25,7 +25,7 @@ from fastsmooth._engine.gaussian import (
 from fastsmooth._engine.problem import Rows, Target
 from fastsmooth._engine.runtime import Floats, Meter, OutFloats, run
 from fastsmooth._engine.solving import TRACE, Groups
-from fastsmooth._smoothers.local_polynomial.estimates import Form
+from fastsmooth._smoothers.local_polynomial.form import Form
 from fastsmooth._smoothers.local_polynomial.on_dask.cells import (
     MOST_CELLS,
     affordable,
@@ -68,7 +68,7 @@ class GaussianScorer:
     def __init__(self, chunks: Chunks, form: Form, roughest: float, press: bool) -> None:
         self._chunks, self._form, self._roughest, self._press = chunks, form, roughest, press
         self._pyramids: dict[int, list[Proxies]] = {}
-        self._strays = Strays(chunks)
+        self._settler = Settler(chunks)
 
     def _holds_all(self, cells: Cells) -> bool:
         low, high = (end * cells.per_x - cells.first for end in self._chunks.x[:2])
@@ -125,7 +125,7 @@ class GaussianScorer:
             needs, ample = (
                 all_needs([doubt.needs(chunks, spare) for doubt in doubts]) for spare in (0, _SPARE)
             )
-            rests = self._strays.settle(needs, partial(tally_doubts, doubts), ample)[1]
+            rests = self._settler.settle(needs, partial(tally_doubts, doubts), ample)[1]
             for start, rest in zip(unfinished, rests, strict=True):
                 start.tally[:] += rest
         found = [

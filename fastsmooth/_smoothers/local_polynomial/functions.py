@@ -1,25 +1,19 @@
-"""Arrays in, array out."""
+"""The functions of a local polynomial: arrays in, array out."""
 
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from fastsmooth._api.fit import Fit
+from fastsmooth._api.backends import Backend, open_backend, smooth
+from fastsmooth._api.description import required_value
 from fastsmooth._api.selection import (
     SelectedBandwidth,
     SelectedBandwidths,
     SelectedDuration,
     selected_bandwidth,
 )
-from fastsmooth._api.series import smooth
-from fastsmooth._core.sample import Data
-from fastsmooth._io.frames import is_chunked
-from fastsmooth._io.reading import ANY_Y
+from fastsmooth._io.reading import NO_Y
 from fastsmooth._smoothers.local_polynomial.public import LocalPolynomial
-from fastsmooth._smoothers.lowess.public import Lowess
-from fastsmooth._smoothers.neighbors.public import NearestNeighbors
-from fastsmooth._smoothers.regressogram.public import Regressogram
-from fastsmooth._smoothers.spline.public import Spline
 from fastsmooth.kernels import Kernel
 
 
@@ -123,100 +117,13 @@ def nadaraya_watson(
     return locpoly(x, y, h, degree=0, at=at, kernel=kernel, weights=weights)
 
 
-def regressogram(
-    x: ArrayLike,
-    y: ArrayLike,
-    bins: int | ArrayLike | None = None,
-    *,
-    at: ArrayLike | None = None,
-    weights: ArrayLike | None = None,
-) -> Any:
-    """The weighted mean of y in each point's bin; NaN in an empty bin, or outside the edges.
-
-    `bins` is as in `Regressogram`. The other arguments and the result are as in `locpoly`.
-
-    Examples
-    --------
-    >>> import fastsmooth as fs
-    >>> fs.regressogram([0, 1, 5, 6], [1, 2, 7, 9], 2)
-    array([1.5, 1.5, 8. , 8. ])
-    """
-    return smooth(Regressogram(bins), x, y, weights, at)
-
-
-def knn(
-    x: ArrayLike,
-    y: ArrayLike,
-    k: int | None = None,
-    *,
-    at: ArrayLike | None = None,
-    weights: ArrayLike | None = None,
-) -> Any:
-    """The weighted mean of y over the k rows nearest each point.
-
-    `k` is as in `NearestNeighbors`. The other arguments and the result are as in `locpoly`.
-
-    Examples
-    --------
-    >>> import fastsmooth as fs
-    >>> fs.knn([1, 2, 3, 5], [0, 4, 8, 2], 2, at=4.5)
-    5.0
-    """
-    return smooth(NearestNeighbors(k), x, y, weights, at)
-
-
-def lowess(
-    x: ArrayLike,
-    y: ArrayLike,
-    span: float | None = 2 / 3,
-    *,
-    degree: int = 1,
-    iterations: int = 3,
-    at: ArrayLike | None = None,
-    weights: ArrayLike | None = None,
-) -> Any:
-    """A local polynomial over the nearest share `span` of the rows, which resists outliers in y.
-
-    `span`, `degree` and `iterations` are as in `Lowess`. The other arguments and the result are as
-    in `locpoly`.
-
-    Examples
-    --------
-    >>> import fastsmooth as fs
-    >>> fs.lowess([4, 0, 2, 1, 3], [9, 1, 5, 3, 7], 1).round(9)
-    array([9., 1., 5., 3., 7.])
-    """
-    return smooth(Lowess(span, degree, iterations), x, y, weights, at)
-
-
-def spline(
-    x: ArrayLike,
-    y: ArrayLike,
-    knots: int | ArrayLike | None = None,
-    *,
-    at: ArrayLike | None = None,
-    weights: ArrayLike | None = None,
-) -> Any:
-    """The weighted least-squares cubic spline; NaN outside the range of x.
-
-    `knots` is as in `Spline`. The other arguments and the result are as in `locpoly`.
-
-    Examples
-    --------
-    >>> import fastsmooth as fs
-    >>> fs.spline([0, 1, 2, 3, 4], [0, 1, 8, 27, 64], 1, at=[1.5, 5]).round(9)
-    array([3.375,   nan])
-    """
-    return smooth(Spline(knots), x, y, weights, at)
-
-
-def _fit(x: Any, y: Any, weights: Any, h: Any, degree: int, kernel: str | Kernel) -> Fit:
-    """It only borrows the caller's arrays."""
-    smoother = LocalPolynomial(h, degree, kernel)
-    smoother._given()
-    if is_chunked(x, y, weights):
-        return smoother.fit(x, y, weights=weights)
-    return smoother._fit(Data(x, y, weights))
+def _apply(
+    x: Any, y: Any, weights: Any, h: Any, degree: int, kernel: str | Kernel
+) -> tuple[Backend, Any]:
+    """Return the data and its model, for a function that needs h."""
+    required_value(smoother := LocalPolynomial(h, degree, kernel))
+    backend = open_backend(x, y, weights)
+    return backend, backend.apply(smoother)[1]
 
 
 def leverage(
@@ -238,7 +145,8 @@ def leverage(
     >>> fs.leverage([1, 2, 3, 9], 2.0, degree=0, kernel="boxcar").round(3)
     array([0.5  , 0.333, 0.5  , 1.   ])
     """
-    return _fit(x, ANY_Y, weights, h, degree, kernel)._leverage_at_rows()
+    backend, model = _apply(x, NO_Y, weights, h, degree, kernel)
+    return backend.present_rows(model.compute_leverage())
 
 
 def loocv(
@@ -261,7 +169,7 @@ def loocv(
     >>> round(fs.loocv([1, 2, 3, 4], [0, 3, 0, 6], 2.0, degree=0, kernel="boxcar"), 6)
     18.5625
     """
-    return _fit(x, y, weights, h, degree, kernel)._model.totals().loocv
+    return float(_apply(x, y, weights, h, degree, kernel)[1].compute_totals().loocv)
 
 
 def gcv(
@@ -274,7 +182,7 @@ def gcv(
     weights: ArrayLike | None = None,
 ) -> float:
     """Generalised cross-validation, mse/(1 − ν/n)². The arguments are those of `locpoly`."""
-    return _fit(x, y, weights, h, degree, kernel)._model.totals(press=False).gcv
+    return float(_apply(x, y, weights, h, degree, kernel)[1].compute_totals(press=False).gcv)
 
 
 def select_bandwidth(

@@ -1,0 +1,80 @@
+"""A smoother as users describe it, and the way from that description to an estimator."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
+
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._core.estimator import Estimator, Parameter
+from fastsmooth._core.model import Model
+from fastsmooth._core.sample import Sample
+
+
+class Recipe(NamedTuple):
+    """The classes that carry out one kind of smoother."""
+
+    estimator: type[Estimator]
+    fit: Any = None  # A subclass of `Fit`, if the fit shows more than others do.
+    # It returns the `ChunkedEstimator`, if there is one, so that only Dask users import that.
+    on_dask: Callable[[], Any] | None = None
+
+
+class Description:
+    """A frozen dataclass with a field for the smoothing parameter and one for each option.
+
+    A subclass gives its `Recipe` as a class keyword, which keeps it out of users' sight.
+    """
+
+    _recipe: ClassVar[Recipe]
+
+    def __init_subclass__(cls, recipe: Recipe | None = None) -> None:
+        if recipe is not None:
+            cls._recipe = recipe
+
+
+def recipe_of(smoother: Description) -> Recipe:
+    return smoother._recipe
+
+
+def parameter_of(smoother: Description) -> Parameter:
+    return smoother._recipe.estimator.parameter
+
+
+def value_of(smoother: Description) -> Any:
+    """Return the smoothing parameter as it was given, or None if it is left to choose."""
+    return getattr(smoother, parameter_of(smoother).name)
+
+
+def required_value(smoother: Description) -> Any:
+    """Return the smoothing parameter, for a function that cannot choose it."""
+    parameter, value = parameter_of(smoother), value_of(smoother)
+    return parameter.read(None, parameter.name) if value is None else value
+
+
+def options_of(smoother: Description) -> dict[str, Any]:
+    """Return every field but the smoothing parameter."""
+    options = vars(smoother).copy()
+    del options[parameter_of(smoother).name]
+    return options
+
+
+def estimator_of(smoother: Description, cache: SampleCache) -> Estimator:
+    return smoother._recipe.estimator(cache, **options_of(smoother))
+
+
+def with_choice[S: Description](smoother: S, chosen: dict[str, Any], sample: Sample) -> S:
+    """Return the smoother with these fields, which include a measured value of the parameter."""
+    parameter = parameter_of(smoother)
+    value = parameter.present(chosen[parameter.name], sample)
+    return replace(smoother, **chosen | {parameter.name: value})  # type: ignore[type-var]
+
+
+def measured_value(smoother: Description, sample: Sample) -> Any:
+    return parameter_of(smoother).measure(required_value(smoother), sample)
+
+
+def apply_in_memory[S: Description](smoother: S, cache: SampleCache) -> tuple[S, Model]:
+    """Return the smoother, with its parameter chosen if need be, and its model."""
+    if value_of(smoother) is None:
+        smoother = with_choice(smoother, estimator_of(smoother, cache).choose(), cache.sample)
+    return smoother, estimator_of(smoother, cache).model(measured_value(smoother, cache.sample))

@@ -1,0 +1,99 @@
+"""Scores of a local polynomial on sorted sites."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from fastsmooth._engine.careful.left_out import leave_out, may_hold_degree
+from fastsmooth._engine.ordering.sites import Sites
+from fastsmooth._engine.problem import ABSENT, FIXED, Target, Widths, Window, read_only
+from fastsmooth._engine.runtime.array_types import Floats, Indices, OutFloats
+from fastsmooth._engine.runtime.optional import is_present
+from fastsmooth._engine.runtime.pool import run, spans
+from fastsmooth._engine.solving.refits import LeftOut, RowOutputs, tally_with_refits
+from fastsmooth._engine.solving.tally import TALLY_SIZE, Groups
+from fastsmooth._engine.sweep.in_order import (
+    CAREFUL_POINTS,
+    TASK_POINTS,
+    estimate_singly,
+    estimate_span,
+    is_long,
+    tasks_for,
+)
+
+
+def refit_residuals(
+    sites: Sites, x: Floats, widths_at: Callable[[Floats], Widths], window: Window, target: Target
+) -> OutFloats:
+    """Return the loo residual of the heaviest row at each of these sites, in any order."""
+    order, out = x.argsort(), np.empty(len(x))
+    points = x[order]
+    widths = widths_at(points)
+
+    def set_span(span: slice) -> None:
+        left = leave_out(sites, points[span], widths.part(span), window, target)
+        out[order[span]] = left.loo_residuals
+
+    run(set_span, spans(len(points), CAREFUL_POINTS))
+    return out
+
+
+def scoring_outputs(
+    sites: Sites, x: Floats, window: Window, target: Target, widths: Widths = FIXED
+) -> RowOutputs:
+    """Return the outputs at the sorted x of some rows, which may have bandwidths of their own."""
+    method = estimate_singly if is_present(widths.h) else estimate_span
+    values = method(sites, x, window, target, widths)
+    if window.radius > sites.near_tie_reach:
+        return RowOutputs(values)
+    return RowOutputs(values, may_hold_degree(sites, x, window.radius, target.degree))
+
+
+def _tally(
+    sites: Sites, groups: Groups, window: Window, target: Target, widths: Widths = FIXED
+) -> OutFloats:
+    x = groups.rows.x
+
+    def refit(chosen: Indices) -> LeftOut:
+        h = widths.h[chosen] if is_present(widths.h) else np.full(len(chosen), window.h)
+        return leave_out(sites, x[chosen], Widths(read_only(h)), window, target)
+
+    return tally_with_refits(groups, scoring_outputs(sites, x, window, target, widths), refit)
+
+
+def tally_widened(
+    sites: Sites, groups: Groups, window: Window, target: Target, ceiling: float = math.inf
+) -> OutFloats:
+    """Return the tally of the groups whose floors are above the window's h, up to `ceiling`."""
+    chosen = np.flatnonzero((window.h < groups.floors) & (groups.floors <= ceiling))
+
+    def tally_part(span: slice) -> OutFloats:
+        part = groups.part(chosen[span])
+        return _tally(sites, part, window, target, Widths(part.floors))
+
+    return sum(run(tally_part, spans(len(chosen), CAREFUL_POINTS)), np.zeros(TALLY_SIZE))
+
+
+def tally_in_order(
+    sites: Sites, groups: Groups, window: Window, target: Target, one_thread: bool = False
+) -> OutFloats:
+    """Return the tally of those sorted groups that are not widened.
+
+    The groups hold all or some of the sites' rows. Work that is meant for `one_thread` is cut less
+    often, which is a tenth faster.
+    """
+
+    def tally_part(part: Groups) -> OutFloats:
+        if is_present(part.floors):
+            is_plain, part = part.floors <= window.h, part._replace(floors=ABSENT)
+            if not is_plain.any():
+                return np.zeros(TALLY_SIZE)
+            part = part if is_plain.all() else part.part(is_plain.nonzero()[0])
+        return _tally(sites, part, window, target)
+
+    x = groups.rows.x
+    tasks = tasks_for(sites.rows.x, x, window.radius, TASK_POINTS * (8 if one_thread else 1))
+    parts = [groups] if len(tasks) == 1 else [*map(groups.part, tasks)]
+    first, *others = run(tally_part, parts, is_long(sites, x))
+    return sum(others, first)

@@ -1,0 +1,57 @@
+"""What a search needs to know about the data before it tries any smoother."""
+
+import math
+
+import numpy as np
+
+from fastsmooth._core.sample import Sample
+from fastsmooth._core.spacing import picks_for_quantiles
+from fastsmooth._engine.ordering import Sites, may_have_ties
+from fastsmooth._engine.tolerances import NEGLIGIBLE_RESIDUAL, ROUNDING_OF_Y
+from fastsmooth._engine.windows import sum_bends
+
+
+def may_repeat_x(sample: Sample) -> bool:
+    """Return False if no two rows share an x. It is a little quicker than a sort."""
+    checked = sample.checked
+    if sample.columns > 1:
+        return True
+    return not checked.x.increasing and may_have_ties(sample.x, checked.usable)
+
+
+def repeated_rows(sites: Sites) -> int:
+    """Count the rows that are copies and so add no information.
+
+    Those are all but one of the rows at an x where y never differs. If the other rows all occur a
+    multiple of c times, the whole data set was repeated, and one in c of them counts.
+    """
+    x, y, _ = sites.members
+    if len(sites.rows.x) == len(x):
+        return 0
+    starts, sizes = sites.starts[:-1], np.diff(sites.starts)
+    mixed = np.minimum.reduceat(y, starts) < np.maximum.reduceat(y, starts)
+    copies = int(np.gcd.reduce(sizes[mixed]))
+    for start, size in zip(starts[mixed], sizes[mixed], strict=True):
+        if copies == 1:
+            break
+        counts = np.unique(y[start : start + size], return_counts=True)[1]
+        copies = math.gcd(copies, int(np.gcd.reduce(counts)))
+    return len(x) - int(np.count_nonzero(~mixed)) - int(sizes[mixed].sum()) // max(copies, 1)
+
+
+def noise_variance(sites: Sites) -> float:
+    """Estimate the mse of the true curve with no smoothing, in the engine's units."""
+    m = len(sites.rows.x)
+    squares = float(sites.scatter.sum()) + sum_bends(sites.rows) * m / max(m - 4, 1)
+    return squares / (float(sites.rows.w.sum()) or m)
+
+
+def negligible_residual(sample: Sample) -> float:
+    """Return the size, in the engine's units, below which a fit is as good as perfect.
+
+    It comes from the central 90% of y, so that no one row decides it.
+    """
+    y = sample.usable_part(sample.rows.y)
+    some = np.sort(y[picks_for_quantiles(len(y))]) * sample.checked.y_scale
+    low, high = some.item(len(some) // 20), some.item(-1 - len(some) // 20)
+    return ROUNDING_OF_Y * max(-low, high) + NEGLIGIBLE_RESIDUAL * (high - low)

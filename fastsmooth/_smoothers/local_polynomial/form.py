@@ -1,0 +1,48 @@
+"""Everything that defines a local polynomial but its bandwidth."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._engine.ordering import Sites
+from fastsmooth._engine.problem import Widths, Window, read_only
+from fastsmooth._engine.runtime import Floats
+from fastsmooth._engine.windows import kth_distances
+from fastsmooth._io.arguments import LARGEST_H
+from fastsmooth.kernels import Kernel, gaussian
+
+
+class Form(NamedTuple):
+    """With `neighbors`, the kernel widens where fewer distinct x than that are near a point."""
+
+    degree: int
+    kernel: Kernel
+    neighbors: int
+
+    def window(self, h: float) -> Window:
+        kernel = self.kernel
+        return Window(h, kernel.radius * h, kernel is gaussian, *(kernel.exponents or (0, 0)))
+
+    @property
+    def deviation(self) -> float:
+        """The kernel's standard deviation, in units of h."""
+        return math.sqrt(self.kernel.mu2)
+
+    @property
+    def h_per_distance(self) -> float:
+        """Widening makes the kernel's standard deviation at least half the k-th distance."""
+        return 0.5 / self.deviation
+
+    def floors(self, sites: Sites, points: Floats) -> Floats:
+        """Return the least bandwidth that widening allows at each sorted point."""
+        per_distance = self.h_per_distance
+        distances = kth_distances(sites.distinct, points, self.neighbors)
+        np.minimum(distances, LARGEST_H / per_distance, out=distances)
+        distances *= per_distance
+        return read_only(distances)
+
+    def widths(self, sites: Sites, points: Floats, h: float) -> Widths:
+        """Return the bandwidth at each sorted point, which is h or its floor if that is higher."""
+        floors = self.floors(sites, points) if self.neighbors else np.zeros(len(points))
+        return Widths(read_only(np.maximum(floors, h)))

@@ -1,0 +1,47 @@
+"""The number of neighbours, and where to search for it."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from fastsmooth._core.estimator import Estimator, Parameter, Scale
+from fastsmooth._core.model import Model
+from fastsmooth._core.sample import Sample, TooFewRowsError
+from fastsmooth._engine.ordering import MOST_ROWS
+from fastsmooth._io.arguments import as_size
+from fastsmooth._models.nearest import nearest_model
+from fastsmooth._selection.search import select
+
+
+def as_k(value: Any, name: str) -> int:
+    return as_size(value, name, 1, MOST_ROWS)
+
+
+def _within_rows(k: int, sample: Sample) -> int:
+    if k > sample.n:
+        raise TooFewRowsError(f"k must be at most the {sample.n} rows that take part, got {k}")
+    return k
+
+
+@dataclass(frozen=True)
+class NeighborsEstimator(Estimator):
+    parameter: ClassVar[Parameter] = Parameter("k", as_k, _within_rows)
+
+    def __post_init__(self) -> None:
+        if self.sample.columns > 1 and self.sample.conventions.has_times:
+            raise TypeError(
+                "k-NN needs one distance across the columns of x, but one of them holds times; "
+                "convert it to numbers in a unit that compares with the others"
+            )
+
+    def model(self, value: int) -> Model:
+        return nearest_model(self.cache, value)
+
+    def choose(self) -> dict[str, Any]:
+        return {"k": select(self).best}
+
+    def scale(self) -> Scale:
+        n, has_columns = self.sample.n, self.sample.columns > 1
+        return Scale(1, n**0.8 / 2, n, limits=(1, n), is_count=True, starts_rough=has_columns)
+
+    def value_at(self, smoothness: float) -> int:
+        return min(max(round(smoothness), 1), self.sample.n)

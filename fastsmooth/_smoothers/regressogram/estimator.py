@@ -1,0 +1,49 @@
+"""Where to search for the number of bins."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from fastsmooth._core.estimator import Estimator, Parameter, Scale, Smoothness
+from fastsmooth._core.model import Model
+from fastsmooth._selection.search import select
+from fastsmooth._smoothers.regressogram.bins import Bins
+from fastsmooth._smoothers.regressogram.breaks import MOST_BINS, as_bin_count, breaks_by_column
+from fastsmooth._smoothers.regressogram.crossed_bins import CrossedBins
+
+# A search in several columns goes at least this far, as correlated ones leave most bins empty.
+_SEARCHED_BINS = 1 << 20
+
+
+def _as_counts(value: Any, name: str) -> int | tuple[int, ...]:
+    if isinstance(value, list):
+        return tuple(as_bin_count(count, name) for count in value)
+    return as_bin_count(value, name)
+
+
+@dataclass(frozen=True)
+class BinsEstimator(Estimator):
+    parameter: ClassVar[Parameter] = Parameter("bins", _as_counts)
+
+    @property
+    def _dimensions(self) -> int:
+        return 1 if self.sample.columns == 1 else max(sum(self.sample.varying), 1)
+
+    def model(self, value: Any) -> Model:
+        breaks = breaks_by_column(value, self.sample)
+        return Bins(self.cache, breaks[0]) if len(breaks) == 1 else CrossedBins(self.cache, breaks)
+
+    def choose(self) -> dict[str, Any]:
+        return {"bins": select(self).best}
+
+    def scale(self) -> Scale:
+        m, d = len(self.cache.sites.distinct), self._dimensions
+        most = 4 * m if d == 1 else max(4 * m, _SEARCHED_BINS)
+        roughest, limits = max(most ** (-1 / d), 1 / (4 * m)), ((16 * most) ** (-1 / d), 1)
+        return Scale(roughest, m ** (-1 / (2 + d)), 1, limits, is_count=True, is_ragged=True)
+
+    def value_at(self, smoothness: float) -> int:
+        return min(max(round(1 / smoothness), 1), int(MOST_BINS ** (1 / self._dimensions)))
+
+    def smoothness(self, value: int | tuple[int, ...]) -> Smoothness:
+        return (1 / math.prod(value), *value) if isinstance(value, tuple) else 1 / value
