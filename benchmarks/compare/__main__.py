@@ -1,9 +1,10 @@
-"""Measure fastsmooth beside its peers, print the tables, and write them into the docs.
+"""Measure fastsmooth beside its peers, print every table, and write the users' into the docs.
 
 With no section named, this runs them all, which takes about 45 minutes.
 """
 
 import argparse
+import inspect
 
 from benchmarks.compare import (
     beside_peers,
@@ -19,25 +20,50 @@ from benchmarks.designs import ALL_DESIGNS
 from benchmarks.measure import ignore_grid_warnings
 from benchmarks.workloads import SIZES, USUAL_DESIGNS, WORKLOADS
 
-# Each function gives the Markdown for the block of its own name in the docs.
+# Each function gives a table in Markdown, or a plot. Its docstring is printed as the caption.
 SECTIONS = {
     "wide": [beside_peers.wide],
-    "main": [beside_peers.targets, beside_peers.headline],
+    "main": [beside_peers.targets, beside_peers.peers, beside_peers.headline],
+    "calls": [beside_peers.call_times],
     "scaling": [scaling.exact_methods, scaling.time_against_n],
     "worst": [studies.worst_cases],
     "others": [studies.worst_of_others],
-    "columns": [columns.column_targets, columns.column_designs],
+    "columns": [columns.column_targets, columns.column_times, columns.column_designs],
     "uncertainty": [uncertainty.uncertainty],
     "containers": [containers.containers],
-    "dask": [chunks.beyond_memory],
+    "dask": [chunks.dask_targets, chunks.dask_times],
     "grid": [studies.grids],
     "automatic": [studies.automatic],
     "loop": [studies.loops],
     "quality": [studies.quality],
     "memory": [studies.memory],
-    "start": [studies.start_up],
+    "start": [studies.start_targets, studies.start_times],
     "threads": [studies.thread_scaling],
 }
+
+# The users' tables, which hold no targets and no P. Each fills the docs' block of its own name.
+IN_DOCS = {
+    beside_peers.peers,
+    beside_peers.headline,
+    beside_peers.call_times,
+    scaling.exact_methods,
+    scaling.time_against_n,
+    columns.column_times,
+    chunks.dask_times,
+    studies.start_times,
+    studies.thread_scaling,
+}
+
+_LEGEND = """\
+P is the time of KernSmooth's local linear fit to a million shuffled uniform rows, read back at
+every row. It is measured in turns with the calls that are given in P."""
+
+
+def show(measure, *arguments):
+    """Print a table under its caption, and return it."""
+    print(f"\n{inspect.getdoc(measure)}\n", flush=True)
+    print(block := measure(*arguments), flush=True)
+    return block
 
 
 def parse_arguments():
@@ -66,19 +92,20 @@ def main():
     print(machine)
     if options.is_custom:
         sizes, designs = options.sizes or SIZES, options.designs or USUAL_DESIGNS
-        print(beside_peers.wide(options.names, sizes, designs))
+        show(beside_peers.wide, options.names, sizes, designs)
         return
+    print(f"\n{_LEGEND}")
     blocks = {}
     for section in options.sections or SECTIONS:
         for measure in SECTIONS[section]:
-            blocks[measure.__name__] = block = measure()
-            print(f"\n{block}", flush=True)
-    if options.print_only:
+            block = show(measure)
+            if measure in IN_DOCS:
+                blocks[measure.__name__] = block
+    if options.print_only or not blocks:
         return
-    if options.sections and not pages.are_from(machine):
-        print(
-            "\nThe docs are from another machine or other versions. Only a whole run replaces them."
-        )
+    if len(blocks) < len(IN_DOCS) and not pages.are_from(machine):
+        print("\nThe docs are from another machine or other versions. To replace them, run:")
+        print(*(name for name, measures in SECTIONS.items() if IN_DOCS.intersection(measures)))
         return
     pages.write({"machine": machine, **blocks})
 

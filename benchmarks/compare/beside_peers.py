@@ -9,13 +9,42 @@ from typing import NamedTuple
 import numpy as np
 
 import fastsmooth as fs
-from benchmarks.compare.pages import duration, number, table
+from benchmarks.compare.pages import duration, number, speed_up, table
 from benchmarks.designs import MILLION, sample
 from benchmarks.measure import interleaved
 from benchmarks.workloads import SIZES, USUAL_DESIGNS, WORKLOADS, sample_for
 
 _PASSES = 5  # over the targets, so that no one busy spell decides a row
 _HEADLINES = {"loclin": "Gaussian", "loclin, epanechnikov": "Epanechnikov"}
+
+# The users' words for the cases that they are shown, as (workload, design, n).
+_BESIDE_PEERS = {
+    ("loclin", "uniform", 100): "`loclin`",
+    ("loclin", "uniform", 10_000): "`loclin`",
+    ("loclin", "uniform", MILLION): "`loclin`",
+    ("loclin", "sorted", MILLION): "`loclin`, sorted x",
+    ("loclin, epanechnikov", "uniform", MILLION): "`loclin`, Epanechnikov",
+    ("loclin, epanechnikov", "sorted", MILLION): "`loclin`, Epanechnikov, sorted x",
+    ("regressogram", "uniform", MILLION): "`regressogram`, 100 bins",
+    ("knn", "uniform", MILLION): "`knn`, k = 50",
+    ("lowess", "uniform", MILLION): "`lowess`, span 0.05, no iterations",
+    ("lowess, robust", "uniform", MILLION): "`lowess`, span 0.05, 3 iterations",
+    ("spline", "uniform", MILLION): "`spline`, 30 knots",
+}
+
+# The users' words for the workloads and designs in their table of a million rows.
+_CALLS = {
+    "loclin": "`loclin`",
+    "loclin, narrow": "`loclin`, h = a millionth of the range",
+    "locpoly, cubic": "`locpoly`, degree 3",
+    "loocv": "`loocv`",
+    "select_bandwidth, 100 given": "`select_bandwidth`, 100 candidates",
+    "select_bandwidth, 10 epanechnikov": "`select_bandwidth`, 10 candidates, Epanechnikov",
+    "loclin, no h": "`loclin` with no h",
+    "Fit.se": "`fit`, then `se`",
+    "Fit.interval": "`fit`, then `interval`",
+}
+_SPREADS = {"uniform": "uniform x", "lognormal": "lognormal x", "10 clusters": "10 tight clusters"}
 
 
 class Timing(NamedTuple):
@@ -45,12 +74,15 @@ def _cell(timing, n):
     per_point = number(1e9 * timing.ours / n)
     if timing.peer == math.inf:
         return per_point
-    speed = f"{timing.speed:.2g}" if timing.speed < 10 else f"{timing.speed:.0f}"
-    return f"{per_point} ({speed}×{'†' if timing.peer_has_holes else ''})"
+    return f"{per_point} ({speed_up(timing.speed)}{'†' if timing.peer_has_holes else ''})"
 
 
 def wide(names=WORKLOADS, sizes=SIZES, designs=USUAL_DESIGNS):
-    """ns per point, with the speed as a multiple of the peer's. The worst gap comes first."""
+    """Nanoseconds per row, with the speed as a multiple of the peer's. The worst gap comes first.
+
+    † marks a peer's result that holds NaN or infinity. A cell with no ratio has no peer, or one
+    that raised an error.
+    """
     columns = [(design, n) for n in sizes for design in designs]
     timings = {(name, *column): _beside_peer(name, *column) for column in columns for name in names}
 
@@ -76,6 +108,16 @@ def wide(names=WORKLOADS, sizes=SIZES, designs=USUAL_DESIGNS):
     return table(["workload", "peer", *(f"{design}, {n:,}" for design, n in columns)], rows)
 
 
+def call_times():
+    """Common calls on a million rows, as the spread of x varies."""
+
+    def time(name, design):
+        return duration(*interleaved(partial(WORKLOADS[name].call, fs, sample(design, MILLION))))
+
+    times = ([time(name, design) for name in _CALLS] for design in _SPREADS)
+    return table(["call", *_SPREADS.values()], zip(_CALLS.values(), *times, strict=True))
+
+
 @functools.cache
 def _target_times():
     """For each target, the times of ours, the peer and x + y in each pass, by rising speed."""
@@ -90,6 +132,11 @@ def _target_times():
 
 
 def targets():
+    """The middle of five passes, with the range of its ratio. A target is the least ratio.
+
+    x + y in NumPy, on one thread, is the cost of moving the same memory.
+    """
+
     def row(name, design, n, passes):
         least, *_, most = speeds = [peer / ours for ours, peer, _ in passes]
         speed, target = speeds[_PASSES // 2], WORKLOADS[name].targets[design, n]
@@ -108,7 +155,21 @@ def targets():
     return table([*header, "range", "target"], rows)
 
 
+def peers():
+    """Each smoother beside its peer."""
+
+    def row(name, design, n):
+        ours, peer, _ = _target_times()[name, design, n][_PASSES // 2]
+        figures = duration(ours), WORKLOADS[name].peer_name, duration(peer), speed_up(peer / ours)
+        return _BESIDE_PEERS[name, design, n], f"{n:,}", *figures
+
+    header = "call", "rows", "time", "peer", "its time", "speed-up"
+    return table(header, (row(*case) for case in _BESIDE_PEERS))
+
+
 def headline():
+    """`loclin` on ten million rows."""
+
     def row(name, design, order):
         ours, peer, _ = _target_times()[name, design, 10 * MILLION][_PASSES // 2]
         return f"{_HEADLINES[name]}, {order} x", duration(ours), duration(peer)

@@ -1,6 +1,6 @@
 """A billion rows on two small workers, beside passes that only sum the columns."""
 
-from functools import partial
+from functools import cache, partial
 from unittest import mock
 
 import dask
@@ -48,18 +48,33 @@ def _measure(client, make, low, high, rows):
     return time, get.call_count, one_pass, max(size for _, size in memory.samples["job"])
 
 
-def _row(client, name, case):
-    _measure(client, *case, 4 * _CHUNK)  # to compile
-    time, passes, one_pass, peak = _measure(client, *case, _ROWS)
-    ratio = time / (passes * one_pass)
-    wanted = _TARGET if ratio <= _TARGET else f"{_TARGET}, missed"
-    figures = duration(time), passes, duration(one_pass), f"{ratio:.2f}", wanted
-    return name, *figures, f"{peak / 1e9:.1f} GB"
-
-
-def beyond_memory():
+@cache
+def _measured():
+    """For each case: the time, the passes, the time of a pass that only sums, and the peak."""
     options = {"threads_per_worker": 1, "memory_limit": "2GB", "dashboard_address": None}
+    results = {}
     with Client(n_workers=2, host="127.0.0.1", **options) as client:
-        rows = [_row(client, *case) for case in _CASES.items()]
-    header = "data", "time", "passes", "a pass that only sums", "ratio", "target"
-    return table([*header, "peak of both workers"], rows)
+        for name, case in _CASES.items():
+            _measure(client, *case, 4 * _CHUNK)  # to compile
+            results[name] = _measure(client, *case, _ROWS)
+    return results
+
+
+def dask_targets():
+    """A search and a fit on a billion rows, over the time of as many passes that only sum."""
+
+    def row(name, time, passes, one_pass, _):
+        ratio = time / (passes * one_pass)
+        return name, f"{ratio:.2f}", _TARGET if ratio <= _TARGET else f"{_TARGET}, missed"
+
+    rows = (row(name, *figures) for name, figures in _measured().items())
+    return table(["data", "ratio", "target"], rows)
+
+
+def dask_times():
+    """A search and a fit on a billion rows, on two workers."""
+    rows = (
+        (name, duration(time), passes, duration(one_pass), f"{peak / 1e9:.1f} GB")
+        for name, (time, passes, one_pass, peak) in _measured().items()
+    )
+    return table(["data", "time", "passes", "a pass that only sums", "peak of both workers"], rows)

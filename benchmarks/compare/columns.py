@@ -1,11 +1,11 @@
 """Several columns at full size, where a call takes up to seconds."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 import fastsmooth as fs
-from benchmarks.compare.pages import duration, number, table
+from benchmarks.compare.pages import duration, number, speed_up, table
 from benchmarks.compare.studies import unit_call
 from benchmarks.designs import MILLION, Sample
 from benchmarks.measure import interleaved, peak_bytes, seconds
@@ -34,24 +34,45 @@ _LAST_COLUMNS = {
 _SHARES = {2: (0.003, 0.03, 0.3), 3: (0.01, 0.03, 0.3)}
 
 
+@cache
+def _measured(name, n):
+    """Our time, that of the peer or else P, and our peak of memory."""
+    workload, data = WORKLOADS[name], Sample("uniform", n)
+    ours = partial(workload.call, fs, data)
+    other = partial(workload.peer, data) if workload.peer else unit_call()
+    return *interleaved(ours, other, rounds=3, budget=3.0), peak_bytes(ours)
+
+
 def column_targets():
+    """Several uniform columns. A target is the most P, or the least multiple of a peer's speed."""
+
     def row(name, n, target):
-        workload, data = WORKLOADS[name], Sample("uniform", n)
-        ours = partial(workload.call, fs, data)
-        other = partial(workload.peer, data) if workload.peer else unit_call()
-        time, beside = interleaved(ours, other, rounds=3, budget=3.0)
+        workload, (time, beside, _) = WORKLOADS[name], _measured(name, n)
         if workload.peer:
             met, figure = beside / time >= target, f"{number(beside / time)}× {workload.peer_name}"
         else:
             met, figure = time / beside <= target, f"{number(time / beside)} P"
         wanted = f"{target}{'×' if workload.peer else ' P'}{'' if met else ', missed'}"
-        return name, f"{n:,}", duration(time), figure, wanted, f"{peak_bytes(ours) / 1e6:,.0f} MB"
+        return name, f"{n:,}", figure, wanted
 
-    header = "workload", "n", "time", "measured", "target", "peak memory"
-    return table(header, (row(*case) for case in _TARGETS))
+    return table(["workload", "n", "measured", "target"], (row(*case) for case in _TARGETS))
+
+
+def column_times():
+    """Several uniform columns, with the peak of memory beyond the inputs."""
+
+    def row(name, n):
+        workload, (time, beside, peak) = WORKLOADS[name], _measured(name, n)
+        versus = f"{speed_up(beside / time)} {workload.peer_name}" if workload.peer else ""
+        return name, f"{n:,}", duration(time), versus, f"{peak / 1e6:,.0f} MB"
+
+    header = "call", "rows", "time", "speed-up", "peak memory"
+    return table(header, (row(name, n) for name, n, _ in _TARGETS))
 
 
 def column_designs():
+    """`loclin` on a million rows, as the last column varies. h is a share of each range."""
+
     def time(last, columns, share):
         rng = np.random.default_rng(0)
         x = rng.random((MILLION, columns))

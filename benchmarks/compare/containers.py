@@ -62,6 +62,11 @@ def _groups():
 
 
 def containers():
+    """Gaussian `loclin` on a million rows in all. A target is the greatest ratio allowed.
+
+    The groups go through pandas `groupby().apply` with h = 5%, and need meet only one target.
+    """
+
     def row(name, ours, other_name, other, target):
         time, beside = interleaved(ours, other, budget=2.0)
         wanted = f"{target:.2g}{'' if time <= target * beside else ', missed'}" if target else ""

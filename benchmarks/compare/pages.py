@@ -46,6 +46,11 @@ def duration(seconds):
     return f"{number(seconds / size)} {unit}"
 
 
+def speed_up(ratio):
+    """Two digits, or all of the whole part."""
+    return f"{ratio:,.0f}×" if ratio >= 9.95 else f"{ratio:#.2g}×"
+
+
 def table(header, rows):
     return tabulate(list(rows), header, tablefmt="github", disable_numparse=True)
 

@@ -24,6 +24,7 @@ def _times(methods, n):
 
 
 def exact_methods():
+    """Gaussian `loclin` on 10,000 rows. Errors are against the reference."""
     data, times = sample("uniform", _MOST_QUADRATIC_ROWS), _times(_METHODS, _MOST_QUADRATIC_ROWS)
     expected = _MAIN.call(fs.reference, data)
     rows = (
@@ -39,6 +40,7 @@ def exact_methods():
 
 
 def time_against_n():
+    """The plot of time against n, which is saved only with the docs."""
     linear = {
         "fastsmooth": _METHODS["fastsmooth"],
         "fastsmooth, Epanechnikov": partial(WORKLOADS["loclin, epanechnikov"].call, fs),

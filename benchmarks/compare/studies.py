@@ -2,7 +2,7 @@
 
 import itertools
 import tempfile
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numba
@@ -47,6 +47,11 @@ def _slowest(cases, peer, again):
 
 
 def worst_cases():
+    """The slowest local polynomial on a million rows. Targets: 4 P at degree 1, 10 P at degree 3.
+
+    It is over all kernels and h from 1e-6 of the range to all of it: plain, with weights, and at
+    a million other points.
+    """
     peer = unit_call()
 
     def worst(data, degree):
@@ -83,6 +88,7 @@ def _other_smoothers(data):
 
 
 def worst_of_others():
+    """The slowest call on a million rows, with its parameter in brackets. The target is 10 P."""
     peer, names, rows = unit_call(), [], []
     for design in DESIGNS:
         names, cases = zip(*_other_smoothers(Sample(design, MILLION)), strict=True)
@@ -91,6 +97,8 @@ def worst_of_others():
 
 
 def grids():
+    """`select_bandwidth` over 100 candidates. A fit is one `loclin` on the same rows."""
+
     def row(kernel, data, yardstick, unit, target):
         search = partial(fs.select_bandwidth, data.x, data.y, data.grid, kernel=kernel)
         base, *times = interleaved(yardstick, *(partial(search, criterion=c) for c in _CRITERIA))
@@ -107,6 +115,7 @@ def grids():
 
 
 def automatic():
+    """`loclin` with no h, on a million rows."""
     peer = unit_call()
 
     def row(design):
@@ -117,6 +126,8 @@ def automatic():
 
 
 def loops():
+    """The time of `loocv` over that of `loclin`. The target is 1.5."""
+
     def ratio(kernel, data):
         calls = (partial(f, data.x, data.y, data.h, kernel=kernel) for f in (fs.loclin, fs.loocv))
         fit, score = interleaved(*calls, budget=1.0)
@@ -142,6 +153,12 @@ def _error_ratios(curve, design, seed):
 
 
 def quality():
+    """The mean squared error over that at the best h in hindsight. The target is 1.15.
+
+    The first figure is for `select_bandwidth` and the second for the automatic fit. Each is the
+    median over 200 sets of 500 rows, with noise of standard deviation 0.3.
+    """
+
     def cell(curve, design):
         ratios = np.median([_error_ratios(curve, design, seed) for seed in range(200)], axis=0)
         return "{:.2f}, {:.2f}".format(*ratios)
@@ -154,6 +171,7 @@ def quality():
 
 
 def memory():
+    """The peak beyond float64 inputs at ten million rows, with the output included."""
     n = 10 * MILLION
 
     def columns(call):
@@ -190,20 +208,45 @@ first(np.ones(3))
 """
 
 
-def start_up():
-    def row(name, script):
-        base, warm = interleaved(baseline, partial(run_script, script, ROOT), rounds=7)
-        first = seconds(partial(run_script, cold(script), ROOT))
-        return name, duration(warm), f"{warm / base:.2f}", duration(first), f"{first / base:.1f}"
-
+@cache
+def _start_up(name):
+    """The times of the baseline, and of that first call with a full and an empty compile cache."""
+    script = FIRST_CALLS[name]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "baseline.py").write_text(_BASELINE)
         baseline = partial(run_script, "import baseline", folder)
-        header = "call", "warm", "times the baseline", "very first", "times the baseline"
-        return table(header, itertools.starmap(row, FIRST_CALLS.items()))
+        base, warm = interleaved(baseline, partial(run_script, script, ROOT), rounds=7)
+    return base, warm, seconds(partial(run_script, cold(script), ROOT))
+
+
+def start_targets():
+    """A new process that makes one call, beside one that loads one cached Numba function.
+
+    The targets are 1.3 times that baseline when warm, and 10 times at the very first call.
+    """
+
+    def row(name):
+        base, warm, first = _start_up(name)
+        return name, duration(warm), f"{warm / base:.2f}", duration(first), f"{first / base:.1f}"
+
+    header = "call", "warm", "times the baseline", "very first", "times the baseline"
+    return table(header, map(row, FIRST_CALLS))
+
+
+def start_times():
+    """A new process that makes one call on 1,000 rows."""
+
+    def row(name, words):
+        _, warm, first = _start_up(f"{name}, n = 1,000")
+        return words, duration(first), duration(warm)
+
+    calls = {"gaussian": "Gaussian", "epanechnikov": "Epanechnikov", "no h": "with no h"}
+    header = "`loclin`", "first after installing", "from then on"
+    return table(header, itertools.starmap(row, calls.items()))
 
 
 def thread_scaling():
+    """`loclin` by number of threads."""
     counts = [count for count in (1, 2, 4, 8, 16) if count <= numba.config.NUMBA_NUM_THREADS]
 
     def on_threads(count, call):

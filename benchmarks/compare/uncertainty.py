@@ -33,6 +33,7 @@ def _smoothers(h):
 
 
 def uncertainty():
+    """At each of a million rows, with the fit included. The targets are for se and interval."""
     data, peer = Sample("uniform", MILLION), unit_call()
 
     def row(name, smoother, target):
