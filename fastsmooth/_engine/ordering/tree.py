@@ -5,7 +5,7 @@ w and w·y that Lagrange interpolation gives it, so sums of any polynomial up to
 same over the proxies as over the rows: enough for the tricube times two cubics.
 
 A node is the rows start : start + size, where size is LEAF times a power of two and divides start.
-Its y are taken from the y of its first row.
+Its baseline is the y of its first row.
 """
 
 from typing import NamedTuple
@@ -28,21 +28,24 @@ from fastsmooth._engine.runtime.simd import (
 )
 from fastsmooth._engine.runtime.vector_type import LANES, Vector
 
-LEAF = 64  # rows, which makes the tree as large as one column
+LEAF = 64  # With this many rows in a leaf, the tree takes as much memory as one column.
 PROXIES = 2 * LANES
-NODE_SIZE = 2 * PROXIES  # their w, then their w·y
-DIRECT_ROWS = 4 * LEAF  # a window this short is covered with its rows, and needs no tree
+NODE_SIZE = 2 * PROXIES  # A node holds the w of its proxies, and then their w·y.
+DIRECT_ROWS = 4 * LEAF  # A window this short is summed row by row, and needs no tree.
 
-PLACES = (1 + np.cos(chebyshev_angles(PROXIES))) / 2  # from 0 to 1 across the node
+# The proxies' places, from 0 to 1 across a node, and their barycentric weights
+# 1/Π (PLACES[k] − PLACES[j]) over j ≠ k.
+PLACES = (1 + np.cos(chebyshev_angles(PROXIES))) / 2
 SCALES = 1 / (PLACES[:, None] - PLACES + np.eye(PROXIES)).prod(axis=1)
+# While a node is built, each of its entries is a vector of partial sums, in an array `lanes`.
 LANES_SIZE, _PRODUCTS_SIZE = NODE_SIZE * LANES, PROXIES * LANES
 
 
 class Source(NamedTuple):
-    """Sites with their tree, and the same with the weights for the sums under K²."""
+    """The sites and their tree, and then both again with the variance weights."""
 
     sites: Rows
-    tree: Floats
+    tree: Floats  # optional, if no window has over DIRECT_ROWS sites
     squared_sites: Rows
     squared_tree: Floats
 
@@ -67,7 +70,7 @@ def clear_shares(lanes: OutFloats) -> None:
 
 @inlined
 def share_out(places: Floats, place: Vector, w: Vector, wy: Vector, lanes: OutFloats) -> None:
-    """Add w and w·y times Π (place − places[j]) over j ≠ k, to each proxy k's lanes."""
+    """Add w and w·y, times Π (place − places[j]) over j ≠ k, to the lanes of each proxy k."""
     before, product = scratch(_PRODUCTS_SIZE, np.float64), splat(1.0)
     for k in range(PROXIES):
         store(before, k * LANES, product)
@@ -82,7 +85,7 @@ def share_out(places: Floats, place: Vector, w: Vector, wy: Vector, lanes: OutFl
 
 @inlined
 def add_up_shares(lanes: Floats, scales: Floats, node: OutFloats) -> None:
-    """`scales` are the reciprocals of those products at the proxies' own places."""
+    """Set the node to the totals of the lanes, times the places' barycentric weights `scales`."""
     for at in range(0, NODE_SIZE, LANES):
         c = load_columns(lanes, at * LANES)
         sums = ((c[0] + c[1]) + (c[2] + c[3])) + ((c[4] + c[5]) + (c[6] + c[7]))
@@ -91,27 +94,28 @@ def add_up_shares(lanes: Floats, scales: Floats, node: OutFloats) -> None:
 
 @compiled
 def _build_nodes(sites: Rows, size: int, first: int, stop: int, tree: OutFloats) -> None:
+    """Build the nodes first:stop of this size: leaves from rows, and others from two children."""
     x, y, lanes = sites.x, sites.y, scratch(LANES_SIZE, np.float64)
     for start in range(first * size, stop * size, size):
-        origin, baseline, per_half = (
-            item(x, start) / 2,
-            item(y, start),
-            1 / half_width(x, start, size),
-        )
+        origin, per_half = item(x, start) / 2, 1 / half_width(x, start, size)  # for halved x
+        baseline = item(y, start)
         clear_shares(lanes)
-        for i in range(start, start + size if size == LEAF else start, LANES):
-            place, w = (0.5 * load(x, i) - origin) * per_half, load_weights(sites, i, i + LANES)
-            share_out(PLACES, place, w, w * (load(y, i) - baseline), lanes)
-        for child in range(start, start if size == LEAF else start + size, size // 2):
-            at, child_half = node_at(child, size // 2), half_width(x, child, size // 2)
-            for k in range(0, PROXIES, LANES):
-                place = (item(x, child) / 2 - origin + load(PLACES, k) * child_half) * per_half
-                w, wy = load(tree, at + k), load(tree, at + PROXIES + k)
-                share_out(PLACES, place, w, wy + w * (item(y, child) - baseline), lanes)
+        if size == LEAF:
+            for i in range(start, start + size, LANES):
+                place, w = (0.5 * load(x, i) - origin) * per_half, load_weights(sites, i, i + LANES)
+                share_out(PLACES, place, w, w * (load(y, i) - baseline), lanes)
+        else:
+            for child in range(start, start + size, size // 2):
+                at, child_half = node_at(child, size // 2), half_width(x, child, size // 2)
+                for k in range(0, PROXIES, LANES):
+                    place = (item(x, child) / 2 - origin + load(PLACES, k) * child_half) * per_half
+                    w, wy = load(tree, at + k), load(tree, at + PROXIES + k)
+                    share_out(PLACES, place, w, wy + w * (item(y, child) - baseline), lanes)
         add_up_shares(lanes, SCALES, tree[node_at(start, size) :])
 
 
 def build_tree(sites: Rows) -> Floats:
+    """Build every node, from the leaves up. Rows past the last whole leaf belong to no node."""
     n, size = len(sites.x), LEAF
     tree = np.empty(2 * (n // LEAF) * NODE_SIZE)
 

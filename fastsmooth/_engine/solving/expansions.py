@@ -1,4 +1,4 @@
-"""Kernels as power series, for the methods on sorted rows."""
+"""The kernels as power series for the methods on sorted rows, and a vectorised exponential."""
 
 import functools
 import math
@@ -10,19 +10,20 @@ from fastsmooth._engine.runtime.compiling import inlined
 from fastsmooth._engine.runtime.simd import nearest, splat, two_to
 from fastsmooth._engine.runtime.vector_type import Vector
 
-MOST_TERMS = 32
+MOST_TERMS = 32  # power sums, which is enough for the Gaussian's series times two cubics
 INVERSE_FACTORIALS = np.array([1 / math.factorial(k) for k in range(MOST_TERMS + 1)])
 
 # A shift table is square, and wide enough for the 19 coefficients of the tricube's square.
 TABLE_WIDTH = 24
 TABLE_SIZE = TABLE_WIDTH * TABLE_WIDTH
-SQUARED_TABLES = 2 * TABLE_SIZE  # where the two tables for K² follow the two for K
+SQUARED_TABLES = 2 * TABLE_SIZE  # where those for K² start in `tables_about_edge`
 
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # k · high is exact
+# These add up to ln 2. The first has so few digits that k times it is exact (Cody and Waite, 1980).
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 
 
 def _shift_table(polynomial: np.polynomial.Polynomial) -> Floats:
-    """A with P(a + b) = Σ A[j, k] a^j b^k, for the polynomial P."""
+    """The table A for which P(a + b) = Σ A[j, k] a^j b^k, given the polynomial P."""
     table = np.zeros((TABLE_WIDTH, TABLE_WIDTH))
     for n, coefficient in enumerate(polynomial.coef.tolist()):
         for k in range(n + 1):
@@ -32,7 +33,10 @@ def _shift_table(polynomial: np.polynomial.Polynomial) -> Floats:
 
 @functools.cache
 def tables_about_centre(inner: int, outer: int) -> Floats:
-    """For K and then for K²: at u = t − s > 0 it is Σ A[j, k] s^j t^k."""
+    """The sweep's tables for K = (1 − |u|^inner)^outer, and then for K².
+
+    Where u = t − s is positive, the kernel is Σ A[j, k] s^j t^k.
+    """
     u = np.polynomial.Polynomial([0, 1])
     mirror = (-1.0) ** np.arange(TABLE_WIDTH)[:, None]
     return np.ravel([mirror * _shift_table((1 - u**inner) ** (n * outer)) for n in (1, 2)])
@@ -40,7 +44,11 @@ def tables_about_centre(inner: int, outer: int) -> Floats:
 
 @functools.cache
 def tables_about_edge(inner: int, outer: int) -> Floats:
-    """For u < 0 and u > 0, as Σ A[j, k] v^j s^k with v = 1 − |t|: so small weights stay exact."""
+    """The careful method's tables for K where u < 0 and where u > 0, and then the same for K².
+
+    At u = t − s the kernel is Σ A[j, k] v^j s^k, with v = 1 − |t|. Powers of v do not cancel near
+    the edge, so the smallest weights keep their relative accuracy.
+    """
     v = np.polynomial.Polynomial([0, 1])
     tables = [_shift_table((1 - (1 - v) ** inner) ** (n * outer)) for n in (1, 2)]
     return np.ravel([(table * (-1.0) ** np.arange(TABLE_WIDTH), table) for table in tables])

@@ -1,7 +1,7 @@
-"""Σ w t^k and Σ w y t^k over a short stretch of rows.
+"""The power sums Σ w t^k and Σ w y t^k over a short stretch of rows.
 
-Sums come in quartets. A quartet is one vector: four terms of the first kind, then the same four of
-the second.
+They are kept in quartets. Quartet j is one vector, which holds Σ w t^k for the four k from 4j on,
+and then Σ w y t^k for the same four k.
 """
 
 from fastsmooth._engine.runtime.array_types import OutFloats
@@ -18,9 +18,10 @@ from fastsmooth._engine.runtime.simd import (
 )
 from fastsmooth._engine.runtime.vector_type import LANES, Vector
 
-TERMS = LANES // 2  # of each kind in a quartet
+TERMS = LANES // 2  # powers of t in a quartet
 
-# A stage holds t, w and w·y for up to STRETCH rows, padded with zero weights to whole vectors.
+# A stage is a buffer of t, w and w·y for up to STRETCH rows, few enough to stay in the first cache.
+# It is padded with zero weights to whole vectors.
 STRETCH = 256
 T, W, WY = 0, STRETCH, 2 * STRETCH
 STAGE_SIZE = 3 * STRETCH
@@ -28,19 +29,19 @@ STAGE_SIZE = 3 * STRETCH
 
 @inlined
 def term_at(k: int) -> int:
-    """Where Σ w t^k lies in a row of quartets."""
+    """Where Σ w t^k lies among consecutive quartets. Σ w y t^k lies TERMS further on."""
     return k + (k & -TERMS)
 
 
 @inlined
 def quartet(t: float, w: float, wy: float) -> Vector:
-    """One row's share of the first quartet. Times t⁴ it is that of the second, and so on."""
+    """One row's terms of quartet 0. Its terms of quartet j are t^(4j) times these."""
     return halves(w, wy) * four_powers(t)
 
 
 @inlined
 def raise_y(sums: Vector, shift: float) -> Vector:
-    """The quartet for y + shift."""
+    """The quartet that the same rows would have with y + shift in place of y."""
     return sums + halves(0.0, shift * sums)
 
 
@@ -48,7 +49,7 @@ def raise_y(sums: Vector, shift: float) -> Vector:
 def add_power_sums(
     stage: OutFloats, count: int, quartets: int, sums: OutFloats, start: int
 ) -> None:
-    """Add that many quartets to sums[start:]. Overwrites the stage."""
+    """Add the first `quartets` of `count` staged rows to sums[start:]. The stage is overwritten."""
     for half in range(2 * quartets):
         weights = WY if half % 2 else W
         sum0 = sum1 = sum2 = sum3 = splat(0.0)
@@ -59,7 +60,7 @@ def add_power_sums(
             sum1 += w * t
             sum2 += wtt
             sum3 += wtt * t
-            if half < 2 * quartets - 2:
+            if half < 2 * quartets - 2:  # The next quartet needs the weights times t⁴.
                 store(stage, weights + i, wtt * (t * t))
         at = start + half * TERMS
         put(sums, at, item(sums, at) + total(sum0))

@@ -1,4 +1,8 @@
-"""The weights of a robust iteration."""
+"""The robustness weights of LOWESS (Cleveland, 1979).
+
+Stage 0 is the plain fit. Each later stage multiplies a row's weight by a factor from 0 to 1, which
+comes from the row's residual at the stage before.
+"""
 
 from typing import NamedTuple
 
@@ -9,10 +13,10 @@ from fastsmooth._engine.runtime.simd import item, put
 
 
 class History(NamedTuple):
-    """For each row, the last iteration that gave it any weight, and its factor then.
+    """For each row, the last stage that gave it a positive factor, and that factor.
 
-    That is all there is to keep: a window uses an earlier iteration only if every later one gave
-    all of its rows no weight.
+    Nothing more needs keeping, because a window falls back on an earlier stage only if every later
+    one gave all of its rows no weight.
     """
 
     stages: Order
@@ -21,7 +25,7 @@ class History(NamedTuple):
 
 @compiled
 def reweigh(sizes: Floats, cutoff: float, stage: int, history: History) -> None:
-    """Tukey's biweight of each residual's size."""
+    """Record Tukey's biweight (1 − (size/cutoff)²)² for each residual's size below the cutoff."""
     for i in range(len(sizes)):
         size = item(sizes, i)
         if size < cutoff:
@@ -34,12 +38,15 @@ def reweigh(sizes: Floats, cutoff: float, stage: int, history: History) -> None:
 def gather_stage(
     rows: Rows, history: History, stage: int, power: int, x: OutFloats, y: OutFloats, w: OutFloats
 ) -> int:
-    """Copy and count the rows that had weight in this iteration or later, with w·factor^power."""
+    """Copy the rows that had weight at this stage or later to x, y and w, and return their number.
+
+    Their weights become w·factor^power, where `power` is 1 or 2.
+    """
     count = 0
     for i in range(len(rows.x)):
         factor = item(history.factors, i)
         put(x, count, item(rows.x, i))
         put(y, count, item(rows.y, i))
         put(w, count, weight_of(rows, i) * (factor if power == 1 else factor * factor))
-        count += item(history.stages, i) >= stage
+        count += item(history.stages, i) >= stage  # Otherwise the next row overwrites this one.
     return count

@@ -1,11 +1,12 @@
 """The one solver: the normal equations of eight local polynomials at once, and their guard.
 
-For any basis φ_0 … φ_p of the polynomials, a system holds a vector for each
+A system is a flat array with one point in each lane. For any basis φ_0 … φ_p of the polynomials,
+the caller sets these parts of it:
 
-    GRAM      G_ab = Σ w K φ_a φ_b, for a ≤ b
-    RESPONSE  T_a = Σ w K φ_a y
-    PROBE     e_a = φ_a, or a derivative of it, at the point
-    ERROR_SCALE     σ_a, such that G_ab is off by at most σ_a σ_b
+    GRAM         G_ab = Σ w K φ_a φ_b, for a ≤ b
+    RESPONSE     T_a = Σ w K φ_a y
+    PROBE        e_a = φ_a, or a derivative of it, at the point
+    ERROR_SCALE  σ_a, such that G_ab is off by at most σ_a σ_b
 
 With c = G⁻¹e, the fit is c·T, the leverage of a unit weight is c·e, and the variance is cᵀG₂c,
 where G₂ has K² in place of K. At degree 1 in powers of X − x, the fit is
@@ -34,19 +35,20 @@ from fastsmooth._engine.tolerances import LENIENCE_FOR_SCORES, LENIENCE_FOR_STAN
 
 
 class Parts(NamedTuple):
-    """Offsets in a system with room for some functions. Entry a of a part lies a·LANES on."""
+    """Where each part of a system starts. Entry a of a part lies a·LANES further on."""
 
     probe: int
     error_scale: int
-    inverse: int  # solving sets it to 1/d_a
+    inverse: int  # 1/d_a, from G = L D Lᵀ
     gram: int
-    factor: int
+    factor: int  # L, laid out by `_factor`
     value: int  # a vector for each output
     doubt: int
     size: int
 
 
 def parts_for(room: int) -> Parts:
+    """The layout of a system with room for that many basis functions. RESPONSE comes first."""
     row = room * LANES
     value = (4 + 2 * room) * row
     doubt = value + (VARIANCE + 1) * LANES
@@ -57,22 +59,22 @@ compiled_parts_for = inlined(parts_for)
 
 RESPONSE = 0
 PROBE, ERROR_SCALE, INVERSE, GRAM, _FACTOR, VALUE, DOUBT, SYSTEM_SIZE = parts_for(BASIS)
-SUMS_SIZE = _FACTOR  # of the parts that are given
+SUMS_SIZE = _FACTOR  # A system this long holds every part that the caller sets.
 
-# G_ab is entry a·stride + b of its part. In powers of t it depends on a + b alone.
+# The strides of G: G_ab is entry a·stride + b. In the basis t^a it depends on a + b alone.
 GENERAL, POWERS = BASIS, 1
-
-_LEAST_VARIANCE = 1e-300  # so that a window with no error_scale is not in doubt
 
 COEFFICIENTS_SIZE = BASIS * LANES
 
-# Added to the error_scale, so that sums near underflow are never trusted.
+# The doubt divides by at least this variance, so that a window with no noise is not doubted.
+_LEAST_VARIANCE = 1e-300
+# This is added to every error scale, so that sums near underflow are never trusted.
 _ERROR_SCALE_FLOOR = 1e-130
 
 
 @inlined
 def gram(a: int, b: int) -> int:
-    """Where G_ab lies in a general system."""
+    """Where G_ab lies in a system whose stride is GENERAL."""
     return GRAM + (a * GENERAL + b) * LANES
 
 
@@ -84,13 +86,13 @@ def _factor(a: int, b: int, room: int) -> int:
 
 @inlined
 def adds_baseline(target: Target, output: int) -> bool:
-    """Whether a constant that was taken off y has to be added back to this output."""
+    """Whether the baseline that was taken off y has to be added back to this output."""
     return target.deriv == 0 and output == FIT
 
 
 @inlined
 def set_power_probe(system: OutFloats, t: Vector, per_x: Vector, target: Target) -> None:
-    """The probe of the basis t^a at the point t, where `per_x` is dt/dx."""
+    """Set the probe of the basis t^a at the point t, where `per_x` is dt/dx."""
     e0, e1, e2, e3 = splat(1.0), t, t * t, t * t * t
     rate = per_x * target.unit
     for _ in range(target.deriv):  # (t^a)' = a t^(a − 1)
@@ -103,40 +105,45 @@ def set_power_probe(system: OutFloats, t: Vector, per_x: Vector, target: Target)
 
 @inlined
 def _add_term(systems: OutFloats, at: int, term: Vector, b: int) -> None:
+    """Add basis function b's term to a sum. The term for b = 0 starts the sum."""
     store(systems, at, term + load(systems, at) if b else term)
 
 
 @inlined
 def orthogonalise(systems: OutFloats, count: int, stride: int, b: int, room: int) -> None:
-    """Row b of G = L D Lᵀ, and its term of the fit, the leverage and the doubt."""
+    """Make φ_b orthogonal to the functions before it, in each of `count` systems.
+
+    This finds row b of G = L D Lᵀ, carries e_b, T_b and σ_b into the orthogonal basis, and adds
+    e_b T_b/d_b to the fit, e_b²/d_b to the leverage and σ_b²/d_b to the doubt.
+    """
     parts = compiled_parts_for(room)
     for at in range(0, count * parts.size, parts.size):
-        own = at + b * LANES
-        pivot = load(systems, own + parts.gram + b * stride * LANES)
-        probe, response = load(systems, own + parts.probe), load(systems, own + RESPONSE)
-        error_scale = load(systems, own + parts.error_scale) + _ERROR_SCALE_FLOOR
+        at_b = at + b * LANES
+        pivot = load(systems, at_b + parts.gram + b * stride * LANES)
+        probe, response = load(systems, at_b + parts.probe), load(systems, at_b + RESPONSE)
+        error_scale = load(systems, at_b + parts.error_scale) + _ERROR_SCALE_FLOOR
         for a in range(b):
-            other = at + a * LANES
-            overlap = load(systems, own + parts.gram + a * stride * LANES)
+            at_a = at + a * LANES
+            overlap = load(systems, at_b + parts.gram + a * stride * LANES)
             for c in range(a):
                 lower, upper = _factor(a, c, room), _factor(c, b, room)
                 overlap -= load(systems, at + lower) * load(systems, at + upper)
-            share = overlap * load(systems, other + parts.inverse)
+            share = overlap * load(systems, at_a + parts.inverse)
             store(systems, at + _factor(a, b, room), overlap)
             store(systems, at + _factor(b, a, room), share)
             pivot -= share * overlap
-            probe -= share * load(systems, other + parts.probe)
-            response -= share * load(systems, other + RESPONSE)
-            error_scale += magnitude(share) * load(systems, other + parts.error_scale)
+            probe -= share * load(systems, at_a + parts.probe)
+            response -= share * load(systems, at_a + RESPONSE)
+            error_scale += magnitude(share) * load(systems, at_a + parts.error_scale)
         inverse = 1.0 / larger(pivot, 0.0)
-        store(systems, own + parts.inverse, inverse)
+        store(systems, at_b + parts.inverse, inverse)
         if b:
-            store(systems, own + parts.probe, probe)
-            store(systems, own + RESPONSE, response)
-        store(systems, own + parts.error_scale, error_scale)
-        share = probe * inverse
-        _add_term(systems, at + parts.value + FIT * LANES, share * response, b)
-        _add_term(systems, at + parts.value + LEVERAGE * LANES, share * probe, b)
+            store(systems, at_b + parts.probe, probe)
+            store(systems, at_b + RESPONSE, response)
+        store(systems, at_b + parts.error_scale, error_scale)
+        c_b = probe * inverse
+        _add_term(systems, at + parts.value + FIT * LANES, c_b * response, b)
+        _add_term(systems, at + parts.value + LEVERAGE * LANES, c_b * probe, b)
         _add_term(systems, at + parts.doubt, error_scale * error_scale * inverse, b)
 
 
@@ -144,10 +151,10 @@ def orthogonalise(systems: OutFloats, count: int, stride: int, b: int, room: int
 def solve(systems: OutFloats, count: int, stride: int, degree: int) -> None:
     """Set each system's fit and leverage, and its DOUBT: a bound on their relative error.
 
-    A system is rewritten, but for G, in an orthogonal basis with squared norms d_a. The doubt is
-    Σ σ_a²/d_a there. It is infinite or NaN where a pivot is not positive.
+    All parts but G are rewritten in an orthogonal basis with squared norms d_a. The doubt is
+    Σ σ_a²/d_a in that basis. It is infinite or NaN where a pivot d_a is not positive.
     """
-    # A row at a time, so that its loops unroll and the systems' divisions overlap.
+    # With a constant b the inner loops unroll, and the divisions of the systems overlap.
     orthogonalise(systems, count, stride, 0, BASIS)
     orthogonalise(systems, count * (degree >= 1), stride, 1, BASIS)
     orthogonalise(systems, count * (degree >= 2), stride, 2, BASIS)
@@ -162,7 +169,7 @@ def lower_factor(system: Floats, a: int, b: int) -> Vector:
 
 @inlined
 def substitute(system: Floats, part: int, size: int, room: int, c: OutFloats) -> None:
-    """c = G⁻¹ times a solved system's probe or response."""
+    """Set c to G⁻¹ times a solved system's probe or response, by back substitution."""
     for a in range(size - 1, -1, -1):
         inverse = load(system, compiled_parts_for(room).inverse + a * LANES)
         term = load(system, part + a * LANES) * inverse
@@ -173,7 +180,7 @@ def substitute(system: Floats, part: int, size: int, room: int, c: OutFloats) ->
 
 @inlined
 def set_coefficients(system: Floats, degree: int, c: OutFloats) -> None:
-    """c = G⁻¹e for a solved system, so that ℓ_i = w_i K_i Σ c_a φ_a(X_i)."""
+    """Set c = G⁻¹e for a solved system, so that ℓ_i = w_i K_i Σ c_a φ_a(X_i)."""
     substitute(system, PROBE, degree + 1, BASIS, c)
 
 
@@ -193,9 +200,9 @@ def quadratic_form(matrix: Floats, stride: int, size: int, c: Floats) -> Vector:
 def set_variance(
     system: OutFloats, squares: Floats, stride: int, degree: int, stretch: float, target: Target
 ) -> Vector:
-    """Set a solved system's variance from the sums under K². Returns the doubt that they add.
+    """Set a solved system's variance cᵀG₂c, and return the doubt that G₂ adds.
 
-    Basis function a of `squares` is stretch^a times the system's own.
+    `squares` is the system of sums under K². Its basis function a is stretch^a times φ_a.
     """
     c = scratch(COEFFICIENTS_SIZE, np.float64)
     set_coefficients(system, degree, c)
@@ -212,41 +219,41 @@ def set_variance(
 
 @inlined
 def error_ratio(system: Floats, target: Target, y_range: float) -> Vector:
-    """A sharper bound than the doubt, for a solved system whose y span at least `y_range`.
+    """A sharper bound on a solved system's relative error, if its y vary by at least `y_range`.
 
-    The doubt allows for any probe and any y. To first order the error is at most
+    The doubt allows for any probe and any y. To first order the fit's error is at most
     (Σ σ_a |c_a|)(Σ σ_a |β_a| + σ_0 · range) for the actual c = G⁻¹e and β = G⁻¹T.
     """
-    c_error_scale = beta_error_scale = norm = unevenness = splat(0.0)
+    c_bound = beta_bound = leverage = sum_of_inverses = splat(0.0)
     for a in range(0, (target.degree + 1) * LANES, LANES):
         inverse, probe = load(system, INVERSE + a), load(system, PROBE + a)
-        error_scale = load(system, ERROR_SCALE + a) * inverse
-        c_error_scale += error_scale * magnitude(probe)
-        beta_error_scale += error_scale * magnitude(load(system, RESPONSE + a))
-        norm += probe * inverse * probe
-        unevenness += inverse
-    leverage_ratio = c_error_scale * c_error_scale / norm
+        per_norm = load(system, ERROR_SCALE + a) * inverse
+        c_bound += per_norm * magnitude(probe)
+        beta_bound += per_norm * magnitude(load(system, RESPONSE + a))
+        leverage += probe * inverse * probe
+        sum_of_inverses += inverse
+    leverage_ratio = c_bound * c_bound / leverage
     if target.first != FIT:
         return leverage_ratio
-    # Σ|ℓ_i| is about √(norm · d_0), less a factor √(unevenness · d_0) where the weight is lopsided.
-    y_error_scale = load(system, ERROR_SCALE) + larger(beta_error_scale / y_range, 0.0)
-    fit_ratio = c_error_scale * y_error_scale * root(unevenness / norm)
+    # The fit's error is relative to range · Σ|ℓ_i|, and Σ|ℓ_i| is about √(leverage / Σ 1/d_a).
+    y_bound = load(system, ERROR_SCALE) + larger(beta_bound / y_range, 0.0)
+    fit_ratio = c_bound * y_bound * root(sum_of_inverses / leverage)
     return fit_ratio if target.last == FIT else larger(leverage_ratio, fit_ratio)
 
 
 @inlined
 def lopsidedness(system: Floats, target: Target, reach: Vector, per_x: Vector) -> Vector:
-    """For a solved system in powers of t, about how far √(Σ w K · Σ ℓ²/(w K)) exceeds Σ|ℓ|.
+    """Estimate the ratio of √(Σ w K · Σ ℓ²/(w K)) to Σ|ℓ|, for a solved system in powers of t.
 
     The doubt is relative to the first and the promise to the second. They are alike unless light
-    rows have a say beside far heavier ones. `reach` is the |t| out to which rows have weight.
+    rows shape the fit beside far heavier ones. Rows have weight out to |t| = `reach`.
     """
-    norm = spread = splat(0.0)
+    leverage = sum_of_inverses = splat(0.0)
     for a in range(target.degree * LANES, -1, -LANES):
         inverse, probe = load(system, INVERSE + a), load(system, PROBE + a)
-        norm += probe * inverse * probe
-        spread = spread * reach * reach + inverse
+        leverage += probe * inverse * probe
+        sum_of_inverses = sum_of_inverses * reach * reach + inverse
     for _ in range(target.deriv):  # Σ|ℓ| is at least 1, or about length^−j for derivative j
         length = reach / (per_x * target.unit)
-        norm *= length * length
-    return root(smaller(norm, spread) / load(system, INVERSE))
+        leverage *= length * length
+    return root(smaller(leverage, sum_of_inverses) / load(system, INVERSE))
