@@ -1,11 +1,14 @@
-"""From the power sums of a block of points to their values.
+"""The sweep's last step, from the power sums of a block of points to their values.
 
 With t = X − anchor and s = x − anchor in units of h, the kernel is a series Σ c_k(s) t^k, so every
 local sum is a combination of the window's power sums. The series is exact for a polynomial kernel.
 For the Gaussian it is that of exp(t·s). A point with its own bandwidth stretches t and s alike.
 
-A kernel with a kink has two parts. Its even powers of u apply to the window's sums, and its odd
-powers of |u| to the sums signed by the side of the kink.
+A kernel with a kink has two parts. Part 0, its even powers of u, applies to the window's sums.
+Part 1, its odd powers of |u|, applies to the sums right of the kink less those left of it.
+
+Channel 0 is the sums under K. A variance also needs channel 1, the sums under K². In each array
+that has both, channel 1 starts at an offset named _SQUARED_….
 """
 
 import math
@@ -62,47 +65,46 @@ from fastsmooth._engine.sweep.running_sums import SLAB, Frame
 from fastsmooth._engine.tolerances import DOUBT_LIMIT, SWEEP_DRIFT, SWEEP_ROUNDING
 from fastsmooth._engine.windows.edges import BLOCK
 
-_LOPSIDED = (
-    8  # the lopsidedness of an ordinary window at its worst, which SWEEP_ROUNDING allows for
-)
+_USUAL_LOPSIDEDNESS = 8  # SWEEP_ROUNDING allows for this, the worst of an ordinary window.
 
 _BATCH = 32  # points solved together: enough for divisions to overlap, and few enough for the cache
 _SQUARED_SYSTEMS = _BATCH // LANES * SYSTEM_SIZE
 _SYSTEMS_SIZE, _SCALES_SIZE = 2 * _SQUARED_SYSTEMS, 2 * _BATCH
 _POWERS_SIZE = (MOST_TERMS + 1) * LANES
 
-# Notes on each point of a block: its frame, the greatest |t|, and the σ_a.
-_KEPT = BLOCK + LANES
-_ANCHOR, _CENTRE, _BASELINE, _PER_X, _EXTENT, _SIGMA = (k * _KEPT for k in range(6))
-_SQUARED_NOTES = _SIGMA + BASIS * _KEPT
+# The notes say how each point's sums were formed: its frame, the greatest |t| summed, and each σ_a.
+# A note has an entry for each point of the block, and room for a vector to run past the end.
+_NOTE_SIZE = BLOCK + LANES
+_ANCHOR, _CENTRE, _BASELINE, _PER_X, _EXTENT, _SIGMAS = (k * _NOTE_SIZE for k in range(6))
+_SQUARED_NOTES = _SIGMAS + BASIS * _NOTE_SIZE
 NOTES_SIZE = 2 * _SQUARED_NOTES
 
-# K has one part of up to MOST_TERMS terms, or two of half as many. K² may have two of as many.
+# K has one part of up to MOST_TERMS terms, or two of half as many. K² may need twice that room.
 _SQUARED_SLABS = MOST_TERMS // TERMS * SLAB
 
 
 class Plan(NamedTuple):
     """How a kernel is swept at some degree."""
 
-    per_x: float
-    cell_width: float
+    per_x: float  # 1/h
+    segment_width: float  # in units of x
     gaussian: bool
     inner: int  # as in `Window`
     outer: int
     counted: bool  # as in `Frame`
-    series_terms: int
-    quartets: int
+    series_terms: int  # how many c_k there are
+    quartets: int  # how many quartets of power sums those need
 
 
 class Block(NamedTuple):
     """Up to BLOCK points. Point q has column q + 1 of the edges, and quartet q of each slab."""
 
     points: Floats
-    bandwidths: Floats  # if each has its own
+    bandwidths: Floats  # optional
     edges: IndexTable
     slabs: OutFloats  # one for each quartet of each part
     notes: OutFloats
-    tables: Floats
+    tables: Floats  # from `tables_about_centre`
     plan: Plan
     squared_plan: Plan
     target: Target
@@ -113,6 +115,7 @@ def slabs_size(target: Target) -> int:
 
 
 def quartets_for(series_terms: int, degree: int, counted: bool) -> int:
+    """How many quartets hold the series times t^(2·degree) for w, and times t^degree for w·y."""
     return (series_terms + max(2 * degree - counted, degree) + TERMS - 1) // TERMS
 
 
@@ -121,7 +124,7 @@ _quartets_for = inlined(quartets_for)
 
 @inlined
 def in_channel(block: Block, channel: int) -> Block:
-    """The block itself for channel 0, and its twin for the sums under K² for channel 1."""
+    """The block with this channel's slabs, notes, tables and plan in first place."""
     return Block(
         block.points,
         block.bandwidths,
@@ -136,32 +139,41 @@ def in_channel(block: Block, channel: int) -> Block:
 
 
 @inlined
-def _variance(totals: Floats, added: int, a: int, s: float, extent: float, plan: Plan) -> float:
-    """σ_a², up to a factor that comes with each point's series, from all rows added so far."""
+def _squared_error_scale(
+    totals: Floats, added: int, a: int, s: float, extent: float, plan: Plan
+) -> float:
+    """σ_a², from the `totals` of all the rows added in the segment, whether dropped since or not.
+
+    `s` is the points' greatest distance from the centre, and `extent` is the rows' greatest |t|.
+    Each point's series puts a further factor on the result: see `_set_system`.
+    """
     rounding = SWEEP_ROUNDING + SWEEP_DRIFT * math.sqrt(added)
     if plan.counted and a == 0:
         return rounding * added
     if not plan.gaussian:
         return float(rounding * item(totals, term_at(2 * a - plan.counted)))
-    # The terms of exp(t·s) add up to at most 2 cosh(t·s), and those left out to twice the first.
+    # The terms of exp(t·s) add up in size to at most 2 cosh(t·s). Those past the end of the series
+    # add up to at most twice the first of them.
     kept, bound, power = plan.series_terms, 0.0, 1.0
     for k in range(0, kept, 2):
         bound += item(totals, term_at(2 * a + k)) * power * item(INVERSE_FACTORIALS, k)
         power *= s * s
-    left_out = item(totals, term_at(2 * a + kept - 2)) * extent * extent * power
-    return float(2 * (rounding * bound + left_out * item(INVERSE_FACTORIALS, kept)))
+    truncated = item(totals, term_at(2 * a + kept - 2)) * extent * extent * power
+    return float(2 * (rounding * bound + truncated * item(INVERSE_FACTORIALS, kept)))
 
 
 @inlined
 def take_notes(
     block: Block, start: int, stop: int, frame: Frame, added: Floats, totals: Floats
 ) -> None:
-    """Note the frame and the error_scale of points start:stop. Their cell has `added` these x so far."""
+    """Note the frame and the error scales of points start:stop, which lie in one segment.
+
+    `added` is the x of the rows that the segment has added so far, and `totals` is their sums.
+    """
     notes, per_x, extent = block.notes, frame.per_x, 0.0
     if len(added):
-        extent = (
-            max(frame.anchor - item(added, 0), item(added, len(added) - 1) - frame.anchor) * per_x
-        )
+        lowest, highest = item(added, 0), item(added, len(added) - 1)
+        extent = max(frame.anchor - lowest, highest - frame.anchor) * per_x
     s = max(frame.centre - item(block.points, start), item(block.points, stop - 1) - frame.centre)
     for q in range(start, stop, LANES):
         store(notes, _ANCHOR + q, frame.anchor)
@@ -170,16 +182,20 @@ def take_notes(
         store(notes, _PER_X + q, per_x)
         store(notes, _EXTENT + q, extent)
     for a in range(block.target.degree + 1):
-        sigma = math.nan  # too few rows for the degree: the sums may not even have been formed
+        sigma = math.nan  # With too few rows for the degree, the sums may not have been formed.
         if len(added) > block.target.degree:
-            sigma = math.sqrt(_variance(totals, len(added), a, s * per_x, extent, block.plan))
+            square = _squared_error_scale(totals, len(added), a, s * per_x, extent, block.plan)
+            sigma = math.sqrt(square)
         for q in range(start, stop, LANES):
-            store(notes, _SIGMA + a * _KEPT + q, sigma)
+            store(notes, _SIGMAS + a * _NOTE_SIZE + q, sigma)
 
 
 @inlined
 def _set_gaussian_series(s: Vector, offset: Vector, count: int, series: OutFloats) -> Vector:
-    """The c_k, for a point s past the centre and an anchor `offset` past it. Returns c_0."""
+    """Set the c_k, for points s past the centre and an anchor `offset` past it, and return c_0.
+
+    The weights hold the Gaussian about the centre. What is left is exp(s·(t + offset) − s²/2).
+    """
     term = first = exp(s * (offset - 0.5 * s))
     for k in range(count):
         store(series, k * LANES, term * item(INVERSE_FACTORIALS, k))
@@ -191,9 +207,10 @@ def _set_gaussian_series(s: Vector, offset: Vector, count: int, series: OutFloat
 def _set_polynomial_series(
     block: Block, s: Vector, stretch: Vector, top: int, series: OutFloats
 ) -> None:
-    """The c_k of the part whose highest power of u is `top`, for points s past the anchor."""
-    for m in range(top, -1, -block.plan.inner * (len(block.edges) - 1)):
-        power = raised(stretch, m * (len(block.bandwidths) > 0))
+    """Set the c_k of the part whose highest power of u is `top`, for points s past the anchor."""
+    parts = len(block.edges) - 1
+    for m in range(top, -1, -block.plan.inner * parts):  # Expand each u^m = (stretch·(t − s))^m.
+        power = raised(stretch, m if is_present(block.bandwidths) else 0)
         for k in range(m, -1, -1):
             term = power * item(block.tables, (m - k) * TABLE_WIDTH + k)
             if m == top:
@@ -207,25 +224,25 @@ def _set_polynomial_series(
 def _add_local_sums(
     block: Block, q: int, part: int, count: int, series: Floats, system: OutFloats
 ) -> None:
-    """One part's share of Σ w K t^j and Σ w K y t^j, each as Σ c_k times the power sum j + k."""
-    s_powers, t_powers = scratch(_POWERS_SIZE, np.float64), scratch(_POWERS_SIZE, np.float64)
+    """Add one part's share of Σ w K t^j and Σ w K y t^j, each as Σ c_k times power sum j + k."""
+    w_sums, wy_sums = scratch(_POWERS_SIZE, np.float64), scratch(_POWERS_SIZE, np.float64)
     plan, edges, degree = block.plan, block.edges, block.target.degree
     for j in range(_quartets_for(count, degree, plan.counted)):
         terms = load_columns(block.slabs, (part * plan.quartets + j) * SLAB + q * LANES)
         for k in range(TERMS):
-            store(s_powers, (j * TERMS + k + plan.counted) * LANES, terms[k])
-            store(t_powers, (j * TERMS + k) * LANES, terms[TERMS + k])
-    if plan.counted:
+            store(w_sums, (j * TERMS + k + plan.counted) * LANES, terms[k])
+            store(wy_sums, (j * TERMS + k) * LANES, terms[TERMS + k])
+    if plan.counted:  # Σ w is the number of rows, which the edges give.
         left, width = load_indices(edges, 1 + q), edges.shape[1]
         rows = load_indices(edges, (len(edges) - 1) * width + 1 + q) - left
-        store(s_powers, 0, rows - 2 * (load_indices(edges, width + 1 + q) - left) if part else rows)
+        store(w_sums, 0, rows - 2 * (load_indices(edges, width + 1 + q) - left) if part else rows)
     for a in range(0, (degree + 1) * LANES, LANES):
-        even, odd = 2 * a, max(2 * a - LANES, 0)
+        even, odd = 2 * a, max(2 * a - LANES, 0)  # Each degree brings two more entries of G.
         sum_even = sum_odd = response = splat(0.0)
         for k in range(0, count * LANES, LANES):
-            sum_even += load(series, k) * load(s_powers, even + k)
-            sum_odd += load(series, k) * load(s_powers, odd + k)
-            response += load(series, k) * load(t_powers, a + k)
+            sum_even += load(series, k) * load(w_sums, even + k)
+            sum_odd += load(series, k) * load(w_sums, odd + k)
+            response += load(series, k) * load(wy_sums, a + k)
         if part:
             sum_even += load(system, GRAM + even)
             sum_odd += load(system, GRAM + odd)
@@ -237,7 +254,7 @@ def _add_local_sums(
 
 @inlined
 def _set_system(block: Block, q: int, system: OutFloats) -> Vector:
-    """For the eight points from q on. Returns the factor that their series put on the σ_a²."""
+    """Set the system of the eight points from q on. Returns their series' factor on the σ_a²."""
     series, notes, plan = scratch(_POWERS_SIZE, np.float64), block.notes, block.plan
     x, anchor = load_part(block.points, q, len(block.points), 0.0), load(notes, _ANCHOR + q)
     per_x, stretch = load(notes, _PER_X + q), splat(1.0)
@@ -251,27 +268,30 @@ def _set_system(block: Block, q: int, system: OutFloats) -> Vector:
             past, offset = (x - centre) * per_x, (anchor - centre) * per_x
             scale = _set_gaussian_series(past, offset, plan.series_terms, series)
         else:
-            top -= plan.inner * (top & 1 != part)
+            top -= plan.inner * ((top & 1) != part)  # the highest power of this part's parity
             _set_polynomial_series(block, s, stretch, top, series)
         _add_local_sums(block, q, part, top + 1, series, system)
-    if not plan.gaussian:  # Σ |K's terms in s and t|
+    if not plan.gaussian:  # K's terms add up in size to at most (1 + (|t| + |s|)^inner)^outer.
         reach = (load(notes, _EXTENT + q) + magnitude(s)) * stretch
         scale = raised(1.0 + raised(reach, plan.inner), plan.outer)
     set_power_probe(system, s, per_x, block.target)
     for a in range(BASIS):
         if a <= block.target.degree:
-            store(system, ERROR_SCALE + a * LANES, load(notes, _SIGMA + a * _KEPT + q))
+            store(system, ERROR_SCALE + a * LANES, load(notes, _SIGMAS + a * _NOTE_SIZE + q))
     return scale
 
 
 @inlined
 def _doubt(block: Block, q: int, system: OutFloats, scales: Floats) -> Vector:
-    """For a solved system, whose twin under K² lies _SQUARED_SYSTEMS on. Sets its variance."""
+    """The whole doubt of a solved system. This also sets its variance, if that is wanted.
+
+    `system` and `scales` run on to those of channel 1. The scales are from `_set_system`.
+    """
     doubt, plan, target = load(system, DOUBT) * load(scales, 0), block.plan, block.target
     if not plan.counted:
         reach = smaller(load(block.notes, _EXTENT + q), 1.0)
         excess = lopsidedness(system, target, reach, load(block.notes, _PER_X + q))
-        doubt *= larger(1.0, excess * (1 / _LOPSIDED))
+        doubt *= larger(1.0, excess * (1 / _USUAL_LOPSIDEDNESS))
     if target.last == VARIANCE:
         squares, stretch = system[_SQUARED_SYSTEMS:], block.squared_plan.per_x / plan.per_x
         added = set_variance(system, squares, POWERS, target.degree, stretch, target)
@@ -281,16 +301,19 @@ def _doubt(block: Block, q: int, system: OutFloats, scales: Floats) -> Vector:
 
 @helper
 def solve_block(block: Block, values: OutFloats, stride: int) -> bool:
-    """Set the outputs, `stride` apart, with NaN for those in doubt. Returns whether none is."""
+    """Set the block's outputs, `stride` apart in `values`, with NaN at the doubted points.
+
+    Returns whether every point's first output is finite.
+    """
     systems, scales = scratch(_SYSTEMS_SIZE, np.float64), scratch(_SCALES_SIZE, np.float64)
     missing, size, target = splat(0.0), len(block.points), block.target
     for first in range(0, size, _BATCH):
         count = (min(_BATCH, size - first) + LANES - 1) // LANES
         for channel in range(channels(target)):
-            twin = in_channel(block, channel)
+            channel_block = in_channel(block, channel)
             for k in range(count):
                 system = systems[channel * _SQUARED_SYSTEMS + k * SYSTEM_SIZE :]
-                scale = _set_system(twin, first + k * LANES, system)
+                scale = _set_system(channel_block, first + k * LANES, system)
                 store(scales, channel * _BATCH + k * LANES, scale)
         solve(systems, count, POWERS, target.degree)
         for k in range(count):
@@ -301,5 +324,5 @@ def solve_block(block: Block, values: OutFloats, stride: int) -> bool:
                 if adds_baseline(target, output):
                     value += load(block.notes, _BASELINE + q)
                 store_part(values, at + q, at + size, where(trusted, value, math.nan))
-            missing += 0.0 * load_part(values, q, size, 0.0)
+            missing += 0.0 * load_part(values, q, size, 0.0)  # 0 times NaN or infinity is NaN.
     return bool(every(missing <= 0.0))

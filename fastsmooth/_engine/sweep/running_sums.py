@@ -1,4 +1,9 @@
-"""Power sums over the rows that a sliding window holds."""
+"""Power sums over the rows that a sliding window holds.
+
+Each edge keeps totals: the quartets (see `power_sums`) of all the rows that it has passed. Where
+points are close together, one scan of prefix sums over the next rows gives an edge's totals at many
+points. Where they are far apart, the edge jumps, and forms only the sum of the rows between.
+"""
 
 from typing import NamedTuple
 
@@ -30,22 +35,23 @@ from fastsmooth._engine.solving.power_sums import (
 )
 from fastsmooth._engine.windows.edges import BLOCK
 
-SLAB = BLOCK * LANES  # one quartet for each point of a block
-_MOST_EDGES = 3
-EDGE_SIZE = 2 * MOST_TERMS  # of the totals
+SLAB = BLOCK * LANES  # Slab j holds quartet j of the window's sums, for each point of a block.
+_MOST_EDGES = 3  # A kink in the kernel counts as an edge, between the left and the right.
+EDGE_SIZE = 2 * MOST_TERMS  # of one edge's totals
 TOTALS_SIZE = _MOST_EDGES * EDGE_SIZE
 
-_SCAN = 176  # rows in one scan: those that a block of points nearly always passes
+_SCAN = 176  # rows in a scan, which is nearly always enough for a block of points at the rows
 _PREFIXES_SIZE = (_SCAN + 2) * LANES
-_STAGES_SIZE, _ALL_PREFIXES = _MOST_EDGES * STAGE_SIZE, _MOST_EDGES * _PREFIXES_SIZE
-_JUMP = 32  # rows between two points beyond which only their total is worth forming
+_STAGES_SIZE, _ALL_PREFIXES_SIZE = _MOST_EDGES * STAGE_SIZE, _MOST_EDGES * _PREFIXES_SIZE
+_JUMP = 32  # Over more rows than this between two points, a jump is cheaper than a scan.
 
 
 class Frame(NamedTuple):
-    """What the sums are of: t = (X − anchor)·per_x, and y − baseline.
+    """What a segment's sums are of: t = (X − anchor)·per_x, and y − baseline.
 
     For the Gaussian, w includes exp(−u²/2), with u measured from `centre`. If `counted`, every w
-    is 1 and Σ w is left to the caller: the terms of the first kind then start at Σ t.
+    is 1, so the caller can count the rows for Σ w. The quartets then hold Σ t^(k + 1) in place of
+    Σ w t^k, which often saves one of them.
     """
 
     anchor: float
@@ -59,14 +65,13 @@ class Frame(NamedTuple):
 
 @helper
 def _stage_rows(rows: Rows, start: int, stop: int, frame: Frame, stage: OutFloats) -> None:
+    """Put the t, w and w·y of rows start:stop in the stage, as the frame defines them."""
     for i in range(start, stop, LANES):
         prefetch(rows.x, i + STRETCH)
         prefetch(rows.y, i + STRETCH)
         x = load_part(rows.x, i, stop, frame.anchor)
-        t, y = (
-            (x - frame.anchor) * frame.per_x,
-            load_part(rows.y, i, stop, frame.baseline) - frame.baseline,
-        )
+        t = (x - frame.anchor) * frame.per_x
+        y = load_part(rows.y, i, stop, frame.baseline) - frame.baseline
         if frame.counted:
             w = t
         else:
@@ -82,23 +87,28 @@ def _stage_rows(rows: Rows, start: int, stop: int, frame: Frame, stage: OutFloat
 
 @helper
 def _scan(stage: OutFloats, count: int, more: bool, prefixes: OutFloats) -> None:
-    """Set quartet i of `prefixes` to the sums over the first i rows. `more` stages the next."""
+    """Set vector i of `prefixes` to the quartet of the first i staged rows, for i up to `count`.
+
+    If `more` quartets are to come, multiply the staged weights by t⁴ for the next one.
+    """
     running = splat(0.0)
     store(prefixes, 0, running)
-    for i in range(0, count, 2):  # in pairs, which halves the chain of additions
+    for i in range(0, count, 2):  # Taking rows in pairs halves the chain of additions.
         first = quartet(item(stage, T + i), item(stage, W + i), item(stage, WY + i))
         second = quartet(item(stage, T + i + 1), item(stage, W + i + 1), item(stage, WY + i + 1))
         store(prefixes, (i + 1) * LANES, running + first)
         running += first + second
         store(prefixes, (i + 2) * LANES, running)
-    for i in range(0, count if more else 0, LANES):
-        square = load(stage, T + i) * load(stage, T + i)
-        store(stage, W + i, load(stage, W + i) * (square * square))
-        store(stage, WY + i, load(stage, WY + i) * (square * square))
+    if more:
+        for i in range(0, count, LANES):
+            square = load(stage, T + i) * load(stage, T + i)
+            store(stage, W + i, load(stage, W + i) * (square * square))
+            store(stage, WY + i, load(stage, WY + i) * (square * square))
 
 
 @helper
 def _jump(rows: Rows, start: int, stop: int, frame: Frame, totals: OutFloats) -> None:
+    """Add the rows start:stop to one edge's totals."""
     stage = scratch(STAGE_SIZE, np.float64)
     for i in range(start, stop, STRETCH):
         count = min(STRETCH, stop - i)
@@ -110,21 +120,24 @@ def _jump(rows: Rows, start: int, stop: int, frame: Frame, totals: OutFloats) ->
 def _catch_up(
     rows: Rows, frame: Frame, edges: IndexTable, column: int, passed: Indices, totals: OutFloats
 ) -> None:
-    """Move each edge that is far behind this column straight to it."""
+    """Make each edge that is far behind this column of `edges` jump to it.
+
+    If the edge on its left is further on, it starts from a copy of that edge's totals.
+    """
     for edge in range(len(edges)):
-        own, to = totals[edge * EDGE_SIZE :], edges[edge, column]
+        edge_totals, to = totals[edge * EDGE_SIZE :], edges[edge, column]
         if to - passed[edge] > _JUMP:
             if edge and passed[edge] < passed[edge - 1]:
                 passed[edge] = passed[edge - 1]
                 for j in range(0, frame.quartets * LANES, LANES):
-                    store(own, j, load(totals, (edge - 1) * EDGE_SIZE + j))
-            _jump(rows, passed[edge], to, frame, own)
+                    store(edge_totals, j, load(totals, (edge - 1) * EDGE_SIZE + j))
+            _jump(rows, passed[edge], to, frame, edge_totals)
             passed[edge] = to
 
 
 @inlined
 def _passed_by(prefixes: Floats, edges: IndexTable, passed: Indices, edge: int, q: int) -> Vector:
-    """The scanned rows' sums, up to this edge of point q."""
+    """The quartet of the scanned rows that lie before this edge of point q."""
     count = item(edges, edge * edges.shape[1] + 1 + q) - item(passed, edge)
     return load(prefixes, edge * _PREFIXES_SIZE + count * LANES)
 
@@ -140,21 +153,21 @@ def slide(
     totals: OutFloats,
     slabs: OutFloats,
 ) -> None:
-    """Slide the window to each of the points q:stop, and set its quartet of every slab.
+    """Slide the window to each of the points q:stop, and set that point's quartet in every slab.
 
-    `totals` holds the sums over the rows that each edge has passed since a point last `opens` a
-    cell. The first slabs get the window's sums. If a third edge marks the kernel's kink, the
-    others get the sums to the right of it less those to the left.
+    If point q `opens` a segment, the totals of all edges start from 0 at its left edge. The first
+    slabs get the window's sums. If a third edge marks the kernel's kink, as many more get the sums
+    to the right of the kink less those to the left.
     """
-    stages, prefixes = scratch(_STAGES_SIZE, np.float64), scratch(_ALL_PREFIXES, np.float64)
+    stages, prefixes = scratch(_STAGES_SIZE, np.float64), scratch(_ALL_PREFIXES_SIZE, np.float64)
     passed, last = scratch(_MOST_EDGES, np.int64), len(edges) - 1
-    for edge in range(last + 1):
+    for edge in range(last + 1):  # An edge's totals are of the rows before `passed[edge]`.
         passed[edge] = edges[0, q + 1] if opens else edges[edge, q]
         for j in range(frame.quartets if opens else 0):
             store(totals, edge * EDGE_SIZE + j * LANES, 0.0)
     while q < stop:
         _catch_up(rows, frame, edges, q + 1, passed, totals)
-        end = stop
+        end = stop  # Halve the points q:end until every edge can reach the last in one scan.
         for edge in range(last + 1):
             while edges[edge, end] - passed[edge] > _SCAN:
                 end = (q + end + 1) // 2
@@ -165,9 +178,9 @@ def slide(
             kink = load(totals, EDGE_SIZE + j * LANES)
             window, signed = right - left, (right - kink) - (kink - left)
             for edge in range(last + 1):
-                own, count = prefixes[edge * _PREFIXES_SIZE :], edges[edge, end] - passed[edge]
-                _scan(stages[edge * STAGE_SIZE :], count, j + 1 < frame.quartets, own)
-                accumulate(totals, edge * EDGE_SIZE + j * LANES, load(own, count * LANES))
+                scanned, count = prefixes[edge * _PREFIXES_SIZE :], edges[edge, end] - passed[edge]
+                _scan(stages[edge * STAGE_SIZE :], count, j + 1 < frame.quartets, scanned)
+                accumulate(totals, edge * EDGE_SIZE + j * LANES, load(scanned, count * LANES))
             for k in range(q, end):
                 left = _passed_by(prefixes, edges, passed, 0, k)
                 right = _passed_by(prefixes, edges, passed, last, k)

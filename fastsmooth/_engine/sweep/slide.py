@@ -1,13 +1,15 @@
-"""Any kernel on sorted rows, at a cost per point that does not depend on the window.
+"""The sweep: any kernel on sorted rows, at a cost per point that does not depend on the window.
 
-Points are taken a cell at a time. A window's power sums, about an anchor in the cell, are what its
-right edge has passed less what its left edge has. Both start afresh in each cell, so the
-subtraction never involves a row more than two radii away, and the guard sees its size.
+A window's power sums are those of the rows that its right edge has passed, less those that its left
+edge has passed. A segment is a run of points whose sums are taken about one x, the anchor. Both
+sums start afresh in each segment, so the subtraction never involves a row more than two radii away,
+and the error scale covers all that is subtracted. Segments are independent of the blocks of BLOCK
+points in which edges are found and systems are solved.
 
 With a polynomial kernel, each point may have its own bandwidth, provided that its radius changes no
-faster than the point moves. A cell is then measured in the least bandwidth at its ends.
+faster than the point moves. A segment is then measured in the lesser bandwidth at its ends.
 
-The rows may be borrowed, so the sweep gives up its points if it finds them out of order.
+The rows may be the caller's own arrays, so the sweep doubts its points if it finds any disorder.
 """
 
 import math
@@ -52,36 +54,38 @@ from fastsmooth._engine.windows.edges import (
     supported_degree,
 )
 
-_FARTHEST = 9  # the |t| beyond which a Gaussian has no weight to speak of
-# The careful method's costs for the Gaussian, in rows that the sweep could sum instead: for a point
-# on its own; and for a cell, each of its points and each row that their edges pass.
-_ALONE, _PER_CELL, _PER_POINT, _PER_PASSED = 4000, 20_000, 60, 8
-_ALL_TOTALS = 2 * TOTALS_SIZE  # under the kernel and under its square
+# A Gaussian's segment is this many h wide. At |s| ≤ 0.75, 22 terms of exp(t·s) converge to 1e-13.
+_GAUSSIAN_WIDTH = 1.5
+_FARTHEST = 9  # Beyond this |t|, a Gaussian has no weight to speak of.
+_NEGLIGIBLE_TERM = 1e-15  # The series of exp(t·s) may end before a term that is this small.
+# A polynomial kernel's series cancels by about (1 + width)^terms, so terms · width is at most this.
+_MOST_CANCELLATION = 4.5
+# The careful method's costs for the Gaussian, as numbers of rows that the sweep could sum instead:
+# for a point on its own; or for a segment, each of its points and each row that their edges pass.
+_ALONE, _PER_SEGMENT, _PER_POINT, _PER_PASSED = 4000, 20_000, 60, 8
+_BOTH_TOTALS_SIZE = 2 * TOTALS_SIZE  # for K and for K²
 
 
-def _plan(window: Window, degree: int, weighted: bool, span: float) -> Plan:
-    """For points that lie within `span` of each other."""
+def _plan(window: Window, degree: int, weighted: bool, spread: float) -> Plan:
+    """Choose the series' length and the segments' width, for points up to `spread` apart."""
     if window.gaussian:
-        # At |s| ≤ 0.75, 22 terms of the series have converged to 1e-13.
-        terms, width = (24 if degree < 2 else 32) - 2 * degree, 1.5 * window.h
-        product = _FARTHEST * min(span, width) / (2 * window.h)  # t·s, which closer points lessen
-        while terms - TERMS >= 2 and product ** (terms - TERMS) < 1e-15 * math.factorial(
-            terms - TERMS
-        ):
-            terms -= TERMS
+        terms, width = (24 if degree < 2 else 32) - 2 * degree, _GAUSSIAN_WIDTH * window.h
+        ts = _FARTHEST * min(spread, width) / (2 * window.h)  # the greatest t·s
+        while (k := terms - TERMS) >= 2 and ts**k < _NEGLIGIBLE_TERM * math.factorial(k):
+            terms = k
     else:
-        # Cancellation in the series grows like (1 + width)^terms. The cap keeps a cell's rows
-        # within two radii of all its points, even with the slack that the boxcar adds.
         terms = window.inner * window.outer + 1
-        width = min(1 if window.outer else 0.85, 4.5 / (terms + 2 * degree)) * window.radius
+        # A segment's rows stay within two radii of all its points, even with a boxcar's slack.
+        widest = 1 if window.outer else 0.85
+        width = min(widest, _MOST_CANCELLATION / (terms + 2 * degree)) * window.radius
     counted = not (weighted or window.gaussian)
     kernel = window.gaussian, window.inner, window.outer
     return Plan(1 / window.h, width, *kernel, counted, terms, quartets_for(terms, degree, counted))
 
 
 @inlined
-def _end_cell(points: Floats, bandwidths: Floats, q: int, width: float) -> tuple[int, float]:
-    """Where the cell that opens at point q stops, and what to multiply the window's h by in it."""
+def _end_segment(points: Floats, bandwidths: Floats, q: int, width: float) -> tuple[int, float]:
+    """Where the segment that opens at point q stops, and the factor on the window's h in it."""
     h = item(bandwidths, q) if is_present(bandwidths) else 1.0
     stop = first_from(points, q + 1, len(points), item(points, q) + width * h)
     if is_present(bandwidths) and item(bandwidths, stop - 1) < h:
@@ -91,8 +95,10 @@ def _end_cell(points: Floats, bandwidths: Floats, q: int, width: float) -> tuple
 
 
 @inlined
-def _open_cell(rows: Rows, points: Floats, start: int, radius: float) -> tuple[float, float, float]:
-    """The anchor, centre and baseline for points whose windows begin at row `start`.
+def _open_segment(
+    rows: Rows, points: Floats, start: int, radius: float
+) -> tuple[float, float, float]:
+    """The anchor, centre and baseline of a segment whose first window begins at row `start`.
 
     The anchor is the row nearest the median point, among those within two radii of every point.
     If most of the weight is in a tight cluster, the powers are then taken from inside it.
@@ -106,28 +112,31 @@ def _open_cell(rows: Rows, points: Floats, start: int, radius: float) -> tuple[f
 
 
 @inlined
-def _is_sparse(x: Floats, points: Floats, start: int, stop: int, radius: float) -> bool:
-    """Whether a cell has too few points to repay summing the rows from `start` on."""
-    if stop - start <= min(_ALONE * len(points), _PER_CELL + _PER_POINT * len(points)):
+def _careful_is_cheaper(x: Floats, points: Floats, start: int, stop: int, radius: float) -> bool:
+    """Whether a segment has too few points to repay summing its first window, rows start:stop."""
+    if stop - start <= min(_ALONE * len(points), _PER_SEGMENT + _PER_POINT * len(points)):
         return False
     last = item(points, len(points) - 1)
     passed = first_from(x, start, stop, last - radius) - start
     passed += first_from(x, stop, len(x), last + radius) - stop
-    together = _PER_CELL + _PER_POINT * len(points) + _PER_PASSED * passed
+    together = _PER_SEGMENT + _PER_POINT * len(points) + _PER_PASSED * passed
     return stop - start > min(_ALONE * len(points), together)
 
 
 @inlined
 def _mark_doubts(x: Floats, edges: IndexTable, degree: int, values: Floats, doubted: Flags) -> int:
-    """Returns the most rows in the window of a doubted point. An empty window's NaN is final."""
+    """Doubt the points whose values are not finite, or whose windows cannot support the degree.
+
+    An empty window's NaN is final. Returns the most rows in the window of a doubted point.
+    """
     longest = 0
     for q in range(len(doubted)):
         start, stop = edges[0, q + 1], edges[-1, q + 1]
-        few = (
+        too_few = (
             stop - start <= MOST_TIED * degree
             and supported_degree(x, start, stop, NO_ROW, degree) < degree
         )
-        if doubted[q] or (start < stop and (few or not math.isfinite(item(values, q)))):
+        if doubted[q] or (start < stop and (too_few or not math.isfinite(item(values, q)))):
             doubted[q], longest = True, max(longest, stop - start, 1)
     return longest
 
@@ -155,53 +164,61 @@ def _sweep(
     out: OutFloats,
     doubted: Flags,
 ) -> int:
-    totals, opened_at = scratch(_ALL_TOTALS, np.float64), -math.inf
-    notes, spare = scratch(NOTES_SIZE, np.float64), scratch(BLOCK, np.float64)
+    """Do as `sweep` says. In each block, form the sums a segment at a time, and then solve."""
+    totals, opened_at = scratch(_BOTH_TOTALS_SIZE, np.float64), -math.inf
+    notes, buffer = scratch(NOTES_SIZE, np.float64), scratch(BLOCK, np.float64)
     anchor = centre = baseline = h = 0.0
-    longest = cell_stop = first_row = 0
-    sparse = False
+    longest = segment_stop = first_row = 0
+    width, left_to_careful = squared_plan.segment_width, False
     for first in range(0, len(points), BLOCK):
-        some, own = points[first : first + BLOCK], bandwidths[first : first + BLOCK]
-        block = Block(some, own, edges, slabs, notes, tables, plan, squared_plan, target)
+        block_x, block_h = points[first : first + BLOCK], bandwidths[first : first + BLOCK]
+        block = Block(block_x, block_h, edges, slabs, notes, tables, plan, squared_plan, target)
         marks = doubted[first : first + BLOCK]
-        held_back = set_edges(rows.x, some, own, window, edges, 1, marks)
-        q, size = 0, len(some)
+        held_back = set_edges(rows.x, block_x, block_h, window, edges, 1, marks)
+        q, size = 0, len(block_x)
         if not edges_are_in_order(edges, size):
             _doubt_all(doubted[first:])
             return len(rows.x)
         while q < size:
-            opens = first + q == cell_stop
+            opens = first + q == segment_stop
             if opens:
-                if not item(some, q) > opened_at:  # Each such point would sum a whole window.
+                # If the points went back, each of them would open a segment and sum a whole window.
+                if not item(block_x, q) > opened_at:
                     _doubt_all(doubted[first:])
                     return len(rows.x)
-                opened_at = item(some, q)
-                cell_stop, h = _end_cell(points, bandwidths, first + q, squared_plan.cell_width)
-                first_row, cell = edges[0, q + 1], points[first + q : cell_stop]
-                anchor, centre, baseline = _open_cell(rows, cell, first_row, window.radius * h)
-                sparse = window.gaussian and _is_sparse(
-                    rows.x, cell, first_row, edges[-1, q + 1], window.radius
+                opened_at = item(block_x, q)
+                segment_stop, h = _end_segment(points, bandwidths, first + q, width)
+                first_row, segment = edges[0, q + 1], points[first + q : segment_stop]
+                radius = window.radius * h
+                anchor, centre, baseline = _open_segment(rows, segment, first_row, radius)
+                left_to_careful = window.gaussian and _careful_is_cheaper(
+                    rows.x, segment, first_row, edges[-1, q + 1], window.radius
                 )
-            stop = min(cell_stop - first, size)
-            added = rows.x[first_row : first_row if sparse else edges[-1, stop]]
-            hopeless = sparse or (len(added) <= target.degree and first + stop == cell_stop)
+            stop = min(segment_stop - first, size)
+            # Where the sums are skipped, so few rows are `added` that the error scales become NaN.
+            added = rows.x[first_row : first_row if left_to_careful else edges[-1, stop]]
+            too_few = len(added) <= target.degree and first + stop == segment_stop
+            skipped = left_to_careful or too_few
             for channel in range(channels(target)):
-                twin, own_totals = in_channel(block, channel), totals[channel * TOTALS_SIZE :]
-                per_x, _, gaussian, _, _, counted, _, quartets = twin.plan
+                channel_block = in_channel(block, channel)
+                channel_totals = totals[channel * TOTALS_SIZE :]
+                per_x, _, gaussian, _, _, counted, _, quartets = channel_block.plan
                 frame = Frame(anchor, centre, baseline, per_x / h, gaussian, counted, quartets)
-                if not hopeless:
+                if not skipped:
                     summed = squared_rows if channel else rows
-                    slide(summed, frame, edges, q, stop, opens, own_totals, twin.slabs)
-                take_notes(twin, q, stop, frame, added, own_totals[(len(edges) - 1) * EDGE_SIZE :])
+                    slide(summed, frame, edges, q, stop, opens, channel_totals, channel_block.slabs)
+                right_totals = channel_totals[(len(edges) - 1) * EDGE_SIZE :]
+                take_notes(channel_block, q, stop, frame, added, right_totals)
             q = stop
-        values = spare if is_present(order) else out[first:]
-        fewest_rows = edges[-1, 1] - edges[0, size]
+        values = buffer if is_present(order) else out[first:]
+        fewest_rows = edges[-1, 1] - edges[0, size]  # Every window of the block has these rows.
         trusted = solve_block(block, values, len(points))
         if held_back or not trusted or fewest_rows <= MOST_TIED * target.degree:
             longest = max(longest, _mark_doubts(rows.x, edges, target.degree, values, marks))
-        for k in range(size if is_present(order) else 0):
-            put(out, item(order, first + k), item(values, k))
-        for edge in range(len(edges)):
+        if is_present(order):
+            for k in range(size):
+                put(out, item(order, first + k), item(values, k))
+        for edge in range(len(edges)):  # The next block's edges go on from the last point's.
             edges[edge, 0] = edges[edge, size]
     return longest
 
@@ -216,15 +233,16 @@ def sweep(
     out: OutFloats,
     doubted: Flags,
 ) -> int:
-    """Set `out` to the outputs at sorted points or, given an order, out[order] to the only one.
+    """Set `out` to the outputs at sorted points or, given an `order`, out[order] to the only one.
 
-    Marks the points whose values are not to be trusted, and returns the most rows in their windows.
-    With `bandwidths`, the window's own h is 1.
+    Marks the `doubted` points, and returns the most rows in any of their windows. If the points
+    have their own `bandwidths`, the window's h must be 1.
     """
-    span = points.item(-1) - points.item(0)
-    plan = squared_plan = _plan(window, target.degree, len(sites.rows.w) > 0, span)
-    if target.last == VARIANCE:  # its cells are the narrower, and serve both
-        squared_plan = _plan(squared(window), target.degree, len(sites.squared.rows.w) > 0, span)
+    spread = points.item(-1) - points.item(0)
+    plan = squared_plan = _plan(window, target.degree, is_present(sites.rows.w), spread)
+    if target.last == VARIANCE:  # The segments for K² are the narrower, so they serve K too.
+        weighted = is_present(sites.squared.rows.w)
+        squared_plan = _plan(squared(window), target.degree, weighted, spread)
     edges, tables = new_edges(window, BLOCK), tables_about_centre(window.inner, window.outer)
     problem = sites.rows, sites.squared.rows, points, bandwidths, order, edges, window
     slabs = aligned_empty(slabs_size(target))  # They are too large for a small thread's stack.

@@ -1,8 +1,9 @@
-"""Where sorted points crowd together, solving at a few of them and interpolating the others.
+"""Thinning: where sorted points crowd together, solve at a few places and interpolate the rest.
 
-Under the Gaussian the outputs are analytic in x, but for steps where an edge passes a row. Eight
-Chebyshev points stand in for a narrow block, and the last two terms of their series show whether
-degree 7 follows both. Where it does not, the block is solved point by point.
+Under the Gaussian the outputs are analytic in x, but for steps where an edge passes a row. The
+points are cut into blocks. In a narrow block, the outputs are found at eight Chebyshev nodes, and
+the last two terms of their series show whether degree 7 follows the curve and its steps. A block
+that is not narrow, or that fails this test, is solved point by point.
 """
 
 from collections.abc import Callable
@@ -24,28 +25,37 @@ from fastsmooth._engine.tolerances import (
     TIED_DISTANCE,
 )
 
-_BLOCK = 512  # points
-_WIDEST = 0.05  # of h; few wider blocks pass the test
-_NARROWEST = 256 * EPS  # of |x|, for the nodes to differ
-_LEAST_SHARE = 1 / 4  # of the blocks, to repay copying the others
-# From 0 to 1, so that no end is unseen.
+_BLOCK = 512  # points, which makes the cost of the eight nodes small beside that of interpolating
+_WIDEST = 0.05  # Few blocks that are wider than this share of h pass the test.
+_NARROWEST = 256 * EPS  # Half a block is wider than this share of |x|, so that its nodes differ.
+_LEAST_HALF_WIDTH = 1e-290  # This keeps the reciprocal of a block's width finite.
+_LEAST_SHARE = 1 / 4  # Unless this share of the blocks is narrow, copying the rest does not pay.
+# Chebyshev nodes of the second kind include both ends, so no step near an end is unseen.
 _NODES = (1 - np.cos(np.pi * np.arange(LANES) / (LANES - 1))) / 2
-_PROBED = np.linspace(0, 1, 9)[:, None]  # rows through a window, whose y span part of its range
+_SAMPLED = np.linspace(0, 1, 9)[:, None]  # Rows this far through a window sample its range of y.
 
 
 def allowed_in_fit(
     sites: Rows, points: Floats, window: Window, target: Target, share: float | Floats
 ) -> Floats:
-    """At most that share of the range of y in each window, in the units of the target."""
+    """The error that a fit may have at each point, in the units of the target.
+
+    That is `share` of the range of y in the window, plus the rounding of y. The range is taken from
+    a sample of the rows, which can only make the allowance smaller.
+    """
     starts, stops = sites.x.searchsorted(points + np.array([[-1], [1]]) * window.radius)
-    y = sites.y.take((starts + _PROBED * (stops - starts - 1)).astype(int), mode="clip")
+    y = sites.y.take((starts + _SAMPLED * (stops - starts - 1)).astype(int), mode="clip")
     size = share * np.ptp(y, axis=0) + ROUNDING_OF_Y * np.abs(y).max(axis=0)
     return np.asarray(size * np.float64(target.unit / window.h) ** target.deriv)
 
 
 @inlined
 def _interpolate(nodes: Floats, values: Floats, points: Floats, out: OutFloats) -> float:
-    """In Newton's form, with t from 0 to 1. Returns |a_6| + |a_7| of the Chebyshev series."""
+    """Interpolate a block of points from the values at its eight nodes, and estimate the error.
+
+    The polynomial is in Newton's form, with divided differences c and with t from 0 to 1. The
+    estimate is |a_6| + |a_7|, the size of the last two terms of its Chebyshev series.
+    """
     t, c, low = scratch(LANES, np.float64), scratch(LANES, np.float64), item(nodes, 0)
     per_x = 1 / (item(nodes, LANES - 1) - low)
     store(t, 0, (load(nodes, 0) - low) * per_x)
@@ -63,14 +73,22 @@ def _interpolate(nodes: Floats, values: Floats, points: Floats, out: OutFloats) 
 
 @compiled
 def _fill_in(
-    points: Floats, narrow: Flags, few: Floats, values: Floats, out: OutFloats, errors: OutFloats
+    points: Floats,
+    narrow: Flags,
+    thinned: Floats,
+    values: Floats,
+    out: OutFloats,
+    errors: OutFloats,
 ) -> None:
-    """From the `values` at those `few` points. There is an error for each narrow block."""
+    """Set `out` at all the points from the `values` at the thinned ones.
+
+    Narrow blocks are interpolated, and each gets an entry of `errors`. The others are copied.
+    """
     at = count = 0
     for block in range(len(narrow)):
         start = block * _BLOCK
         if narrow[block]:
-            put(errors, count, _interpolate(few[at:], values[at:], points[start:], out[start:]))
+            put(errors, count, _interpolate(thinned[at:], values[at:], points[start:], out[start:]))
             at, count = at + LANES, count + 1
             continue
         for i in range(start, min(start + _BLOCK, len(points))):
@@ -79,24 +97,26 @@ def _fill_in(
 
 
 def narrow_blocks(points: Floats, window: Window) -> Flags | None:
-    """None if they are too few."""
+    """Which blocks of the sorted points are narrow, or None if thinning would not pay."""
     if not window.gaussian or len(points) < 4 * _BLOCK:
         return None
     highs = points[_BLOCK - 1 :: _BLOCK]
     halves = highs / 2 - points[::_BLOCK][: len(highs)] / 2
-    narrow = (_NARROWEST * np.abs(highs) + 1e-290 < halves) & (halves < _WIDEST / 2 * window.h)
+    least = _NARROWEST * np.abs(highs) + _LEAST_HALF_WIDTH
+    narrow = (least < halves) & (halves < _WIDEST / 2 * window.h)
     if np.count_nonzero(narrow) < _LEAST_SHARE * len(narrow):
         return None
-    return np.append(narrow, False)  # for the points left over
+    return np.append(narrow, False)  # The points left over make one last, shorter block.
 
 
 def _points_of(blocks: Flags, count: int) -> Indices:
+    """The indices of the points in the marked blocks, out of `count` points in all."""
     starts = _BLOCK * blocks.nonzero()[0]
     return concatenated_ranges(starts, np.minimum(starts + _BLOCK, count))
 
 
-def _passes_rows(x: Floats, lows: Floats, highs: Floats, radius: float) -> Flags:
-    """Whether an edge may, between the two ends of each block."""
+def _edge_may_pass_row(x: Floats, lows: Floats, highs: Floats, radius: float) -> Flags:
+    """Whether an edge may pass a row as the point moves from each block's low end to its high."""
     sides, slack = np.array([-radius, radius]), 2 * TIED_DISTANCE * radius + 8 * EPS * np.abs(highs)
     before, after = x.searchsorted(lows + sides - slack), x.searchsorted(highs + sides + slack)
     return np.asarray((before < after).any(axis=1))
@@ -110,32 +130,25 @@ def solve_thinned(
     window: Window,
     target: Target,
 ) -> OutFloats:
-    """What `solve` would give at all the points."""
+    """Return what `solve(points)` would, but interpolate the narrow blocks that pass the test."""
     starts, n = _BLOCK * narrow.nonzero()[0], len(points)
     lows, highs = points[starts, None], points[starts + _BLOCK - 1, None]
     sizes = np.where(narrow, LANES, _BLOCK)
     sizes[-1] = n % _BLOCK
-    is_node, few = narrow.repeat(sizes), np.empty(sizes.sum())
-    few[is_node] = np.minimum(lows + _NODES * (highs - lows), highs).ravel()
-    few[~is_node] = points[_points_of(~narrow, n)]
+    is_node, thinned = narrow.repeat(sizes), np.empty(sizes.sum())
+    thinned[is_node] = np.minimum(lows + _NODES * (highs - lows), highs).ravel()
+    thinned[~is_node] = points[_points_of(~narrow, n)]
     out, errors, rough = np.empty((target.outputs, n)), np.empty(len(starts)), np.zeros_like(narrow)
-    strictness = np.where(
-        _passes_rows(sites.x, lows, highs, window.radius), THINNING_STEP_FACTOR, 1.0
-    )
-    for output, values in enumerate(solve(few).reshape(len(out), -1), target.first):
-        _fill_in(points, narrow, few, values, out[output - target.first], errors)
+    has_steps = _edge_may_pass_row(sites.x, lows, highs, window.radius)
+    strictness = np.where(has_steps, THINNING_STEP_FACTOR, 1.0)
+    for output, values in enumerate(solve(thinned).reshape(len(out), -1), target.first):
+        _fill_in(points, narrow, thinned, values, out[output - target.first], errors)
         with np.errstate(all="ignore"):
+            limit = THINNING_VARIANCE_LIMIT if output == VARIANCE else THINNING_LIMIT
             if output == FIT:
-                allowed = allowed_in_fit(
-                    sites, lows[:, 0], window, target, strictness * THINNING_LIMIT
-                )
-            else:
-                least = values[is_node].reshape(-1, LANES).min(axis=1)
-                allowed = (
-                    strictness
-                    * least
-                    * (THINNING_VARIANCE_LIMIT if output == VARIANCE else THINNING_LIMIT)
-                )
+                allowed = allowed_in_fit(sites, lows[:, 0], window, target, strictness * limit)
+            else:  # A leverage or a variance is positive, so its error is relative to its size.
+                allowed = strictness * values[is_node].reshape(-1, LANES).min(axis=1) * limit
         rough[narrow] |= ~((errors <= allowed) & (allowed < np.inf))
     if len(rest := _points_of(rough, n)):
         out[:, rest] = solve(points[rest]).reshape(len(out), -1)
