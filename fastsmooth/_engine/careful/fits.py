@@ -1,9 +1,10 @@
-"""The method of last resort: exact in any window, however nearly singular.
+"""The careful method, the last resort, which is exact in any window however nearly singular.
 
-A group starts at one point, whose window is summed in a basis picked for it (see `cover`). That
-answer needs no guard. The sums are series in x, so the following points only add and drop the rows
-that their edges pass. When the guard finds that the basis or the series no longer suits a point, a
-new group starts there. A Gaussian with a bandwidth of its own shares a group only with its ties.
+A segment is a run of points that share one set of sums. Its first point's window is summed in a
+basis picked for it (see `cover`), so that answer needs no guard. The sums are series in the point's
+shift (see `lagrange_sums`), so the following points only add and drop the rows that their edges
+pass. When the guard finds that the basis or the series no longer suits a point, a new segment
+starts there. Under a Gaussian with a bandwidth for each point, only tied points share a segment.
 """
 
 import math
@@ -67,25 +68,30 @@ from fastsmooth._engine.solving.solver import (
 from fastsmooth._engine.tolerances import CAREFUL_ROUNDING, DOUBT_LIMIT
 from fastsmooth._engine.windows.edges import BLOCK, NO_ROW, first_from, set_edges, supported_degree
 
-_GAUSSIAN_SPAN = 0.35  # the greatest |s|: 24 terms of exp(u·s) are then exact out to u = 8
-_POLYNOMIAL_SPAN = 0.5  # of the radius, which keeps a group's rows within two radii of its points
-_MOST_CHANGES = 1 << 13  # rows added and dropped in a group, so that their rounding is at most:
-_USUAL_GROWTH = 16  # of a σ_a within a group, from the kernel's own change
+# A series' leeway is how far a point may lie from its origin. At 0.35h, 24 terms of exp(u·s) are
+# exact out to u = 8. Half a radius keeps a segment's rows within two radii of all its points.
+_GAUSSIAN_LEEWAY, _POLYNOMIAL_LEEWAY = 0.35, 0.5
+_MOST_CHANGES = 1 << 13  # CAREFUL_ROUNDING covers this many rows added and dropped in a segment.
+_USUAL_GROWTH = 16  # The kernel's own change may make a σ_a grow this many times in a segment.
 
-# A series costs about as much as summing afresh for this many points, and needs rows to share.
+# A series costs about as much as summing afresh for this many points, and needs this many rows.
 _SERIES_POINTS, _SERIES_ROWS = 4, 12
 
-_AS_SUPPORTED = np.empty(0, np.int64)
+_NO_DEGREES = np.empty(0, np.int64)
 _SYSTEMS_SIZE = 2 * SYSTEM_SIZE  # one for each channel
+
+
+@inlined
+def _side_of(x: float, sums: Expansion) -> float:
+    return math.copysign(1.0, x - sums.point)
 
 
 @inlined
 def _queue_row(
     sites: Rows, i: int, sign: float, side: float, baseline: float, sums: Expansion, waiting: int
 ) -> int:
-    """Add or drop row i on side −1 or 1 of the kernel, or with side 0 on the side where it lies."""
+    """Queue row i to be added (sign 1) or dropped (sign −1). Returns the queue's length."""
     x, w = item(sites.x, i), sign * weight_of(sites, i)
-    side = side if side else math.copysign(1.0, x - sums.point)
     return queue(sums, waiting, x, 0.0, side, w, w * (item(sites.y, i) - baseline))
 
 
@@ -93,7 +99,7 @@ def _queue_row(
 def _add_cover(
     sites: Rows, tree: Floats, cover: Cover, count: int, baseline: float, sums: Expansion
 ) -> int:
-    """Returns the number of rows and proxies that were added."""
+    """Add the cover's items to the sums. Returns the work: about how many rows and proxies."""
     work, waiting = count, 0
     for i in range(count + 1):
         if i == count or waiting + PROXIES > QUEUE:
@@ -102,12 +108,12 @@ def _add_cover(
         if i == count:
             break
         start, size = item(cover.starts, i), item(cover.sizes, i)
+        side = _side_of(item(cover.places, i), sums)
         if size == 1:
-            waiting = _queue_row(sites, start, 1.0, 0.0, baseline, sums, waiting)
+            waiting = _queue_row(sites, start, 1.0, side, baseline, sums, waiting)
             continue
         x, at, shift = item(sites.x, start), node_at(start, size), item(sites.y, start) - baseline
         width = 2 * half_width(sites.x, start, size)
-        side = math.copysign(1.0, item(cover.places, i) - sums.point)
         for k in range(PROXIES):
             w, wy = item(tree, at + k), item(tree, at + PROXIES + k)
             waiting = queue(sums, waiting, x, item(PLACES, k) * width, side, w, wy + w * shift)
@@ -119,13 +125,17 @@ def _add_cover(
 def _move_edges(
     sites: Rows, edges: IndexTable, column: int, passed: int, baseline: float, sums: Expansion
 ) -> None:
-    """Add and drop the rows that the edges pass on their way to this column."""
-    pieces, waiting = len(edges) - 1, 0
-    for end in range(2 * pieces):  # each piece's right end, then its left
-        piece, left = end // 2, end % 2
-        edge, side = piece + 1 - left, (pieces - 1) * (2.0 * piece - 1)
+    """Add and drop the `passed` rows that the edges pass on their way to this column.
+
+    A kink divides the window into two halves, and a row that it passes goes from one to the other.
+    """
+    halves, waiting = len(edges) - 1, 0
+    for end in range(2 * halves):  # A half gains rows at its right end, and loses them at its left.
+        half, is_left = end // 2, end % 2
+        edge, sign = half + 1 - is_left, 1.0 - 2 * is_left
         for i in range(edges[edge, column - 1], edges[edge, column]):
-            waiting = _queue_row(sites, i, 1.0 - 2 * left, side, baseline, sums, waiting)
+            side = 2.0 * half - 1 if halves == 2 else _side_of(item(sites.x, i), sums)
+            waiting = _queue_row(sites, i, sign, side, baseline, sums, waiting)
             passed -= 1
             if waiting == QUEUE or not passed:
                 flush(sums, waiting)
@@ -134,10 +144,10 @@ def _move_edges(
 
 @inlined
 def _rows_passed(edges: IndexTable, column: int) -> int:
-    """Negative if an edge goes back."""
+    """How many rows to add and drop to reach this column. It is negative if an edge goes back."""
     count = least = 0
     for edge in range(len(edges)):
-        ends = 2 if 0 < edge < len(edges) - 1 else 1  # the kink ends one piece and starts another
+        ends = 2 if 0 < edge < len(edges) - 1 else 1  # The kink is an end of both halves.
         step = edges[edge, column] - edges[edge, column - 1]
         count, least = count + ends * step, min(least, step)
     return least if least else count
@@ -147,38 +157,42 @@ def _rows_passed(edges: IndexTable, column: int) -> int:
 def sum_window(
     source: Source, point: float, reach: Reach, sums: Expansion, sets: int, cover: Cover
 ) -> tuple[int, float]:
-    """Pick the basis and form `sets` channels of sums. Returns the work done, and the baseline of y.
+    """Pick the window's basis, and form its local sums in `sets` channels (see `in_channel`).
 
-    The work is 0 if the cover is too small.
+    Returns the work done, which is 0 if the cover is too small, and the baseline of y.
     """
     picks, zeros, sites, tree = scratch(BASIS, np.int64), splat(0.0), source.sites, source.tree
     count = cover_window(sites, tree, point, reach, sums.window, sums.degree, cover, picks)
     if count > len(cover.starts):
         return 0, 0.0
-    for a in range(sums.degree + 1):
+    for a in range(sums.degree + 1):  # Lane a gets the x of pick a.
         zeros = where(lane_numbers() < a, zeros, item(cover.places, item(picks, a)))
     work, baseline = 0, item(sites.y, item(cover.starts, item(picks, 0)))
     for channel in range(sets):
-        twin = in_channel(sums, channel)
-        begin(twin, zeros)
-        work = _add_cover(sites, tree, cover, count, baseline, twin)
+        channel_sums = in_channel(sums, channel)
+        begin(channel_sums, zeros)
+        work = _add_cover(sites, tree, cover, count, baseline, channel_sums)
         sites, tree = source.squared_sites, source.squared_tree
     return work, baseline
 
 
 @inlined
 def _solve_batch(
-    systems: OutFloats, degree: int, target: Target, starts: bool, first_error_scale: OutFloats
+    systems: OutFloats, degree: int, target: Target, is_first: bool, first_sigmas: OutFloats
 ) -> Vector:
-    """Returns the doubt. It is raised where rows have come to outweigh the basis's own by far."""
+    """Solve the points that `set_lane` has put in the lanes, and return their doubts.
+
+    The segment's first batch records its first point's σ_a. Where a σ_a has grown far beyond that,
+    new rows outweigh those that the basis was picked for, and the doubt is raised in proportion.
+    """
     growth = splat(1.0)
     for a in range(degree + 1):
         for at in range(ERROR_SCALE + a * LANES, channels(target) * SYSTEM_SIZE, SYSTEM_SIZE):
             store(systems, at, root(CAREFUL_ROUNDING * load(systems, at)))
         error_scale = load(systems, ERROR_SCALE + a * LANES)
-        if starts:
-            put(first_error_scale, a, lane(error_scale, 0))
-        growth = larger(growth, error_scale * (1 / (_USUAL_GROWTH * item(first_error_scale, a))))
+        if is_first:
+            put(first_sigmas, a, lane(error_scale, 0))
+        growth = larger(growth, error_scale * (1 / (_USUAL_GROWTH * item(first_sigmas, a))))
     solve(systems, 1, GENERAL, degree)
     doubt = load(systems, DOUBT)
     if target.last == VARIANCE:
@@ -187,25 +201,30 @@ def _solve_batch(
 
 
 @helper
-def _follow(
+def _solve_segment(
     source: Source,
     points: Floats,
     widths: Widths,
     edges: IndexTable,
     first: int,
-    span: float,
+    leeway: float,
     work: int,
     baseline: float,
     sums: Expansion,
     target: Target,
     values: OutFloats,
 ) -> int:
-    """Solve the group's first point, and as many after it as pass the guard. Returns the next."""
-    systems, first_error_scale = scratch(_SYSTEMS_SIZE, np.float64), scratch(BASIS, np.float64)
+    """Solve point `first` from its sums, and as many later points as pass the guard.
+
+    Returns the first point that is left. The segment also ends where the degree changes, or where
+    moving the edges would cost more than the `work` of summing the window afresh.
+    """
+    systems, first_sigmas = scratch(_SYSTEMS_SIZE, np.float64), scratch(BASIS, np.float64)
     q, changes, limit, sites = first, 0, math.inf, source.sites
     while True:
-        batch, batch_stop = q, q + min(LANES, q - first + 2)  # so that at most half is wasted
-        while q < min(batch_stop, len(points)) and item(points, q) - sums.point <= span:
+        # Batches double up to LANES, so a doubted point wastes at most about half of the work.
+        batch, batch_stop = q, q + min(LANES, q - first + 2)
+        while q < min(batch_stop, len(points)) and item(points, q) - sums.point <= leeway:
             passed = _rows_passed(edges, q + 1) if q > first else 0
             if passed:
                 changes += passed
@@ -213,16 +232,16 @@ def _follow(
                 degree = supported_degree(sites.x, start, stop, NO_ROW, target.degree)
                 if not 0 < passed <= work or changes > _MOST_CHANGES or degree != sums.degree:
                     break
-            own = window_at(sums.window, widths, q)
+            point_window = window_at(sums.window, widths, q)
             for channel in range(channels(target)):
-                twin, system = in_channel(sums, channel), systems[channel * SYSTEM_SIZE :]
+                channel_sums, system = in_channel(sums, channel), systems[channel * SYSTEM_SIZE :]
                 if passed:
                     summed = source.squared_sites if channel else sites
-                    _move_edges(summed, edges, q + 1, passed, baseline, twin)
-                set_lane(twin, item(points, q), own, target, system, q - batch)
+                    _move_edges(summed, edges, q + 1, passed, baseline, channel_sums)
+                set_lane(channel_sums, item(points, q), point_window, target, system, q - batch)
             q += 1
-        doubt = _solve_batch(systems, sums.degree, target, batch == first, first_error_scale)
-        if batch == first:
+        doubt = _solve_batch(systems, sums.degree, target, batch == first, first_sigmas)
+        if batch == first:  # A new basis would not do much better than this one does at first.
             limit = max(DOUBT_LIMIT, 2 * lane(doubt, 0))
         for k in range(batch, q):
             if k > first and not lane(doubt, k - batch) <= limit:
@@ -239,29 +258,33 @@ def _follow(
 def _plan_series(
     points: Floats, q: int, rows: int, window: Window, moving: bool, target: Target
 ) -> tuple[float, float, int]:
-    """For a group that starts at point q: the series' origin, how far past it, and its octets."""
+    """The origin, the leeway and the octets of the series for a segment from point q on.
+
+    If a series would not pay, the last two are 0, and only the ties of point q share its sums.
+    """
     point, ahead = item(points, q), q + _SERIES_POINTS - 1
-    span = _GAUSSIAN_SPAN * window.h if window.gaussian else _POLYNOMIAL_SPAN * window.radius
-    if moving or target.last == VARIANCE:  # the radius may shrink, or K² needs a series too
-        span /= 2
+    leeway = _GAUSSIAN_LEEWAY * window.h if window.gaussian else _POLYNOMIAL_LEEWAY * window.radius
+    if moving or target.last == VARIANCE:  # The radius may shrink, or K² needs a series too.
+        leeway /= 2
     origin = point
-    if window.gaussian:  # it has no edge to keep close to, so the series may serve both sides
-        origin = item(points, max(first_from(points, q, len(points), point + span) - 1, q))
+    if window.gaussian:  # Its series is as good behind the origin, so put the origin ahead.
+        origin = item(points, max(first_from(points, q, len(points), point + leeway) - 1, q))
     if (
         rows < _SERIES_ROWS
         or ahead >= len(points)
-        or item(points, ahead) - origin > span
+        or item(points, ahead) - origin > leeway
         or item(points, ahead) == point
     ):
         return point, 0.0, 0
-    return origin, span, octets_for(window, moving)
+    return origin, leeway, octets_for(window, moving)
 
 
 @inlined
 def _set_from_site(source: Source, site: int, target: Target, out: OutFloats, stride: int) -> None:
-    """For a point on a site, in a window with no more sites than the polynomial passes through."""
-    unit = 1 / weight_of(source.sites, site)
-    outputs = item(source.sites.y, site), unit, weight_of(source.squared_sites, site) * unit * unit
+    """Set the outputs at a site that the polynomial passes through, so that the fit is its y."""
+    per_weight = 1 / weight_of(source.sites, site)
+    variance = weight_of(source.squared_sites, site) * per_weight * per_weight
+    outputs = item(source.sites.y, site), per_weight, variance
     for output in range(target.first, target.last + 1):
         put(out, (output - target.first) * stride, outputs[output])
 
@@ -280,17 +303,17 @@ def _solve_from(
     q: int,
     cover: Cover,
 ) -> int:
-    """Solve from point q on. Returns where it stopped: early, if the cover is too small."""
-    space, sites, moving = scratch(SPACE_SIZE, np.float64), source.sites, len(widths.h) > 0
-    unused = scratch(1, np.bool_)
-    for block in range(0, 0 if moving else len(points), BLOCK):
-        set_edges(
-            sites.x, points[block : block + BLOCK], widths.h, window, edges, block + 1, unused
-        )
+    """Solve from point q on. Returns where it stopped, which is early if the cover is too small."""
+    space, sites, moving = scratch(SPACE_SIZE, np.float64), source.sites, is_present(widths.h)
+    if not moving:
+        held_back = scratch(1, np.bool_)  # With one bandwidth, no point is ever marked.
+        for first in range(0, len(points), BLOCK):
+            block = points[first : first + BLOCK]
+            set_edges(sites.x, block, widths.h, window, edges, first + 1, held_back)
     while q < len(points):
         point = item(points, q)
         start, kink, stop = edges[0, q + 1], edges[1, q + 1], edges[-1, q + 1]
-        if is_present(degrees):
+        if is_present(degrees):  # The site at the kink is the point's own, and is left out.
             reach, degree = Reach(start, kink, kink + 1, stop), item(degrees, q)
         else:
             reach = Reach(start, kink, kink, stop)
@@ -306,14 +329,18 @@ def _solve_from(
                 _set_from_site(source, site, target, values[q:], len(points))
                 q += 1
                 continue
-        own, origin, span, octets = window_at(window, widths, q), point, 0.0, 0
+        point_window, origin, leeway, octets = window_at(window, widths, q), point, 0.0, 0
         if not (is_present(degrees) or (moving and window.gaussian)):
-            origin, span, octets = _plan_series(points, q, stop - start, own, moving, target)
-        sums = Expansion(origin, degree, octets, moving, own, tables, space)
+            origin, leeway, octets = _plan_series(
+                points, q, stop - start, point_window, moving, target
+            )
+        sums = Expansion(origin, degree, octets, moving, point_window, tables, space)
         work, baseline = sum_window(source, point, reach, sums, channels(target), cover)
         if not work:
             break
-        q = _follow(source, points, widths, edges, q, span, work, baseline, sums, target, values)
+        q = _solve_segment(
+            source, points, widths, edges, q, leeway, work, baseline, sums, target, values
+        )
     return q
 
 
@@ -324,12 +351,12 @@ def solve_carefully(
     window: Window,
     target: Target,
     widths: Widths = FIXED,
-    degrees: Indices = _AS_SUPPORTED,
+    degrees: Indices = _NO_DEGREES,
 ) -> OutFloats:
-    """The outputs at sorted points. The tree may be empty if no window is over DIRECT_ROWS.
+    """Return the outputs at sorted points.
 
-    `edges` is from `new_edges`, or from `own_edges` for points with their own `widths`. Such
-    points may have `degrees`: each is then a site, and is fitted without it at that degree.
+    `edges` is from `new_edges`, or from `own_edges` for points with their own `widths`. Such points
+    may be given `degrees`, for refits: each is then a site, and is fitted without that site.
     """
     values = np.empty(target.outputs * len(points))
     tables = tables_about_edge(window.inner, window.outer)

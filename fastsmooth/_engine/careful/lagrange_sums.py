@@ -1,11 +1,18 @@
-"""Local sums in a Lagrange basis, as series in the distance s from one point.
+"""The careful method's local sums in a Lagrange basis, as series that serve many nearby points.
 
-With K(X − x) = Σ κ_k(X) s^k, lane k of each entry holds the sum with κ_k in place of K, in as
-many octets of lanes as the kernel needs. Where only s = 0 is wanted there are no octets, and the
-lanes share out the rows instead.
+Let u be a row's distance from the series' origin and s a point's, both in units of h. The kernel is
+then Σ κ_k(u)·m_k(s), and term k of a sum has κ_k in place of K. A point's local sums are those
+terms times its multipliers m_k. Terms are kept in octets: vectors of eight consecutive k.
 
-Where the radius moves too, the two edges move independently. Lane j then holds the sum with v^j in
-place of K, for v = 1 − |u| at the first point, and each side has octets of its own.
+    kernel                      κ_k                               m_k
+    Gaussian                    exp(−u²/2)·u^k                    exp(−s²/2)·s^k/k!
+    polynomial                  K's coefficient of s^k            s^k
+    polynomial, moving radius   (1 − |u|)^k, for each side apart  K's coefficient of that power
+
+If only s = 0 is wanted there are no octets. Each sum is then one vector, with a partial sum over
+some of the rows in each lane.
+
+A row's closeness is exp(−u²/2) under the Gaussian, and otherwise 1 − |u|.
 """
 
 import math
@@ -42,12 +49,14 @@ from fastsmooth._engine.solving.expansions import (
 )
 from fastsmooth._engine.solving.solver import ERROR_SCALE, PROBE, RESPONSE, SUMS_SIZE, gram
 
+# The Gaussian needs 24 terms. The tricube's square needs 19, on each side if its radius moves.
 _GAUSSIAN_OCTETS, _MOST_OCTETS = 3, 6
-_WEIGHTS_SIZE = _MOST_OCTETS * LANES
+_MULTIPLIERS_SIZE = _MOST_OCTETS * LANES
 _VALUES_SIZE = BASIS * LANES
 
-# The work space. L_a is the product over b ≠ a of (X − zero_b)·slope_ba. Rows wait in a queue, at
-# X = base + offset and on side ±1 of the kernel, until there are enough to add in vectors.
+# The layout of a channel's work space. First is the basis: L_a is the product over b ≠ a of
+# (X − zero_b)·slope_ba. Next is a queue, where rows wait to be added in vectors. Each lies at
+# X = base + offset, on side ±1 of the kernel. Last come the sums, as one system for each octet.
 QUEUE = 80
 _ZEROS, _SLOPES, _BASE = 0, LANES, (1 + BASIS) * LANES
 _OFFSET, _SIDE, _W, _WY, _SERIES = (_BASE + k * QUEUE for k in range(1, 6))
@@ -56,18 +65,20 @@ SPACE_SIZE = 2 * _SQUARED_SPACE
 
 
 class Expansion(NamedTuple):
-    point: float
+    """The local sums of one window, as series."""
+
+    point: float  # the origin of the series
     degree: int
-    octets: int
-    moving: bool
+    octets: int  # 0 if there is no series
+    moving: bool  # whether each point has its own radius
     window: Window
-    tables: Floats
+    tables: Floats  # from `tables_about_edge`
     space: OutFloats
 
 
 @inlined
 def octets_for(window: Window, moving: bool) -> int:
-    """How many hold the kernel's series."""
+    """How many octets hold the kernel's series."""
     if window.gaussian:
         return _GAUSSIAN_OCTETS
     return (window.inner * window.outer // LANES + 1) * (1 + moving)
@@ -75,18 +86,18 @@ def octets_for(window: Window, moving: bool) -> int:
 
 @inlined
 def in_channel(sums: Expansion, channel: int) -> Expansion:
-    """The sums themselves for channel 0, and their twin under K² for channel 1."""
+    """The sums under K for channel 0, or the sums under K² for channel 1."""
     if not channel:
         return sums
-    own = compiled_squared(sums.window)
-    octets = octets_for(own, sums.moving) if sums.octets else 0
+    window = compiled_squared(sums.window)
+    octets = octets_for(window, sums.moving) if sums.octets else 0
     tables, space = sums.tables[SQUARED_TABLES:], sums.space[_SQUARED_SPACE:]
-    return Expansion(sums.point, sums.degree, octets, sums.moving, own, tables, space)
+    return Expansion(sums.point, sums.degree, octets, sums.moving, window, tables, space)
 
 
 @inlined
 def begin(sums: Expansion, zeros: Vector) -> None:
-    """Start empty sums, in the basis with these zeros."""
+    """Set the basis that has these zeros, and set all the sums to 0."""
     store(sums.space, _ZEROS, zeros)
     for b in range(sums.degree + 1):
         gaps = zeros - lane(zeros, b)
@@ -106,15 +117,17 @@ def basis_zero(sums: Expansion, a: int) -> float:
 
 
 @inlined
-def _margin(base: Vector, side: Vector, point: float, radius: float, small: Vector) -> Vector:
-    """radius − side·(base − point) + small, to full relative accuracy by a two-sum."""
+def _distance_to_edge(
+    base: Vector, side: Vector, point: float, radius: float, small: Vector
+) -> Vector:
+    """radius − side·(base − point) + small. Knuth's two-sum keeps it accurate as it nears 0."""
     high, low = two_sum(base, splat(-point))
     return (radius - side * high) + (small - side * low)
 
 
 @inlined
 def _set_basis_values(sums: Expansion, base: Vector, offset: Vector, values: OutFloats) -> None:
-    """Differences of raw x keep the basis accurate among near-ties."""
+    """Set each L_a at base + offset. Differences of raw x keep it accurate among near-ties."""
     for a in range(sums.degree + 1):
         value = splat(1.0)
         for b in range(sums.degree + 1):
@@ -128,6 +141,7 @@ def _set_basis_values(sums: Expansion, base: Vector, offset: Vector, values: Out
 def _add_terms(
     space: OutFloats, at: int, degree: int, values: Floats, w: Vector, wy: Vector, kappa: Vector
 ) -> None:
+    """Add w κ L_a L_b to G_ab, w y κ L_a to T_a, and |w κ L_a²| to the ERROR_SCALE entry a."""
     for a in range(BASIS):
         if a <= degree:
             value = load(values, a * LANES)
@@ -140,8 +154,8 @@ def _add_terms(
 
 
 @inlined
-def _shifted(sums: Expansion, column: int, v: float) -> Vector:
-    """Eight coefficients of a polynomial kernel about 1 − |u| = v, from that column of a table."""
+def _taylor_terms(sums: Expansion, column: int, v: float) -> Vector:
+    """Eight Taylor coefficients of a polynomial kernel about 1 − |u| = v, from `column` on."""
     terms = splat(0.0)
     for j in range(sums.window.inner * sums.window.outer, -1, -1):
         terms = terms * v + load(sums.tables, column + j * TABLE_WIDTH)
@@ -149,76 +163,83 @@ def _shifted(sums: Expansion, column: int, v: float) -> Vector:
 
 
 @inlined
-def _add_series(sums: Expansion, i: int, values: Floats, k: int, u: float, shape: float) -> None:
-    """Add row i of the queue, which is lane k of `values`. `shape` is exp(−u²/2), or 1 − |u|."""
-    space, window, own = sums.space, sums.window, scratch(_VALUES_SIZE, np.float64)
+def _add_series(
+    sums: Expansion, i: int, values: Floats, k: int, u: float, closeness: float
+) -> None:
+    """Add row i of the queue to every octet. Its basis values are lane k of `values`."""
+    space, window, basis = sums.space, sums.window, scratch(_VALUES_SIZE, np.float64)
     for a in range(0, BASIS * LANES, LANES):
-        store(own, a, item(values, a + k))
+        store(basis, a, item(values, a + k))
     w, wy = splat(item(space, _W + i)), splat(item(space, _WY + i))
-    is_right, first, count, kappa = item(space, _SIDE + i) > 0, 0, sums.octets, shape * powers(u)
+    is_right, first, count = item(space, _SIDE + i) > 0, 0, sums.octets
+    kappa, ratio = closeness * powers(u), u  # `ratio` is κ_(k + 1)/κ_k.
     if sums.moving:
-        first, count, kappa, u = is_right * (count // 2), count // 2, powers(shape), shape
+        first, count = is_right * (count // 2), count // 2
+        kappa, ratio = powers(closeness), closeness
     for octet in range(count):
         if not (window.gaussian or sums.moving):
-            kappa = _shifted(sums, is_right * TABLE_SIZE + octet * LANES, shape)
-        _add_terms(space, _SERIES + (first + octet) * SUMS_SIZE, sums.degree, own, w, wy, kappa)
-        kappa *= (u * u * u * u) * (u * u * u * u)
+            kappa = _taylor_terms(sums, is_right * TABLE_SIZE + octet * LANES, closeness)
+        _add_terms(space, _SERIES + (first + octet) * SUMS_SIZE, sums.degree, basis, w, wy, kappa)
+        kappa *= (ratio * ratio * ratio * ratio) * (ratio * ratio * ratio * ratio)
 
 
 @inlined
-def _shape(sums: Expansion, base: Vector, offset: Vector, side: Vector) -> tuple[Vector, Vector]:
-    """u, and exp(−u²/2) or 1 − |u|."""
+def _closeness(
+    sums: Expansion, base: Vector, offset: Vector, side: Vector
+) -> tuple[Vector, Vector]:
+    """The u and the closeness of rows at base + offset."""
     u = ((base - sums.point) + offset) * (1 / sums.window.h)
     if sums.window.gaussian:
         return u, exp(-0.5 * u * u)
     radius, excess = sums.window.radius, sums.window.excess
-    return u, _margin(base, side, sums.point, radius, excess - side * offset) * (1 / radius)
+    distance = _distance_to_edge(base, side, sums.point, radius, excess - side * offset)
+    return u, distance * (1 / radius)
 
 
 @inlined
-def _kernel(sums: Expansion, shape: Vector) -> Vector:
+def _kernel(sums: Expansion, closeness: Vector) -> Vector:
     if sums.window.gaussian:
-        return shape
+        return closeness
     kernel = splat(0.0)
     for j in range(sums.window.inner * sums.window.outer, -1, -1):
-        kernel = kernel * shape + item(sums.tables, j * TABLE_WIDTH)
+        kernel = kernel * closeness + item(sums.tables, j * TABLE_WIDTH)
     return kernel
 
 
 @inlined
 def equivalent_kernel(sums: Expansion, x: Vector, c: Floats) -> Vector:
-    """K Σ c_a L_a at x, with c from the first lane of each of its vectors."""
+    """K·Σ c_a L_a at x, which is ℓ for a unit weight there. c_a is lane 0 of vector a of `c`."""
     values, polynomial = scratch(_VALUES_SIZE, np.float64), splat(0.0)
     _set_basis_values(sums, x, splat(0.0), values)
     for a in range(0, (sums.degree + 1) * LANES, LANES):
         polynomial += item(c, a) * load(values, a)
-    _, shape = _shape(sums, x, splat(0.0), where(x < sums.point, -1.0, 1.0))
-    return _kernel(sums, shape) * polynomial
+    _, closeness = _closeness(sums, x, splat(0.0), where(x < sums.point, -1.0, 1.0))
+    return _kernel(sums, closeness) * polynomial
 
 
 @helper
 def flush(sums: Expansion, count: int) -> None:
-    """Add the rows that wait in the queue."""
+    """Add the `count` rows that wait in the queue to the sums."""
     space, values = sums.space, scratch(_VALUES_SIZE, np.float64)
     for i in range(0, count, LANES):
         queued = lane_numbers() < count - i
         base = where(queued, load(space, _BASE + i), item(space, _ZEROS))
         offset = where(queued, load(space, _OFFSET + i), 0.0)
         _set_basis_values(sums, base, offset, values)
-        u, shape = _shape(sums, base, offset, where(queued, load(space, _SIDE + i), 0.0))
+        u, closeness = _closeness(sums, base, offset, where(queued, load(space, _SIDE + i), 0.0))
         if sums.octets:
             for k in range(min(LANES, count - i)):
-                _add_series(sums, i + k, values, k, lane(u, k), lane(shape, k))
+                _add_series(sums, i + k, values, k, lane(u, k), lane(closeness, k))
             continue
         w, wy = where(queued, load(space, _W + i), 0.0), where(queued, load(space, _WY + i), 0.0)
-        _add_terms(space, _SERIES, sums.degree, values, w, wy, _kernel(sums, shape))
+        _add_terms(space, _SERIES, sums.degree, values, w, wy, _kernel(sums, closeness))
 
 
 @inlined
 def queue(
     sums: Expansion, count: int, base: float, offset: float, side: float, w: float, wy: float
 ) -> int:
-    """Queue a row or a proxy after `count` others, and count it. A negative w drops it."""
+    """Queue a row or proxy after `count` others, and return count + 1. A negative w drops it."""
     put(sums.space, _BASE + count, base)
     put(sums.space, _OFFSET + count, offset)
     put(sums.space, _SIDE + count, side)
@@ -229,13 +250,12 @@ def queue(
 
 @inlined
 def _probe(sums: Expansion, point: float, target: Target) -> Vector:
-    """Lane a is L_a, or a derivative of it, by the product rule."""
+    """The probe, with L_a or its derivative in lane a. The product rule gives each order d_j."""
     d0, d1, d2, d3 = splat(1.0), splat(0.0), splat(0.0), splat(0.0)
     for b in range(sums.degree + 1):
         slope = load(sums.space, _SLOPES + b * LANES)
-        f = where(
-            magnitude(lane_numbers() - b) < 0.5, 1.0, (point - item(sums.space, _ZEROS + b)) * slope
-        )
+        is_lane_b = magnitude(lane_numbers() - b) < 0.5  # L_b has no factor for its own zero.
+        f = where(is_lane_b, 1.0, (point - item(sums.space, _ZEROS + b)) * slope)
         slope *= target.unit
         d0, d1, d2, d3 = (
             d0 * f,
@@ -247,53 +267,64 @@ def _probe(sums: Expansion, point: float, target: Target) -> Vector:
 
 
 @inlined
-def _summed(sums: Expansion, entry: int, weights: Floats) -> float:
-    terms = load(sums.space, _SERIES + entry) * load(weights, 0)
+def _evaluate(sums: Expansion, entry: int, multipliers: Floats) -> float:
+    """One local sum at a point: the total of the entry's terms times the point's multipliers."""
+    terms = load(sums.space, _SERIES + entry) * load(multipliers, 0)
     for octet in range(1, _MOST_OCTETS):
         if octet < sums.octets:
-            terms += load(sums.space, _SERIES + octet * SUMS_SIZE + entry) * load(
-                weights, octet * LANES
-            )
+            at = _SERIES + octet * SUMS_SIZE + entry
+            terms += load(sums.space, at) * load(multipliers, octet * LANES)
     return float(total(terms))
 
 
 @inlined
-def _set_moving_weights(sums: Expansion, point: float, own: Window, weights: OutFloats) -> None:
-    """In the point's own window, 1 − |u| is stretch·v + shift on either side."""
-    first, half, per_x = sums.window, sums.octets // 2, 1 / own.radius
-    sides, excess = where(lane_numbers() < 1, -1.0, 1.0), splat(own.excess - first.excess)
-    shifts = _margin(splat(sums.point), sides, point, own.radius - first.radius, excess) * per_x
+def _set_moving_multipliers(
+    sums: Expansion, point: float, window: Window, multipliers: OutFloats
+) -> None:
+    """Set the multipliers for a point whose `window` has its own radius.
+
+    A row of closeness v at the origin has closeness stretch·v + shift in that window, with one
+    shift for each side. Multiplier k is the coefficient of v^k in the kernel of that closeness.
+    """
+    first, half, per_x = sums.window, sums.octets // 2, 1 / window.radius
+    sides, excess = where(lane_numbers() < 1, -1.0, 1.0), splat(window.excess - first.excess)
+    growth = window.radius - first.radius
+    shifts = _distance_to_edge(splat(sums.point), sides, point, growth, excess) * per_x
     stretch = first.radius * per_x
     scales, square = powers(stretch), stretch * stretch
     for octet in range(half):
         for side in range(2):
-            terms = _shifted(sums, TABLE_SIZE + octet * LANES, lane(shifts, side))
-            store(weights, (side * half + octet) * LANES, terms * scales)
+            terms = _taylor_terms(sums, TABLE_SIZE + octet * LANES, lane(shifts, side))
+            store(multipliers, (side * half + octet) * LANES, terms * scales)
         scales *= (square * square) * (square * square)
 
 
 @inlined
 def set_lane(
-    sums: Expansion, point: float, own: Window, target: Target, system: OutFloats, k: int
+    sums: Expansion, point: float, window: Window, target: Target, system: OutFloats, k: int
 ) -> None:
-    """Set lane k of the system for a point. Its error_scale is the sum of the sizes of G_aa's terms."""
-    weights, gaussian = scratch(_WEIGHTS_SIZE, np.float64), sums.window.gaussian
-    sizes = scratch(_WEIGHTS_SIZE, np.float64)
-    store(weights, 0, 1.0)
+    """Set lane k of the system to the probe and the local sums of a point with this window.
+
+    ERROR_SCALE entry a gets the sum of the sizes of G_aa's terms. A caller that wants the doubt
+    must turn that into σ_a.
+    """
+    multipliers, gaussian = scratch(_MULTIPLIERS_SIZE, np.float64), sums.window.gaussian
+    sizes = scratch(_MULTIPLIERS_SIZE, np.float64)
+    store(multipliers, 0, 1.0)
     if sums.octets and sums.moving:
-        _set_moving_weights(sums, point, own, weights)
+        _set_moving_multipliers(sums, point, window, multipliers)
     elif sums.octets:
         s = (point - sums.point) / sums.window.h
         terms = powers(s) * (math.exp(-s * s / 2) if gaussian else 1.0)
         for at in range(0, sums.octets * LANES, LANES):
-            store(weights, at, terms * load(INVERSE_FACTORIALS, at) if gaussian else terms)
+            store(multipliers, at, terms * load(INVERSE_FACTORIALS, at) if gaussian else terms)
             terms *= (s * s * s * s) * (s * s * s * s)
     for at in range(0, max(sums.octets, 1) * LANES, LANES):
-        store(sizes, at, magnitude(load(weights, at)))
+        store(sizes, at, magnitude(load(multipliers, at)))
     probe = _probe(sums, point, target)
     for a in range(sums.degree + 1):
         put(system, PROBE + a * LANES + k, lane(probe, a))
-        put(system, RESPONSE + a * LANES + k, _summed(sums, RESPONSE + a * LANES, weights))
-        put(system, ERROR_SCALE + a * LANES + k, _summed(sums, ERROR_SCALE + a * LANES, sizes))
+        put(system, RESPONSE + a * LANES + k, _evaluate(sums, RESPONSE + a * LANES, multipliers))
+        put(system, ERROR_SCALE + a * LANES + k, _evaluate(sums, ERROR_SCALE + a * LANES, sizes))
         for b in range(a, sums.degree + 1):
-            put(system, gram(a, b) + k, _summed(sums, gram(a, b), weights))
+            put(system, gram(a, b) + k, _evaluate(sums, gram(a, b), multipliers))

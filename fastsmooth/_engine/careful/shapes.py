@@ -1,7 +1,8 @@
-"""The shape of a local polynomial's weights ℓ, without listing them.
+"""The shape of a local polynomial's weights ℓ, found without listing them.
 
-ℓ_i is w_i·f(X_i) for a smooth f, so sums of its powers can be taken over the proxies of trees whose
-weights are powers of w.
+The degrees of freedom need Σ ℓ⁴/(Σ ℓ²)², and the tube formula needs the angle between the ℓ of
+neighbouring points. ℓ_i is w_i·f(X_i) for a smooth profile f, so Σ ℓ² and Σ ℓ⁴ can be taken over
+the proxies of trees whose weights are w² and w⁴.
 """
 
 import math
@@ -37,16 +38,20 @@ from fastsmooth._engine.solving.expansions import tables_about_edge
 from fastsmooth._engine.solving.solver import COEFFICIENTS_SIZE
 from fastsmooth._engine.windows.edges import NO_ROW, own_edges, supported_degree
 
-# The results: Σ ℓ⁴/(Σ ℓ²)², and the cosine of the angle between ℓ and that of the point before.
+# The rows of the results: Σ ℓ⁴/(Σ ℓ²)², and the cosine between ℓ and that of the point before.
 INVERSE_DF, COSINE = range(2)
 
+# The partial sums of ℓ², of ℓ⁴, and of ℓ times that of the point before take a vector each.
 _SQUARES, _FOURTHS, _PRODUCTS, _SUMS_SIZE = range(0, 4 * LANES, LANES)
-_SPACES_SIZE, _BOTH_COEFFICIENTS = 2 * SPACE_SIZE, 2 * COEFFICIENTS_SIZE
-_LEAST_POINTS, _MOST_POINTS = 1 << 6, 1 << 11  # in a task; a point takes 0.3 to 10 µs
+_SPACES_SIZE, _BOTH_COEFFICIENTS_SIZE = 2 * SPACE_SIZE, 2 * COEFFICIENTS_SIZE
+_LEAST_POINTS, _MOST_POINTS = 1 << 6, 1 << 11  # in a task, at 0.3 to 10 µs for each
 
 
-class _Row(NamedTuple):
-    """f is `scale` times the equivalent kernel from x = low to high, and 0 elsewhere."""
+class _Profile(NamedTuple):
+    """One point's f: `scale` times its equivalent kernel for x in [low, high], and 0 elsewhere.
+
+    The scale cancels in the results, and only keeps f⁴ in range.
+    """
 
     sums: Expansion
     c: OutFloats
@@ -56,26 +61,33 @@ class _Row(NamedTuple):
 
 
 @inlined
-def _f(row: _Row, x: Vector) -> Vector:
-    inside = smaller(larger(x, row.low), row.high)
-    value = row.scale * equivalent_kernel(row.sums, inside, row.c)
+def _f_at(profile: _Profile, x: Vector) -> Vector:
+    inside = smaller(larger(x, profile.low), profile.high)
+    value = profile.scale * equivalent_kernel(profile.sums, inside, profile.c)
     return where(magnitude(inside - x) <= 0.0, value, 0.0)
 
 
 @helper
-def _add(row: _Row, before: _Row, x: Vector, w2: Vector, w4: Vector, sums: OutFloats) -> None:
-    f = _f(row, x)
+def _add(
+    profile: _Profile, before: _Profile, x: Vector, w2: Vector, w4: Vector, sums: OutFloats
+) -> None:
+    """Add the terms of eight rows or proxies at x, whose w² and w⁴ are given."""
+    f = _f_at(profile, x)
     accumulate(sums, _SQUARES, w2 * f * f)
     accumulate(sums, _FOURTHS, w4 * (f * f) * (f * f))
-    if before.scale:
-        accumulate(sums, _PRODUCTS, w2 * f * _f(before, x))
+    if before.scale:  # Otherwise its f is 0 everywhere.
+        accumulate(sums, _PRODUCTS, w2 * f * _f_at(before, x))
 
 
 @inlined
 def _add_cover(
-    row: _Row, before: _Row, powers: Source, cover: Cover, rows: int, sums: OutFloats
+    profile: _Profile, before: _Profile, powers: Source, cover: Cover, rows: int, sums: OutFloats
 ) -> None:
-    """`powers` has the weights w², and then w⁴. With no tree, a node's own rows are summed."""
+    """Add the terms of the cover's items, which hold that many `rows` in all.
+
+    `powers` has the weights w² and, as its variance weights, w⁴. If it has no tree, a node is
+    summed row by row.
+    """
     x, i = powers.sites.x, 0
     while rows:
         start, size, i = item(cover.starts, i), item(cover.sizes, i), i + 1
@@ -83,15 +95,15 @@ def _add_cover(
             at, width = node_at(start, size), 2 * half_width(x, start, size)
             for k in range(0, PROXIES, LANES):
                 w2, w4 = load(powers.tree, at + k), load(powers.squared_tree, at + k)
-                _add(row, before, item(x, start) + load(PLACES, k) * width, w2, w4, sums)
-        else:
+                _add(profile, before, item(x, start) + load(PLACES, k) * width, w2, w4, sums)
+        else:  # Join the single rows that follow, to fill the vectors.
             while size < rows and item(cover.starts, i) == start + size and cover.sizes[i] == 1:
                 size, i = size + 1, i + 1
             stop = start + size
             for k in range(start, stop, LANES):
                 w2 = load_weights(powers.sites, k, stop)
                 w4 = load_weights(powers.squared_sites, k, stop)
-                _add(row, before, load_part(x, k, stop, row.low), w2, w4, sums)
+                _add(profile, before, load_part(x, k, stop, profile.low), w2, w4, sums)
         rows -= size
 
 
@@ -111,54 +123,64 @@ def _set_shapes_from(
     end: int,
     cover: Cover,
 ) -> int:
-    spaces, cs = scratch(_SPACES_SIZE, np.float64), scratch(_BOTH_COEFFICIENTS, np.float64)
+    """Set the results at points first:end. Returns where it stopped, as `with_covers` needs.
+
+    It starts a point early, for the first cosine. Alternate points use alternate work spaces, so
+    that the profile `before` stays valid.
+    """
+    spaces, cs = scratch(_SPACES_SIZE, np.float64), scratch(_BOTH_COEFFICIENTS_SIZE, np.float64)
     x, sums, last_norm = source.sites.x, scratch(_SUMS_SIZE, np.float64), math.nan
-    none = before = _Row(Expansion(0.0, 0, 0, False, window, tables, spaces), cs, 0.0, 0.0, 0.0)
+    zero = before = _Profile(Expansion(0.0, 0, 0, False, window, tables, spaces), cs, 0.0, 0.0, 0.0)
     for q in range(max(first - 1, 0), end):
         start, kink, stop = edges[0, q + 1], edges[1, q + 1], edges[2, q + 1]
         degree = supported_degree(x, start, stop, NO_ROW, target.degree)
         if degree < target.deriv:
-            before, last_norm = none, math.nan
+            before, last_norm = zero, math.nan
             continue
         space, c = spaces[q % 2 * SPACE_SIZE :], cs[q % 2 * COEFFICIENTS_SIZE :]
-        own = Expansion(points[q], degree, 0, False, window_at(window, widths, q), tables, space)
-        size = solve_row(source, Reach(start, kink, kink, stop), own, target, cover, c)
-        if size < 0:
+        point_window = window_at(window, widths, q)
+        expansion = Expansion(points[q], degree, 0, False, point_window, tables, space)
+        leverage = solve_row(source, Reach(start, kink, kink, stop), expansion, target, cover, c)
+        if leverage < 0:
             return max(q, first)
-        row = _Row(own, c, 1 / math.sqrt(size), item(x, start), item(x, stop - 1))
+        profile = _Profile(expansion, c, 1 / math.sqrt(leverage), item(x, start), item(x, stop - 1))
         for at in range(0, _SUMS_SIZE, LANES):
             store(sums, at, 0.0)
-        _add_cover(row, before if cosines else none, powers, cover, stop - start, sums)
+        _add_cover(profile, before if cosines else zero, powers, cover, stop - start, sums)
         square = total(load(sums, _SQUARES))
         if q >= first:
             out[INVERSE_DF, q] = total(load(sums, _FOURTHS)) / square / square
             out[COSINE, q] = total(load(sums, _PRODUCTS)) / (math.sqrt(square) * last_norm)
-        before, last_norm = row, math.sqrt(square)
+        before, last_norm = profile, math.sqrt(square)
     return end
 
 
 class Shapes:
-    """Of ℓ on these sites, or of ℓ_i·√Var y_i if they have a twin.
+    """The inverse df and the cosines of ℓ on these sites, to a few digits.
 
-    The first are estimates, to a few digits. The second have exact cosines, which cost O(window).
+    If the sites have variance weights, the cosines are those of ℓ_i·√Var y_i, and are exact at a
+    cost of O(window) each. The inverse df then has no meaning.
     """
 
     def __init__(self, sites: Sites, window: Window, target: Target) -> None:
         self._sites, self._window, self._target = sites, window, target
         self._squares = self._fourths = sites.squared
-        if len(w := sites.members.w) and not sites.variance_sites:
-            self._squares, self._fourths = (
-                sites.with_variance_weights(w**k).squared for k in (2, 4)
-            )
+        if is_present(w := sites.members.w) and not sites.variance_sites:
+            self._squares = sites.with_variance_weights(w**2).squared
+            self._fourths = sites.with_variance_weights(w**4).squared
 
     def _powers(self, longest: int) -> Source:
+        """The sites with weights w² and w⁴, for windows of up to `longest` sites."""
         if self._sites.variance_sites:
             return Source(self._squares.rows, ABSENT, self._fourths.rows, ABSENT)
         squares, fourths = self._squares.source_for(longest), self._fourths.source_for(longest)
         return Source(squares.sites, squares.tree, fourths.sites, fourths.tree)
 
     def at(self, points: Floats, widths: Widths, cosines: bool) -> OutTable:
-        """At sorted points, with NaN where the fit is. The cosines may be left at 0."""
+        """The INVERSE_DF and COSINE rows at sorted points, with NaN wherever the fit is NaN.
+
+        Unless `cosines` are asked for, they are not computed.
+        """
         window, out = self._window, np.full((2, len(points)), math.nan)
         edges, longest = own_edges(self._sites.rows.x, points, widths.h, window)
         tables = tables_about_edge(window.inner, window.outer)

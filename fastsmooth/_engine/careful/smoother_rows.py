@@ -1,4 +1,4 @@
-"""The weights ℓ_i(x) themselves, from the careful method's basis."""
+"""Rows of the smoother matrix: the weights ℓ_i at each point, from the careful method's basis."""
 
 from functools import partial
 from typing import NamedTuple
@@ -33,11 +33,14 @@ from fastsmooth._engine.solving.solver import (
 )
 from fastsmooth._engine.windows.edges import NO_ROW, supported_degree
 
-_TASK_POINTS = 1 << 10
+_TASK_POINTS = 1 << 10  # Tasks are short, because each point costs as much as its whole window.
 
 
 class RowRuns(NamedTuple):
-    """Point q has `counts[q]` entries from `places[q]` on, for the members from `firsts[q]` on."""
+    """The layout of a sparse matrix in which each point's entries are for consecutive members.
+
+    Point q has `counts[q]` entries from `places[q]` on. The first is for member `firsts[q]`.
+    """
 
     firsts: Indices
     counts: Indices
@@ -48,9 +51,13 @@ class RowRuns(NamedTuple):
 def solve_row(
     source: Source, reach: Reach, sums: Expansion, target: Target, cover: Cover, c: OutFloats
 ) -> float:
-    """Set the c of `equivalent_kernel`. Returns Σ ℓ²/(w K), or −1 if the cover is too small."""
+    """Sum and solve the window of `sums.point`, and set the c that `equivalent_kernel` needs.
+
+    Returns the leverage of a unit weight, Σ ℓ²/(w K), or −1 if the cover is too small.
+    """
     system = scratch(SYSTEM_SIZE, np.float64)
-    if not sum_window(source, sums.point, reach, sums, 1, cover)[0]:
+    work, _ = sum_window(source, sums.point, reach, sums, 1, cover)
+    if not work:
         return -1.0
     set_lane(sums, sums.point, sums.window, target, system, 0)
     solve(system, 1, GENERAL, sums.degree)
@@ -73,6 +80,7 @@ def _set_entries_from(
     first_point: int,
     cover: Cover,
 ) -> int:
+    """Set the entries from `first_point` on. Returns where it stopped, as `with_covers` needs."""
     space, c = scratch(SPACE_SIZE, np.float64), scratch(COEFFICIENTS_SIZE, np.float64)
     for q in range(first_point, len(points)):
         point, first, count = item(points, q), item(layout.firsts, q), item(layout.counts, q)
@@ -85,9 +93,8 @@ def _set_entries_from(
             return q
         row = entries[item(layout.places, q) :]
         for i in range(0, count, LANES):
-            weight = equivalent_kernel(
-                sums, load_part(members.x, first + i, first + count, point), c
-            )
+            x = load_part(members.x, first + i, first + count, point)
+            weight = equivalent_kernel(sums, x, c)
             if is_present(members.w):
                 weight *= load_part(members.w, first + i, first + count, 0.0)
             store_part(row, i, count, weight)
@@ -104,7 +111,7 @@ def set_entries(
     layout: RowRuns,
     entries: OutFloats,
 ) -> None:
-    """Set ℓ_i at each point, whose window is the matching column of `edges`."""
+    """Set the entries to ℓ_i. Column q of `edges` is the start, kink and stop of window q."""
     source = sites.source_for(int((edges[2] - edges[0]).max(initial=0)))
     tables = tables_about_edge(window.inner, window.outer)
 
