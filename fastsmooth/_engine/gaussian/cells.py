@@ -1,6 +1,7 @@
 """The Gaussian kernel's first pass: power sums in narrow cells of x, from rows in any order.
 
-Each cell keeps Σ w t^k and Σ w y t^k for k < 8, with t measured from its centre.
+Each cell keeps Σ w t^k and Σ w (y − baseline) t^k for k < 8. Here t is the distance from the cell's
+centre in cell widths, and the baseline is the y of the cell's first row.
 """
 
 import math
@@ -49,20 +50,21 @@ from fastsmooth._engine.solving.power_sums import (
 )
 from fastsmooth._engine.tolerances import COARSEST_X_ROUNDING, EPS
 
-_SAMPLE = 512  # rows that are looked at to place the cells
-_WELL_INSIDE = 0.5 - 1e-9  # the |t| up to which `cell_of` is sure to round to the same cell
-_BLOCK = 64  # rows whose cells are found together
-WINDOW_CELLS = math.ceil(8.1 / CELL) + 1  # cells that a window can reach on one side
-_MARGIN = WINDOW_CELLS + 3 * PANEL_CELLS  # beyond the sample, so that the ends can be given up
-_FREE_CELLS = 1 << 14  # 3 MB, which any number of rows may use
-_MOST_CELLS = 1 << 18  # 36 MB of sums for each part of the rows
-_MOST_PART_ROWS = (
-    1 << 20
-)  # in one running sum; the transform's error_scale allows for their rounding
+_SAMPLE = 512  # About this many rows are looked at to place the cells.
+_WELL_INSIDE = 0.5 - 1e-9  # Up to this |t|, `cell_of` is sure to round to the same cell.
+_BLOCK = 64  # The cells of this many rows are found together.
+WINDOW_CELLS = math.ceil(8.1 / CELL) + 1  # A window reaches at most this many cells on each side.
+_MARGIN = WINDOW_CELLS + 3 * PANEL_CELLS  # Cells extend past the sample, as the ends go unsolved.
+_FREE_CELLS = 1 << 14  # Up to this many cells (3 MB), only their time counts against them.
+_MOST_CELLS = 1 << 18  # These take 36 MB of sums for each part of the rows.
+_MOST_PART_ROWS = 1 << 20  # The error scale allows for the rounding of a running sum this long.
 
 
 class Cells(NamedTuple):
-    """Cell c is centred on x = (first + c)/per_x. The first and last stand for all beyond them."""
+    """Equal cells along x, of which cell c is centred on x = (first + c)/per_x.
+
+    The first and the last of the `size` cells stand for every x beyond them, and hold no sums.
+    """
 
     per_x: float
     first: float
@@ -70,15 +72,15 @@ class Cells(NamedTuple):
 
 
 class CellSums(NamedTuple):
-    """Two quartets for each cell, with y taken from its baseline. An empty cell's baseline is NaN."""
+    """Each cell's two quartets of sums and its baseline, which is NaN if the cell is empty."""
 
     sums: OutFloats
     baselines: OutFloats
-    skipped: int  # rows outside the cells, of weight 0, or not finite
+    skipped: int  # Rows may be skipped for lying outside, having no weight or not being finite.
 
 
 def bulk(sample: Floats, width: float) -> tuple[float, float]:
-    """The fullest range of at most that width, or NaN if it holds no more than half the sample."""
+    """Return the fullest range of at most that width, or NaNs if it holds only half or less."""
     sample = np.sort(sample[np.abs(sample) < 1e300])
     held = sample.searchsorted(sample + width) - np.arange(len(sample))
     if held.max(initial=0) <= len(sample) // 2:
@@ -88,13 +90,17 @@ def bulk(sample: Floats, width: float) -> tuple[float, float]:
 
 
 def finest_h(low: float, high: float) -> float:
-    """Below it, the rules on the rounding of x would apply."""
+    """Return the h below which x is rounded too coarsely for cells from low to high."""
     return 4 * EPS * max(-low, high) / COARSEST_X_ROUNDING
 
 
 def cells_over(low: float, high: float, h: float, overhang: float = 0) -> Cells | None:
-    """Cells from low to high, and a share more on each side. None if x is too coarse beside h."""
-    if not (1e-90 < h < 1e90 and finest_h(low, high) < h):  # or sums could leave the floats' range
+    """Return cells from low to high, and the share `overhang` of that range more on each side.
+
+    The result is None if x is too coarse beside h, or if h is so extreme that sums could overflow
+    or underflow.
+    """
+    if not (1e-90 < h < 1e90 and finest_h(low, high) < h):
         return None
     per_x = 1 / (CELL * h)
     inner = (high - low) * per_x
@@ -104,7 +110,7 @@ def cells_over(low: float, high: float, h: float, overhang: float = 0) -> Cells 
 
 
 def place_cells(x: Floats, h: float) -> Cells | None:
-    """Cells over the bulk of x, or None where sorting is the better method."""
+    """Return cells over the bulk of x, or None where sorting is the better method."""
     n = len(x)
     # A cell takes a third of the time of sorting and sweeping a row, and the memory of 25.
     affordable = max(min(3 * n, _FREE_CELLS), min(n // 8, _MOST_CELLS))
@@ -118,19 +124,19 @@ def place_cells(x: Floats, h: float) -> Cells | None:
 
 @inlined
 def cell_of(x: Vector, cells: Cells) -> Vector:
-    """The cell's number; 0 for NaN."""
+    """Return the number of the cell that holds each x. NaN goes to cell 0."""
     return smaller(larger(nearest(fused(x, cells.per_x, -cells.first)), 0.0), cells.size - 1)
 
 
 @inlined
 def offset_in(x: Vector, cell: Vector, cells: Cells) -> Vector:
-    """t, in cell widths. One rounding keeps it accurate however far x is from 0."""
+    """Return t for each x. A single rounding keeps t accurate however far x is from 0."""
     return fused(x, cells.per_x, -cells.first - cell)
 
 
 @inlined
 def open_cell(cell: int, y: float, sums: OutFloats, baselines: OutFloats) -> float:
-    """The cell's baseline. That is y if the cell was empty."""
+    """Return the cell's baseline. An empty cell first gets y as its baseline, and zero sums."""
     if math.isnan(item(baselines, cell)):
         baselines[cell] = y
         store(sums, cell * CELL_SIZE, 0.0)
@@ -140,7 +146,7 @@ def open_cell(cell: int, y: float, sums: OutFloats, baselines: OutFloats) -> flo
 
 @inlined
 def _add_run(rows: Rows, start: int, cells: Cells, sums: OutFloats, baselines: OutFloats) -> int:
-    """Add rows from `start` on while whole vectors of them share its cell. Returns how many."""
+    """Add rows from `start` on while whole vectors of them share its cell, and count them."""
     stage = scratch(STAGE_SIZE, np.float64)
     cell = lane(cell_of(splat(item(rows.x, start)), cells), 0)
     baseline = item(baselines, int(cell))
@@ -148,12 +154,12 @@ def _add_run(rows: Rows, start: int, cells: Cells, sums: OutFloats, baselines: O
         return 0
     count, most = 0, min(STRETCH, len(rows.x) - start)
     while count + LANES <= most:
-        prefetch(rows.x, start + count + STRETCH)  # to arrive while this stretch is being summed
+        prefetch(rows.x, start + count + STRETCH)  # It arrives while this stretch is summed.
         prefetch(rows.y, start + count + STRETCH)
         t = offset_in(load(rows.x, start + count), splat(cell), cells)
         w = load(rows.w, start + count) if is_present(rows.w) else splat(1.0)
         wy = w * (load(rows.y, start + count) - baseline)
-        if not every(magnitude(t) + 0.0 * wy <= _WELL_INSIDE):  # 0·wy is NaN unless wy is finite
+        if not every(magnitude(t) + 0.0 * wy <= _WELL_INSIDE):  # 0·wy is NaN unless wy is finite.
             break
         store(stage, T + count, t)
         store(stage, W + count, w)
@@ -168,7 +174,7 @@ def _add_run(rows: Rows, start: int, cells: Cells, sums: OutFloats, baselines: O
 def _add_scattered(
     rows: Rows, start: int, stop: int, cells: Cells, sums: OutFloats, baselines: OutFloats
 ) -> float:
-    """Add up to a block of rows one by one. Returns how many were skipped, into cell 0."""
+    """Add up to a block of rows one by one. Return how many were skipped, which go to cell 0."""
     numbers = scratch(_BLOCK, np.int64)
     ts, ws = scratch(_BLOCK, np.float64), scratch(_BLOCK, np.float64)
     skipped = splat(0.0)
@@ -178,7 +184,8 @@ def _add_scattered(
         x, y = load_part(rows.x, i, stop, math.nan), load_part(rows.y, i, stop, 0.0)
         w = load_part(rows.w, i, stop, 0.0) if is_present(rows.w) else splat(1.0)
         cell = cell_of(x, cells)
-        cell = where(0.0 * y < w, where(cell < cells.size - 1, cell, 0.0), 0.0)
+        usable = 0.0 * y < w  # This holds if y is finite and w is positive.
+        cell = where(usable, where(cell < cells.size - 1, cell, 0.0), 0.0)
         skipped += where(cell < 1, 1.0, 0.0)
         store_indices(numbers, i - start, cell)
         store(ts, i - start, offset_in(x, cell, cells))
@@ -188,7 +195,7 @@ def _add_scattered(
         number = item(numbers, i)
         baseline = open_cell(number, item(rows.y, start + i), sums, baselines)
         low, high = load(sums, number * CELL_SIZE), load(sums, number * CELL_SIZE + LANES)
-        while True:  # neighbours in one cell are added in registers
+        while True:  # Consecutive rows in one cell are added in registers.
             t, w = item(ts, i), item(ws, i)
             terms = quartet(t, w, w * (item(rows.y, start + i) - baseline))
             low += terms
@@ -198,21 +205,23 @@ def _add_scattered(
                 break
         store(sums, number * CELL_SIZE, low)
         store(sums, number * CELL_SIZE + LANES, high)
-    return float(total(skipped) - (start - stop) % LANES)
+    padding = (start - stop) % LANES
+    return float(total(skipped) - padding)
 
 
 @compiled
 def _sum_rows(rows: Rows, cells: Cells, sums: OutFloats, baselines: OutFloats) -> int:
+    """Set every cell's sums and baseline, and return how many rows were skipped."""
     for cell in range(cells.size):
         baselines[cell] = math.nan
-    baselines[0] = 0.0
+    baselines[0] = 0.0  # Cell 0 takes the skipped rows, and is marked as empty at the end.
     start, skipped, n = 0, 0.0, len(rows.x)
     while start < n:
         stop = min(start + _BLOCK, n)
         count = 0
         if abs(item(rows.x, stop - 1) - item(rows.x, start)) * cells.per_x < 1:
             count = _add_run(rows, start, cells, sums, baselines)
-            stop = min(start + LANES, n)  # enough to get past the end of a run
+            stop = min(start + LANES, n)  # One vector is enough to get past the end of a run.
         if count:
             start += count
         else:
@@ -226,6 +235,7 @@ def _sum_rows(rows: Rows, cells: Cells, sums: OutFloats, baselines: OutFloats) -
 def _merge_cells(
     part_sums: Floats, part_baselines: Floats, sums: OutFloats, baselines: OutFloats
 ) -> None:
+    """Add a part's sums to `sums`, after moving them to the same baselines."""
     for cell in range(len(baselines)):
         part_baseline = item(part_baselines, cell)
         if not math.isnan(part_baseline):
@@ -235,20 +245,20 @@ def _merge_cells(
 
 
 def merged_sums(first: CellSums, second: CellSums) -> CellSums:
-    """Of the rows of both."""
+    """Return the sums of the rows of both, which must be over the same cells."""
     sums, baselines = first.sums.copy(), first.baselines.copy()
     _merge_cells(second.sums, second.baselines, sums, baselines)
     return CellSums(sums, baselines, first.skipped + second.skipped)
 
 
 def parts_of(rows: int, cells: Cells, one_thread: bool) -> list[slice]:
-    """Spans of the rows that are each worth their own copy of the cells."""
+    """Cut the rows into spans that are each worth a separate copy of the cells."""
     shared = max(STREAM_ROWS, rows // 32, 4 * cells.size)
     return spans(rows, min(rows if one_thread else shared, _MOST_PART_ROWS))
 
 
 def sum_cells(rows: Rows, cells: Cells, one_thread: bool = False) -> CellSums:
-    """The first pass. Rows may hold anything: those that cannot be used are counted."""
+    """Sum the rows into the cells. The rows may hold anything, as unusable ones are skipped."""
     n = len(rows.x)
     if n <= STREAM_ROWS:
         sums, baselines = np.empty(cells.size * CELL_SIZE), np.empty(cells.size)
@@ -265,7 +275,7 @@ def sum_cells(rows: Rows, cells: Cells, one_thread: bool = False) -> CellSums:
 
 
 def flips(marked: Flags) -> Indices:
-    """Where each run of marked cells starts, and then where it stops."""
+    """Return the start and the stop of each run of marked cells, alternately."""
     return np.flatnonzero(np.diff(marked, prepend=False, append=False))
 
 
@@ -284,6 +294,7 @@ def _find_starts(x: Floats, cells: Cells, numbers: Indices) -> None:
 
 
 def runs_in(x: Floats, cells: Cells, bounds: Indices) -> tuple[Indices, Indices]:
-    """The starts and stops of the runs of sorted x in the cells between these `flips`."""
-    _find_starts(x, cells, places := bounds.copy())
+    """Return the starts and stops in sorted x of the runs of cells that `flips` gave."""
+    places = bounds.copy()
+    _find_starts(x, cells, places)
     return places[0::2], places[1::2]

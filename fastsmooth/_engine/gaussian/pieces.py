@@ -1,6 +1,7 @@
-"""The Gaussian kernel's second pass: evaluate each cell's polynomial, at points in any order.
+"""The Gaussian kernel's second pass: evaluate each cell's piece, at points in any order.
 
-Points where that would not be exact are left as NaN, for the sorted methods.
+A doubted cell's piece is NaN, and so are its points, which go on to the methods on sorted rows.
+The last functions here find the rows that those methods need.
 """
 
 import numpy as np
@@ -38,25 +39,29 @@ from fastsmooth._engine.solving.tally import (
     tally_span,
 )
 
-_BLOCK = 64  # points whose cells are found together
-_VALUES_SIZE = 3 * _BLOCK
+_BLOCK = 64  # The cells of this many points are found together.
+_VALUES_SIZE = (VARIANCE + 1) * _BLOCK
 
 
 def solve_cells(
-    binned: CellSums, per_x: float, target: Target, twin: CellSums | None = None
+    binned: CellSums, per_x: float, target: Target, variance_sums: CellSums | None = None
 ) -> OutFloats:
-    """The coefficients of each cell's polynomial in t for each output, or NaN."""
+    """Return the pieces, as coefficients of powers of t with the axes [cell, output, power].
+
+    `variance_sums` are the sums of the variance weights. Without them, Var y is 1/w.
+    """
     size = len(binned.baselines)
     pieces = np.empty(size * target.outputs * LANES)
-    ends = WINDOW_CELLS + 1 if binned.skipped else 1  # a skipped row may lie just outside
+    ends = WINDOW_CELLS + 1 if binned.skipped else 1  # A skipped row may lie just outside.
     squared = squared_table() if target.last == VARIANCE else ABSENT
-    problem = Problem(binned, twin or binned, per_x * CELL, target, squared)
+    problem = Problem(binned, variance_sums or binned, per_x * CELL, target, squared)
     run(lambda first: transform(problem, first, ends, pieces), range(0, size // PANEL_CELLS, TILE))
     return pieces
 
 
 @inlined
 def piece_at(c: Columns, t: Vector) -> Vector:
+    """Return Σ c_k t^k, by Estrin's scheme."""
     tt = t * t
     value = (c[7] * t + c[6]) * tt + (c[5] * t + c[4])
     return value * (tt * tt) + ((c[3] * t + c[2]) * tt + (c[1] * t + c[0]))
@@ -66,7 +71,7 @@ def piece_at(c: Columns, t: Vector) -> Vector:
 def _evaluate_block(
     points: Floats, cells: Cells, pieces: Floats, outputs: int, values: OutFloats
 ) -> Vector:
-    """For up to a block of points. Returns 0, or NaN in some lane if any value is NaN."""
+    """Set each output at up to a block of points. Return 0, but NaN in a lane that had a NaN."""
     at, ts, missing = scratch(_BLOCK, np.int64), scratch(_BLOCK, np.float64), splat(0.0)
     size, first = len(points), item(points, 0)
     low = high = cell_of(splat(first), cells)
@@ -77,16 +82,16 @@ def _evaluate_block(
         low, high = smaller(cell, low), larger(cell, high)
         store_indices(at, i, cell * (outputs * LANES))
         store(ts, i, offset_in(x, cell, cells))
-    shared = every(high <= low)
+    one_cell = every(high <= low)
     for output in range(outputs):
-        own_pieces, own_values = pieces[output * LANES :], values[output * size :]
+        output_pieces, output_values = pieces[output * LANES :], values[output * size :]
         for i in range(0, size, LANES):
-            if shared:
-                c = load_broadcast(own_pieces, item(at, 0))
+            if one_cell:
+                c = load_broadcast(output_pieces, item(at, 0))
             else:
-                c = load_indexed_columns(own_pieces, at, i)
+                c = load_indexed_columns(output_pieces, at, i)
             value = piece_at(c, load(ts, i))
-            store_part(own_values, i, size, value)
+            store_part(output_values, i, size, value)
             missing += 0.0 * value
     return missing
 
@@ -102,7 +107,7 @@ def _evaluate(points: Floats, cells: Cells, pieces: Floats, values: OutFloats) -
 
 
 def evaluate(points: Floats, cells: Cells, pieces: Floats, values: OutFloats) -> bool:
-    """The second pass, for one output. Returns whether every point got a value."""
+    """Set the values of a single output, and return whether every point got one."""
     if len(points) <= STREAM_ROWS:
         return _evaluate(points, cells, pieces, values)
     return all(
@@ -112,18 +117,18 @@ def evaluate(points: Floats, cells: Cells, pieces: Floats, values: OutFloats) ->
 
 @compiled
 def _tally_pieces(
-    groups: Groups, h: float, cells: Cells, pieces: Floats, tally: OutFloats, apart: Flags
+    groups: Groups, h: float, cells: Cells, pieces: Floats, tally: OutFloats, unscored: Flags
 ) -> bool:
     values, lanes = scratch(_VALUES_SIZE, np.float64), scratch(LANES_SIZE, np.float64)
     outputs, whole = len(pieces) // (cells.size * LANES), True
     clear_lanes(lanes)
-    for start in range(0, len(apart), _BLOCK):
+    for start in range(0, len(unscored), _BLOCK):
         x = groups.rows.x[start : start + _BLOCK]
         for i in range(start, start + _BLOCK, LANES):
             prefetch(groups.rows.y, i + 4 * _BLOCK)
         _evaluate_block(x, cells, pieces, outputs, values)
         whole &= tally_span(
-            groups, start, start + len(x), h, values[: outputs * len(x)], lanes, apart
+            groups, start, start + len(x), h, values[: outputs * len(x)], lanes, unscored
         )
     add_lanes(lanes, tally)
     return whole
@@ -132,45 +137,49 @@ def _tally_pieces(
 def tally_pieces(
     groups: Groups, h: float, cells: Cells, pieces: Floats
 ) -> tuple[OutFloats, Flags | None]:
-    """The second pass for scores. Returns the tally, and the groups that it lacks, if any."""
-    apart = np.zeros(len(groups.rows.x), np.bool_)
-    if len(apart) <= STREAM_ROWS:
+    """Score the groups of rows. Return the tally, and flags for those it lacks or else None."""
+    unscored = np.zeros(len(groups.rows.x), np.bool_)
+    if len(unscored) <= STREAM_ROWS:
         tally = np.zeros(TALLY_SIZE)
-        return tally, None if _tally_pieces(groups, h, cells, pieces, tally, apart) else apart
-    parts = stream_spans(len(apart))
+        return tally, None if _tally_pieces(groups, h, cells, pieces, tally, unscored) else unscored
+    parts = stream_spans(len(unscored))
     tallies = np.zeros((len(parts), TALLY_SIZE))
 
     def tally_part(k: int) -> bool:
-        return _tally_pieces(groups.part(parts[k]), h, cells, pieces, tallies[k], apart[parts[k]])
+        return _tally_pieces(
+            groups.part(parts[k]), h, cells, pieces, tallies[k], unscored[parts[k]]
+        )
 
     whole = all(run(tally_part, range(len(parts))))
-    return tallies.sum(axis=0), None if whole else apart
+    return tallies.sum(axis=0), None if whole else unscored
 
 
 @compiled
-def _exchange_marks(x: Floats, cells: Cells, marked: Flags, chosen: Flags) -> None:
-    """Choose the x in marked cells or, with no room for that, mark the cells of all the x."""
+def _mark_cells(x: Floats, cells: Cells, marked: Flags) -> None:
     numbers = scratch(LANES, np.int64)
     for i in range(0, len(x), LANES):
         store_indices(numbers, 0, cell_of(load_part(x, i, len(x), 0.0), cells))
         for k in range(min(LANES, len(x) - i)):
-            if len(chosen):
-                chosen[i + k] = item(marked, item(numbers, k))
-            else:
-                marked[item(numbers, k)] = True
+            marked[item(numbers, k)] = True
+
+
+@compiled
+def _choose_marked(x: Floats, cells: Cells, marked: Flags, chosen: Flags) -> None:
+    numbers = scratch(LANES, np.int64)
+    for i in range(0, len(x), LANES):
+        store_indices(numbers, 0, cell_of(load_part(x, i, len(x), 0.0), cells))
+        for k in range(min(LANES, len(x) - i)):
+            chosen[i + k] = item(marked, item(numbers, k))
 
 
 def cells_holding(points: Floats, cells: Cells) -> Flags:
     marked = np.zeros(cells.size, np.bool_)
-    run(
-        lambda s: _exchange_marks(points[s], cells, marked, marked[:0]),
-        spans(len(points), STREAM_ROWS),
-    )
+    run(lambda s: _mark_cells(points[s], cells, marked), spans(len(points), STREAM_ROWS))
     return marked
 
 
 def with_neighbors(marked: Flags, occupied: Flags) -> Flags:
-    """The marked cells, and the next occupied one on each side of them."""
+    """Return the marks, extended to the next occupied cell on each side of every marked one."""
     ranked, widened = (occupied | marked).nonzero()[0], marked.copy()
     beside = marked[ranked]
     widened[ranked[:-1][beside[1:]]] = widened[ranked[1:][beside[:-1]]] = True
@@ -178,11 +187,11 @@ def with_neighbors(marked: Flags, occupied: Flags) -> Flags:
 
 
 def rows_near(x: Floats, points: Floats, cells: Cells, occupied: Flags | None = None) -> Flags:
-    """Which x may be in the window of a point, or of the `occupied` cells next to it."""
+    """Flag the x that may be in the window of a point, or of the `occupied` cells next to one."""
     marked, near = cells_holding(points, cells), np.empty(len(x), np.bool_)
     if occupied is not None:
         marked = with_neighbors(marked, occupied)
-    before = np.pad(marked, (WINDOW_CELLS + 1, WINDOW_CELLS)).cumsum()
-    reached = before[2 * WINDOW_CELLS + 1 :] > before[: cells.size]
-    run(lambda s: _exchange_marks(x[s], cells, reached, near[s]), spans(len(x), STREAM_ROWS))
+    marks_before = np.pad(marked, (WINDOW_CELLS + 1, WINDOW_CELLS)).cumsum()
+    reached = marks_before[2 * WINDOW_CELLS + 1 :] > marks_before[: cells.size]
+    run(lambda s: _choose_marked(x[s], cells, reached, near[s]), spans(len(x), STREAM_ROWS))
     return near

@@ -1,8 +1,9 @@
 """Scores at many Gaussian bandwidths from one look at the rows.
 
 Eight proxies, at a cell's Chebyshev nodes, share out its rows' w, w·y and w·y² so that sums of any
-polynomial of degree 7 are unchanged. For a bandwidth whose own cells are no narrower, the proxies
-are binned, solved for and scored in place of the rows. Neighbouring cells merge for wider ones.
+polynomial of degree 7 are unchanged. They are summed, solved for and scored in place of the rows,
+at any bandwidth whose cells would be no narrower. For wider bandwidths, pairs of cells merge again
+and again. The list of these ever coarser proxies is the *pyramid*.
 """
 
 import math
@@ -72,13 +73,17 @@ from fastsmooth._engine.tolerances import (
     SCORE_ERROR_LIMIT,
 )
 
-_W, _WY, _WYY, _SIZE = (k * LANES for k in range(4))  # a cell's proxies, with y from its baseline
-_BLOCK = 64  # rows whose cells are found together
-_PAD = PANEL_CELLS + 1  # empty cells at each end of a bandwidth's own, which are never solved
+# A cell's shares are a vector each of w, w·y and w·y², with y taken from the cell's baseline.
+_W, _WY, _WYY, _SIZE = (k * LANES for k in range(4))
+_BLOCK = 64  # The cells of this many rows are found together.
+_PAD = PANEL_CELLS + 1  # A bandwidth's cells get this many empty ones at each end, to go unsolved.
 
 
 class Proxies(NamedTuple):
-    """Cell c spans `merged` of the first `cells`, from c·merged on. If empty, its baseline is NaN."""
+    """One tier of the pyramid, whose cell c covers `merged` of the `cells` from c·merged on.
+
+    An empty cell's baseline is NaN. `weighted` says whether the rows had weights.
+    """
 
     shares: OutFloats
     baselines: OutFloats
@@ -88,6 +93,7 @@ class Proxies(NamedTuple):
 
     @property
     def least_h(self) -> float:
+        """The bandwidth whose cells are as wide as these."""
         return self.merged / (self.cells.per_x * CELL)
 
 
@@ -98,7 +104,7 @@ def _total_weight(proxies: Proxies) -> float:
 
 @compiled
 def _sum_squares(rows: Rows, cells: Cells, baselines: Floats, squares: OutFloats) -> None:
-    """Σ w (y − baseline)² t^k in each cell, but for the first."""
+    """Add Σ w (y − baseline)² t^k to each cell. Cell 0 takes the unusable rows."""
     numbers, ts = scratch(_BLOCK, np.int64), scratch(_BLOCK, np.float64)
     for start in range(0, len(rows.x), _BLOCK):
         stop = min(start + _BLOCK, len(rows.x))
@@ -118,6 +124,7 @@ def _sum_squares(rows: Rows, cells: Cells, baselines: Floats, squares: OutFloats
 
 @compiled
 def _from_powers(sums: Floats, squares: Floats, baselines: Floats, shares: OutFloats) -> None:
+    """Set each occupied cell's shares from its power sums of w, w·y and w·y²."""
     for cell in range(len(baselines)):
         if not math.isnan(item(baselines, cell)):
             w = wy = wyy = splat(0.0)
@@ -132,7 +139,7 @@ def _from_powers(sums: Floats, squares: Floats, baselines: Floats, shares: OutFl
 
 
 def condense(rows: Rows, cells: Cells, one_thread: bool = False) -> Proxies:
-    """The proxies of the usable rows that lie within the cells."""
+    """Return the proxies of the usable rows that lie within the cells."""
     sums, baselines, _ = sum_cells(rows, cells, one_thread)
 
     def sum_part(span: slice) -> OutFloats:
@@ -145,13 +152,15 @@ def condense(rows: Rows, cells: Cells, one_thread: bool = False) -> Proxies:
         squares[LANES:] += other[LANES:]
     shares = np.empty(cells.size * _SIZE)
     _from_powers(sums, squares, baselines, shares)
-    return Proxies(shares, baselines, cells, 1, len(rows.w) > 0)
+    return Proxies(shares, baselines, cells, 1, is_present(rows.w))
 
 
 @compiled
 def _add_proxies(other: Proxies, shares: OutFloats, baselines: OutFloats) -> None:
+    """Add the other's shares to `shares`, after moving them to the same baselines."""
     for cell in range(len(baselines)):
-        baseline, own, at = item(other.baselines, cell), other.shares[cell * _SIZE :], cell * _SIZE
+        at = cell * _SIZE
+        baseline, given = item(other.baselines, cell), other.shares[at:]
         if math.isnan(baseline):
             continue
         if math.isnan(item(baselines, cell)):
@@ -159,14 +168,14 @@ def _add_proxies(other: Proxies, shares: OutFloats, baselines: OutFloats) -> Non
             for part in range(at, at + _SIZE, LANES):
                 store(shares, part, 0.0)
         shift = baseline - item(baselines, cell)
-        raised = load(own, _WY) + shift * load(own, _W)
-        accumulate(shares, at + _W, load(own, _W))
+        raised = load(given, _WY) + shift * load(given, _W)
+        accumulate(shares, at + _W, load(given, _W))
         accumulate(shares, at + _WY, raised)
-        accumulate(shares, at + _WYY, load(own, _WYY) + shift * (load(own, _WY) + raised))
+        accumulate(shares, at + _WYY, load(given, _WYY) + shift * (load(given, _WY) + raised))
 
 
 def merged_proxies(first: Proxies, second: Proxies) -> Proxies:
-    """Of the rows of both, in the same cells."""
+    """Return the proxies of the rows of both, which must be over the same cells."""
     shares, baselines = first.shares.copy(), first.baselines.copy()
     _add_proxies(second, shares, baselines)
     return first._replace(shares=shares, baselines=baselines)
@@ -174,6 +183,7 @@ def merged_proxies(first: Proxies, second: Proxies) -> Proxies:
 
 @compiled
 def _merge_pairs(halves: Proxies, shares: OutFloats, baselines: OutFloats) -> None:
+    """Set the next tier, in which each cell takes over the proxies of two halves."""
     for cell in range(len(baselines)):
         baseline, w = math.nan, splat(0.0)
         wy = wyy = w
@@ -181,13 +191,13 @@ def _merge_pairs(halves: Proxies, shares: OutFloats, baselines: OutFloats) -> No
             if math.isnan(item(halves.baselines, half)):
                 continue
             baseline = item(halves.baselines, half) if math.isnan(baseline) else baseline
-            shift, own = item(halves.baselines, half) - baseline, halves.shares[half * _SIZE :]
+            shift, given = item(halves.baselines, half) - baseline, halves.shares[half * _SIZE :]
             for k in range(LANES):
                 share = load(FROM_HALVES, (half % 2 * LANES + k) * LANES)
-                raised = item(own, _WY + k) + shift * item(own, _W + k)
-                w += item(own, _W + k) * share
+                raised = item(given, _WY + k) + shift * item(given, _W + k)
+                w += item(given, _W + k) * share
                 wy += raised * share
-                wyy += (item(own, _WYY + k) + shift * (item(own, _WY + k) + raised)) * share
+                wyy += (item(given, _WYY + k) + shift * (item(given, _WY + k) + raised)) * share
         put(baselines, cell, baseline)
         if not math.isnan(baseline):
             store(shares, cell * _SIZE + _W, w)
@@ -196,38 +206,43 @@ def _merge_pairs(halves: Proxies, shares: OutFloats, baselines: OutFloats) -> No
 
 
 def widest_for(pyramid: list[Proxies], h: float) -> Proxies | None:
-    """The widest that serve this bandwidth. Cells that double in width are added as needed."""
+    """Return the coarsest tier that serves h, if any. The pyramid grows as far as is needed."""
     while pyramid and 2 * (top := pyramid[-1]).least_h <= h and len(top.baselines) > 1:
         size = (len(top.baselines) + 1) // 2
         shares, baselines = np.empty(size * _SIZE), np.empty(size)
         _merge_pairs(top, shares, baselines)
         pyramid.append(top._replace(shares=shares, baselines=baselines, merged=2 * top.merged))
-    return next((own for own in reversed(pyramid) if own.least_h <= h * H_ROUNDING), None)
+    return next((tier for tier in reversed(pyramid) if tier.least_h <= h * H_ROUNDING), None)
 
 
 @inlined
 def _places(cell: int, ratio: float) -> tuple[int, Vector]:
-    """Among cells 1/ratio times as wide: the one where this starts, and each proxy's t in that."""
+    """Return the bandwidth's cell in which a cell of proxies starts, and each proxy's t there.
+
+    `ratio` is the proxies' cell width over the bandwidth's. A t over ½ lies in the next cell.
+    """
     wide = int(cell * ratio + 0.5)
     return wide + _PAD, fused(cell + 0.5, ratio, -wide) + ratio * load(CELL_NODES, 0)
 
 
 @compiled
 def _bin_proxies(proxies: Proxies, ratio: float, sums: OutFloats, baselines: OutFloats) -> None:
+    """Add the proxies, as if they were rows, to the power sums of the bandwidth's cells."""
     ts = scratch(LANES, np.float64)
     for cell in range(len(proxies.baselines)):
-        baseline, own = item(proxies.baselines, cell), proxies.shares[cell * _SIZE :]
+        baseline, shares = item(proxies.baselines, cell), proxies.shares[cell * _SIZE :]
         if math.isnan(baseline):
             continue
         first, places = _places(cell, ratio)
         store(ts, 0, places)
         split = int(total(where(places <= 0.5, 1.0, 0.0)))
+        # The proxies before the split go to the first cell (step 0), and the rest to the next.
         for step in range(split == 0, 1 + (split < LANES)):
-            shift, low = baseline - open_cell(first + step, baseline, sums, baselines), splat(0.0)
-            high = low
+            shift = baseline - open_cell(first + step, baseline, sums, baselines)
+            low = high = splat(0.0)
             for k in range(split * step, LANES if step else split):
-                t, w = item(ts, k) - step, item(own, _W + k)
-                terms = quartet(t, w, item(own, _WY + k) + shift * w)
+                t, w = item(ts, k) - step, item(shares, _W + k)
+                terms = quartet(t, w, item(shares, _WY + k) + shift * w)
                 low += terms
                 high += terms * ((t * t) * (t * t))
             accumulate(sums, (first + step) * CELL_SIZE, low)
@@ -236,67 +251,75 @@ def _bin_proxies(proxies: Proxies, ratio: float, sums: OutFloats, baselines: Out
 
 @inlined
 def _output(pieces: Floats, at: int, stride: int, t: Vector) -> Vector:
-    """From the piece at `at`, or from the next cell's where t is past its end."""
+    """Evaluate the piece at `at`, or the next cell's piece where t is past its end."""
     here = piece_at(load_broadcast(pieces, at), t)
     return where(t <= 0.5, here, piece_at(load_broadcast(pieces, at + stride), t - 1))
 
 
 @inlined
-def _square_error(own: Floats, baseline: float, fit: Vector, inflation: Vector) -> float:
-    """How far a cell's Σ w r²·inflation may be off, judged by the top term that its nodes show."""
-    weight, spread = total(load(own, _W)), total(load(own, _WYY))
+def _square_error(shares: Floats, baseline: float, fit: Vector, inflation: Vector) -> float:
+    """Estimate the error in a cell's Σ w r²·inflation, where the inflation is 1/(1 − S)².
+
+    It is the top Chebyshev term of the summand's size across the cell, plus rounding as the terms
+    of r² cancel. Whatever the rounding of the baseline adds to that top term is excused.
+    """
+    weight, spread = total(load(shares, _W)), total(load(shares, _WYY))
     size = inflation * (weight * fit * fit + spread)
     top = abs(total(load(TOP_COEFFICIENT, 0) * size))
-    of_baseline = (
-        8 * EPS * abs(baseline) * weight * greatest(magnitude(fit * inflation))
-    )  # is allowed
-    return float(max(top - of_baseline, 0.0) + CELL_RESIDUAL_ROUNDING * greatest(size))
+    excused = 8 * EPS * abs(baseline) * weight * greatest(magnitude(fit * inflation))
+    return float(max(top - excused, 0.0) + CELL_RESIDUAL_ROUNDING * greatest(size))
 
 
 @compiled
 def _tally_proxies(
-    proxies: Proxies, ratio: float, pieces: Floats, outputs: int, tally: OutFloats, apart: Flags
+    proxies: Proxies, ratio: float, pieces: Floats, outputs: int, tally: OutFloats, unscored: Flags
 ) -> float:
+    """Tally the cells that are not yet `unscored`, and flag those that cannot be trusted.
+
+    Return the weight of the flagged cells that did have a fit.
+    """
     lanes, stride, declined = scratch(LANES_SIZE, np.float64), outputs * LANES, 0.0
     clear_lanes(lanes)
     for cell in range(len(proxies.baselines)):
-        baseline, own = item(proxies.baselines, cell), proxies.shares[cell * _SIZE :]
-        if math.isnan(baseline) or apart[cell]:
+        baseline, shares = item(proxies.baselines, cell), proxies.shares[cell * _SIZE :]
+        if math.isnan(baseline) or unscored[cell]:
             continue
         first, t = _places(cell, ratio)
         fit, variance = _output(pieces, first * stride, stride, t) - baseline, splat(0.0)
         unit = _output(pieces, first * stride + LEVERAGE * LANES, stride, t)
         if outputs > VARIANCE:
             variance = _output(pieces, first * stride + VARIANCE * LANES, stride, t)
-        w, leverage = load(own, _W), splat(0.0) if proxies.weighted else unit
-        square = load(own, _WYY) - fit * (2 * load(own, _WY) - fit * w)
+        w, leverage = load(shares, _W), splat(0.0) if proxies.weighted else unit
+        square = load(shares, _WYY) - fit * (2 * load(shares, _WY) - fit * w)
         inflation = 1 / ((1 - leverage) * (1 - leverage))
-        error = _square_error(own, baseline, fit, inflation)
+        error = _square_error(shares, baseline, fit, inflation)
         if every(leverage <= HIGH_LEVERAGE) and error <= SCORE_ERROR_LIMIT * total(square):
             add_to_lanes(lanes, w, square, leverage, unit, variance)
         else:
-            apart[cell] = True
+            unscored[cell] = True
             declined += 0.0 if math.isnan(error) else total(w)
     add_lanes(lanes, tally)
     return declined
 
 
 class Tallied(NamedTuple):
+    """The tally of the cells that their proxies could score."""
+
     tally: OutFloats
-    unscored: Flags  # the cells whose rows it lacks
-    declined: float  # the share of the weight in those that were solved, but whose squares cancel
+    unscored: Flags  # The tally lacks the rows of these cells.
+    declined: float  # This share of the weight was solved, but its squares were not trusted.
 
 
 def tally_proxies(proxies: Proxies, h: float, target: Target, ends: int = 0) -> Tallied:
-    """At a bandwidth of at least `least_h`, with that many cells at each end left apart."""
+    """Score the proxies at an h of at least `least_h`, but for `ends` cells at each end."""
     ratio = proxies.least_h / h
     size = math.ceil((len(proxies.baselines) * ratio + 2 * _PAD + 2) / PANEL_CELLS) * PANEL_CELLS
     sums, baselines = np.empty(size * CELL_SIZE), np.full(size, math.nan)
     _bin_proxies(proxies, ratio, sums, baselines)
     pieces = solve_cells(CellSums(sums, baselines, 0), 1 / (CELL * h), target)
-    tally, apart = np.zeros(TALLY_SIZE), np.ones(len(proxies.baselines), np.bool_)
-    apart[ends : max(len(apart) - ends, 0)] = False
-    declined = _tally_proxies(proxies, ratio, pieces, target.outputs, tally, apart)
-    if proxies.weighted:  # leverage then varies from row to row within a cell
+    tally, unscored = np.zeros(TALLY_SIZE), np.ones(len(proxies.baselines), np.bool_)
+    unscored[ends : max(len(unscored) - ends, 0)] = False
+    declined = _tally_proxies(proxies, ratio, pieces, target.outputs, tally, unscored)
+    if proxies.weighted:  # Leverage then varies from row to row within a cell.
         tally[PRESS] = math.nan
-    return Tallied(tally, apart, declined and declined / _total_weight(proxies))
+    return Tallied(tally, unscored, declined / _total_weight(proxies) if declined else 0.0)
