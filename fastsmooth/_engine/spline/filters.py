@@ -1,12 +1,14 @@
 """Least squares on cubic B-splines, by a square-root information filter from each end.
 
-Four B-splines are alive between two knots. A triangle holds what is known of their coefficients c,
-as four equations c_j + Σ_{k > j} r_jk c_k = z_j with weights d_j. Givens rotations without square
-roots (Gentleman 1973) add an equation to it. Joining an interval's own equations to the triangles
-from its two sides gives its cubic, its leverages and its fit without a site, all in constant time.
+Four B-splines are nonzero between two knots. A *triangle* holds what is known of their coefficients
+c, as four equations c_j + Σ_{k > j} r_jk c_k = z_j with weights d_j. Givens rotations without
+square roots (Gentleman 1973) add an equation to it. The *state* is the three equations that pass on
+to the next interval. Joining an interval's record to the states from its two sides gives its cubic,
+its leverages and its refits, all in constant time.
 
 Where the data leaves a coefficient free, equations for ∫ f″² fix it. Their weight is so small that
-they move nothing else. Wide numbers keep all this accurate when knots or sites nearly coincide.
+they move nothing else. Numbers of 32 digits, which `double_double` holds as `complex`, keep all
+this accurate when knots or sites nearly coincide.
 """
 
 from typing import NamedTuple
@@ -29,17 +31,18 @@ from fastsmooth._engine.spline.records import (
 )
 from fastsmooth._engine.tolerances import SPLINE_CANCELLATION
 
-ROW = BASIS + 1  # an equation's factors, and then its right side
-TRIANGLE = BASIS * ROW  # with d_j on the diagonal
-STATE = TRIANGLE - ROW  # the rows on the three B-splines that live on past a knot
-_NO_WEIGHT = 1e-300  # so that 1/d is finite
+ROW = BASIS + 1  # An equation is a factor for each B-spline, and then its right side.
+TRIANGLE = BASIS * ROW  # The diagonal's factors are all 1, so it holds the weights d_j instead.
+STATE = TRIANGLE - ROW
+_NO_WEIGHT = 1e-300  # A smaller weight d counts as none, so that 1/d is finite.
 
 
 class SplineEquations(NamedTuple):
-    """Interval i runs from knots[i + 3] to knots[i + 4]; each end of the range is there 4 times.
+    """The knots, and a record for each interval.
 
-    ∫ f″² has the weight `stiffness` on an interval of the `shortest` length. A probe is one more
-    site, with y = 1.
+    Interval i runs from knots[i + 3] to knots[i + 4], as each end of the range is there 4 times.
+    ∫ f″² has the weight `stiffness` on an interval of the `shortest` length. The last three fields
+    may add one more site, with y = 1, whose effect on the fit gives a row of the smoother matrix.
     """
 
     knots: Floats
@@ -80,19 +83,23 @@ def set_basis(knots: Floats, i: int, nodes: Floats, rows: Wides) -> None:
 
 @inlined
 def subtract_row(row: Wides, factor: complex, other: Wides, start: int) -> None:
+    """Subtract `factor` times the other equation from the row, from entry `start` on."""
     for k in range(start, ROW):
         put(row, k, minus(item(row, k), times(factor, item(other, k))))
 
 
 @helper
 def add_equation(triangle: Wides, row: Wides, weight: complex, mirrored: bool) -> None:
-    """Overwrites the row. A `mirrored` one has its B-splines in the other order."""
+    """Rotate a weighted equation into the triangle, overwriting the row.
+
+    A `mirrored` row has its B-splines in the opposite order to the triangle's.
+    """
     if mirrored:
         row[0], row[1], row[2], row[3] = row[3], row[2], row[1], row[0]
     for j in range(BASIS):
         held, pivot = triangle[j * ROW :], item(row, j)
         weighted = times(weight, pivot)
-        if weighted.real == 0:  # so a state's three rows will do, if the last factor is 0
+        if weighted.real == 0:  # So a state can serve as the triangle if the last factor is 0.
             continue
         total = plus(item(held, j), times(weighted, pivot))
         if total.real < _NO_WEIGHT:
@@ -103,18 +110,15 @@ def add_equation(triangle: Wides, row: Wides, weight: complex, mirrored: bool) -
             old, new = item(held, k), item(row, k)
             put(held, k, plus(times(kept, old), times(taken, new)))
             rest = minus(new, times(pivot, old))
-            put(
-                row,
-                k,
-                0j if k < BASIS and abs(rest.real) < SPLINE_CANCELLATION * abs(new.real) else rest,
-            )
+            cancelled = k < BASIS and abs(rest.real) < SPLINE_CANCELLATION * abs(new.real)
+            put(row, k, 0j if cancelled else rest)
         put(held, j, total)
         weight = times(weight, kept)
 
 
 @helper
 def set_equations(knots: Floats, i: int, record: Floats, rows: Wides) -> None:
-    """A record's equations, as rows on the B-splines of interval i."""
+    """Write a record's equations as rows on the B-splines of interval i."""
     count = int(item(record, COUNT))
     for a in range(count):
         set_basis(knots, i, record[NODES + a : NODES + a + 1], rows[a * ROW :])
@@ -130,6 +134,7 @@ def set_equations(knots: Floats, i: int, record: Floats, rows: Wides) -> None:
 def add_interval(
     equations: SplineEquations, i: int, record: Floats, mirrored: bool, triangle: Wides
 ) -> None:
+    """Add to the triangle this record for interval i, and ∫ f″² if it has under four equations."""
     rows, knots, count = scratch(TRIANGLE, np.complex128), equations.knots, int(item(record, COUNT))
     set_equations(knots, i, record, rows)
     for a in range(count):
@@ -140,7 +145,8 @@ def add_interval(
         set_basis(knots, i, nodes[:1], rows)
         put(rows, BASIS, 1.0)
         add_equation(triangle, rows, complex(equations.probe_weight), mirrored)
-    if count < BASIS:  # for f = … + a t² + b t³ on 0 ≤ t ≤ 1, ∫ f″² = 4 (a + 3b/2)² + 3 b²
+    if count < BASIS:  # For f = … + a t² + b t³ on 0 ≤ t ≤ 1, ∫ f″² = 4 (a + 3b/2)² + 3 b².
+        # Divided differences on one repeated node are Taylor coefficients: rows 2, 3 give a, b.
         nodes[0] = nodes[1] = nodes[2] = nodes[3] = item(knots, i + 3)
         set_basis(knots, i, nodes, rows)
         subtract_row(rows[2 * ROW :], complex(-1.5), rows[3 * ROW :], 0)
@@ -151,25 +157,31 @@ def add_interval(
 
 @inlined
 def resume(state: Wides, triangle: Wides) -> None:
+    """Start a triangle from a state, with nothing known of the fourth B-spline."""
     for k in range(TRIANGLE):
         put(triangle, k, item(state, k) if k < STATE else 0j)
 
 
 @compiled
 def run_filter(equations: SplineEquations, backwards: bool, states: Wides) -> None:
-    """Set what the intervals before each say about it, or those after. `states` starts as 0."""
+    """Set each interval's state from the intervals before it, or from those after if `backwards`.
+
+    `states` must start as 0. The backward filter keeps its B-splines in mirrored order.
+    """
     triangle, last = scratch(TRIANGLE, np.complex128), len(states) // STATE - 1
     for step in range(last):
         i = last - step if backwards else step
         resume(states[i * STATE :], triangle)
         add_interval(equations, i, equations.records[i * RECORD :], backwards, triangle)
         state = states[(i - 1 if backwards else i + 1) * STATE :]
-        for j in range(1, BASIS):  # the first B-spline ends here, and takes its equation with it
+        for j in range(1, BASIS):  # The first B-spline ends here, and takes its equation with it.
             for k in range(j, ROW):
                 put(state, (j - 1) * ROW + (k - 1 if k < BASIS else k), item(triangle, j * ROW + k))
 
 
 class Filtered(NamedTuple):
+    """The equations, with each interval's state from the forward and from the backward filter."""
+
     equations: SplineEquations
     before: Wides
     after: Wides
@@ -177,7 +189,7 @@ class Filtered(NamedTuple):
 
 @helper
 def add_mirrored(state: Wides, triangle: Wides) -> None:
-    """Add what the filter from the other end knows."""
+    """Add to the triangle a state from the filter that ran the other way."""
     row = scratch(ROW, np.complex128)
     for j in range(BASIS - 1):
         for k in range(ROW):
@@ -187,7 +199,7 @@ def add_mirrored(state: Wides, triangle: Wides) -> None:
 
 @helper
 def join(filtered: Filtered, i: int, record: Floats, triangle: Wides) -> None:
-    """Set the triangle to all that is known of interval i, with this record as its own."""
+    """Set the triangle to all that is known of interval i, if it had this record."""
     resume(filtered.before[i * STATE :], triangle)
     add_interval(filtered.equations, i, record, False, triangle)
     add_mirrored(filtered.after[i * STATE :], triangle)

@@ -1,7 +1,10 @@
-"""A filtered spline as a cubic for each interval, and its fits without a site.
+"""A filtered spline as a cubic piece for each interval, and its refits.
 
-A piece is three nodes z, 1/length, and the coefficients of Newton's form on those nodes. With nodes
-among the sites, its terms do not cancel there however steep the cubic is elsewhere.
+A piece is three nodes z, 1/length, and the four coefficients of Newton's form on those nodes. With
+nodes among the sites, its terms do not cancel there however steep the cubic is elsewhere.
+
+A *table* is a piece for each interval, and one more at each end for points outside the knots.
+A leverage or a variance is kept as four *roots*: cubics whose squares add up to it.
 """
 
 import math
@@ -13,6 +16,7 @@ from fastsmooth._engine.problem import BASIS, LEVERAGE, Target
 from fastsmooth._engine.runtime.array_types import Floats, Indices, OutFloats, Table, Wides
 from fastsmooth._engine.runtime.compiling import compiled, helper, inlined
 from fastsmooth._engine.runtime.double_double import minus, plus, times
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.simd import (
     item,
     load_indexed_columns,
@@ -43,7 +47,7 @@ from fastsmooth._engine.spline.records import (
 )
 
 PIECE = 2 * BASIS
-_PER_X = BASIS - 1
+_PER_X = BASIS - 1  # A piece holds 1/length here, after its nodes.
 
 
 @inlined
@@ -63,7 +67,10 @@ def _back_substitute(triangle: Wides, c: Wides) -> None:
 
 @helper
 def _interpolate(record: Floats, values: Floats, nodes: Floats, piece: OutFloats) -> None:
-    """Set as many terms as the record has nodes, from the values at those in the record's order."""
+    """Set a piece's first coefficients by divided differences, one for each node of the record.
+
+    `values` are in the order of the record's nodes, and `nodes` are those in the piece's order.
+    """
     terms, count = piece[BASIS:], int(item(record, COUNT))
     for k in range(count):
         for a in range(count):
@@ -73,10 +80,11 @@ def _interpolate(record: Floats, values: Floats, nodes: Floats, piece: OutFloats
 
 
 @helper
-def set_spread_nodes(record: Floats, left: float, sizes: Floats, nodes: OutFloats) -> None:
-    """Leja's order: each node is the one farthest from those before it.
+def set_leja_nodes(record: Floats, left: float, sizes: Floats, nodes: OutFloats) -> None:
+    """Put the record's nodes in Leja's order: each is the farthest from those before it.
 
-    With the `sizes` of a cubic at the record's nodes, its terms cancel at none of them beyond that.
+    The optional `sizes` of a cubic at the nodes divide the distances. Small values then come first,
+    so none is the difference of far larger terms. A record with no nodes gets the `left` knot.
     """
     count = int(item(record, COUNT))
     nodes[0] = nodes[1] = nodes[2] = nodes[3] = item(record, NODES) if count else left
@@ -84,7 +92,7 @@ def set_spread_nodes(record: Floats, left: float, sizes: Floats, nodes: OutFloat
         highest = 0.0
         for k in range(count):
             z = item(record, NODES + k)
-            score = (abs(z - nodes[0]) if a else 1.0) / (sizes[k] if len(sizes) else 1.0)
+            score = (abs(z - nodes[0]) if a else 1.0) / (sizes[k] if is_present(sizes) else 1.0)
             for b in range(1, a):
                 score *= abs((z - nodes[b]) / (nodes[0] - nodes[b]))
             if score > highest:
@@ -93,7 +101,7 @@ def set_spread_nodes(record: Floats, left: float, sizes: Floats, nodes: OutFloat
 
 @helper
 def _eliminate(triangle: Wides, row: Wides) -> float:
-    """Take the triangle's prediction off an equation's right side. Returns its variance."""
+    """Take the triangle's prediction off an equation's right side, and return its variance."""
     variance = 0.0
     for j in range(BASIS):
         pivot, held = item(row, j), triangle[j * ROW :]
@@ -104,7 +112,10 @@ def _eliminate(triangle: Wides, row: Wides) -> float:
 
 @helper
 def _set_node_fits(filtered: Filtered, i: int, record: Floats, fits: OutFloats) -> None:
-    """With no coefficients: an equation's residual is its error when left out, times 1 − S."""
+    """Set the fit at a record's nodes without forming the B-splines' coefficients.
+
+    Each equation is left out in turn, and its residual is its loo residual times the complement.
+    """
     triangle, rows = scratch(TRIANGLE, np.complex128), scratch(TRIANGLE, np.complex128)
     others, count = scratch(RECORD, np.float64), int(item(record, COUNT))
     set_equations(filtered.equations.knots, i, record, rows)
@@ -112,8 +123,8 @@ def _set_node_fits(filtered: Filtered, i: int, record: Floats, fits: OutFloats) 
         for k in range(RECORD):
             others[k] = record[k] * (k != WEIGHTS + a)
         join(filtered, i, others, triangle)
-        spare = 1 / (1 + record[WEIGHTS + a] * _eliminate(triangle, rows[a * ROW :]))
-        fits[a] = record[RESPONSES + a] - spare * rows[a * ROW + BASIS].real
+        complement = 1 / (1 + record[WEIGHTS + a] * _eliminate(triangle, rows[a * ROW :]))
+        fits[a] = record[RESPONSES + a] - complement * rows[a * ROW + BASIS].real
         for b in range(a + 1, count):
             fits[a] -= record[MIX + 3 * a + b] * fits[b]
     for a in range(count):
@@ -121,7 +132,8 @@ def _set_node_fits(filtered: Filtered, i: int, record: Floats, fits: OutFloats) 
 
 
 @helper
-def set_coefficients(triangle: Wides, c: Wides) -> None:
+def solve_triangle(triangle: Wides, c: Wides) -> None:
+    """Set c to the coefficients of the interval's four B-splines."""
     for k in range(BASIS):
         put(c, k, item(triangle, k * ROW + BASIS))
     _back_substitute(triangle, c)
@@ -129,7 +141,7 @@ def set_coefficients(triangle: Wides, c: Wides) -> None:
 
 @helper
 def set_piece(knots: Floats, i: int, nodes: Floats, c: Wides, piece: OutFloats) -> float:
-    """Returns the size of the terms that it was summed from."""
+    """Set the piece from B-spline coefficients c. Return the total size of the terms summed."""
     basis, size = scratch(TRIANGLE, np.complex128), 0.0
     set_basis(knots, i, nodes, basis)
     for k in range(BASIS):
@@ -144,10 +156,12 @@ def set_piece(knots: Floats, i: int, nodes: Floats, c: Wides, piece: OutFloats) 
 def _set_curve(
     filtered: Filtered, i: int, record: Floats, triangle: Wides, most: float, piece: OutFloats
 ) -> None:
+    """Set the fit's piece. If its terms exceed `most`, take it from the fits at its nodes."""
     knots, c = filtered.equations.knots, scratch(BASIS, np.complex128)
     nodes, fits = scratch(BASIS, np.float64), scratch(BASIS, np.float64)
-    set_coefficients(triangle, c)
-    set_spread_nodes(record, item(knots, i + 3), record[:0], nodes)
+    solve_triangle(triangle, c)
+    no_sizes = record[:0]
+    set_leja_nodes(record, item(knots, i + 3), no_sizes, nodes)
     if not set_piece(knots, i, nodes, c, piece) <= most:
         _set_node_fits(filtered, i, record, fits)
         _interpolate(record, fits, nodes, piece)
@@ -157,9 +171,10 @@ def _set_curve(
 def _set_from_sites(
     knots: Floats, i: int, record: Floats, triangle: Wides, pieces: OutFloats, stride: int
 ) -> None:
-    """For four or more sites: the fit, and the cubics whose squares add up to the leverage.
+    """Set the pieces of the fit and the leverage's roots, for an interval of four or more sites.
 
-    They are for use at the sites, where each is accurate relative to that site's own noise.
+    For the triangle R with weights D, the roots' coefficients are the columns of R⁻¹/√D. The pieces
+    are for use at the sites, where each is accurate relative to that site's noise.
     """
     basis, c = scratch(TRIANGLE, np.complex128), scratch(BASIS, np.complex128)
     values, nodes = scratch(BASIS, np.float64), record[NODES : NODES + BASIS]
@@ -179,10 +194,10 @@ def _set_from_sites(
 
 @compiled
 def set_pieces(filtered: Filtered, most: float, start: int, stop: int, tables: OutFloats) -> None:
-    """For the intervals start:stop, in tables that have a spare piece at each end.
+    """Set the pieces of the intervals start:stop, in either one table or five.
 
     One table gets the curve, in which terms over `most` are not trusted to cancel. Five get the
-    pieces of `_set_from_sites`.
+    pieces of `_set_from_sites`, and are left alone where an interval has fewer than four sites.
     """
     triangle, knots = scratch(TRIANGLE, np.complex128), filtered.equations.knots
     stride = (len(knots) - 5) * PIECE
@@ -200,7 +215,7 @@ def set_pieces(filtered: Filtered, most: float, start: int, stop: int, tables: O
 def set_predictions(
     filtered: Filtered, intervals: Indices, records: Floats, points: Floats, out: OutFloats
 ) -> None:
-    """The fit and the leverage at each point, if its interval had that record."""
+    """Set the fit and the leverage at each point q, as if its interval had record q."""
     triangle, row = scratch(TRIANGLE, np.complex128), scratch(ROW, np.complex128)
     for q in range(len(points)):
         join(filtered, item(intervals, q), records[q * RECORD :], triangle)
@@ -211,6 +226,7 @@ def set_predictions(
 
 @inlined
 def _newton(piece: Columns, x: Vector, deriv: int, unit: float) -> Vector:
+    """Evaluate Newton's form, or a derivative with respect to x/unit, by Horner's rule."""
     d0, d1, d2, d3 = piece[BASIS + 3], splat(0.0), splat(0.0), splat(0.0)
     for k in range(2, -1, -1):
         u = (x - piece[k]) * piece[_PER_X]
@@ -225,7 +241,10 @@ def _newton(piece: Columns, x: Vector, deriv: int, unit: float) -> Vector:
 def evaluate(
     points: Floats, intervals: Intervals, tables: Table, target: Target, out: OutFloats
 ) -> None:
-    """The curve, or its derivative, and then the leverage for each further output."""
+    """Set the curve or its derivative from the first table, and the leverage from any others.
+
+    The fit is a projection, so the leverage also serves as the variance.
+    """
     found, starts, n = scratch(BLOCK, np.int32), scratch(BLOCK, np.int64), len(points)
     for start in range(0, n, BLOCK):
         stop = min(start + BLOCK, n)

@@ -1,7 +1,11 @@
-"""What the sites between two knots say about a cubic, as at most four weighted equations.
+"""What the sites between two knots say about a cubic, as a *record* of at most four equations.
 
-Equation a is f(z_a) + Σ_{b > a} mix_ab f(z_b) = response_a, for f less a baseline and nodes z among
-the sites. The careful method's Lagrange basis gives them, so they are accurate for any spread of x.
+Equation a is f(z_a) + Σ_{b > a} mix_ab f(z_b) = response_a, for f less a baseline and *nodes* z
+among the sites. With their weights, the equations pose the same least-squares problem as the sites.
+They come from G = L D Lᵀ in the careful method's Lagrange basis, so they are accurate for any
+spread of x: the mix is Lᵀ, the weights are D and the responses are D⁻¹L⁻¹T.
+
+For standard errors, the noise in the responses is split into four independent *parts*.
 """
 
 from functools import partial
@@ -38,15 +42,16 @@ from fastsmooth._engine.solving.solver import (
 )
 from fastsmooth._engine.tolerances import SPLINE_UNRESOLVED_VARIANCE
 
-# Offsets in a record. mix_ab is at MIX + 3a + b.
+# These are the offsets in a record. COUNT holds how many equations; mix_ab is at MIX + 3a + b.
 COUNT, BASELINE, NODES, WEIGHTS, RESPONSES, MIX, RECORD = 0, 1, 2, 6, 10, 13, 24
-# The responses' noise is four independent parts. A part is its four effects and its variance.
+# A part of the noise holds its effect on each of the four responses, and then its variance.
 PART, NOISE_SIZE = BASIS + 1, BASIS * (BASIS + 1)
-TASK_INTERVALS = 1 << 10  # a few milliseconds
+TASK_INTERVALS = 1 << 10  # A task of this many intervals takes a few milliseconds.
 
 
 @inlined
 def _record_sites(source: Source, reach: Reach, record: OutFloats, noise: OutFloats) -> None:
+    """Record fewer than four sites, each as an equation and as a part of the noise."""
     sites, count = source.sites, 0
     for i in range(reach.start, reach.stop):
         if not reach.kink <= i < reach.resume:
@@ -62,6 +67,7 @@ def _record_sites(source: Source, reach: Reach, record: OutFloats, noise: OutFlo
 
 @inlined
 def _record_sums(sums: Expansion, baseline: float, record: OutFloats) -> None:
+    """Record four or more sites, by factoring their local sums."""
     system = scratch(SYSTEM_SIZE, np.float64)
     set_lane(sums, sums.point, sums.window, Target(BASIS - 1, 0, 0, 0, 1.0), system, 0)
     solve(system, 1, GENERAL, BASIS - 1)
@@ -77,21 +83,22 @@ def _record_sums(sums: Expansion, baseline: float, record: OutFloats) -> None:
 
 
 @inlined
-def _record_noise(twin: Expansion, record: Floats, noise: OutFloats) -> None:
-    """The twin's G is the covariance of the sums T, and the responses are D⁻¹L⁻¹T."""
+def _record_noise(sums: Expansion, record: Floats, noise: OutFloats) -> None:
+    """Set the parts of a record's noise from the sums of the variance weights."""
     system = scratch(SYSTEM_SIZE, np.float64)
-    set_lane(twin, twin.point, twin.window, Target(BASIS - 1, 0, 0, 0, 1.0), system, 0)
+    set_lane(sums, sums.point, sums.window, Target(BASIS - 1, 0, 0, 0, 1.0), system, 0)
+    # This G is the covariance of the sums T. Its own L D Lᵀ splits them into independent parts.
     for a in range(BASIS):
         part = noise[a * PART :]
         for b in range(a, BASIS):
             part[b] = item(system, gram(a, b))
             for c in range(0, a * PART, PART):
                 part[b] -= noise[c + a] * noise[c + b] * noise[c + BASIS]
-        part[BASIS] = (
-            part[a] if part[a] > SPLINE_UNRESOLVED_VARIANCE * item(system, gram(a, a)) else 0.0
-        )
+        resolved = part[a] > SPLINE_UNRESOLVED_VARIANCE * item(system, gram(a, a))
+        part[BASIS] = part[a] if resolved else 0.0
         for b in range(a, BASIS):
             part[b] = part[b] / part[BASIS] if part[BASIS] else 0.0
+    # The responses are D⁻¹L⁻¹T for the record's L and D, and so are each part's effects.
     for at in range(0, NOISE_SIZE, PART):
         for a in range(BASIS):
             for b in range(a + 1, BASIS):
@@ -112,18 +119,20 @@ def _record_from(
     first: int,
     cover: Cover,
 ) -> int:
-    space = scratch(SPACE_SIZE, np.float64)
+    """Record the ranges from `first` on. Return how far the cover sufficed (see `with_covers`)."""
+    space, omitted = scratch(SPACE_SIZE, np.float64), int(is_present(left_out))
     for q in range(first, len(starts)):
         start, stop, record = item(starts, q), item(stops, q), records[q * RECORD :]
         noise = noises[q * NOISE_SIZE :]
-        kink = item(left_out, q) if is_present(left_out) else start
-        reach = Reach(start, kink, kink + (len(left_out) > 0), stop)
-        if stop - start - (len(left_out) > 0) < BASIS:
+        gap = item(left_out, q) if omitted else start
+        reach = Reach(start, gap, gap + omitted, stop)
+        if stop - start - omitted < BASIS:
             _record_sites(source, reach, record, noise)
             continue
         point = item(source.sites.x, start)
         sums = Expansion(point, BASIS - 1, 0, False, flat, tables, space)
-        work, baseline = sum_window(source, point, reach, sums, 1 + (len(noise) > 0), cover)
+        channels = 2 if is_present(noise) else 1
+        work, baseline = sum_window(source, point, reach, sums, channels, cover)
         if not work:
             return q
         _record_sums(sums, baseline, record)
@@ -135,13 +144,13 @@ def _record_from(
 def record_ranges(
     sites: Sites, starts: Indices, stops: Indices, left_out: Indices
 ) -> tuple[OutFloats, OutFloats]:
-    """A record for each range of the sites, less a site of each if any are `left_out`.
+    """Return a record for each range of sites, and its noise if the sites have variance weights.
 
-    And the noise of each, if the sites have a twin.
+    `left_out` is optional, and names a site to omit from each range.
     """
     source = sites.source_for(int((stops - starts).max()))
     width = float(np.ptp(sites.rows.x[[0, -1]]))
-    kernel = Window(width, width, False, 2, 0), tables_about_edge(2, 0)  # 1 everywhere
+    kernel = Window(width, width, False, 2, 0), tables_about_edge(2, 0)  # K is 1 everywhere.
     records = np.zeros((len(starts), RECORD))
     noises = np.zeros((len(starts), NOISE_SIZE if sites.variance_sites else 0))
 
