@@ -94,9 +94,18 @@ class Cloud:
         own._twin = weights
         return own
 
-    def locate(self, points: Table, h: Floats) -> Located:
-        back = np.empty(len(points), np.intp)
-        if points is self.x:
+    def _count(self, points: Table | None) -> int:
+        return len(self.x if points is None else points)
+
+    def _some(self, points: Table | None, which: Indices) -> Table | None:
+        """Pick points by their increasing numbers. The choice of every site stays None."""
+        if len(which) == self._count(points):
+            return points
+        return read_only((self.x if points is None else points).take(which, axis=0))
+
+    def locate(self, points: Table | None, h: Floats) -> Located:
+        back = np.empty(self._count(points), np.intp)
+        if points is None:
             tree, firsts = self.tree(h)
             back[firsts] = np.arange(len(firsts))
             return Located(tree.x, firsts, back)
@@ -108,7 +117,7 @@ class Cloud:
 
     def nearest(
         self,
-        points: Table,
+        points: Table | None,
         h: Floats,
         k: int | Floats,
         without_site: bool = False,
@@ -122,42 +131,41 @@ class Cloud:
             units = np.ldexp(h, exponent).clip(_LEAST_UNIT, _MOST_UNIT)
             located, tree = self.locate(points, h), self._twinned_tree(h)
             reach = np.ldexp(units, _EXTENT_EXPONENT) * _FARTHEST
-            near = located.points
-            near = near if points is self.x else near.clip(low - reach, high + reach)
+            near = tree.x if points is None else located.points.clip(low - reach, high + reach)
             tree = tree if rows else counting_sites(tree)
             ks = np.asarray(k)[located.firsts] if np.ndim(k) else k
             out = nearest_means(tree, near, units, ks, without_site)
             out[DISTANCE] *= (units / h).min()
-            if near is not located.points:
+            if points is not None:
                 moved = (near != located.points).any(axis=1)
                 out[DISTANCE, moved] = np.hypot.reduce((located.points[moved] - low) / h, axis=1)
         return out.take(located.back, axis=1)
 
-    def nearest_others(self, points: Table, h: Floats, without_site: bool) -> OutFloats:
+    def nearest_others(self, points: Table | None, h: Floats, without_site: bool) -> OutFloats:
         """The mean y of the nearest sites, or NaN if there are none."""
-        if len(self.x) <= without_site or not len(points):
-            return np.full(len(points), math.nan)
+        if len(self.x) <= without_site or not self._count(points):
+            return np.full(self._count(points), math.nan)
         return np.asarray(self.nearest(points, h, 1, without_site)[FIT])
 
-    def stretches(self, points: Table, h: Floats, k: int, reach: float) -> Floats:
+    def stretches(self, points: Table | None, h: Floats, k: int, reach: float) -> Floats:
         """What to multiply h by at each point, for the k-th nearest site to be within `reach`·h."""
         if not k:
             return ABSENT
         # A point that shares a small enough cell with k sites needs no search.
         with np.errstate(over="ignore"):
-            both = self.x if points is self.x else np.concatenate([self.x, points])
+            both = self.x if points is None else np.concatenate([self.x, points])
             cells = np.floor(both / (0.99 * reach / math.sqrt(len(h)) * h))
         cells[np.abs(cells) > 1e12] = math.nan
         twins = np.nan_to_num(first_duplicates(cells), nan=-1).astype(np.intp) + 1
         crowds = np.bincount(twins[: len(self.x)], minlength=len(both) + 1)
-        crowds[0], stretches = 0, np.ones(len(points))
-        if len(which := np.flatnonzero(crowds[twins[-len(points) :]] < k)):
-            found = self.nearest(_some(points, which), h, min(k, len(self.x)), rows=False)
+        crowds[0], stretches = 0, np.ones(self._count(points))
+        if len(which := np.flatnonzero(crowds[twins[-len(stretches) :]] < k)):
+            found = self.nearest(self._some(points, which), h, min(k, len(self.x)), rows=False)
             stretches[which] = (found[DISTANCE] / reach).clip(1, _MOST_UNIT / max(h.max(), 1))
         return read_only(stretches)
 
     def windows(
-        self, points: Table, h: Floats, stretches: Floats, window: Window
+        self, points: Table | None, h: Floats, stretches: Floats, window: Window
     ) -> tuple[TreeWindows, Indices]:
         """And the way `back` from them."""
         located = self.locate(points, h)
@@ -166,7 +174,7 @@ class Cloud:
 
     def fit_directly(
         self,
-        points: Table,
+        points: Table | None,
         h: Floats,
         stretches: Floats,
         window: Window,
@@ -177,21 +185,17 @@ class Cloud:
         return fit_directly(windows, target, without_site).take(back, axis=1)
 
     def fit(
-        self, points: Table, h: Floats, stretches: Floats, window: Window, target: Target
+        self, points: Table | None, h: Floats, stretches: Floats, window: Window, target: Target
     ) -> tuple[OutTable, Indices]:
         """The outputs, from a grid wherever that is quicker, and the points that are FRAIL."""
         if window.gaussian:
             out = fit_on_grids(Spread(self.x, self.y, self.w, self._twin), points, h, target)
         else:
-            out = np.full((value_rows(target, len(h)), len(points)), math.nan)
+            out = np.full((value_rows(target, len(h)), self._count(points)), math.nan)
         waiting = np.isnan(out).any(axis=0) | (stretches > 1 if is_present(stretches) else False)
         if not len(which := np.flatnonzero(waiting)):
             return out, which
-        points, stretches = _some(points, which), part_of(stretches, which)
+        points, stretches = self._some(points, which), part_of(stretches, which)
         found = self.fit_directly(points, h, stretches, window, target)
         out[:, which] = found[:RANK]
         return out, which[found[FRAIL] > 0]
-
-
-def _some(points: Table, which: Indices) -> Table:
-    return points if len(which) == len(points) else read_only(points.take(which, axis=0))

@@ -104,20 +104,23 @@ class _Axis(NamedTuple):
 class Patch:
     """`served` marks the points that are near enough to every short or flat axis."""
 
-    def __init__(self, x: Table, points: Table, h: Floats, frame: Table, target: Target) -> None:
+    def __init__(
+        self, x: Table, points: Table | None, h: Floats, frame: Table, target: Target
+    ) -> None:
         origin, matrix = x[len(x) // 2], read_only(np.ascontiguousarray(frame / h))
         sites = _projected(x, origin, matrix)
-        read = sites if points is x else _projected(points, origin, matrix)
+        read = sites if points is None else _projected(points, origin, matrix)
         low, high = sites.min(axis=1), sites.max(axis=1)
         middles, halves = low / 2 + high / 2, high / 2 - low / 2
         flat = FLAT_AXIS[target.deriv] * min(halves.max(), 1)
-        self.served = np.ones(len(points), np.bool_)
+        self.served = np.ones(read.shape[1], np.bool_)
         for own, middle, half in zip(read, middles, halves, strict=True):
             if not half > SHORT:
                 reach = short_reach(half) if half > flat else 2 * flat
                 self.served &= np.abs(own - middle) <= reach
         read = read if self.served.all() else read.compress(self.served, axis=1)
-        if read is not sites and read.size:
+        self._at_every_site = points is None and bool(self.served.all())
+        if points is not None and read.size:
             low, high = np.minimum(low, read.min(axis=1)), np.maximum(high, read.max(axis=1))
 
         kept, split = np.argsort(-halves)[: np.count_nonzero(halves > flat)], SPLITS[target.degree]
@@ -209,7 +212,7 @@ class Patch:
                 twin_cells = self._cells(dealt) if is_present(twin) else cells
                 del dealt  # free its memory
             problem = grid, squared, cells, twin_cells
-            if self._read is not self._sites:
+            if not self._at_every_site:
                 rows, order = self._deal(grid, self._read, ABSENT, ABSENT)
 
             def fit_span(span: slice) -> None:

@@ -67,8 +67,6 @@ class Spread(NamedTuple):
     twin: Floats  # the weights under K², unless those are w
 
     def near(self, points: Table, h: Floats) -> Spread:
-        if points is self.x:
-            return self
         near = np.ones(len(self.x), np.bool_)
         for column, low, high, own in zip(self.x.T, *bounds_of(points), h, strict=True):
             near &= (low - _HALO * own <= column) & (column <= high + _HALO * own)
@@ -82,14 +80,17 @@ def _share_in_windows(sample: Table, points: Table, h: Floats) -> float:
 
 
 def _fill(
-    sites: Spread, points: Table, places: Indices, h: Floats, target: Target, out: OutTable
+    sites: Spread, points: Table | None, places: Indices, h: Floats, target: Target, out: OutTable
 ) -> None:
-    if len(sites.x) * len(points) < _PATCH_PAIRS or not len((sites := sites.near(points, h)).x):
+    if len(sites.x) * len(places) < _PATCH_PAIRS:
         return
-    sample, rows = _sample(sites.x, _SAMPLED_SITES), len(sites.x) + len(points)
+    sites, at = (sites, sites.x) if points is None else (sites.near(points, h), points)
+    if not len(sites.x):
+        return
+    sample, rows = _sample(sites.x, _SAMPLED_SITES), len(sites.x) + len(at)
     frame, axes = own_axes(((sample - sample[len(sample) // 2]) / h).clip(-1e100, 1e100))
-    pairs = _share_in_windows(sample, points, h) * len(sites.x) * len(points)
-    below = _below_gap(sample, points, h)
+    pairs = _share_in_windows(sample, at, h) * len(sites.x) * len(at)
+    below = _below_gap(sample, at, h)
     row_pairs = _ROW_PAIRS[min(axes if below is None else axes - 1, AXES)]
     if (gain := pairs - _PATCH_PAIRS - row_pairs * rows) <= 0:
         return
@@ -97,20 +98,19 @@ def _fill(
         most = min(gain / _NODE_PAIRS, _SPARE_NODES + _NODES_PER_ROW * max(rows, 2 * out.shape[1]))
         patch = Patch(sites.x, points, h, frame, target)
         if patch.nodes > most:
-            below = _below_middle(
-                points, h, SPLITS[target.degree].spacing * most ** (1 / max(axes, 1))
-            )
+            below = _below_middle(at, h, SPLITS[target.degree].spacing * most ** (1 / max(axes, 1)))
         elif patch.served.any():
-            whole = len(points) == out.shape[1] and patch.served.all()
+            whole = len(at) == out.shape[1] and patch.served.all()
             out[:, slice(None) if whole else places[patch.served]] = patch.fit(*sites[1:])
         del patch  # free its memory first
     for side in () if below is None else (below, ~below):
-        _fill(sites, read_only(points.compress(side, axis=0)), places[side], h, target, out)
+        _fill(sites, read_only(at.compress(side, axis=0)), places[side], h, target, out)
 
 
-def fit_on_grids(sites: Spread, points: Table, h: Floats, target: Target) -> OutTable:
+def fit_on_grids(sites: Spread, points: Table | None, h: Floats, target: Target) -> OutTable:
     """As `read_fits`, with NaN too wherever no grid was worth laying."""
-    out = np.full((value_rows(target, len(h)), len(points)), math.nan)
+    count = len(sites.x if points is None else points)
+    out = np.full((value_rows(target, len(h)), count), math.nan)
     with np.errstate(over="ignore", invalid="ignore"):
-        _fill(sites, points, np.arange(len(points)), h, target, out)
+        _fill(sites, points, np.arange(count), h, target, out)
     return out
