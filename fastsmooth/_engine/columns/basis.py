@@ -1,7 +1,7 @@
-"""The polynomials of a local fit in several columns, and their system of normal equations.
+"""The polynomials of a local fit in several columns, and their normal equations.
 
-With z_0 = 1, function a is z_i·z_k for the pair (i, k) in row a of `pairs`: the constant, then the
-linear ones, then the quadratic ones.
+Given coordinates z_1 … z_d and z_0 = 1, function φ_a is z_i·z_k for the pair (i, k) in row a of
+`pairs`. The constant comes first, then the linear functions, and then the quadratic ones.
 """
 
 import functools
@@ -29,7 +29,7 @@ def basis_size(d: int, degree: int) -> int:
 
 
 def value_rows(target: Target, d: int) -> int:
-    """Results have a run of outputs for the fit, or one for each slope."""
+    """The number of rows of results: the target's outputs for the fit, or for each slope."""
     return target.outputs * (d if target.deriv else 1)
 
 
@@ -40,55 +40,53 @@ def pairs_for(d: int, degree: int) -> IndexTable:
 
 
 class NormalEquations(NamedTuple):
-    """Row a of `sums` holds G_ab for b ≥ a, and then T_a. `squares` has the same under K²."""
+    """The local sums of eight windows, with a vector for each entry, and room to solve them."""
 
     pairs: IndexTable
-    sums: OutFloats
-    squares: OutFloats
-    error_scale: OutFloats  # the σ_a
-    probe: OutFloats
-    system: OutFloats
+    sums: OutFloats  # row a holds G_ab for b ≥ a, and then T_a
+    squares: OutFloats  # the same sums under K², with the variance weights
+    error_scale: OutFloats  # σ_a
+    probe: OutFloats  # e_a
+    system: OutFloats  # the solver's working space, which ends up holding the outputs
     c: OutFloats  # G⁻¹e
 
 
-SPARE = 4  # entries at the end of a row of the sums: T_a, and room to write four at a time
+ROW_MARGIN = 4  # A row of the sums has this many more entries: T_a, and room to write in fours.
 
 
 def new_equations(d: int, degree: int) -> NormalEquations:
     size = basis_size(d, degree)
-    sums, squares = aligned_zeros(2, size * (size + SPARE) * LANES)
+    sums, squares = aligned_zeros(2, size * (size + ROW_MARGIN) * LANES)
     error_scale, probe, c = aligned_zeros(3, size * LANES)
-    return NormalEquations(
-        pairs_for(d, degree),
-        sums,
-        squares,
-        error_scale,
-        probe,
-        aligned_zeros(parts_for(size).size),
-        c,
-    )
+    system = aligned_zeros(parts_for(size).size)
+    return NormalEquations(pairs_for(d, degree), sums, squares, error_scale, probe, system, c)
 
 
 @inlined
 def entry(size: int, a: int, b: int) -> int:
-    """Where G_ab lies in the sums, or T_a if b is their size."""
-    return (a * (size + SPARE) + b) * LANES
+    """The offset of G_ab in the sums of `size` functions, or that of T_a if b = size."""
+    return (a * (size + ROW_MARGIN) + b) * LANES
 
 
 @helper
-def set_probe(pairs: IndexTable, z: Floats, slopes: Floats, probe: OutFloats) -> None:
-    """Each function at z or, given the slopes of z along a column, its own slope."""
+def set_probe(
+    pairs: IndexTable, z: Floats, slopes: Floats, of_slope: bool, probe: OutFloats
+) -> None:
+    """Set the probe to each φ_a at z or, if `of_slope`, to its slope given the `slopes` of z."""
     for a in range(len(pairs)):
         i, k = pairs[a, 0] * LANES, pairs[a, 1] * LANES
         value = load(z, i) * load(z, k)
-        if len(slopes):
+        if of_slope:
             value = load(slopes, i) * load(z, k) + load(z, i) * load(slopes, k)
         store(probe, a * LANES, value)
 
 
 @helper
 def solve_equations(equations: NormalEquations, with_variance: bool, drop_zeros: bool) -> Vector:
-    """Set c and the outputs. Returns the doubt, which a function that is 0 may be kept out of."""
+    """Set c and the outputs, and return the doubt.
+
+    If `drop_zeros`, a function that is 0 throughout its window gets no coefficient and no doubt.
+    """
     size, system = len(equations.pairs), equations.system
     parts = compiled_parts_for(size)
     for b in range(size):
@@ -100,15 +98,12 @@ def solve_equations(equations: NormalEquations, with_variance: bool, drop_zeros:
             store(system, at, load(equations.sums, entry(size, a, b)))
         if drop_zeros:
             square = load(equations.sums, entry(size, b, b))
-            store(
-                system,
-                parts.gram + b * (size + 1) * LANES,
-                where(magnitude(square) <= 0, 1, square),
-            )
+            diagonal = parts.gram + b * (size + 1) * LANES
+            store(system, diagonal, where(magnitude(square) <= 0, 1, square))
         orthogonalise(system, 1, size, b, size)
     substitute(system, parts.probe, size, size, equations.c)
     if with_variance:
-        variance = quadratic_form(equations.squares, size + SPARE, size, equations.c)
+        variance = quadratic_form(equations.squares, size + ROW_MARGIN, size, equations.c)
         store(system, parts.value + VARIANCE * LANES, variance)
     return load(system, parts.doubt)
 

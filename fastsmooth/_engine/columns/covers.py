@@ -1,4 +1,7 @@
-"""Which sites and proxies lie in the windows of eight points, a chunk at a time."""
+"""Finding the sites and proxies in the windows of a batch, and reading them a chunk at a time.
+
+A cover is a list of the tree's nodes that together hold every site of the batch's eight windows.
+"""
 
 import math
 from typing import NamedTuple
@@ -22,6 +25,7 @@ from fastsmooth._engine.columns.kd_tree import (
     rounding_of,
     site_squares,
     site_value,
+    skipped_square,
 )
 from fastsmooth._engine.problem import Window
 from fastsmooth._engine.runtime.array_types import (
@@ -38,26 +42,29 @@ from fastsmooth._engine.runtime.simd import every, item, put, splat, store_part,
 from fastsmooth._engine.runtime.vector_type import LANES, Vector
 from fastsmooth._engine.windows.edges import slack_of, slack_sign
 
-CHUNK = 32  # sites whose vectors stay in the first cache
+CHUNK = 32  # The vectors for this many sites stay in the first-level cache.
 
 
 class BoxProxies(NamedTuple):
-    """Rows that stand for the sites of some nodes, or for none if these are empty."""
+    """Proxies for the sites of some of the tree's nodes. With no proxies, each field is empty."""
 
-    spans: IndexTable  # for each node, where its rows start and stop
-    sizes: Floats  # for each node, in units of h; infinite if it has no proxies
-    boxes: Table  # for each node, grown to hold its proxies
-    rows: Table  # x less that of the node's first site, y likewise, w, and its twin
+    spans: IndexTable  # where each node's proxies start and stop in `rows`
+    sizes: Floats  # half of each node's diagonal in units of h, or infinity if it has no proxies
+    boxes: Table  # each node's box, grown to hold its proxies
+    rows: Table  # x and y, both less those of the node's first site, then w and the variance weight
 
 
 class SiteCover(NamedTuple):
-    """Nodes, and the chunk that has been read from them. ~node stands for the node's proxies."""
+    """A cover, and the chunk that was last read from it.
 
-    nodes: Indices
-    cursor: Indices  # the number of nodes, the one being read, and how far
-    sites: Indices
-    values: OutFloats  # a run for each column of x, for y, for w, and then for its twin
-    excesses: OutFloats  # what is to be added to x and y, and then |w| for a proxy
+    A proxy is read as its node's first site plus an excess, so that its offset keeps every digit.
+    """
+
+    nodes: Indices  # ~node stands for the node's proxies
+    cursor: Indices  # the number of nodes, the one being read, and how much of that has been read
+    sites: Indices  # the number in the tree of each site of the chunk
+    values: OutFloats  # CHUNK entries for each column of x, then for y, w and the variance weight
+    excesses: OutFloats  # the same for the excesses of x and y, then |w|; all are 0 for a site
 
 
 def new_cover(tree: Tree) -> SiteCover:
@@ -68,7 +75,7 @@ def new_cover(tree: Tree) -> SiteCover:
 
 @inlined
 def squared_reach(batch: Batch, window: Window) -> Vector:
-    """Up to which a site is in the window."""
+    """The squared distance up to which a site is in each window, allowing for the slack."""
     slack = slack_of(rounding_of(batch), splat(window.radius))
     reach = window.radius + slack_sign(window) * slack
     return reach * reach
@@ -81,22 +88,25 @@ def find_cover(
     batch: Batch,
     reach: Vector,
     without_site: bool,
-    most: float,
+    largest: float,
     cover: SiteCover,
 ) -> bool:
-    """BoxProxies serve for a node up to size `most` that no edge cuts. Returns whether any does."""
+    """Set the cover of the windows with this squared reach. Return whether it has any proxies.
+
+    A node's proxies are used if its size is at most `largest` and no window's edge cuts its box.
+    """
     count, node, any_proxies = 0, 0, False
     while node < len(tree.nodes):
         near, far = box_squares(tree.boxes, node, batch)
         if not every(reach < near):
-            by_proxy = len(proxies.sizes) > 0 and proxies.sizes[node] <= most
+            by_proxy = is_present(proxies.sizes) and proxies.sizes[node] <= largest
             if by_proxy:
                 near, far = box_squares(proxies.boxes, node, batch)
-            whole = where(-1.0 + without_site < near, far, math.inf) <= reach
+            whole = where(skipped_square(without_site) < near, far, math.inf) <= reach
             by_proxy = by_proxy and every(reach < where(whole, math.inf, near))
-            if not (
-                by_proxy or is_leaf(tree, node) or (every(whole) and not is_present(proxies.sizes))
-            ):
+            # A node inside every window is still opened if its descendants may have proxies.
+            by_sites = is_leaf(tree, node) or (every(whole) and not is_present(proxies.sizes))
+            if not (by_proxy or by_sites):
                 node += 1
                 continue
             put(cover.nodes, count, ~node if by_proxy else node)
@@ -113,7 +123,7 @@ def rewind(cover: SiteCover) -> None:
 
 @helper
 def read_chunk(tree: Tree, proxies: BoxProxies, cover: SiteCover) -> int:
-    """Returns its length, which is 0 at the end."""
+    """Read the next chunk of the cover. Return its length, which is 0 at the end."""
     (count, k, done), size, d = cover.cursor, 0, tree.x.shape[1]
     while k < count and size < CHUNK:
         listed = item(cover.nodes, k)
@@ -131,10 +141,8 @@ def read_chunk(tree: Tree, proxies: BoxProxies, cover: SiteCover) -> int:
             put(cover.values, d * CHUNK + size, site_value(tree, site, BASELINE))
             w = site_value(tree, site, WEIGHT) if listed >= 0 else proxies.rows[i, d + 1]
             put(cover.values, (d + 1) * CHUNK + size, w)
-            twin = (
-                site_value(tree, site, VARIANCE_WEIGHT) if listed >= 0 else proxies.rows[i, d + 2]
-            )
-            put(cover.values, (d + 2) * CHUNK + size, twin)
+            w2 = site_value(tree, site, VARIANCE_WEIGHT) if listed >= 0 else proxies.rows[i, d + 2]
+            put(cover.values, (d + 2) * CHUNK + size, w2)
             for j in range(d + 2 if is_present(proxies.sizes) else 0):
                 excess = 0.0 if listed >= 0 else proxies.rows[i, j] if j <= d else abs(w)
                 put(cover.excesses, j * CHUNK + size, excess)
@@ -154,14 +162,14 @@ def count_windows(
     batch: Batch,
     out: OutTable,
 ) -> None:
-    """Set the number of sites in each point's window, and then that of their rows."""
+    """Set out[0] to the number of sites in each point's window, and out[1] to that of the rows."""
     for q in range(0, len(points), LANES):
         load_batch(points, q, h, stretches, batch)
         reach, node, sites, rows = squared_reach(batch, window), 0, splat(0.0), splat(0.0)
         while node < len(tree.nodes):
             near, far = box_squares(tree.boxes, node, batch)
             start, stop = tree.nodes[node, START], tree.nodes[node, STOP]
-            if every(reach < where(far <= reach, math.inf, near)):
+            if every(reach < where(far <= reach, math.inf, near)):  # No edge cuts the box.
                 sites += where(far <= reach, stop - start, 0.0)
                 rows += where(far <= reach, tree.sums[node, COUNT], 0.0)
                 node = tree.nodes[node, SKIP]

@@ -1,4 +1,7 @@
-"""Local polynomials at any points by walking the tree: dividing the work, and listing ℓ."""
+"""Local polynomials by direct sums over the tree: dividing the work into tasks, and listing ℓ.
+
+Work is counted in pairs of a point and a site in its window.
+"""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -25,23 +28,23 @@ from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import run, spans
 from fastsmooth._engine.runtime.vector_type import LANES
 
-_TASK_WORK = 1 << 24  # pairs of a point and a site, times what the basis costs: 20 ms or so
-_POINT_PAIRS = 256  # that cost as much as finding and solving a window
-_SAMPLED = 64  # of the points, one in this many has its window counted
-_PROXY_PAIRS = 1000  # for each site, from which making proxies repays itself
-_COUNTED_POINTS = 1 << 9
+_TASK_WORK = 1 << 24  # A task's pairs times the cost of its basis come to this, or about 20 ms.
+_POINT_PAIRS = 256  # Finding and solving a window costs as much as this many pairs.
+_SAMPLED = 64  # Among many points, one in this many has its window counted to plan the work.
+_PROXY_PAIRS = 1000  # Making proxies repays itself from this many pairs for each site.
+_COUNTED_POINTS = 1 << 9  # A task counts the windows of this many points.
 
 _NO_LISTS = np.empty((0, 2), np.int64), np.empty(0, np.int64), np.empty(0)
 
 
 class TreeWindows(NamedTuple):
-    """About points that have near ones together. The `window` is for h = 1."""
+    """The windows around some points, which are arranged so that near ones are together."""
 
     tree: Tree
     points: Table
     h: Floats
-    stretches: Floats  # what each point multiplies h by, if any does
-    window: Window
+    stretches: Floats  # what each point multiplies h by, or absent if that is always 1
+    window: Window  # the kernel for h = 1
 
     def part(self, which: slice | Indices) -> TreeWindows:
         points = read_only(np.ascontiguousarray(self.points[which]))
@@ -49,7 +52,7 @@ class TreeWindows(NamedTuple):
         return self._replace(points=points, stretches=stretches)
 
     def counts(self) -> OutTable:
-        """Of the sites in each, and of their rows."""
+        """A table whose two rows are the numbers of sites and of rows in each window."""
 
         def count(span: slice) -> OutTable:
             out = np.empty((2, span.stop - span.start))
@@ -59,11 +62,11 @@ class TreeWindows(NamedTuple):
         return np.concatenate(run(count, spans(len(self.points), _COUNTED_POINTS)), axis=1)
 
 
-def _tasks(each: Floats) -> list[slice]:
-    """Spans of whole batches and equal work, given about how much each point is."""
-    work = each.cumsum()
+def _tasks(costs: Floats) -> list[slice]:
+    """Cut the points into spans of whole batches and about equal work, given each point's cost."""
+    work = costs.cumsum()
     cuts = work.searchsorted(np.arange(_TASK_WORK, work[-1], max(_TASK_WORK, work[-1] / len(work))))
-    bounds = np.unique([0, *(cuts // LANES * LANES), len(each)]).tolist()
+    bounds = np.unique([0, *(cuts // LANES * LANES), len(costs)]).tolist()
     return [slice(*pair) for pair in pairwise(bounds)]
 
 
@@ -75,31 +78,38 @@ def _fit(
     without_site: bool = False,
     lists: tuple[IndexTable, Indices, OutFloats] = _NO_LISTS,
 ) -> OutTable:
+    """Run `fit_windows` on the pool, given about how many `sites` each window holds."""
     tree, d, halted = windows.tree, len(windows.h), np.zeros(1, np.bool_)
     out = np.empty((value_rows(target, d) + EXTRA_ROWS, len(windows.points)))
+    places, columns, entries = lists
 
     def fit_span(span: slice) -> None:
-        (_, points, h, stretches, window), own = windows.part(span), np.empty_like(out[:, span])
+        _, points, h, stretches, window = windows.part(span)
+        part = np.empty_like(out[:, span])
         batch, cover, equations = new_batch(d), new_cover(tree), new_equations(d, target.degree)
         buffers = new_buffers(d, target.degree)
         work = Work(tree, proxies, window, without_site, halted, batch, cover, *buffers)
-        fit_windows(work, equations, points, h, stretches, target, own, lists[0][span], *lists[1:])
-        out[:, span] = own
+        listing = places[span], columns, entries
+        fit_windows(work, equations, points, h, stretches, target, part, *listing)
+        out[:, span] = part
 
     size = basis_size(d, target.degree)
-    work = (sites + _POINT_PAIRS) * (2 + size + size * size / 16)
+    costs = (sites + _POINT_PAIRS) * (2 + size + size * size / 16)
     try:
-        run_shown(fit_span, _tasks(work), "fitting", long=work.max().item() * LANES > _TASK_WORK)
+        run_shown(fit_span, _tasks(costs), "fitting", long=costs.max().item() * LANES > _TASK_WORK)
     finally:
-        halted[0] = True  # after Ctrl-C, as one wide window can take many seconds
+        halted[0] = True  # This stops the tasks after Ctrl-C, as a window can take many seconds.
     return out
 
 
 def fit_directly(windows: TreeWindows, target: Target, without_site: bool = False) -> OutTable:
-    """The results, with slopes per unit of each point's own h. `without_site` is as in `Work`."""
+    """The results of `fit_windows`, where a slope is per unit of the point's stretched h.
+
+    If `without_site`, a site at the point itself is left out.
+    """
     tree, points, h, stretches, window = windows
     out = np.empty((value_rows(target, len(h)) + EXTRA_ROWS, len(points)))
-    # Points with about the same h share their proxies.
+    # Points whose stretches are within a factor of 4 share their proxies.
     scales = np.floor(np.log2(stretches) / 2) if is_present(stretches) else np.zeros(len(points))
     for scale in np.unique(scales).tolist():
         which = np.flatnonzero(scales == scale)
@@ -109,7 +119,7 @@ def fit_directly(windows: TreeWindows, target: Target, without_site: bool = Fals
             sites = some.part(slice(None, None, step)).counts()[0].repeat(step)[: len(which)]
         crowded = window.gaussian and sites.sum() > _PROXY_PAIRS * len(tree.x) + _TASK_WORK
         proxies = build_proxies(tree, h * 4**scale, target.degree) if crowded else NO_PROXIES
-        if proxies is not NO_PROXIES:
+        if is_present(proxies.sizes):
             sites = np.minimum(sites, len(proxies.rows) + len(tree.x) / 16)
         out[:, which] = _fit(some, target, sites, proxies, without_site)
     return out
@@ -118,7 +128,10 @@ def fit_directly(windows: TreeWindows, target: Target, without_site: bool = Fals
 def list_weights(
     windows: TreeWindows, degree: int, sites: Floats
 ) -> tuple[OutFloats, Indices, Indices]:
-    """ℓ for the sites of each window, as compressed sparse rows. `sites` are their `counts`."""
+    """ℓ for the sites of each window, as the data, indices and indptr of a CSR array.
+
+    `sites` has the exact number of sites in each window, from `TreeWindows.counts`.
+    """
     starts: Indices = np.append(0, sites.astype(np.int64).cumsum())
     size = int(starts[-1])
     columns, entries = np.zeros(size, np.int64), np.zeros(size)

@@ -1,7 +1,8 @@
-"""A k-d tree, and distances from eight points at once to its boxes and sites.
+"""A k-d tree, and distances to its boxes and sites from a batch of eight points.
 
-Each box is tight, and is cut across the middle of its longest side. So an outlier is set apart by
-one cut, and a cluster soon has a box of its own size.
+Each box is tight, and is cut across the middle of its longest side. So one cut isolates an outlier,
+and a cluster soon has a box of its size. The nodes are stored depth first, so a walk needs no
+stack: it goes on to the next node to open a box, or jumps to SKIP to pass over it.
 """
 
 import math
@@ -35,24 +36,25 @@ from fastsmooth._engine.runtime.simd import (
 from fastsmooth._engine.runtime.vector_type import LANES, Vector
 from fastsmooth._engine.tolerances import EPS
 
-_LEAF = 16  # sites at most
+_LEAF = 16  # A leaf has at most this many sites, which balances testing boxes and testing sites.
 
-# A node's sites, and the first node after its descendants, which follow it directly.
+# The NODE columns of `nodes`. A node holds sites START:STOP, and SKIP follows its last descendant.
 START, STOP, SKIP, NODE = range(4)
-# A node's or a site's rows: their number, Σ w, Σ w²·Var y, a y among theirs, and Σ w (y − that).
+# The SUMS columns of `sums`, which describe a node's rows: their number, Σ w, Σ w²·Var y, the y of
+# the first site, and Σ w (y − that baseline).
 COUNT, WEIGHT, VARIANCE_WEIGHT, BASELINE, MOMENT, SUMS = range(6)
 
 
 class Tree(NamedTuple):
-    x: Table
-    sites: Table  # their COUNT, WEIGHT, VARIANCE_WEIGHT and BASELINE, which is the mean
+    x: Table  # a row for each site, in the tree's order
+    sites: Table  # each site's COUNT, WEIGHT, VARIANCE_WEIGHT and BASELINE, which is its mean y
     nodes: IndexTable
-    boxes: Table  # the lows, and then the highs
+    boxes: Table  # each node's least x in every column, and then its greatest
     sums: Table
 
 
 class Batch(NamedTuple):
-    """Eight points, as a vector for each column, and the units in which they measure distance."""
+    """Eight points. Each field has a vector for each column, and `per_h` is 1/h."""
 
     x: OutFloats
     h: OutFloats
@@ -60,7 +62,7 @@ class Batch(NamedTuple):
 
 
 def bounds_of(x: Table) -> Table:
-    """The lows and the highs. NumPy is far slower along the first axis of a narrow table."""
+    """The least and the greatest of each column. `min(axis=0)` is far slower on a narrow table."""
     return np.array([(column.min(), column.max()) for column in x.T]).T
 
 
@@ -70,7 +72,7 @@ def new_batch(d: int) -> Batch:
 
 @inlined
 def _longest_side(x: Table, start: int, stop: int, h: Floats, box: OutFloats) -> int:
-    """Set the box of these rows. Returns −1 if it has no length."""
+    """Set the box of rows start:stop. Return its longest side in units of h, or −1 for a point."""
     d, side, longest = len(h), -1, 0.0
     for j in range(d):
         low, high = math.inf, -math.inf
@@ -85,7 +87,7 @@ def _longest_side(x: Table, start: int, stop: int, h: Floats, box: OutFloats) ->
 
 @inlined
 def _partition(x: OutTable, order: Indices, start: int, stop: int, side: int, cut: float) -> int:
-    """Lomuto's, with no branch. Returns where the rows above the cut start."""
+    """Move the rows above the cut to the end, and return their start (Lomuto's, with no branch)."""
     d, middle = x.shape[1], start
     for i in range(start, stop):
         below, row = item(x, i * d + side) <= cut, item(order, i)
@@ -101,7 +103,10 @@ def _partition(x: OutTable, order: Indices, start: int, stop: int, side: int, cu
 
 @compiled
 def _cut_up(x: OutTable, h: Floats, order: Indices, nodes: IndexTable, boxes: OutTable) -> int:
-    """Returns the number of nodes, or 0 if there is no room. Pending stops are stacked in SKIP."""
+    """Reorder x, and set the nodes and boxes. Return how many there are, or 0 if room runs out.
+
+    The SKIP column is not yet in use, so it serves as a stack of the stops of the pending halves.
+    """
     start, stop, pending, d = 0, len(x), 0, len(h)
     for node in range(len(nodes)):
         nodes[node, START], nodes[node, STOP] = start, stop
@@ -120,19 +125,20 @@ def _cut_up(x: OutTable, h: Floats, order: Indices, nodes: IndexTable, boxes: Ou
 
 
 def arrange(x: Table, h: Floats) -> tuple[OutTable, Indices, IndexTable, OutTable]:
-    """The rows with near ones together, where each was, and the nodes and their boxes."""
+    """Put near rows together. Return the rows, their former numbers, the nodes and their boxes."""
     room = len(x) // 4 + 1
     while True:
-        own, order = x.copy(), np.arange(len(x))
+        arranged, order = x.copy(), np.arange(len(x))
         nodes, boxes = np.empty((room, NODE), np.int64), np.empty((room, 2 * len(h)))
-        tasks = [(own, h, order, nodes, boxes)]
+        tasks = [(arranged, h, order, nodes, boxes)]
         if count := run(lambda task: _cut_up(*task), tasks, 8 * x.size > LONG_ROWS)[0]:
-            return own, order, nodes[:count], boxes[:count]
+            return arranged, order, nodes[:count], boxes[:count]
         room *= 2
 
 
 @inlined
 def _add_sums(sums: OutFloats, part: Floats, moment: float) -> None:
+    """Add a site or a child to a node's sums, moving its `moment` to the node's baseline."""
     for which in range(BASELINE):
         sums[which] += part[which]
     sums[MOMENT] += moment + part[WEIGHT] * (part[BASELINE] - sums[BASELINE])
@@ -140,29 +146,30 @@ def _add_sums(sums: OutFloats, part: Floats, moment: float) -> None:
 
 @compiled
 def _link_and_sum(sites: Table, nodes: IndexTable, sums: OutTable) -> None:
+    """Set each node's SKIP and sums. Going backwards, a node's two children are done before it."""
     for node in range(len(nodes) - 1, -1, -1):
-        start, own, after = nodes[node, START], sums[node], node + 1
-        own[BASELINE] = sites[start, BASELINE]
-        if after == len(nodes) or nodes[after, START] != start:
+        start, totals, after = nodes[node, START], sums[node], node + 1
+        totals[BASELINE] = sites[start, BASELINE]
+        if after == len(nodes) or nodes[after, START] != start:  # The node is a leaf.
             for i in range(start, nodes[node, STOP]):
-                _add_sums(own, sites[i], 0.0)
+                _add_sums(totals, sites[i], 0.0)
         else:
             for _ in range(2):
-                _add_sums(own, sums[after], sums[after, MOMENT])
+                _add_sums(totals, sums[after], sums[after, MOMENT])
                 after = nodes[after, SKIP]
         nodes[node, SKIP] = after
 
 
 def build_tree(x: Table, sites: Table, h: Floats) -> tuple[Tree, Indices]:
-    """A tree that is right for any h and quickest for this one, and where each site was."""
-    own, order, nodes, boxes = arrange(x, h)
+    """A tree that is right for any h and quickest for this one, and its sites' former numbers."""
+    x, order, nodes, boxes = arrange(x, h)
     sites, sums = sites.take(order, axis=0), np.zeros((len(nodes), SUMS))
     _link_and_sum(sites, nodes, sums)
-    return Tree(read_only(own), read_only(sites), nodes, read_only(boxes), read_only(sums)), order
+    return Tree(read_only(x), read_only(sites), nodes, read_only(boxes), read_only(sums)), order
 
 
 def with_values(tree: Tree, which: int, values: Floats) -> Tree:
-    """With another VARIANCE_WEIGHT or BASELINE for each site, given in the tree's order."""
+    """Copy the tree with a new VARIANCE_WEIGHT or BASELINE for each site, in the tree's order."""
     sites, sums = tree.sites.copy(), np.zeros_like(tree.sums)
     sites[:, which] = values
     _link_and_sum(sites, tree.nodes.copy(), sums)
@@ -180,7 +187,7 @@ def counting_sites(tree: Tree) -> Tree:
 
 @inlined
 def load_batch(points: Table, q: int, h: Floats, stretches: Floats, batch: Batch) -> None:
-    """The points from q on, with the last one repeated. `stretches` may multiply their h."""
+    """Load eight points from q on, repeating the last if they run out. Stretches multiply h."""
     for k in range(LANES):
         point = min(q + k, len(points) - 1)
         for j in range(len(h)):
@@ -192,7 +199,7 @@ def load_batch(points: Table, q: int, h: Floats, stretches: Floats, batch: Batch
 
 @inlined
 def rounding_of(batch: Batch) -> Vector:
-    """4·eps·‖x‖, which is the part of the slack that does not depend on the radius."""
+    """4·eps·‖x/h‖, which is the part of the slack that does not depend on the radius."""
     squares = splat(0.0)
     for j in range(0, len(batch.x), LANES):
         size = 4 * EPS * load(batch.x, j) * load(batch.per_h, j)
@@ -202,7 +209,7 @@ def rounding_of(batch: Batch) -> Vector:
 
 @inlined
 def box_squares(boxes: Table, node: int, batch: Batch) -> tuple[Vector, Vector]:
-    """Bounds on `site_squares` over the node, which hold whatever the rounding."""
+    """The least and greatest squared distances to a box. Rounded `site_squares` lie within them."""
     d, near, far = boxes.shape[1] // 2, splat(0.0), splat(0.0)
     for j in range(d):
         x, per_h = load(batch.x, j * LANES), load(batch.per_h, j * LANES)
@@ -215,12 +222,18 @@ def box_squares(boxes: Table, node: int, batch: Batch) -> tuple[Vector, Vector]:
 
 @inlined
 def site_squares(tree: Tree, site: int, batch: Batch) -> Vector:
-    """The squared distances to a site."""
+    """The squared distances to a site, in units of h."""
     d, squares = tree.x.shape[1], splat(0.0)
     for j in range(d):
         u = (item(tree.x, site * d + j) - load(batch.x, j * LANES)) * load(batch.per_h, j * LANES)
         squares = fused(u, u, squares)
     return squares
+
+
+@inlined
+def skipped_square(without_site: bool) -> float:
+    """Sites up to this squared distance are left out: one at the point itself, or else none."""
+    return 0.0 if without_site else -1.0
 
 
 @inlined

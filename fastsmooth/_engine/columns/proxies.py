@@ -2,7 +2,7 @@
 
 Over a small box, the kernel times any polynomial of the fit is itself a polynomial to 14 digits. It
 is then enough to know it at Chebyshev's nodes, which take the weights Σ w·(Lagrange polynomial).
-The box lies along the crowd's own principal axes, so that a thin one needs few nodes.
+The box lies along the crowd's principal axes, so that a thin crowd needs few nodes.
 """
 
 import math
@@ -22,30 +22,33 @@ from fastsmooth._engine.columns.kd_tree import (
     Tree,
     bounds_of,
 )
-from fastsmooth._engine.problem import ABSENT, read_only
+from fastsmooth._engine.problem import ABSENT, GAUSSIAN_RADIUS, read_only
 from fastsmooth._engine.runtime.array_types import Floats, OutTable, Table
 from fastsmooth._engine.runtime.pool import spans
 from fastsmooth._engine.tolerances import BOX_PROXY_TRUNCATION
 
 NO_PROXIES = BoxProxies(np.empty((0, 2), np.int64), ABSENT, *[read_only(np.empty((0, 0)))] * 2)
 
-_LARGEST = 0.75  # half of a box's diagonal, in units of h
-_FEWEST_SITES, _MOST_PROXIES = 128, 4096
-# A node inside one that has proxies gets its own only if it is this much emptier, or smaller.
+_LARGEST = 0.75  # A box whose half diagonal is longer, in units of h, would need too many proxies.
+_FEWEST_SITES, _MOST_PROXIES = 128, 4096  # Beyond these, a box's proxies do not repay their cost.
+# Inside a node that has proxies, another gets them only if it is this much emptier, or smaller.
 _FEWER, _SMALLER = 8, 256
-_BLOCK = 1 << 18  # products formed at a time
+_BLOCK = 1 << 18  # This many products are formed at a time, to bound the memory.
 
 
 def _nodes_needed(half_width: float, degree: int) -> int:
-    """The kernel varies at most as exp(rate·t), whose Chebyshev series has terms 2 I_k(rate)."""
-    rate, terms = 8 * half_width, 1
+    """How many Chebyshev nodes an axis needs for the kernel times two functions of this degree.
+
+    The kernel varies at most as exp(rate·t), whose Chebyshev series has the terms 2·I_k(rate).
+    """
+    rate, terms = GAUSSIAN_RADIUS * half_width, 1
     while 2 * (rate / 2) ** terms * math.exp(rate) > BOX_PROXY_TRUNCATION * math.factorial(terms):
         terms += 1
     return terms + 2 * degree if half_width else 1
 
 
 def _condense(x: Table, sites: Table, h: Floats, degree: int) -> OutTable | None:
-    """None unless that at least halves them."""
+    """The proxies of these sites, as in `BoxProxies.rows`, or None if they would be too many."""
     u, w = (x - x[0]) / h, sites[:, WEIGHT]
     centred = u - u.mean(axis=0)
     axes = np.linalg.eigh(centred.T @ centred)[1]
@@ -62,8 +65,8 @@ def _condense(x: Table, sites: Table, h: Floats, degree: int) -> OutTable | None
     sums = np.zeros((len(weights), size))
     for span in spans(len(x), _BLOCK * counts[-1] // size):
         *firsts, last = (
-            chebyshev.chebvander(own[span], count - 1) @ interpolation(count)[1]
-            for own, count in zip(t, counts, strict=True)
+            chebyshev.chebvander(coordinate[span], count - 1) @ interpolation(count)[1]
+            for coordinate, count in zip(t, counts, strict=True)
         )
         products = weights[:, span]
         for factor in firsts:
@@ -71,12 +74,12 @@ def _condense(x: Table, sites: Table, h: Floats, degree: int) -> OutTable | None
         sums += (products @ last).reshape(sums.shape)
     nodes = np.stack(np.meshgrid(*map(chebyshev.chebpts1, counts), indexing="ij"), -1)
     places = (middles + halves * nodes.reshape(size, -1)) @ axes.T * h
-    shares = np.where(sums[0], sums[0], 1e-30 * w.sum())
-    return np.column_stack([places, sums[1] / shares, shares, sums[2]])
+    proxy_w = np.where(sums[0], sums[0], 1e-30 * w.sum())  # A weight of 0 could not carry Σ w·y.
+    return np.column_stack([places, sums[1] / proxy_w, proxy_w, sums[2]])
 
 
 def build_proxies(tree: Tree, h: Floats, degree: int) -> BoxProxies:
-    """They serve any bandwidths from h up."""
+    """Make proxies for the tree's small, crowded nodes. They serve any bandwidths from h up."""
     with np.errstate(over="ignore"):
         sides = (tree.boxes[:, len(h) :] - tree.boxes[:, : len(h)]) / h
         halves = np.sqrt((sides * sides).sum(axis=1)) / 2
