@@ -4,7 +4,7 @@ import contextlib
 import functools
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib import resources
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -13,29 +13,38 @@ from typing import Any
 import numba
 from numba.core.caching import FunctionCache
 
-_ENGINE = "fastsmooth._engine"
+_ENGINE = resources.files("fastsmooth._engine")
 # An entry is module.function_KEY-line.py315.nbi, and beside it a numbered .nbc for each processor.
 _ENTRY = re.compile(r"\w+\.\w+_(?P<key>[0-9a-f]{8})-\d+\.py\d+[a-z]*\.(nbi|\d+\.nbc)")
 
 
-def _checksum(folder: Traversable, checksum: int) -> int:
-    """Continue a CRC over the modules in a folder, which may lie in a zip file."""
+def _walk(folder: Traversable) -> Iterator[Traversable]:
+    """Yield a folder, which may lie in a zip file, and all below it outside `__pycache__`."""
+    yield folder
     for path in sorted(folder.iterdir(), key=lambda path: path.name):
+        if not path.is_dir():
+            yield path
+        elif path.name != "__pycache__":
+            yield from _walk(path)
+
+
+def _checksum() -> int:
+    """The CRC of Numba's version and of all the engine's modules."""
+    checksum = zlib.crc32(numba.__version__.encode())
+    for path in _walk(_ENGINE):
         if path.name.endswith((".py", ".pyc")):
             checksum = zlib.crc32(path.read_bytes(), checksum)
-        elif path.name != "__pycache__" and path.is_dir():
-            checksum = _checksum(path, checksum)
     return checksum
 
 
 # Numba watches only a function's own file, but compiles into it the functions that it calls. The
 # key is taken on import, so it is that of the code in memory even if an upgrade follows.
-_KEY = f"{_checksum(resources.files(_ENGINE), zlib.crc32(numba.__version__.encode())):08x}"
+_KEY = f"{_checksum():08x}"
 
 
 @functools.cache
 def _remove_stale_entries(folder: Path) -> None:
-    """Each folder of source has a cache folder of its own, so these entries are the engine's."""
+    """Delete the entries in one cache folder that were compiled from other source."""
     for path in folder.iterdir():
         if (entry := _ENTRY.fullmatch(path.name)) and entry["key"] != _KEY:
             path.unlink(missing_ok=True)
@@ -51,7 +60,7 @@ class DiskCache(FunctionCache):  # type: ignore[misc]
         super().__init__(function)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        """Unlike Numba's own, this saves the fifth of a second that the compiler takes to start."""
+        """Load an entry without starting the compiler, which would take a fifth of a second."""
         try:
             return self._load_overload(signature, context)
         except Exception:  # Unpickling a damaged file can raise anything.
@@ -60,7 +69,20 @@ class DiskCache(FunctionCache):  # type: ignore[misc]
             return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        with contextlib.suppress(OSError):
-            _remove_stale_entries(Path(self.cache_path))
+        """Save an entry, and delete the stale entries of the whole engine."""
+        for folder in self._engine_cache_folders():
+            with contextlib.suppress(OSError):  # The folder may be missing or read-only.
+                _remove_stale_entries(folder)
         with contextlib.suppress(Exception):  # The disk is full, or a damaged index is read-only.
             super().save_overload(signature, result)
+
+    def _engine_cache_folders(self) -> Iterator[Path]:
+        """Ask Numba where it would cache a module in each of the engine's folders.
+
+        Numba gives each folder of source a cache folder of its own, named after its full path. So
+        these hold no entries of another package, or of another installation.
+        """
+        locator = type(self._impl.locator)
+        for folder in _walk(_ENGINE):
+            if folder.is_dir():
+                yield Path(locator(self._py_func, str(folder / "__init__.py")).get_cache_path())
