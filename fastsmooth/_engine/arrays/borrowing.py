@@ -1,9 +1,9 @@
-"""Staying safe on the caller's arrays, which another thread may write to during a call.
+"""Staying safe on borrowed arrays: the caller's, which another thread may write to during a call.
 
-Three methods read such arrays in place, and keep to their bounds whatever values they meet: the
-Gaussian's cells, the search of intervals, and the sweep. All the other methods trust x to be
-in order and the weights to be in range, so they get copies of those, which are checked after they
-are made. No index or loop depends on y.
+Three methods read such arrays in place, and stay in bounds whatever values they meet: the
+Gaussian's cells, the search of intervals, and the sweep. All the other methods trust x to be in
+order and the weights to be in range, so they get copies of those, which are checked after they are
+made. No index or loop depends on y.
 """
 
 import math
@@ -16,16 +16,16 @@ from fastsmooth._engine.runtime.array_types import Floats, OutFloats
 from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import STREAM_ROWS, run, stream_spans
 
-# The binary exponents that the greatest weight may have, for sums of w·y² to stay in range.
+# The greatest weight has a binary exponent between these, so that sums of w·y² stay in range.
 WEIGHT_EXPONENTS = -100, 100
-WIDEST_WEIGHTS = 1e100  # the greatest ratio of positive weights; sums underflow beyond it
+WIDEST_WEIGHTS = 1e100  # Sums underflow if positive weights have a greater ratio than this.
 
 _HEAVIEST = 2.0 ** WEIGHT_EXPONENTS[1]
 _LIGHTEST = 2.0 ** (WEIGHT_EXPONENTS[0] - 2) / WIDEST_WEIGHTS
 
 
 def copy_of(values: Floats) -> OutFloats:
-    """Most of the time goes in mapping new memory, which threads can share."""
+    """Copy an array on several threads, which share the cost of mapping the new memory."""
     if len(values) <= STREAM_ROWS:
         return values.copy()
     copy = np.empty(values.shape)
@@ -34,6 +34,7 @@ def copy_of(values: Floats) -> OutFloats:
 
 
 def require_unchanged(is_as_checked: bool) -> None:
+    """Raise if a copy lacks a property that the borrowed array had when it was checked."""
     if not is_as_checked:
         raise RuntimeError(
             "the data changed during the call; if another thread writes to it, pass a copy"
@@ -41,7 +42,7 @@ def require_unchanged(is_as_checked: bool) -> None:
 
 
 def require_sorted(x: Floats) -> Survey:
-    """For a copy of values that were found to be finite, and should now be in order."""
+    """Check that a copy of x is finite, in order and not empty, and return its survey."""
     require_unchanged(len(x) > 0)
     found = survey(x)
     require_unchanged(found.sorted and found.greatest < math.inf)
@@ -49,14 +50,14 @@ def require_sorted(x: Floats) -> Survey:
 
 
 def require_weights(w: Floats) -> None:
-    """For a copy of the scaled weights of rows that were found to take part, if there are any."""
+    """Check that a copy of the scaled, positive weights is in range, if there are weights."""
     if is_present(w):
         found = survey(w)
         require_unchanged(not found.has_nan and _LIGHTEST <= found.low <= found.high <= _HEAVIEST)
 
 
 def copy_of_sites(borrowed: Rows) -> Rows:
-    """Of rows that were found to have increasing x."""
+    """Return borrowed sites with checked copies of x and w. Their y stays borrowed."""
     x, w = read_only(copy_of(borrowed.x)), read_only(copy_of(borrowed.w))
     require_unchanged(require_sorted(x).increasing)
     require_weights(w)

@@ -1,4 +1,9 @@
-"""Finding which of some adjacent intervals each x lies in, with hardly any search."""
+"""Finding which of some adjacent intervals each x lies in, with hardly any search.
+
+If the intervals are equal, arithmetic gives the answer. Otherwise their range is cut into many
+equal slots, and a table gives each slot's interval. Only an x whose slot holds the end of an
+interval needs a binary search, among the ends in that slot.
+"""
 
 import math
 from typing import NamedTuple
@@ -28,28 +33,28 @@ from fastsmooth._engine.runtime.simd import (
 from fastsmooth._engine.runtime.vector_type import LANES
 from fastsmooth._engine.tolerances import EPS
 
-BLOCK = 256
-_SLOTS_EACH, _CACHED_SLOTS = 128, 1 << 13  # then only 1% of uniform x need a search
-_MOST_DRIFT = 1e-4  # with more, one block in twenty would be located twice
+BLOCK = 256  # This many values are located at a time, with their scratch on the stack.
+_SLOTS_EACH = 128  # With this many slots per interval, only 1% of uniform x need a search.
+_CACHED_SLOTS = 1 << 13  # The hints of this many slots stay in cache.
+_MOST_DRIFT = 1e-4  # With more, arithmetic would fail for over one block in twenty.
 
 
 class Intervals(NamedTuple):
-    """Interval k holds x up to uppers[k]; the first also holds NaN, and the last has no end.
-
-    Equal slots over the other ends each have a hint: k if the slot lies inside interval k, and ~k
-    if it holds the end of that interval, and perhaps of later ones.
-    """
+    """Interval k is uppers[k − 1] < x ≤ uppers[k]. The first also holds NaN."""
 
     uppers: Floats
-    low: float
-    per_x: float
-    hints: Numbers
-    drift: float = math.inf  # how far any end is from those of equal intervals, in their widths
+    low: float  # where the first slot starts
+    per_x: float  # slots per unit of x
+    hints: Numbers  # for each slot: k if it is inside interval k, or ~k if its first end is k's
+    drift: float = (
+        math.inf
+    )  # the farthest that an end is from its place if all were equal, in widths
     crowd: int = 0  # the most ends in one slot
 
 
 @inlined
 def _set_slots(intervals: Intervals, x: Floats, slots: Numbers) -> None:
+    """Set the slot of each x. An x beyond the slots takes the nearest, and NaN the first."""
     for i in range(0, len(x), LANES):
         prefetch(x, i + BLOCK)
         slot = (load_part(x, i, len(x), 0.0) - intervals.low) * intervals.per_x
@@ -58,12 +63,16 @@ def _set_slots(intervals: Intervals, x: Floats, slots: Numbers) -> None:
 
 @inlined
 def _per_width(intervals: Intervals) -> float:
+    """The reciprocal of the mean width of the inner intervals: all but the first and last."""
     return intervals.per_x / (len(intervals.hints) - 1) * (len(intervals.uppers) - 2)
 
 
 @inlined
 def _locate_evenly(intervals: Intervals, x: Floats, found: Numbers) -> bool:
-    """For a whole block, by arithmetic. Fails if an x is outside, or within the drift of an end."""
+    """Locate a whole block as if the inner intervals were equal, and return whether that is sure.
+
+    It is not if any x lies outside those intervals, or within the drift of an end.
+    """
     per_width, last, farthest = _per_width(intervals), len(intervals.uppers) - 2, splat(0.0)
     for i in range(0, BLOCK, LANES):
         prefetch(x, i + BLOCK)
@@ -76,23 +85,23 @@ def _locate_evenly(intervals: Intervals, x: Floats, found: Numbers) -> bool:
 
 @helper
 def locate_block(intervals: Intervals, x: Floats, found: Numbers) -> None:
-    """For up to BLOCK values."""
+    """Set `found` to the interval of each x, for up to BLOCK values."""
     if len(x) == BLOCK and intervals.drift < _MOST_DRIFT and _locate_evenly(intervals, x, found):
         return
     slots, uppers = scratch(BLOCK, np.int32), intervals.uppers
     _set_slots(intervals, x, slots)
-    unsure, count = slots, 0
+    unsure, count = slots, 0  # The list of x that need a search overwrites the slots already read.
     for i in range(len(x)):
         hint = item(intervals.hints, item(slots, i))
-        put(found, i, hint ^ hint >> 31)
+        put(found, i, hint ^ (hint >> 31))  # k, from either k or ~k
         put(unsure, count, i)
         count += hint < 0
-    # Binary searches, a step of each in turn: so no step waits for another, or for a branch.
+    # The binary searches take one step each in turn, so no step waits for another or for a branch.
     for power in range(bit_length(intervals.crowd) - 1, -1, -1):
         for j in range(count):
             i = item(unsure, j)
-            probe = min(item(found, i) + (1 << power), len(uppers)) - 1
-            put(found, i, item(found, i) + ((item(uppers, probe) < item(x, i)) << power))
+            tried = min(item(found, i) + (1 << power), len(uppers)) - 1
+            put(found, i, item(found, i) + ((item(uppers, tried) < item(x, i)) << power))
 
 
 @compiled
@@ -102,43 +111,49 @@ def _locate(intervals: Intervals, x: Floats, found: Numbers) -> None:
 
 
 def locate(intervals: Intervals, x: Floats) -> Numbers:
-    """The interval of each x."""
-    _locate(intervals, x, found := np.empty(len(x), np.int32))
+    """Return the interval of each x."""
+    found = np.empty(len(x), np.int32)
+    _locate(intervals, x, found)
     return found
 
 
 @compiled
 def _set_hints(intervals: Intervals) -> tuple[float, int]:
-    """Returns the drift and the crowd."""
-    drift, crowd, sharing, per_width = 0.0, 0, 0, _per_width(intervals)
-    slots, ends, hints, done = scratch(BLOCK, np.int32), intervals.uppers[:-1], intervals.hints, 0
+    """Fill in the hints, and return the drift and the crowd."""
+    drift, crowd, ends_in_slot, per_width = 0.0, 0, 0, _per_width(intervals)
+    slots, filled = scratch(BLOCK, np.int32), 0
+    ends, hints = intervals.uppers[:-1], intervals.hints
     for start in range(0, len(ends), BLOCK):
         _set_slots(intervals, ends[start : start + BLOCK], slots)
         for k in range(start, min(start + BLOCK, len(ends))):
-            last = item(slots, k - start)
-            for slot in range(done, last + 1):
-                put(hints, slot, k if slot < last else ~k)
-            sharing = sharing + 1 if last < done else 1
-            done, crowd = last + 1, max(crowd, sharing)
+            end_slot = item(slots, k - start)
+            for slot in range(filled, end_slot + 1):
+                put(hints, slot, k if slot < end_slot else ~k)
+            ends_in_slot = ends_in_slot + 1 if end_slot < filled else 1
+            filled, crowd = end_slot + 1, max(crowd, ends_in_slot)
             drift = max(drift, abs((item(ends, k) - intervals.low) * per_width - k))
-    for slot in range(done, len(hints)):
+    for slot in range(filled, len(hints)):
         put(hints, slot, len(ends))
-    return drift + 4 * EPS * len(ends), crowd
+    return drift + 4 * EPS * len(ends), crowd  # The drift allows for its own rounding.
 
 
 def intervals_to(uppers: Floats, slots: int) -> Intervals:
+    """Make the intervals with these upper ends, which are in order and finish with infinity."""
     low, high = uppers.item(0), uppers.item(-2)
     if math.isinf(low) or math.isinf(high):  # The slots cover only the finite ends.
         finite = uppers[np.isfinite(uppers)].tolist() or [0.0]
         low, high = finite[0], finite[-1]
     per_x = min(slots / (high - low or 1), 1e300)
     intervals = Intervals(read_only(uppers), low, per_x, np.empty(slots + 1, np.int32))
-    return Intervals(*intervals[:-2], *_set_hints(intervals))
+    drift, crowd = _set_hints(intervals)
+    return Intervals(intervals.uppers, low, per_x, intervals.hints, drift, crowd)
 
 
 def slots_for(intervals: int, points: int) -> int:
-    """As many as repay setting them up, and stay in cache if the intervals themselves do."""
-    return max(min(_SLOTS_EACH * intervals, _CACHED_SLOTS, 4 * points), min(2 * intervals, points))
+    """Choose how many slots to use for locating that many points among that many intervals."""
+    # Each slot costs a write, so a few points do not repay many slots.
+    ample = min(_SLOTS_EACH * intervals, _CACHED_SLOTS, 4 * points)
+    return max(ample, min(2 * intervals, points))
 
 
 @compiled
@@ -155,7 +170,7 @@ def _interpolate(values: Floats, intervals: Intervals, points: Floats, out: OutF
 
 
 def interpolate(points: Floats, places: Floats, values: Floats, out: OutFloats) -> None:
-    """Linearly, for points within the increasing places. `np.interp` is slow out of order."""
+    """Interpolate linearly within the increasing places. `np.interp` is slow on unsorted points."""
     intervals = intervals_to(np.append(places, np.inf), slots_for(len(places), len(points)))
     padded = np.append(values, np.nan)
     run(lambda s: _interpolate(padded, intervals, points[s], out[s]), stream_spans(len(points)))

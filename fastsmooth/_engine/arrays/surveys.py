@@ -1,4 +1,4 @@
-"""One pass that tells what an array holds."""
+"""A survey finds an array's range, and whether it is in order or holds NaN, in one pass."""
 
 import math
 from typing import NamedTuple
@@ -18,44 +18,43 @@ from fastsmooth._engine.runtime.simd import (
 )
 from fastsmooth._engine.runtime.vector_type import LANES
 
-_TASK_VALUES = 2 * STREAM_ROWS  # a value takes half a nanosecond
+_TASK_VALUES = 2 * STREAM_ROWS  # A value takes only half a nanosecond.
 
 
 class Survey(NamedTuple):
-    """`low` and `high` pass over NaN."""
+    """What an array holds. `low` and `high` ignore NaN, and an array with NaN is not sorted."""
 
     low: float
     high: float
     has_nan: bool
     sorted: bool
-    increasing: bool
+    increasing: bool  # sorted, and with no ties
 
     @property
     def greatest(self) -> float:
-        """In size."""
+        """The greatest absolute value."""
         return max(-self.low, self.high)
 
 
 @compiled
 def survey_span(values: Floats) -> tuple[float, float, bool, bool, bool]:
+    """Return the fields of a non-empty array's Survey, on one thread."""
     n, last = len(values), item(values, len(values) - 1)
-    lows, highs = (
-        splat(last if last == last else math.inf),
-        splat(last if last == last else -math.inf),
-    )
-    holes, steps = splat(0.0), splat(math.inf)
+    lows = splat(last if last == last else math.inf)
+    highs = splat(last if last == last else -math.inf)
+    nans, steps = splat(0.0), splat(math.inf)
     for i in range(0, n - 1, LANES):
         value = load_part(values, i, n - 1, last)
         lows, highs = smaller(value, lows), larger(value, highs)
-        holes = where(value <= value, holes, 1.0)
+        nans = where(value <= value, nans, 1.0)  # Only NaN fails this test.
         steps = smaller(load_part(values, i + 1, n, math.inf) - value, steps)
     low, high, step = -greatest(-1.0 * lows), greatest(highs), -greatest(-1.0 * steps)
-    has_nan = total(holes) > 0 or last != last
+    has_nan = total(nans) > 0 or last != last
     return low, high, has_nan, step >= 0 and not has_nan, step > 0 and not has_nan
 
 
 def survey(values: Floats) -> Survey:
-    """Survey a non-empty array."""
+    """Survey a non-empty array. Its spans overlap by one value, so that every step is seen."""
     if len(values) <= _TASK_VALUES:
         return Survey(*survey_span(values))
     overlapping = [values[span.start : span.stop + 1] for span in spans(len(values), _TASK_VALUES)]

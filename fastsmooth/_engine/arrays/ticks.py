@@ -1,4 +1,4 @@
-"""Counts of time as floats, measured from an origin before they are rounded."""
+"""Times as floats. Each int64 count of ticks has an origin subtracted before it is rounded."""
 
 import math
 from typing import Any
@@ -16,7 +16,7 @@ _NOT_A_TIME, _LOW_BITS = -(2**63), 2**32 - 1
 
 @compiled
 def _set_offsets(ticks: Bits, high: float, low: float, out: OutFloats) -> None:
-    """In two halves, which are exact and cannot overflow."""
+    """Subtract the high and the low 32 bits separately, which is exact and cannot overflow."""
     for i in range(len(out)):
         tick = item(ticks, i)
         offset = ((tick >> 32) - high) * 2.0**32 + ((tick & _LOW_BITS) - low)
@@ -24,7 +24,7 @@ def _set_offsets(ticks: Bits, high: float, low: float, out: OutFloats) -> None:
 
 
 def offsets_from(times: Any, origin: int) -> OutFloats:
-    """For contiguous datetime64 or timedelta64, and an origin in their unit."""
+    """Return times − origin in ticks, for contiguous datetime64 or timedelta64. NaT gives NaN."""
     ticks, out = read_only(times).view(np.int64)[:, None], np.empty(len(times))
     halves = float(origin >> 32), float(origin & _LOW_BITS)
     run(lambda span: _set_offsets(ticks[span], *halves, out[span]), stream_spans(len(out)))

@@ -15,20 +15,21 @@ from fastsmooth._engine.runtime.disk_cache import DiskCache
 _SCALARS = {float: types.float64, complex: types.complex128, int: types.int64, bool: types.boolean}
 
 _OPTIONS = {
-    "error_model": "numpy",  # 1/0 is inf
-    "fastmath": {"contract"},  # fused multiply-adds, but NaN and the order of sums are kept
+    "error_model": "numpy",  # 1/0 is inf, not an exception.
+    "fastmath": {"contract"},  # a·b + c may be fused, but NaN and the order of sums are kept.
     "no_cfunc_wrapper": True,
-    "_nrt": False,  # nothing compiled allocates, so arrays need no reference counts
+    "_nrt": False,  # Compiled code never allocates, so arrays need no reference counts.
 }
 
 
 def _numba_type(hint: Any) -> Any:
+    """The Numba type for an annotation: an array or vector, a scalar, or a NamedTuple of those."""
     if get_origin(hint) is Annotated:
         return get_args(hint)[1]
     if hint in _SCALARS:
         return _SCALARS[hint]
     fields = [_numba_type(field) for field in inspect.get_annotations(hint).values()]
-    return types.BaseTuple.from_types(fields, hint)  # a NamedTuple
+    return types.BaseTuple.from_types(fields, hint)
 
 
 @contextlib.contextmanager
@@ -64,7 +65,7 @@ class _Lazy:
 
     @property
     def _numba_type_(self) -> Any:
-        """What Numba asks for when it meets this function inside another."""
+        """Numba reads this attribute when it meets the function inside another."""
         return types.Dispatcher(self.dispatcher)
 
     def __call__(self, *args: Any) -> Any:

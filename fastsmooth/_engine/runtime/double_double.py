@@ -11,22 +11,23 @@ from fastsmooth._engine.runtime.vector_type import Vector
 
 @inlined
 def difference(a: float, b: float) -> complex:
-    """a − b exactly, by Knuth's two-sum."""
+    """Return a − b exactly, by Knuth's two-sum."""
     high = a - b
-    part = high - a
-    return complex(high, (a - (high - part)) - (b + part))
+    b_part = high - a
+    return complex(high, (a - (high - b_part)) - (b + b_part))
 
 
 @inlined
 def two_sum(a: Vector, b: Vector) -> tuple[Vector, Vector]:
-    """The same for vectors and a + b: the rounded sum, and what rounding left out."""
+    """Return a + b in each lane, as the rounded sum and what rounding left out."""
     high = a + b
-    part = high - a
-    return high, (a - (high - part)) + (b - part)
+    b_part = high - a
+    return high, (a - (high - b_part)) + (b - b_part)
 
 
 @inlined
-def _tidy(high: float, low: float) -> complex:
+def _normalized(high: float, low: float) -> complex:
+    """Return high + low with the rounded value first, by Dekker's fast two-sum."""
     rounded = high + low
     return complex(rounded, low - (rounded - high))
 
@@ -38,8 +39,9 @@ def is_less(a: complex, b: complex) -> bool:
 
 @inlined
 def minus(a: complex, b: complex) -> complex:
+    """Return a − b, to 32 digits of the larger operand."""
     leading = difference(a.real, b.real)
-    return _tidy(leading.real, leading.imag + (a.imag - b.imag))
+    return _normalized(leading.real, leading.imag + (a.imag - b.imag))
 
 
 @inlined
@@ -49,11 +51,14 @@ def plus(a: complex, b: complex) -> complex:
 
 @inlined
 def times(a: complex, b: complex) -> complex:
-    high = fused_number(a.real, b.real, 0.0)  # a plain product might be fused into the next sum
-    return _tidy(high, fused_number(a.real, b.real, -high) + (a.real * b.imag + a.imag * b.real))
+    high = fused_number(a.real, b.real, 0.0)  # A plain product might be fused into the next sum.
+    return _normalized(
+        high, fused_number(a.real, b.real, -high) + (a.real * b.imag + a.imag * b.real)
+    )
 
 
 @inlined
 def reciprocal(a: complex) -> complex:
+    """Return 1/a, by one Newton step from the reciprocal of the rounded value."""
     high = 1 / a.real
-    return _tidy(high, high * (fused_number(-high, a.real, 1.0) - high * a.imag))
+    return _normalized(high, high * (fused_number(-high, a.real, 1.0) - high * a.imag))

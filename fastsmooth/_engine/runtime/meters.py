@@ -12,7 +12,7 @@ lazy from tqdm.auto import tqdm
 
 from fastsmooth._engine.runtime.pool import run
 
-_DELAY = 1.0  # seconds before a bar appears; quicker work does not even import tqdm
+_DELAY = 1.0  # Seconds before a bar appears. Quicker work does not even import tqdm.
 _WITH_TOTAL = "{l_bar}{bar}| {elapsed}<{remaining}"
 _WITHOUT_TOTAL = "{desc}: {n:.0f} tried [{elapsed}]"
 
@@ -20,10 +20,23 @@ _wanted: ContextVar[bool] = ContextVar("fastsmooth_progress", default=True)
 
 
 def progress(show: bool) -> contextlib.AbstractContextManager[Any]:
-    """Switch progress bars on or off for this thread: from now on, or for a `with` block.
+    """Switch progress bars on or off for the current thread.
 
-    They are on by default, and appear only on a terminal or in a notebook, after a second of work.
+    Bars are on by default. They appear only on a terminal or in a notebook, after a second of work.
 
+    Parameters
+    ----------
+    show : bool
+        Whether to show them. The setting takes effect at once.
+
+    Returns
+    -------
+    context manager
+        Used in a `with` statement, it restores the earlier setting at the end of the block.
+        Otherwise the new setting stays.
+
+    Examples
+    --------
     >>> import fastsmooth as fs
     >>> with fs.progress(False):
     ...     fs.loclin([0, 1, 2], [1, 3, 5]).round(9)
@@ -37,7 +50,10 @@ def progress(show: bool) -> contextlib.AbstractContextManager[Any]:
 
 
 class Meter:
-    """Counts work from any thread, for the length of a `with` block."""
+    """A count of finished work that any thread may advance, within a `with` block.
+
+    A bar appears once the work has taken _DELAY seconds. With no `total` it shows only the count.
+    """
 
     def __init__(self, label: str, total: int | None, wanted: bool = True) -> None:
         self._label, self._total, self._done = label, total, 0.0
@@ -63,7 +79,7 @@ class Meter:
     def counting[Task, Result](
         self, function: Callable[[Task], Result]
     ) -> Callable[[Task], Result]:
-        """The function, with each call counted once it returns."""
+        """Wrap the function so that each finished call advances the meter by one."""
 
         def counted(task: Task) -> Result:
             result = function(task)
@@ -79,12 +95,12 @@ class Meter:
         with self._lock:
             if self._bar is not None:
                 self._bar.close()
-            self._bar, self._wanted = None, False  # after Ctrl-C, a task may still report
+            self._bar, self._wanted = None, False  # After Ctrl-C, a task may still report.
 
 
 def run_shown[Task, Result](
     function: Callable[[Task], Result], tasks: Sequence[Task], label: str, long: bool = False
 ) -> list[Result]:
-    """As `run`, for tasks of about equal length that may add up to a long time."""
+    """Do as `run` does, with a progress bar. The tasks should be of about equal length."""
     with Meter(label, len(tasks)) as meter:
         return run(meter.counting(function), tasks, long)

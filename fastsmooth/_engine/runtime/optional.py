@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 def is_present(array: NDArray[Any]) -> bool:
     """Whether an optional array was given. An empty one, such as ABSENT, stands for None.
 
-    It works in Python and in compiled code.
+    The two registrations below make this function callable from compiled code too.
     """
     return len(array) > 0
 

@@ -17,11 +17,14 @@ from contextvars import ContextVar
 import numba
 lazy import joblib
 
-# Rows in a task that takes a nanosecond or so per row: enough to repay waking a thread.
+# A pass that takes about a nanosecond per row needs this many rows to repay waking a thread.
 STREAM_ROWS = 1 << 17
-# Rows from which a single task of the sort or the sweep can take a good part of a second.
+# Beyond this many rows, one task of the sort or the sweep can take a good part of a second.
 LONG_ROWS = 1 << 24
+_STREAM_TASKS = 64  # A quick pass has about this many tasks at most, as each has a fixed cost.
 
+# The most threads that the current thread may use. A task may use none from the pool.
+_INSIDE_TASK = 0
 _limit: ContextVar[int] = ContextVar("fastsmooth_threads", default=sys.maxsize)
 
 
@@ -37,7 +40,7 @@ def _process_threads() -> int:
 
 
 def _allowed_threads() -> int:
-    """For the current thread, which may be running a task on a Dask worker."""
+    """The most threads for the current call, which may be running on a Dask worker."""
     allowed = min(_limit.get(), _process_threads())
     if get_worker := getattr(sys.modules.get("distributed"), "get_worker", None):
         with contextlib.suppress(ValueError):  # This thread is not a worker's.
@@ -55,12 +58,25 @@ def _limited(count: int) -> Iterator[None]:
 
 
 def threads(n: int) -> contextlib.AbstractContextManager[None]:
-    """Use at most `n` threads for the calls that this thread makes inside the block.
+    """Limit the threads for the calls that the current thread makes inside a `with` block.
 
     The default, and the most that is ever used, is ``NUMBA_NUM_THREADS`` if that is set.
     Otherwise it is the number of cores that the process may use, within ``OMP_NUM_THREADS`` and a
-    container's CPU quota. A Dask worker's own threads limit it too. Results do not depend on it.
+    container's CPU quota. On a Dask worker, the worker's thread count is a limit too. Results do
+    not depend on the number of threads.
 
+    Parameters
+    ----------
+    n : int
+        The most threads to use, at least 1.
+
+    Returns
+    -------
+    context manager
+        The limit holds only inside its block.
+
+    Examples
+    --------
     >>> import fastsmooth as fs
     >>> with fs.threads(1):
     ...     fs.loclin([0, 1, 2], [1, 3, 5], 1.0).round(9)
@@ -80,12 +96,12 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_process_threads(), thread_name_prefix="fastsmooth")
 
 
-if hasattr(os, "register_at_fork"):  # a forked child has the pool but not its threads
+if hasattr(os, "register_at_fork"):  # A forked child has the pool but not its threads.
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 def spans(count: int, most: int) -> list[slice]:
-    """Cut range(count) into equal spans of at most `most`."""
+    """Cut range(count) into the fewest near-equal spans that are no longer than `most`."""
     if 0 < count <= most:
         return [slice(0, count)]
     parts = -(-count // most)
@@ -93,26 +109,28 @@ def spans(count: int, most: int) -> list[slice]:
 
 
 def stream_spans(rows: int) -> list[slice]:
-    """Spans for a quick pass over the rows: each worth a thread, and about 64 at most."""
-    return spans(rows, max(STREAM_ROWS, rows // 64))
+    """Cut range(rows) into the tasks of a quick pass, each long enough to be worth a thread."""
+    return spans(rows, max(STREAM_ROWS, rows // _STREAM_TASKS))
 
 
 def run[Task, Result](
     function: Callable[[Task], Result], tasks: Sequence[Task], long: bool = False
 ) -> list[Result]:
-    """[function(task) for task in tasks], shared between this thread and the pool.
+    """Return [function(task) for task in tasks], sharing the work with the pool.
 
-    `long` tasks are all left to the pool, so that this thread can answer Ctrl-C at once.
+    This thread takes tasks too, unless they are `long`. Then it only waits, so that it can answer
+    Ctrl-C at once.
     """
     if len(tasks) == 1 and not long:
         return [function(tasks[0])]
-    if not tasks or _limit.get() <= (not long):
+    limit = _limit.get()
+    if not tasks or limit == _INSIDE_TASK or (limit == 1 and not long):
         return [function(task) for task in tasks]
     waiting = deque(enumerate(tasks))
     results: dict[int, Result] = {}
 
     def work() -> None:
-        with _limited(0):  # a task does its own runs by itself
+        with _limited(_INSIDE_TASK):
             while True:
                 try:
                     index, task = waiting.popleft()
@@ -123,13 +141,14 @@ def run[Task, Result](
     futures = []
     try:
         with contextlib.suppress(RuntimeError):  # No thread can start once Python is exiting.
-            for _ in range(min(_allowed_threads(), len(tasks)) - (not long)):
+            workers = min(_allowed_threads(), len(tasks))
+            for _ in range(workers if long else workers - 1):
                 futures.append(_pool().submit(work))
         if long:
             wait(futures)
         work()
     finally:
-        waiting.clear()  # after Ctrl-C, helpers stop at the end of their task
+        waiting.clear()  # After Ctrl-C, the pool's threads stop at the end of their tasks.
     for future in futures:
         if not future.cancel():
             future.result()

@@ -1,7 +1,8 @@
 """Operations on vectors of eight float64, for compiled code. Each emits a few LLVM instructions.
 
-Arrays are addressed flat, and unchecked unless NUMBA_BOUNDSCHECK is set. A number given for a
-vector fills every lane.
+The decorator lists the types of the result and of the operands. Callers leave out `e`, the emitter
+of instructions, and write `load(array, start)`. A number given for a vector fills every lane.
+Arrays are addressed flat, and unchecked unless NUMBA_BOUNDSCHECK is set.
 """
 
 from typing import Any
@@ -21,9 +22,9 @@ from fastsmooth._engine.runtime.vector_type import (
     INT32,
     INT64,
     INT64S,
+    LANE_INDICES,
     LANES,
     MASK,
-    NUMBERS,
     VECTOR,
     operation,
 )
@@ -52,7 +53,7 @@ def accumulate(e: Any, array: Any, start: Any, vector: Any) -> None:
 
 @operation(VECTOR, ARRAY, INT, INT, VECTOR)
 def load_part(e: Any, array: Any, start: Any, stop: Any, fill: Any) -> Any:
-    """As `load`, with `fill` in the lanes from `stop` on. Needs start < stop."""
+    """array[start : start + 8], with `fill` in place of array[stop:]. Needs start < stop."""
     address, count = e.vector_address(array, start, 1), e.sub(stop, start)
     result = cgutils.alloca_once(e.builder, DOUBLES)
     with e.if_else(e.icmp_signed(">=", count, INT64(LANES)), likely=True) as (whole, part):
@@ -66,7 +67,7 @@ def load_part(e: Any, array: Any, start: Any, stop: Any, fill: Any) -> Any:
 
 @operation(types.none, ARRAY, INT, INT, VECTOR)
 def store_part(e: Any, array: Any, start: Any, stop: Any, vector: Any) -> None:
-    """As `store`, leaving array[stop:] alone. Needs start < stop."""
+    """array[start : start + 8] = vector, leaving array[stop:] alone. Needs start < stop."""
     address, count = e.vector_address(array, start, 1), e.sub(stop, start)
     with e.if_else(e.icmp_signed(">=", count, INT64(LANES)), likely=True) as (whole, part):
         with whole:
@@ -96,7 +97,7 @@ def prefetch(e: Any, array: Any, index: Any) -> None:
 
 
 def _scratch(context: Any, size: Any, dtype: Any) -> Any:
-    """An uninitialised array of constant size, on the caller's stack."""
+    """scratch(size, dtype) is an uninitialised array of constant size, on the caller's stack."""
     if not isinstance(size, types.IntegerLiteral):
         return None
     kind = types.Array(dtype.dtype, 1, "C")
@@ -124,7 +125,7 @@ scratch = intrinsic(prefer_literal=True)(_scratch)
 
 @operation(VECTOR, VECTOR)
 def splat(e: Any, number: Any) -> Any:
-    """The number in every lane."""
+    """The vector with the number in every lane."""
     return number
 
 
@@ -135,13 +136,13 @@ def where(e: Any, mask: Any, chosen: Any, other: Any) -> Any:
 
 @operation(VECTOR, VECTOR, VECTOR)
 def larger(e: Any, a: Any, b: Any) -> Any:
-    """The maximum; b if either is NaN."""
+    """The maximum, or b if either is NaN."""
     return e.larger(a, b)
 
 
 @operation(VECTOR, VECTOR, VECTOR)
 def smaller(e: Any, a: Any, b: Any) -> Any:
-    """The minimum; b if either is NaN."""
+    """The minimum, or b if either is NaN."""
     return e.select(e.fcmp_ordered("<", a, b), a, b)
 
 
@@ -178,27 +179,27 @@ def bit_length(e: Any, whole: Any) -> Any:
 
 
 def _low_bits(e: Any, whole: Any) -> Any:
-    """Adding 2^52 leaves a whole number in the low bits; AVX2 has no conversion to int64."""
+    """The bits of 2^52 + whole, which end in the integer. AVX2 has no conversion to int64."""
     return e.bitcast(e.fadd(whole, DOUBLES([2.0**52] * LANES)), INT64S)
 
 
 @operation(types.none, ARRAY, INT, VECTOR)
 def store_indices(e: Any, array: Any, start: Any, whole: Any) -> None:
-    """As `store`, for whole numbers from 0 to 2^52 and an array of int64."""
+    """Store whole numbers from 0 to below 2^52 in an array of int64."""
     indices = e.and_(_low_bits(e, whole), INT64S([2**52 - 1] * LANES))
     e.store(indices, e.bitcast(e.address(array, start), INT64S.as_pointer()), align=8)
 
 
 @operation(types.none, ARRAY, INT, VECTOR)
 def store_numbers(e: Any, array: Any, start: Any, vector: Any) -> None:
-    """As `store`, for an array of int32. Fractions are cut off."""
+    """Store a vector in an array of int32, cutting off any fractions."""
     numbers = ir.VectorType(INT32, LANES)
     e.store(e.fptosi(vector, numbers), e.bitcast(e.address(array, start), numbers.as_pointer()), 4)
 
 
 @operation(VECTOR, ARRAY, INT)
 def load_indices(e: Any, array: Any, start: Any) -> Any:
-    """The reverse of `store_indices`."""
+    """Load a vector from an array of int64 that are from 0 to below 2^52."""
     indices = e.load(e.bitcast(e.address(array, start), INT64S.as_pointer()), align=8)
     two_to_52 = DOUBLES([2.0**52] * LANES)
     return e.fsub(e.bitcast(e.or_(indices, e.bitcast(two_to_52, INT64S)), DOUBLES), two_to_52)
@@ -217,7 +218,7 @@ def two_to(e: Any, whole: Any) -> Any:
 @operation(VECTOR)
 def lane_numbers(e: Any) -> Any:
     """0, 1, …, 7"""
-    return DOUBLES([float(number) for number in NUMBERS])
+    return DOUBLES([float(number) for number in LANE_INDICES])
 
 
 @operation(types.float64, VECTOR, INT)
@@ -233,7 +234,8 @@ def halves(e: Any, a: Any, b: Any) -> Any:
 
 @operation(VECTOR, ARRAY, INT, VECTOR)
 def count_below(e: Any, array: Any, start: Any, limits: Any) -> Any:
-    """How many of array[start : start + 16] are below each limit."""
+    """For each lane, how many of array[start : start + 16] are below that lane's limit."""
+    # Count in the low bits of 2^52. A true comparison extends to the integer −1.
     count = e.bitcast(DOUBLES([2.0**52] * LANES), INT64S)
     for value in map(e.broadcast, e.items(array, start, 2 * LANES)):
         count = e.sub(count, e.sext(e.fcmp_ordered("<", value, limits), INT64S))
@@ -242,6 +244,7 @@ def count_below(e: Any, array: Any, start: Any, limits: Any) -> Any:
 
 @operation(types.boolean, MASK)
 def every(e: Any, mask: Any) -> Any:
+    """Whether the mask is true in every lane."""
     return e.llvm("llvm.vector.reduce.and.v8i1", ir.IntType(1), mask)
 
 
@@ -260,14 +263,16 @@ def powers(e: Any, t: Any) -> Any:
     """1, t, …, t^7 for a number t: lane k is the product of t, t² and t⁴ over the bits of k."""
     result = ones = DOUBLES([1.0] * LANES)
     for bit in 1, 2, 4:
-        result = e.fmul(result, e.shuffle(ones, t, [k + LANES * bool(k & bit) for k in NUMBERS]))
+        result = e.fmul(
+            result, e.shuffle(ones, t, [k + LANES * bool(k & bit) for k in LANE_INDICES])
+        )
         t = e.fmul(t, t)
     return result
 
 
 @operation(VECTOR, types.float64)
 def four_powers(e: Any, t: Any) -> Any:
-    """1, t, t², t³ twice over, as (1, t, 1, t)·(1, 1, t, t)². Arithmetic beats shuffles here."""
+    """1, t, t², t³ twice over, as (1, t, 1, t)·(1, 1, t, t)², which is quicker than shuffles."""
     half = ir.VectorType(DOUBLE, 4)
     t = e.shuffle(e.broadcast(t), e.broadcast(t), [0] * 4)
 
@@ -282,13 +287,15 @@ def four_powers(e: Any, t: Any) -> Any:
 
 @operation(VECTOR, VECTOR)
 def reverse(e: Any, vector: Any) -> Any:
-    return e.shuffle(vector, vector, NUMBERS[::-1])
+    return e.shuffle(vector, vector, LANE_INDICES[::-1])
 
 
-# Eight vectors at once: the columns of an 8 × 8 matrix whose rows lie in an array.
+# Eight vectors at once, as the columns of an 8 × 8 matrix
 
 
 def _transpose(e: Any, array: Any, rows: list[Any]) -> Any:
+    """Emit the columns of the matrix whose row i starts at array[rows[i]]."""
+
     def join(parts: list[Any]) -> Any:
         if len(parts) == 1:
             return parts[0]
@@ -296,29 +303,29 @@ def _transpose(e: Any, array: Any, rows: list[Any]) -> Any:
         return e.shuffle(low, high, list(range(2 * len(parts))))
 
     columns, pair = [], ir.VectorType(DOUBLE, 2).as_pointer()
-    for k in range(0, LANES, 2):  # loading pairs leaves only the cheapest shuffle to do
+    for k in range(0, LANES, 2):  # Loading pairs leaves only the cheapest shuffle to do.
         starts = [e.address(array, e.add(row, INT64(k)), 2) for row in rows]
         pairs = [e.load(e.bitcast(start, pair), align=8) for start in starts]
         even_rows, odd_rows = join(pairs[0::2]), join(pairs[1::2])
         for column in 0, 1:
-            lanes = [i - i % 2 + column + i % 2 * LANES for i in NUMBERS]
+            lanes = [i - i % 2 + column + i % 2 * LANES for i in LANE_INDICES]
             columns.append(e.shuffle(even_rows, odd_rows, lanes))
     return cgutils.pack_array(e.builder, columns)
 
 
 @operation(COLUMNS, ARRAY, INT)
 def load_columns(e: Any, array: Any, start: Any) -> Any:
-    """The rows follow one another from `start`."""
-    return _transpose(e, array, [e.add(start, INT64(i * LANES)) for i in NUMBERS])
+    """The columns of the matrix whose rows follow one another from `start`."""
+    return _transpose(e, array, [e.add(start, INT64(i * LANES)) for i in LANE_INDICES])
 
 
 @operation(COLUMNS, ARRAY, ARRAY, INT)
 def load_indexed_columns(e: Any, array: Any, starts: Any, first: Any) -> Any:
-    """Row i starts at starts[first + i]."""
+    """The columns of the matrix whose row i starts at starts[first + i]."""
     return _transpose(e, array, e.items(starts, first, LANES))
 
 
 @operation(COLUMNS, ARRAY, INT)
 def load_broadcast(e: Any, array: Any, start: Any) -> Any:
-    """Every row is the one at `start`."""
+    """The columns of the matrix whose every row is array[start : start + 8]."""
     return cgutils.pack_array(e.builder, [*map(e.broadcast, e.items(array, start, LANES))])

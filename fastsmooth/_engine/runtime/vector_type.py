@@ -1,7 +1,8 @@
 """Teaching Numba a vector of eight float64, with its arithmetic. `simd` has the operations.
 
-Numba vectorises only simple loops, and only across iterations. The engine also needs vectors
-across the terms of one row, so it states them. LLVM maps them to whatever the processor has.
+Numba vectorises only simple loops, and only across iterations. The engine also needs vectors across
+the terms of one row, so it writes them explicitly. LLVM maps them to whatever the processor has.
+Vectors have + − * / and < <= > >=, but no unary minus: write -1.0 * v.
 """
 
 import operator
@@ -15,10 +16,11 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 LANES = 8
 
+# These are LLVM's types. A plural is a vector.
 DOUBLE, INT32, INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 DOUBLES, INT64S = ir.VectorType(DOUBLE, LANES), ir.VectorType(INT64, LANES)
-_BITS = ir.VectorType(ir.IntType(1), LANES)
-NUMBERS = list(range(LANES))
+_MASK_BITS = ir.VectorType(ir.IntType(1), LANES)
+LANE_INDICES = list(range(LANES))
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
@@ -26,7 +28,7 @@ class _VectorType(types.Type):  # type: ignore[misc]
 
 
 VECTOR, MASK = _VectorType("vector"), _VectorType("mask")
-# An operation's ELEMENT has the type of its first operand's elements.
+# In an operation's signature, ELEMENT stands for the dtype of its first operand, an array.
 ARRAY, ELEMENT, INT = types.Array, object(), types.int64
 Vector = Annotated[Any, VECTOR]
 COLUMNS = types.UniTuple(VECTOR, LANES)
@@ -36,11 +38,11 @@ Columns = Annotated[Any, COLUMNS]
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: _VectorType) -> None:
-        super().__init__(manager, kind, DOUBLES if kind == VECTOR else _BITS)
+        super().__init__(manager, kind, DOUBLES if kind == VECTOR else _MASK_BITS)
 
 
 class _Emitter:
-    """LLVM's instruction builder, with the few idioms that the operations below share."""
+    """LLVM's instruction builder, with the few idioms that the operations share."""
 
     def __init__(self, context: Any, builder: Any) -> None:
         self.context, self.builder = context, builder
@@ -49,6 +51,7 @@ class _Emitter:
         return getattr(self.builder, instruction)
 
     def shuffle(self, a: Any, b: Any, lanes: list[int]) -> Any:
+        """Pick lanes from a and b, where the numbers of b's lanes follow those of a's."""
         return self.shuffle_vector(a, b, ir.VectorType(INT32, len(lanes))(lanes))
 
     def broadcast(self, scalar: Any) -> Any:
@@ -56,10 +59,12 @@ class _Emitter:
         return self.shuffle(first, first, [0] * LANES)
 
     def llvm(self, name: str, returns: Any, *args: Any) -> Any:
+        """Call the LLVM intrinsic of this name."""
         prototype = ir.FunctionType(returns, [arg.type for arg in args])
         return self.call(cgutils.get_or_insert_function(self.module, prototype, name), args)
 
     def address(self, array: Any, index: Any, count: int = LANES) -> Any:
+        """Point at array[index]. With bounds checks on, `count` items must lie in range."""
         if self.context.enable_boundscheck:
             for end in (index, self.add(index, INT64(count - 1))):
                 cgutils.do_boundscheck(self.context, self.builder, end, array.nitems)
@@ -75,15 +80,18 @@ class _Emitter:
         return self.select(self.fcmp_ordered(">", a, b), a, b)
 
     def fold(self, combine: Callable[[Any, Any], Any], vector: Any) -> Any:
+        """Reduce a vector to one number, by combining its halves three times."""
         for half in 4, 2, 1:
-            low, high = NUMBERS[:half], NUMBERS[half : 2 * half]
+            low, high = LANE_INDICES[:half], LANE_INDICES[half : 2 * half]
             vector = combine(self.shuffle(vector, vector, low), self.shuffle(vector, vector, high))
         return self.extract_element(vector, INT32(0))
 
     def first_lanes(self, count: Any) -> Any:
-        return self.icmp_signed("<", INT64S(NUMBERS), self.broadcast(count))
+        """The mask of the first `count` lanes."""
+        return self.icmp_signed("<", INT64S(LANE_INDICES), self.broadcast(count))
 
     def operand(self, value: Any, given: Any, wanted: Any) -> Any:
+        """Convert an argument from its `given` Numba type to the one that is `wanted`."""
         if isinstance(given, types.Array):
             return self.context.make_array(given)(self.context, self.builder, value)
         if wanted == VECTOR and given != VECTOR:
@@ -92,7 +100,11 @@ class _Emitter:
 
 
 def operation(returns: Any, *takes: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Make `emit(e, *operands)` callable from compiled code. Numbers broadcast to vectors."""
+    """Make `emit(e, *operands)` callable from compiled code, as a function of the operands.
+
+    The arguments are the types of the result and of each operand. `emit` runs at compile time, and
+    writes LLVM instructions through the emitter `e`.
+    """
 
     def define(emit: Callable[..., Any]) -> Any:
         def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -101,7 +113,7 @@ def operation(returns: Any, *takes: Any) -> Callable[[Callable[..., Any]], Any]:
             given = signature.args[0]
             wanted = [given[0].dtype if kind is ELEMENT else kind for kind in takes]
             result = emit(e, *map(e.operand, values, given, wanted, strict=True))
-            if returns is ELEMENT:  # a bool is a byte in memory, but a bit as a value
+            if returns is ELEMENT:  # A bool is a byte in memory, but a bit as a value.
                 return context.data_model_manager[signature.return_type].from_data(builder, result)
             return context.get_dummy_value() if returns == types.none else result
 
@@ -115,6 +127,8 @@ def operation(returns: Any, *takes: Any) -> Callable[[Callable[..., Any]], Any]:
 
 
 def _define_operator(function: Any, returns: Any, emit: Callable[..., Any]) -> None:
+    """Define a binary operator for two vectors, or for a vector and a number in either order."""
+
     def typer(a: Any, b: Any) -> Any:
         return returns if VECTOR in (a, b) else None
 
