@@ -1,7 +1,8 @@
 """Weighted means over neighbourhoods of sorted rows.
 
-A neighbourhood is a row of four edges. The rows between the middle two count in full. Those outside
-them are tied at the k-th distance, and share the places that are left.
+A neighbourhood is four indices into the rows, its edges. The inner rows, between the middle two,
+count in full. The outer rows are tied at the k-th distance, and share equally what is left of the k
+places.
 """
 
 import math
@@ -15,16 +16,17 @@ from fastsmooth._engine.runtime.array_types import Floats, IndexTable, Indices, 
 from fastsmooth._engine.runtime.compiling import compiled, inlined
 from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.simd import item, lane, put, scratch, splat
-from fastsmooth._engine.tolerances import EPS
+from fastsmooth._engine.tolerances import EPS, TIED_DISTANCE
 from fastsmooth._engine.windows.edges import edge_threshold, first_near
 from fastsmooth._engine.windows.spacing import FIRSTS, TINY_RADIUS, set_firsts
 
-EDGES = 4
-NO_HOLES = np.empty((0, 2), np.int64)
+EDGES = 4  # start, inner start, inner stop and stop
+_NONE_LEFT_OUT = np.empty((0, 2), np.int64)
 
 
 @compiled
 def set_nearest(x: Floats, points: Floats, k: int, edges: IndexTable) -> None:
+    """Set the edges of the k nearest x to each sorted point."""
     firsts = scratch(FIRSTS, np.int64)
     for q in range(len(points)):
         if q % FIRSTS == 0:
@@ -39,11 +41,14 @@ def set_nearest(x: Floats, points: Floats, k: int, edges: IndexTable) -> None:
         radius = max(point - item(x, first), item(x, stop - 1) - point, TINY_RADIUS)
         below = point - item(x, first - 1) if first else math.inf
         above = item(x, stop) - point if stop < len(x) else math.inf
-        tied = min(below, above) <= radius + (5 * EPS * abs(point) + 2e-9 * radius)  # or nearly
+        # This margin exceeds the slack. If the next row out is within it, search for the outer
+        # edges at the radius plus the slack, and for the inner edges at the radius less the slack.
+        may_tie = min(below, above) <= radius + (5 * EPS * abs(point) + 2 * TIED_DISTANCE * radius)
         for edge in range(EDGES):
-            side, outwards = -1.0 if edge < 2 else 1.0, -1.0 if 0 < edge < 3 else 1.0
+            side = -1.0 if edge < 2 else 1.0
+            outwards = -1.0 if 0 < edge < 3 else 1.0
             place = first if edge < 2 else stop
-            if tied:
+            if may_tie:
                 threshold = edge_threshold(splat(point), side, splat(radius), outwards)
                 place = first_near(x, place, lane(threshold, 0))
             put(edges, at + edge, place)
@@ -51,7 +56,7 @@ def set_nearest(x: Floats, points: Floats, k: int, edges: IndexTable) -> None:
 
 @inlined
 def _share(edges: IndexTable, q: int, k: int) -> float:
-    """Of a place, for each tied row."""
+    """The share of a place that each outer row of neighbourhood q gets."""
     at = EDGES * q
     inner = item(edges, at + 2) - item(edges, at + 1)
     return float((k - inner) / (item(edges, at + 3) - item(edges, at) - inner))
@@ -59,31 +64,39 @@ def _share(edges: IndexTable, q: int, k: int) -> float:
 
 @compiled
 def _set_means(
-    ranges: Ranges, twin: Ranges, edges: IndexTable, k: int, holes: IndexTable, out: OutFloats
+    ranges: Ranges,
+    squared: Ranges,
+    edges: IndexTable,
+    k: int,
+    last: int,
+    left_out: IndexTable,
+    out: OutFloats,
 ) -> None:
+    """Set the outputs up to `last`. `squared` sums the same rows with their variance weights."""
     n, rows = len(edges), ranges.rows
-    with_variance = len(out) > VARIANCE * n
+    with_variance = last >= VARIANCE
     for q in range(n):
         at = EDGES * q
         start, stop = item(edges, at), item(edges, at + 3)
         inner_start, inner_stop = item(edges, at + 1), item(edges, at + 2)
-        if start == inner_start and inner_stop == stop and not (is_present(holes) or with_variance):
+        all_inner = start == inner_start and inner_stop == stop
+        if all_inner and not (is_present(left_out) or with_variance):
             baseline = item(rows.y, start)
             weight, moment = sum_range(ranges, start, stop, baseline)
             squares = 0.0
         else:
-            hole, resume = (
-                (holes[q, 0], holes[q, 1]) if is_present(holes) else (inner_stop, inner_stop)
-            )
-            baseline = item(rows.y, start if start < hole else max(stop - 1, 0))
+            gap_start = gap_stop = inner_stop
+            if is_present(left_out):
+                gap_start, gap_stop = left_out[q, 0], left_out[q, 1]
+            baseline = item(rows.y, start if start < gap_start else max(stop - 1, 0))
             weight = moment = squares = 0.0
             parts = (
                 (start, inner_start),
-                (inner_start, hole),
-                (resume, inner_stop),
+                (inner_start, gap_start),
+                (gap_stop, inner_stop),
                 (inner_stop, stop),
             )
-            for part in range(EDGES):
+            for part in range(len(parts)):
                 low, high = parts[part]
                 if low < high:
                     sums = sum_range(ranges, low, high, baseline)
@@ -91,21 +104,25 @@ def _set_means(
                     weight += share * sums.weight
                     moment += share * sums.moment
                     if with_variance:
-                        squares += share * share * sum_range(twin, low, high, baseline).weight
+                        squares += share * share * sum_range(squared, low, high, baseline).weight
         per_weight = 1 / weight
         put(out, q, baseline + moment * per_weight)
-        if len(out) > LEVERAGE * n:
+        if last >= LEVERAGE:
             put(out, LEVERAGE * n + q, per_weight)
         if with_variance:
             put(out, VARIANCE * n + q, squares * per_weight * per_weight)
 
 
 def means_in(
-    sites: Sites, edges: IndexTable, k: int, last: int, holes: IndexTable = NO_HOLES
+    sites: Sites, edges: IndexTable, k: int, last: int, left_out: IndexTable = _NONE_LEFT_OUT
 ) -> OutFloats:
-    """The outputs up to `last`, over the members. `holes` may give inner rows to leave out."""
+    """Return the outputs from FIT to `last` in each neighbourhood of the sites' members.
+
+    With shares s and W = Σ s w, they are Σ s w y/W, 1/W and Σ s² w² Var y/W². `left_out` may give
+    each neighbourhood a start and stop of inner rows to omit.
+    """
     out = np.empty((last + 1) * len(edges))
-    _set_means(sites.ranges, sites.squared.ranges, edges, k, holes, out)
+    _set_means(sites.ranges, sites.squared.ranges, edges, k, last, left_out, out)
     return out
 
 
@@ -113,7 +130,7 @@ def means_in(
 def set_mean_entries(
     rows: Rows, edges: IndexTable, k: int, places: Indices, entries: OutFloats
 ) -> None:
-    """ℓ over each neighbourhood's rows, from its place on."""
+    """Write ℓ over the rows of each neighbourhood q, from entries[places[q]] on."""
     for q in range(len(edges)):
         start, stop, weight = edges[q, 0], edges[q, 3], 0.0
         row = entries[places[q] : places[q] + stop - start]

@@ -1,7 +1,8 @@
 """Sorting a bucket of rows that fits in cache.
 
-Between close quantiles x is nearly always close to uniform, so a counting sort leaves little for
-insertion sort to do. Where it is not, NumPy's sort takes over.
+Between close quantiles x is nearly always close to uniform. So a counting sort into as many equal
+slots as there are rows leaves little for an insertion sort to do. Where x is too uneven for that,
+NumPy's sort takes over.
 """
 
 from itertools import pairwise
@@ -11,15 +12,16 @@ import numpy as np
 from fastsmooth._engine.arrays.surveys import survey, survey_span
 from fastsmooth._engine.runtime.array_types import Floats, Order, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, inlined
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.simd import item, put
 
-_MOVES_PER_ROW = 4  # insertion sort gives up beyond this
-_MOST_ROWS = 1 << 19  # a longer bucket is mostly ties, and not worth the work space
+_MOVES_PER_ROW = 4  # Insertion sort gives up beyond this, so its cost stays linear.
+_MOST_ROWS = 1 << 19  # A longer bucket is mostly ties, and not worth the scratch.
 
 
 @inlined
-def _counting_sort(x: Floats, bins: Order, places: Order, keys: OutFloats, order: Order) -> None:
-    """Set `keys` to x in the order of equal bins over its range, and `order` to where each was."""
+def _counting_sort(x: Floats, slots: Order, places: Order, keys: OutFloats, order: Order) -> None:
+    """Nearly sort x into `keys`, such that keys = x[order]. `slots` and `places` are scratch."""
     low, high, _, _, _ = survey_span(x)
     count = len(x)
     per_x = (count - 1) / (high - low)
@@ -29,19 +31,20 @@ def _counting_sort(x: Floats, bins: Order, places: Order, keys: OutFloats, order
         put(places, k, 0)
     for i in range(len(x)):
         offset = (item(x, i) - low) * per_x
-        put(bins, i, np.int32(offset if offset > 0 else 0.0))  # NaN goes to the first bin.
+        put(slots, i, np.int32(offset if offset > 0 else 0.0))  # NaN goes to the first slot.
     for i in range(len(x)):
-        put(places, item(bins, i), item(places, item(bins, i)) + 1)
+        put(places, item(slots, i), item(places, item(slots, i)) + 1)
     before = 0
     for k in range(count):
         size = item(places, k)
         put(places, k, before)
         before += size
     for i in range(len(x)):
-        place = item(places, item(bins, i))
-        put(places, item(bins, i), place + 1)
+        place = item(places, item(slots, i))
+        put(places, item(slots, i), place + 1)
         put(order, place, i)
-    # One pass of bubble sort, which needs no branch, settles every bin of two rows.
+    # One pass of bubble sort settles every slot of two rows. It carries the row of the highest key
+    # so far, and needs no branch: XOR with `swap` exchanges the two rows if the new key is lower.
     held = np.int64(item(order, 0))
     highest = item(x, held)
     for i in range(1, len(x)):
@@ -57,6 +60,7 @@ def _counting_sort(x: Floats, bins: Order, places: Order, keys: OutFloats, order
 
 @inlined
 def _insertion_sort(keys: OutFloats, order: Order) -> bool:
+    """Finish sorting `keys`, with `order` alongside. Returns False if that takes too many moves."""
     moves_left = _MOVES_PER_ROW * len(order)
     for i in range(1, len(order)):
         key = item(keys, i)
@@ -75,18 +79,19 @@ def _insertion_sort(keys: OutFloats, order: Order) -> bool:
 
 
 @inlined
-def _permute(column: OutFloats, order: Order, spare: OutFloats) -> None:
+def _permute(column: OutFloats, order: Order, buffer: OutFloats) -> None:
+    """column[:] = column[order]"""
     for i in range(len(column)):
-        put(spare, i, item(column, i))
+        put(buffer, i, item(column, i))
     for i in range(len(column)):
-        put(column, i, item(spare, item(order, i)))
+        put(column, i, item(buffer, item(order, i)))
 
 
 @compiled
-def _sort_even(
+def _sort_if_even(
     x: OutFloats, y: OutFloats, w: OutFloats, order: Order, keys: OutFloats, work: Order
 ) -> bool:
-    """Sort in place, unless x is too uneven."""
+    """Sort the rows in place and return True, or leave them alone if x is too uneven."""
     _counting_sort(x, work, work[len(x) :], keys, order)
     if not _insertion_sort(keys, order):
         return False
@@ -98,16 +103,18 @@ def _sort_even(
 
 
 def sort_buckets(x: OutFloats, y: OutFloats, w: OutFloats, order: Order, bounds: list[int]) -> None:
-    """Sort the rows between each pair of bounds in place, and set `order` to where each row was."""
+    """Sort the rows between each pair of bounds in place. Row i came from row order[i]."""
     room = min(max(stop - start for start, stop in pairwise(bounds)), _MOST_ROWS)
     keys, work = np.empty(room), np.empty(2 * room, np.uint32)
     for start, stop in pairwise(bounds):
-        columns, were = (x[start:stop], y[start:stop], w[start:stop]), order[start:stop]
-        if stop > start and (stop - start > room or not _sort_even(*columns, were, keys, work)):
+        columns, sources = (x[start:stop], y[start:stop], w[start:stop]), order[start:stop]
+        if start == stop:
+            continue
+        if stop - start > room or not _sort_if_even(*columns, sources, keys, work):
             if survey(columns[0]).sorted:
-                were[:] = np.arange(start, stop, dtype=np.uint32)
+                sources[:] = np.arange(start, stop, dtype=np.uint32)
                 continue
-            were[:] = columns[0].argsort()
-            for column in filter(len, columns):
-                column[:] = column[were]
-        were += start
+            sources[:] = columns[0].argsort()
+            for column in filter(is_present, columns):
+                column[:] = column[sources]
+        sources += start

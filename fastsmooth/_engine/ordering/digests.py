@@ -1,9 +1,12 @@
-"""A few weighted rows that give the same local sums as many, for any of the sorted methods.
+"""A digest: a few weighted rows that give the same local sums as many, for any sorted method.
 
-Sixteen proxies stand in for an evenly filled stretch of x, as in a node of the `tree`. Here they
-sit on floats and all have a fair share of the weight, so they are ordinary rows. A sum of squares
-is then right relative to itself, in any basis, which is all that the guard and the solver ask.
-Other stretches are halved until they are even or short. Digests merge by digesting their union.
+Sixteen proxies stand in for an evenly filled stretch of x, as in a node of the `tree`. Here each
+lies exactly on a float and has a fair, positive share of the weight, so proxies are ordinary rows.
+A sum of squares over them then has a small relative error in any basis, which is all that the guard
+and the solver ask. Other stretches are halved until they are even, or short enough to keep. Two
+digests merge by digesting their union.
+
+Each `_write` function appends to the `count` rows already in `out`, and returns the new count.
 """
 
 import math
@@ -43,20 +46,22 @@ from fastsmooth._engine.runtime.vector_type import LANES
 from fastsmooth._engine.tolerances import EPS
 from fastsmooth._engine.windows.edges import first_from
 
-# A row of the data; the rest of the rows at its x, merged; or a proxy, perhaps merged with those.
+# A REAL row is one of the data. A TIED row merges the other rows at its x. A PROXY is a proxy, or
+# is merged from rows that include one. Merged rows take the greatest of their kinds.
 REAL, TIED, PROXY = 0.0, 1.0, 2.0
 
-_FEWEST = 2 * PROXIES  # rows that are worth replacing
-_NARROWEST = 4096 * EPS  # of a stretch, relative to |x|, for its proxies not to count as ties
-# A proxy has at least a fifth of its share of an even stretch, and a real row among them at most
-# 1/256 of their weight. So no row with a high leverage is ever replaced.
+_FEWEST = 2 * PROXIES  # Fewer rows than this are not worth replacing.
+_NARROWEST = 4096 * EPS  # In a narrower stretch, relative to |x|, proxies could be near-ties.
+_TINY_WIDTH = 1e-290  # This floor keeps the gaps between proxies clear of underflow.
+# A proxy has at least a fifth of the share of weight that it would have in an even stretch, and a
+# real row at most 1/256 of the stretch's weight. So no row with a high leverage is ever replaced.
 _LEAST_SHARES = np.abs(SCALES) / np.abs(SCALES).sum() / 5
 _LEAST_ROWS = 256
-_DEEPEST = 2200  # halvings, between the greatest float and the least
+_DEEPEST = 2200  # Fewer halvings than this lead from the greatest float to the least.
 
 
 class Digest(NamedTuple):
-    """Rows in order of x, and the kind of each."""
+    """Rows in order of x, and the kind of each: REAL, TIED or PROXY."""
 
     rows: Rows
     kinds: Floats
@@ -65,7 +70,9 @@ class Digest(NamedTuple):
         return sites_of(*self.rows, tied=True)
 
 
-class _Written(NamedTuple):
+class _Output(NamedTuple):
+    """The columns of a digest that is being written."""
+
     x: OutFloats
     y: OutFloats
     w: OutFloats
@@ -73,7 +80,7 @@ class _Written(NamedTuple):
 
 
 @inlined
-def _write(out: _Written, count: int, x: float, y: float, w: float, kind: float) -> int:
+def _write(out: _Output, count: int, x: float, y: float, w: float, kind: float) -> int:
     put(out.x, count, x)
     put(out.y, count, y)
     put(out.w, count, w)
@@ -87,8 +94,8 @@ def _real_weight(given: Digest, i: int) -> float:
 
 
 @helper
-def _write_sites(given: Digest, start: int, stop: int, out: _Written, count: int) -> int:
-    """Of each site, the heaviest real row and then the rest as one: what leaving it out needs."""
+def _write_sites(given: Digest, start: int, stop: int, out: _Output, count: int) -> int:
+    """Write each site as its heaviest real row, which scores may leave out, and the rest merged."""
     rows = given.rows
     while start < stop:
         x, heaviest, end = item(rows.x, start), start, start + 1
@@ -97,7 +104,8 @@ def _write_sites(given: Digest, start: int, stop: int, out: _Written, count: int
             end += 1
         y, w = item(rows.y, heaviest), weight_of(rows, heaviest)
         count = _write(out, count, x, y, w, item(given.kinds, heaviest))
-        baseline = item(rows.y, start + (heaviest == start < end - 1))
+        first_other = start + 1 if heaviest == start and start + 1 < end else start
+        baseline = item(rows.y, first_other)
         weight, moment, kind = 0.0, 0.0, TIED
         for i in range(start, end):
             if i != heaviest:
@@ -111,16 +119,17 @@ def _write_sites(given: Digest, start: int, stop: int, out: _Written, count: int
 
 
 @helper
-def _write_proxies(given: Digest, start: int, stop: int, out: _Written, count: int) -> int:
-    """Writes nothing if the rows are too uneven."""
+def _write_proxies(given: Digest, start: int, stop: int, out: _Output, count: int) -> int:
+    """Write the proxies for the rows start:stop, or nothing if they are too uneven or narrow."""
     rows, node, lanes = given.rows, scratch(NODE_SIZE, np.float64), scratch(LANES_SIZE, np.float64)
     places, scales = scratch(PROXIES, np.float64), scratch(PROXIES, np.float64)
-    low, baseline, heaviest = item(rows.x, start), item(rows.y, start), splat(0.0)
+    low, baseline, heaviest_real = item(rows.x, start), item(rows.y, start), splat(0.0)
     width, quarter = item(rows.x, stop - 1) - low, (stop - start) // 4
     if not item(rows.x, stop - quarter) - item(rows.x, start + quarter) > width / 4:
+        return count  # The middle half of the rows is bunched up.
+    if not width > _NARROWEST * (abs(low) + width) + _TINY_WIDTH:
         return count
-    if not width > _NARROWEST * (abs(low) + width) + 1e-290:
-        return count
+    # Round each proxy's x to a float, and find the Lagrange scales 1/Π gaps for those places.
     for at in range(0, PROXIES, LANES):
         store(places, at, ((low + load(PLACES, at) * width) - low) / width)
     for at in range(0, PROXIES, LANES):
@@ -133,13 +142,16 @@ def _write_proxies(given: Digest, start: int, stop: int, out: _Written, count: i
     for i in range(start, stop, LANES):
         place, w = (load_part(rows.x, i, stop, low) - low) / width, load_weights(rows, i, stop)
         share_out(places, place, w, w * (load_part(rows.y, i, stop, baseline) - baseline), lanes)
-        heaviest = larger(where(load_part(given.kinds, i, stop, TIED) < TIED, w, 0.0), heaviest)
+        real_w = where(load_part(given.kinds, i, stop, TIED) < TIED, w, 0.0)
+        heaviest_real = larger(real_w, heaviest_real)
     add_up_shares(lanes, scales, node)
     weight = total(load(node, 0) + load(node, LANES))
-    is_even = weight >= _LEAST_ROWS * greatest(heaviest)
+    is_even = weight >= _LEAST_ROWS * greatest(heaviest_real)
     for at in range(0, PROXIES, LANES):
         is_even &= every(weight * load(_LEAST_SHARES, at) <= load(node, at))
-    for k in range(PROXIES if is_even else 0):
+    if not is_even:
+        return count
+    for k in range(PROXIES):
         x, w = low + item(places, k) * width, item(node, k)
         count = _write(out, count, x, baseline + item(node, PROXIES + k) / w, w, PROXY)
     return count
@@ -147,7 +159,10 @@ def _write_proxies(given: Digest, start: int, stop: int, out: _Written, count: i
 
 @inlined
 def _roundest_between(low: float, high: float) -> float:
-    """Above `low`, and up to `high`. Any set of rows is then cut at the same places."""
+    """The multiple of the greatest power of two with low < x ≤ high.
+
+    Cutting there, rather than midway, cuts every set of rows at the same places.
+    """
     if low < 0 <= high:
         return 0.0
     step = math.ldexp(1.0, min(math.frexp(high - low)[1], 1023))
@@ -157,8 +172,11 @@ def _roundest_between(low: float, high: float) -> float:
 
 
 @helper
-def _write_stretch(given: Digest, start: int, stop: int, out: _Written, count: int) -> int:
-    """The sites at its ends stay, as they may be the nearest to a lone row. Or writes nothing."""
+def _write_stretch(given: Digest, start: int, stop: int, out: _Output, count: int) -> int:
+    """Write a stretch as proxies, or as sites if its rows are few, or else write nothing.
+
+    The sites at its two ends stay as they are, since they may be the nearest to a lone row.
+    """
     x = given.rows.x
     first = first_from(x, start, stop, np.nextafter(item(x, start), math.inf))
     last = first_from(x, first, stop, item(x, stop - 1))
@@ -170,7 +188,8 @@ def _write_stretch(given: Digest, start: int, stop: int, out: _Written, count: i
 
 
 @compiled
-def _digest(given: Digest, uppers: Floats, widths: Floats, out: _Written) -> int:
+def _digest(given: Digest, uppers: Floats, widths: Floats, out: _Output) -> int:
+    """Halve each zone's rows, depth first, until every stretch is written. Returns the count."""
     x, stops, start, count = given.rows.x, scratch(_DEEPEST, np.int64), 0, 0
     for zone in range(len(uppers)):
         stop = first_from(x, start, len(x), np.nextafter(item(uppers, zone), math.inf))
@@ -181,7 +200,7 @@ def _digest(given: Digest, uppers: Floats, widths: Floats, out: _Written) -> int
                 written = _write_sites(given, start, stop, out, count)
             elif high - low < widest and np.floor(low / widest) == np.floor(high / widest):
                 written = _write_stretch(given, start, stop, out, count)
-            if written == count:
+            if written == count:  # Go on with the left half, and stack the stop of the right.
                 put(stops, depth, stop)
                 stop, depth = first_from(x, start, stop, _roundest_between(low, high)), depth + 1
                 continue
@@ -192,11 +211,12 @@ def _digest(given: Digest, uppers: Floats, widths: Floats, out: _Written) -> int
 
 
 def digest(given: Digest, uppers: Floats, widths: Floats) -> Digest:
-    """No stretch crosses one of the `uppers`, or a multiple of its zone's width.
+    """Digest rows, in the detail that each zone asks for. Zone k holds the x up to uppers[k].
 
-    A width is a power of two, or 0 to keep every site.
+    No stretch of proxies crosses the end of a zone, or a multiple of the zone's width. A width is a
+    power of two, or 0 to keep every site.
     """
-    out = np.empty((len(_Written._fields), len(given.kinds)))
-    count = _digest(given, uppers, widths, _Written(*out))
+    out = np.empty((len(_Output._fields), len(given.kinds)))
+    count = _digest(given, uppers, widths, _Output(*out))
     x, y, w, kinds = map(read_only, out[:, :count].copy())
     return Digest(Rows(x, y, w), kinds)

@@ -16,50 +16,53 @@ from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.simd import item, put
 from fastsmooth._engine.windows.spacing import distinct_values, near_ties
 
-_BLOCK = 1 << 12  # rows in one running sum, so that millions of ties add up accurately
+_BLOCK = 1 << 12  # Ties are summed in blocks this long, so that millions add up accurately.
 
 
 @dataclass
 class Sites:
-    """The sites in order of x, with what is worth keeping about them for any bandwidth."""
+    """The sites in order of x, with cached summaries of them that serve any bandwidth."""
 
-    rows: Rows
-    members: Rows  # the sorted rows that were merged, unless their memory was reused
-    scatter: Floats  # if any were merged and kept: each site's Σ w (y − mean)²
-    # The same rows with weights w²·Var y for the sums under K², unless those are w itself.
-    variance_sites: Sites | None = None
-    is_borrowed: bool = False  # the rows are from the caller's unchecked, and only for the sweep
+    rows: Rows  # one for each site
+    members: Rows  # the sorted rows before merging; absent if they were not kept
+    scatter: Floats  # each site's Σ w (y − mean)²; absent with no ties or no members
+    variance_sites: Sites | None = None  # the same with variance weights, unless those equal w
+    is_borrowed: bool = False  # The rows are the caller's arrays, which only the sweep may read.
 
     @property
     def squared(self) -> Sites:
+        """The sites for the sums under K², whose weights are the variance weights w²·Var y."""
         return self.variance_sites or self
 
     def with_variance_weights(self, weights: Floats) -> Sites:
-        """The same sites, whose members have these weights under K²."""
-        own, members = copy.copy(self), self.members._replace(w=read_only(weights))
+        """Return the same sites, with these variance weights for their members."""
+        sites, members = copy.copy(self), self.members._replace(w=read_only(weights))
         if len(self.rows.x) < len(weights):
             weights = np.add.reduceat(weights, self.starts[:-1])
-        own.variance_sites = Sites(self.rows._replace(w=read_only(weights)), members, ABSENT)
-        return own
+        sites.variance_sites = Sites(self.rows._replace(w=read_only(weights)), members, ABSENT)
+        return sites
 
     @functools.cached_property
     def distinct(self) -> Floats:
-        """The sites' x, less those within rounding of the last one kept."""
+        """The sites' x, without those that are within rounding of the last one kept."""
         return distinct_values(self.rows.x)
 
     @functools.cached_property
     def near_tie_reach(self) -> float:
-        """Beyond this radius, a window with a near-tie has distinct x to spare for any degree."""
-        x, distinct, spare = self.rows.x, self.distinct, BASIS + 1
+        """The radius beyond which near-ties cannot decide a window's degree; 0 if there are none.
+
+        It is twice the greatest distance from a near-tie to the fifth distinct x on either side, as
+        five are enough for a cubic with one left out.
+        """
+        x, distinct, enough = self.rows.x, self.distinct, BASIS + 1
         if len(distinct) == len(x):
             return 0.0
         tied = distinct.searchsorted(near_ties(x), "right") - 1
-        padded = np.pad(distinct, spare, constant_values=(-np.inf, np.inf))
+        padded = np.pad(distinct, enough, constant_values=(-np.inf, np.inf))
         with np.errstate(over="ignore"):
-            reach = np.maximum(
-                padded[tied + 2 * spare] - distinct[tied], distinct[tied] - padded[tied]
-            )
-        return 2 * float(reach.max())
+            left = distinct[tied] - padded[tied]
+            right = padded[tied + 2 * enough] - distinct[tied]
+        return 2 * float(np.maximum(right, left).max())
 
     @functools.cached_property
     def starts(self) -> Indices:
@@ -69,6 +72,7 @@ class Sites:
 
     @functools.cached_property
     def ranges(self) -> Ranges:
+        """The table that sums any range of the members."""
         return build_ranges(self.members)
 
     @functools.cached_property
@@ -77,11 +81,12 @@ class Sites:
 
     @functools.cached_property
     def _copy(self) -> Sites:
+        """Checked copies of borrowed sites."""
         rows = copy_of_sites(self.rows)
         return Sites(rows, rows, ABSENT)
 
     def source_for(self, longest: int) -> Source:
-        """What the careful method reads, with trees if windows of that many sites need them."""
+        """What the careful method reads, with trees if windows of `longest` sites need them."""
         if self.is_borrowed:
             return self._copy.source_for(longest)
         if longest <= DIRECT_ROWS:
@@ -91,6 +96,7 @@ class Sites:
 
 @compiled
 def _merge_ties(rows: Rows, x: OutFloats, y: OutFloats, w: OutFloats, scatter: OutFloats) -> None:
+    """Set each site's x, mean y, total weight and, if `scatter` is present, Σ w (y − mean)²."""
     i, n = 0, len(rows.x)
     for site in range(len(x)):
         first = min(i, n - 1)  # Borrowed rows may have changed since their sites were counted.
@@ -119,13 +125,18 @@ def _merge_ties(rows: Rows, x: OutFloats, y: OutFloats, w: OutFloats, scatter: O
 def sites_of(
     x: Floats, y: OutFloats, w: OutFloats, tied: bool, keep: bool = True, reuse: bool = False
 ) -> Sites:
-    """The sites of sorted rows. They `keep` those as members, or else may `reuse` y and w."""
+    """Merge sorted rows into sites. Unless they may be `tied`, the rows are the sites already.
+
+    The sites `keep` the rows as their members. If they do not, they may `reuse` the memory of y and
+    w, overwriting them.
+    """
     members = Rows(read_only(x), read_only(y), read_only(w) if is_present(w) else ABSENT)
     if not tied:
         return Sites(members, members, ABSENT)
     count = 1 + int(np.count_nonzero(x[1:] != x[:-1]))
-    reused = [c[:count] if reuse and not keep and len(c) else np.empty(count) for c in (y, w)]
-    columns, scatter = [np.empty(count), *reused], np.empty(count if keep else 0)
-    _merge_ties(members, columns[0], columns[1], columns[2], scatter)
-    rows = Rows(*map(read_only, columns))
+    in_place = reuse and not keep
+    site_y, site_w = (c[:count] if in_place and is_present(c) else np.empty(count) for c in (y, w))
+    site_x, scatter = np.empty(count), np.empty(count if keep else 0)
+    _merge_ties(members, site_x, site_y, site_w, scatter)
+    rows = Rows(read_only(site_x), read_only(site_y), read_only(site_w))
     return Sites(rows, members if keep else Rows(ABSENT, ABSENT, ABSENT), read_only(scatter))

@@ -1,7 +1,8 @@
 """A threaded sample sort of x that carries y and w along, and the way back.
 
-Rows are dealt into buckets between quantiles of a sample, and each bucket is sorted in cache.
-Results return through the same buckets, which is several times faster than scattering them.
+First comes the deal, which copies each row to a bucket between two quantiles of a sample of x. Then
+each bucket is sorted in cache. Results return to the caller's order through the same buckets, which
+is several times faster than scattering them.
 """
 
 import sys
@@ -29,31 +30,32 @@ from fastsmooth._engine.runtime.pool import LONG_ROWS, run, spans, stream_spans
 from fastsmooth._engine.runtime.simd import item, prefetch, put, scratch
 from fastsmooth._engine.runtime.vector_type import LANES
 
-MOST_ROWS = 2**32 - 1  # row numbers are 32 bits wide, to move and hold less
+MOST_ROWS = 2**32 - 1  # Row numbers are 32 bits wide, so that there is less to move and hold.
 
-FEW_ROWS = 1 << 12  # up to here NumPy's sort is as fast, and needs no compiling
-_RARE = 32  # and so it is for one row in this many, as the deal looks at them all
-_BUCKET_ROWS = 1 << 13  # aimed at: a bucket and its work space fill a 512 kB cache
-_MOST_BUCKETS = 1 << 10  # the lines being dealt to must stay in cache too
-_LEFT_OUT = _MOST_BUCKETS  # the bucket of the rows that are not kept
-_OVERSAMPLING = 16  # sampled rows per bucket, which evens the buckets to ±25%
-_SLOTS_PER_BUCKET = 32  # then only 3% of uniform x need a search
-_AHEAD = 2 * LANES  # rows to prefetch by: there are too many streams for the processor to follow
+FEW_ROWS = 1 << 12  # Up to here NumPy's sort is as fast, and needs no compiling.
+_RARE = 32  # It is also as fast if one row in this many is kept, since a deal reads them all.
+_BUCKET_ROWS = 1 << 13  # A bucket of this size and its scratch fill a 512 kB cache.
+_MOST_BUCKETS = 1 << 10  # The cache lines that are being dealt to must stay in cache too.
+_DROPPED = _MOST_BUCKETS  # This bucket number marks a row that is not kept.
+_OVERSAMPLING = 16  # Sampling this many rows per bucket evens the buckets to ±25%.
+_SLOTS_PER_BUCKET = 32  # With this many, only 3% of uniform x need a search for their bucket.
+_BUCKETS_PER_TASK = 4  # They share one allocation of scratch.
+_AHEAD = 2 * LANES  # Prefetch this far ahead, as the processor cannot follow so many streams.
 _EVERY_ROW = np.empty(0, np.bool_)
 
 
 class Deal(NamedTuple):
-    """Each row's bucket, and where each part of the rows starts in each bucket."""
+    """Where a deal sends the rows. Within a bucket, they keep their original order."""
 
-    buckets: Shorts
-    parts: list[slice]
-    places: IndexTable
+    buckets: Shorts  # each row's bucket
+    parts: list[slice]  # the rows of each task
+    places: IndexTable  # [part, bucket] is where that part's first row for that bucket goes
 
 
 class Sorted(NamedTuple):
-    """Rows in order of x. Row i was row `order[i]` after the deal, or originally if there was none.
+    """Rows in order of x, with the way back. An absent column stays absent.
 
-    A column that was empty stays empty.
+    Row i was row order[i] after the deal or, if there was no deal, in the original order.
     """
 
     x: OutFloats
@@ -64,14 +66,15 @@ class Sorted(NamedTuple):
 
 
 def _choose_splitters(x: Floats, keep: Flags, buckets: int) -> Intervals:
+    """Return the buckets as intervals of x, between quantiles of a sample of the kept rows."""
     picks = spread_picks(len(x), _OVERSAMPLING * buckets)
-    sample = np.sort(
-        np.append(x[picks[keep[picks]] if is_present(keep) else picks], sys.float_info.max)
-    )
+    if is_present(keep):
+        picks = picks[keep[picks]]
+    sample = np.sort(np.append(x[picks], sys.float_info.max))  # The sample is never empty.
     values = sample[np.arange(1, buckets + 1) * (len(sample) - 1) // buckets]
-    repeated = np.flatnonzero(values[:-1] == values[1:])  # a frequent x gets a bucket to itself
+    repeated = np.flatnonzero(values[:-1] == values[1:])  # A frequent x gets a bucket to itself.
     values[repeated] = np.nextafter(values[repeated], -sys.float_info.max)
-    values[-1] = np.inf  # so that any x has a bucket
+    values[-1] = np.inf  # Every x then has a bucket.
     return intervals_to(values, _SLOTS_PER_BUCKET * buckets)
 
 
@@ -79,11 +82,12 @@ def _choose_splitters(x: Floats, keep: Flags, buckets: int) -> Intervals:
 def _classify(
     x: Floats, keep: Flags, splitters: Intervals, buckets: Shorts, counts: Indices
 ) -> None:
+    """Set each row's bucket, and count the rows in each. An absent `keep` keeps every row."""
     found = scratch(BLOCK, np.int32)
     for start in range(0, len(x), BLOCK):
         locate_block(splitters, x[start : start + BLOCK], found)
         for i in range(start, min(start + BLOCK, len(x))):
-            bucket = _LEFT_OUT if is_present(keep) and not item(keep, i) else item(found, i - start)
+            bucket = _DROPPED if is_present(keep) and not item(keep, i) else item(found, i - start)
             put(buckets, i, bucket)
             put(counts, bucket, item(counts, bucket) + 1)
 
@@ -92,14 +96,15 @@ def _classify(
 def _deal(
     rows: Rows, buckets: Shorts, places: Indices, x: OutFloats, y: OutFloats, w: OutFloats
 ) -> None:
+    """Copy each kept row to the next place in its bucket, advancing `places`."""
     for i in range(len(buckets)):
         bucket = item(buckets, i)
-        if bucket != _LEFT_OUT:
+        if bucket != _DROPPED:
             place = item(places, bucket)
             put(places, bucket, place + 1)
             prefetch(x, place + _AHEAD)
             put(x, place, item(rows.x, i))
-            if len(y):
+            if is_present(y):
                 prefetch(y, place + _AHEAD)
                 put(y, place, item(rows.y, i))
             if is_present(w):
@@ -109,9 +114,10 @@ def _deal(
 
 @compiled
 def _gather(dealt: Floats, buckets: Shorts, places: Indices, out: OutFloats) -> None:
+    """Retrace `_deal`, copying the value at each row's place back to the row."""
     for i in range(len(buckets)):
         bucket = item(buckets, i)
-        if bucket != _LEFT_OUT:
+        if bucket != _DROPPED:
             place = item(places, bucket)
             put(places, bucket, place + 1)
             prefetch(dealt, place + _AHEAD)
@@ -119,7 +125,7 @@ def _gather(dealt: Floats, buckets: Shorts, places: Indices, out: OutFloats) -> 
 
 
 def undeal(dealt: Floats, deal: Deal, out: OutFloats) -> None:
-    """Copy a value for each dealt row to its original place. The other places are left alone."""
+    """Copy a value for each dealt row to its original place. Other places are left alone."""
 
     def gather_part(k: int) -> None:
         _gather(dealt, deal.buckets[deal.parts[k]], deal.places[k].copy(), out[deal.parts[k]])
@@ -127,33 +133,35 @@ def undeal(dealt: Floats, deal: Deal, out: OutFloats) -> None:
     run(gather_part, range(len(deal.parts)))
 
 
-def _by_index(rows: Rows, keep: Flags | None, in_order: bool) -> Sorted:
+def _sort_by_index(rows: Rows, keep: Flags | None, in_order: bool) -> Sorted:
+    """Sort with NumPy and no deal, or only select the kept rows if they are `in_order`."""
     if keep is None:
         order = rows.x.copy().argsort()  # NumPy's sort can overrun an array that changes under it.
     else:
         order = np.flatnonzero(keep)
         order = order if in_order else order[rows.x[order].argsort()]
-    x, y, w = (column[order] if len(column) else np.empty(0) for column in rows)
+    x, y, w = (column[order] if is_present(column) else np.empty(0) for column in rows)
     return Sorted(x, y, w, order.astype(np.uint32), None)
 
 
 def _plan_deal(x: Floats, keep: Flags, count: int) -> tuple[Deal, list[int]]:
-    """The deal into `count` buckets, and their bounds."""
+    """Return the deal into `count` buckets, and the bounds between them in the dealt rows."""
     splitters = _choose_splitters(x, keep, count)
     parts, buckets = stream_spans(len(x)), np.empty(len(x), np.uint16)
-    counts = np.zeros((len(parts), _LEFT_OUT + 1), np.int64)
+    counts = np.zeros((len(parts), _DROPPED + 1), np.int64)
 
     def classify_part(k: int) -> None:
         _classify(x[parts[k]], keep[parts[k]], splitters, buckets[parts[k]], counts[k])
 
     run(classify_part, range(len(parts)))
     counts = counts[:, :count]
-    ends = counts.T.cumsum().reshape(count, -1).T
-    return Deal(buckets, parts, np.subtract(ends, counts, order="C")), [0, *ends[-1].tolist()]
+    ends = counts.T.cumsum().reshape(count, -1).T  # by bucket, and within a bucket by part
+    places = np.subtract(ends, counts, order="C")
+    return Deal(buckets, parts, places), [0, *ends[-1].tolist()]
 
 
 def deal_rows(rows: Rows, keep: Flags | None) -> tuple[list[OutFloats], Deal, list[int]]:
-    """The kept rows' columns in buckets of increasing x, the deal, and the buckets' bounds."""
+    """Deal the kept rows, and return their columns, the deal and the buckets' bounds."""
     size = len(rows.x) if keep is None else int(np.count_nonzero(keep))
     count = min(size // _BUCKET_ROWS + 2, _MOST_BUCKETS)
     deal, bounds = _plan_deal(rows.x, _EVERY_ROW if keep is None else keep, count)
@@ -161,8 +169,8 @@ def deal_rows(rows: Rows, keep: Flags | None) -> tuple[list[OutFloats], Deal, li
 
 
 def apply_deal(rows: Rows, deal: Deal, size: int) -> list[OutFloats]:
-    """The columns in their buckets, which hold `size` rows in all."""
-    x, y, w = (np.empty(size if len(column) else 0) for column in rows)
+    """Return the columns x, y and w as dealt. The deal keeps `size` rows."""
+    x, y, w = (np.empty(size if is_present(column) else 0) for column in rows)
 
     def deal_part(k: int) -> None:
         _deal(rows.part(deal.parts[k]), deal.buckets[deal.parts[k]], deal.places[k].copy(), x, y, w)
@@ -172,22 +180,22 @@ def apply_deal(rows: Rows, deal: Deal, size: int) -> list[OutFloats]:
 
 
 def sort_rows(rows: Rows, keep: Flags | None, in_order: bool = False) -> Sorted:
-    """Sorted copies of the rows, or of the kept ones. An x that is not finite spoils the order."""
+    """Return sorted copies of the kept rows, or of all. A non-finite x spoils the order."""
     count = len(rows.x) if keep is None else np.count_nonzero(keep)
     if in_order or count <= FEW_ROWS or count <= len(rows.x) // _RARE:
-        return _by_index(rows, keep, in_order)
+        return _sort_by_index(rows, keep, in_order)
     (x, y, w), deal, bounds = deal_rows(rows, keep)
     order = np.empty(len(x), np.uint32)
 
     def sort_batch(batch: slice) -> None:
         sort_buckets(x, y, w, order, bounds[batch.start : batch.stop + 1])
 
-    run(sort_batch, spans(len(bounds) - 1, 4))
+    run(sort_batch, spans(len(bounds) - 1, _BUCKETS_PER_TASK))
     return Sorted(x, y, w, order, deal)
 
 
 def sorted_rows(rows: Rows, keep: Flags | None = None) -> Rows:
-    """The same, with no way back."""
+    """Sort as `sort_rows` does and check the order, but keep no way back."""
     ordered = Rows(*map(read_only, sort_rows(rows, keep)[:3]))
     if len(ordered.x):
         require_sorted(ordered.x)

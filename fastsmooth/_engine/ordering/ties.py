@@ -1,4 +1,4 @@
-"""Whether any x is repeated, a quarter quicker than a sort: deal into buckets, and hash each."""
+"""Finding whether any x repeats, a quarter quicker than a sort: deal, then hash each bucket."""
 
 import numpy as np
 
@@ -9,19 +9,21 @@ from fastsmooth._engine.runtime.compiling import compiled, inlined
 from fastsmooth._engine.runtime.pool import STREAM_ROWS, run, spans
 from fastsmooth._engine.runtime.simd import item, put
 
-_FREE, MINUS_ZERO = -1, -(2**63)  # as bit patterns; the first is a NaN
+# Keys are the bits of floats. A free slot holds the bits of a NaN, and −0 must count as 0.
+_FREE, MINUS_ZERO = -1, -(2**63)
 _MIXER = 0x4F1BBCDCBFA53E0B  # 2^63 over the golden ratio
+_BUCKETS_PER_TASK = 16  # They share one hash table.
 
 
 @inlined
 def mixed(key: int) -> int:
-    """Its high bits depend on all of the key's."""
+    """Hash a key by multiplication, so that the high bits depend on all of the key's."""
     return (key ^ key >> 32) * _MIXER
 
 
 @compiled
 def _any_repeats(keys: Indices, bounds: Indices, table: Indices) -> bool:
-    """Within any bucket, by linear probing. The table's size is a power of two."""
+    """Whether any bucket repeats a key, by linear probing. The table's size is a power of two."""
     mask = len(table) - 1
     for bucket in range(len(bounds) - 1):
         for slot in range(len(table)):
@@ -38,16 +40,16 @@ def _any_repeats(keys: Indices, bounds: Indices, table: Indices) -> bool:
 
 
 def may_have_ties(x: Floats, keep: Flags | None) -> bool:
-    """False only if the kept x all differ. For few rows it is not worth finding out."""
+    """Return False only if the kept x all differ. For few rows it is not worth finding out."""
     if len(x) <= STREAM_ROWS:
         return True
     (dealt, _, _), _, ends = deal_rows(Rows(x, ABSENT, ABSENT), keep)
     keys, bounds = dealt.view(np.int64), np.array(ends)
-    slots = 1 << (4 * len(keys) // len(bounds)).bit_length()
-    if np.diff(bounds).max() > slots / 2:  # a frequent x
+    slots = 1 << (4 * len(keys) // len(bounds)).bit_length()  # several for each row of a bucket
+    if np.diff(bounds).max() > slots / 2:  # So full a bucket probably holds a frequent x.
         return True
 
     def repeats_in(batch: slice) -> bool:
         return _any_repeats(keys, bounds[batch.start : batch.stop + 1], np.empty(slots, np.int64))
 
-    return any(run(repeats_in, spans(len(bounds) - 1, 16)))
+    return any(run(repeats_in, spans(len(bounds) - 1, _BUCKETS_PER_TASK)))

@@ -1,4 +1,9 @@
-"""Which sorted sites lie in each point's window, and what degree they support."""
+"""Which sorted sites lie in each point's window, and what degree they support.
+
+A table of edges has a column for each point, from column 1 on. Its rows are indices into x: the
+start of the window, its centre if the kernel has a kink there, and its stop. The column before the
+points says where the searches begin.
+"""
 
 import numpy as np
 
@@ -25,18 +30,19 @@ from fastsmooth._engine.runtime.simd import (
 from fastsmooth._engine.runtime.vector_type import LANES, Vector
 from fastsmooth._engine.tolerances import EPS, MOST_SLACK, TIED_DISTANCE
 
-# Sites compared with eight points in a step: twice the usual advance, so one nearly always does.
+# A search compares eight points with this many sites at a time. Eight points usually move an edge
+# past eight sites, so one step is nearly always enough.
 STEP = 2 * LANES
-BLOCK = 128  # points handled together: their sums and their rows' prefixes stay in cache
-_THRESHOLDS_SIZE = 3 * BLOCK
+BLOCK = 128  # This many points are handled together, so that their sums stay in cache.
+_THRESHOLDS_SIZE = 3 * BLOCK  # A window has three edges at most.
 
-NO_ROW = -1
-MOST_TIED = 9  # distinct floats within 4·eps·|x| of the least of them
+NO_ROW = -1  # As a `left_out` row, this leaves none out.
+MOST_TIED = 9  # At most this many different floats count as one x: see `is_distinct`.
 
 
 @helper
 def first_from(x: Floats, start: int, stop: int, value: float) -> int:
-    """The first index in start:stop with x ≥ value, or stop. The cost is log(answer − start)."""
+    """The first index in start:stop with x ≥ value, or stop, in O(log(answer − start)) steps."""
     stride = 1
     while start + stride <= stop and item(x, start + stride - 1) < value:
         start += stride
@@ -50,7 +56,7 @@ def first_from(x: Floats, start: int, stop: int, value: float) -> int:
 
 @helper
 def first_near(x: Floats, hint: int, value: float) -> int:
-    """The first index with x ≥ value, or len(x). The cost is the logarithm of the hint's error."""
+    """The first index with x ≥ value, or len(x), in O(log |answer − hint|) steps."""
     back = 0
     while back < hint and item(x, hint - back - 1) >= value:
         back = 2 * back + 1
@@ -59,6 +65,7 @@ def first_near(x: Floats, hint: int, value: float) -> int:
 
 @inlined
 def slack_of(rounding: Vector, radius: Vector) -> Vector:
+    """The slack at the edge of a window whose x are uncertain by this much `rounding`."""
     return smaller(rounding + TIED_DISTANCE * radius, MOST_SLACK * radius)
 
 
@@ -70,10 +77,10 @@ def slack(points: Vector, radius: Vector) -> Vector:
 
 @compiled
 def add_slack(points: Floats, radii: OutFloats) -> None:
+    """Widen each point's radius by its slack, in place."""
     for i in range(len(points)):
-        put(
-            radii, i, item(radii, i) + lane(slack(splat(item(points, i)), splat(item(radii, i))), 0)
-        )
+        point, radius = item(points, i), item(radii, i)
+        put(radii, i, radius + lane(slack(splat(point), splat(radius)), 0))
 
 
 @inlined
@@ -86,16 +93,15 @@ def slack_sign(window: Window) -> float:
 def edge_threshold(points: Vector, side: float, radius: Vector, outwards: float) -> Vector:
     """The least x that is past a window's left edge (side −1), centre (0) or right edge (1).
 
-    `outwards` is the window's `slack_sign`.
+    `outwards` is 1 if the slack widens the window, and −1 if it narrows it: see `slack_sign`.
     """
     offset = side * radius + side * outwards * slack(points, radius)
     threshold = points + offset
-    # The rule is on x − point, which is exact where the sum above is not. If the sum falls short
-    # of it, or lands on an x that is not past the edge, take the next float.
+    # The rule is x − point ≥ offset, or > offset where side·outwards > 0. That difference is exact
+    # where the sum above is not, so test the threshold by it, and take the next float if it fails.
     limit = offset + (side * outwards > 0) * EPS * magnitude(offset)
-    return where(
-        threshold - points < limit, threshold + 0.6 * EPS * magnitude(threshold), threshold
-    )
+    next_float = threshold + 0.6 * EPS * magnitude(threshold)
+    return where(threshold - points < limit, next_float, threshold)
 
 
 @helper
@@ -108,11 +114,11 @@ def set_edges(
     column: int,
     held_back: Flags,
 ) -> bool:
-    """Set the columns from `column` on, for up to BLOCK points. The one before must be set.
+    """Set the edges of up to BLOCK sorted points, from `column` on. The column before must be set.
 
-    Piece k of point q's window is x[edges[k, column + q] : edges[k + 1, column + q]]. Edges never
-    go back. Points with their own `bandwidths` may need that, and are then marked `held_back`.
-    Returns whether any is.
+    Piece k of point q's window is x[edges[k, column + q] : edges[k + 1, column + q]]. An edge never
+    moves left from one point to the next. With a bandwidth for each point, a true edge may do so,
+    and that point is marked `held_back`. Returns whether any point is.
     """
     pieces, n, m = len(edges) - 1, len(x), len(points)
     thresholds = scratch(_THRESHOLDS_SIZE, np.float64)
@@ -124,25 +130,29 @@ def set_edges(
                 radius = window.radius / window.h * load_part(bandwidths, q, m, bandwidths[-1])
             limits = edge_threshold(padded, side, radius, slack_sign(window))
             store(thresholds, edge * BLOCK + q, limits)
+    # Each edge is the count of the x below its threshold.
     for q in range(0, m, LANES):
-        for edge in range(pieces + 1):  # innermost, so that the edges' searches overlap
+        for edge in range(pieces + 1):  # As the inner loop, this lets the edges' searches overlap.
             at, to = edge * BLOCK + q, edge * edges.shape[1] + column + q
-            limits, last = load(thresholds, at), item(thresholds, at + LANES - 1)
-            last, i = greatest(limits) if is_present(bandwidths) else last, item(edges, to - 1)
+            limits, highest = load(thresholds, at), item(thresholds, at + LANES - 1)
+            highest = greatest(limits) if is_present(bandwidths) else highest
+            i = item(edges, to - 1)
             if q == 0:
                 i = first_from(x, i, n, item(thresholds, at))
             count = splat(i)
             while i + STEP <= n:
                 count += count_below(x, i, limits)
                 i += STEP
-                if not item(x, i - 1) < last:  # A NaN ends the search too.
+                if not item(x, i - 1) < highest:  # A NaN ends the search too.
                     break
             else:
                 for k in range(i, n):
                     count += where(item(x, k) < limits, 1.0, 0.0)
             store_indices(edges, to, count)
+    if not is_present(bandwidths):
+        return False
     marked = False
-    for edge in range(0, pieces + 1 if is_present(bandwidths) else 0, pieces):
+    for edge in range(0, pieces + 1, pieces):  # the first and the last
         to = edge * edges.shape[1] + column
         i = item(edges, to - 1)
         for q in range(m):
@@ -155,31 +165,31 @@ def set_edges(
 
 @inlined
 def edges_are_in_order(edges: IndexTable, points: int) -> bool:
-    """Whether no edge goes back or crosses the next. That holds for sorted x and sorted points."""
-    width, signs = edges.shape[1], 0
+    """Whether no edge moves left or crosses the next, as must hold for sorted x and points."""
+    width, signs = edges.shape[1], 0  # The OR of some integers is negative if any of them is.
     for start in range(0, edges.size, width):
         for at in range(start + 1, start + 1 + points):
             signs |= item(edges, at) - item(edges, at - 1)
-        for at in range(start + 1, start + 1 + points * (start > 0)):
-            signs |= item(edges, at) - item(edges, at - width)
+        if start > 0:
+            for at in range(start + 1, start + 1 + points):
+                signs |= item(edges, at) - item(edges, at - width)
     return signs >= 0
 
 
 @compiled
-def _set_own_edges(
+def _set_variable_edges(
     x: Floats, points: Floats, bandwidths: Floats, window: Window, edges: IndexTable
 ) -> int:
+    """Search for each point's edges near the last point's. Returns the most sites in a window."""
     longest = start = centre = stop = 0
     for q in range(len(points)):
         point, outwards = splat(item(points, q)), slack_sign(window)
         radius = splat(window.radius / window.h * item(bandwidths, q))
         centre = first_from(x, centre, len(x), item(points, q))
-        start = min(
-            first_near(x, start, lane(edge_threshold(point, -1.0, radius, outwards), 0)), centre
-        )
-        stop = max(
-            first_near(x, stop, lane(edge_threshold(point, 1.0, radius, outwards), 0)), centre
-        )
+        left = lane(edge_threshold(point, -1.0, radius, outwards), 0)
+        start = min(first_near(x, start, left), centre)
+        right = lane(edge_threshold(point, 1.0, radius, outwards), 0)
+        stop = max(first_near(x, stop, right), centre)
         edges[0, q + 1], edges[1, q + 1], edges[2, q + 1] = start, centre, stop
         longest = max(longest, stop - start)
     return longest
@@ -188,32 +198,35 @@ def _set_own_edges(
 def own_edges(
     x: Floats, points: Floats, bandwidths: Floats, window: Window
 ) -> tuple[IndexTable, int]:
-    """As `set_edges` from column 1, in two pieces, for sorted points with a bandwidth each.
+    """Return the table of edges for sorted points with a bandwidth each, and the longest window.
 
-    Also returns the most rows in a window.
+    The table always has the row of centres, and its edges may move left. Column 0 is not set.
     """
     edges = np.empty((3, 1 + len(points)), np.int64)
-    return edges, _set_own_edges(x, points, bandwidths, window, edges)
+    return edges, _set_variable_edges(x, points, bandwidths, window, edges)
 
 
 def new_edges(window: Window, points: int) -> IndexTable:
-    """A table for `set_edges`, from column 1 on."""
+    """Make a table for `set_edges`, with room for that many points and one more vector."""
     return np.zeros((window.pieces + 1, 1 + points + LANES), np.int64)
 
 
 @inlined
 def is_distinct(lower: float, upper: float) -> bool:
-    """Values within 4·eps·|x| count once."""
+    """Whether two x are more than 4·eps·|x| apart. Unequal x that are not make a near-tie."""
     return upper - lower > 4 * EPS * max(-lower, upper)
 
 
 @helper
 def supported_degree(x: Floats, start: int, stop: int, left_out: int, degree: int) -> int:
-    """One less than the number of distinct x, up to `degree`, without row `left_out`."""
-    supported, counted = -1, 0.0
+    """The highest degree, up to `degree`, that x[start:stop] supports without row `left_out`.
+
+    That is one less than the number of distinct x, so it is −1 for an empty window.
+    """
+    supported, last_counted = -1, 0.0
     for i in range(start, stop):
         if supported == degree:
             break
-        if i != left_out and (supported < 0 or is_distinct(counted, item(x, i))):
-            supported, counted = supported + 1, item(x, i)
+        if i != left_out and (supported < 0 or is_distinct(last_counted, item(x, i))):
+            supported, last_counted = supported + 1, item(x, i)
     return supported

@@ -1,4 +1,4 @@
-"""Where holes lie among the rows that take part. A hole is a row with an x that takes no part.
+"""Judging each hole by its distances to the `known` x, those of the rows that take part.
 
 Distances are in standard deviations of the kernel. docs/usage.md states the rule for users.
 """
@@ -14,24 +14,23 @@ from fastsmooth._engine.runtime.simd import item, put
 from fastsmooth._engine.tolerances import HOLE_DISTANCE_LENIENCE
 from fastsmooth._engine.windows.edges import first_near
 
-# The curve at a hole can be trusted, or its variance must decide, or no row is near enough.
+# The verdicts: the curve can be trusted, its variance must decide, or no row is near enough.
 SAFE, UNSURE, REMOTE = range(3)
 
 # A hole is safe with rows this near on both sides, which is inside the window of every kernel.
 _SHORT = 1.5
-# So is one this close to a row, if another from _STEADYING to _SHORT away steadies the slope.
+# It is also safe _CLOSE to a row, if another from _STEADYING to _SHORT away steadies the slope.
 _CLOSE, _STEADYING = 0.25, 0.5
-# It is remote unless a row is this near, or there are rows that near on both sides.
+# It is remote unless there is a row within _NEAR, or rows within _BRIDGED on both sides.
 _NEAR, _BRIDGED = 1.0, 4.0
 _FEW_HOLES = 1 << 10  # Up to here, NumPy's search is as quick, and needs no compiling.
 
 
 @inlined
-def _has_baseline(known: Floats, above: int, x: float, deviation: float) -> bool:
-    inner, outer = (
-        _STEADYING * deviation / HOLE_DISTANCE_LENIENCE,
-        _SHORT * deviation * HOLE_DISTANCE_LENIENCE,
-    )
+def _has_steadying_row(known: Floats, above: int, x: float, deviation: float) -> bool:
+    """Whether a known x lies from _STEADYING to _SHORT deviations away, on either side."""
+    inner = _STEADYING * deviation / HOLE_DISTANCE_LENIENCE
+    outer = _SHORT * deviation * HOLE_DISTANCE_LENIENCE
     on_left = first_near(known, above, x - inner) - first_near(known, above, x - outer)
     on_right = first_near(known, above, x + outer) - first_near(known, above, x + inner)
     return on_left + on_right > 0
@@ -46,18 +45,16 @@ def _judge(
     verdicts: Numbers,
     nearest: OutFloats,
 ) -> None:
-    """`places` counts the known x below each hole."""
+    """Set each hole's verdict and nearest known x. `places` counts the known x below each hole."""
     for q in range(len(holes)):
         x, above, deviation = item(holes, q), item(places, q), item(deviations, q)
         left = item(known, above - 1) if above else -math.inf
         right = item(known, above) if above < len(known) else math.inf
-        near, far = (
-            min(x - left, right - x) / HOLE_DISTANCE_LENIENCE,
-            max(x - left, right - x) / HOLE_DISTANCE_LENIENCE,
-        )
+        near = min(x - left, right - x) / HOLE_DISTANCE_LENIENCE
+        far = max(x - left, right - x) / HOLE_DISTANCE_LENIENCE
         put(nearest, q, left if x - left <= right - x else right)
-        is_short = near == 0 or far <= _SHORT * deviation
-        if is_short or (near <= _CLOSE * deviation and _has_baseline(known, above, x, deviation)):
+        is_short, is_close = near == 0 or far <= _SHORT * deviation, near <= _CLOSE * deviation
+        if is_short or (is_close and _has_steadying_row(known, above, x, deviation)):
             put(verdicts, q, SAFE)
         elif near <= _NEAR * deviation or far <= _BRIDGED * deviation:
             put(verdicts, q, UNSURE)
@@ -68,9 +65,9 @@ def _judge(
 def judge_holes(
     known: Floats, holes: Floats, deviation: float | Floats
 ) -> tuple[Numbers, OutFloats]:
-    """Each hole's verdict, and the nearest of the `known` x, which are sorted.
+    """Return each hole's verdict, and the nearest to it of the `known` x, which are sorted.
 
-    A hole that is SAFE among some of the rows is so among all of them.
+    A hole that is SAFE among some of the rows is SAFE among all of them.
     """
     deviations = np.full(len(holes), deviation)
     verdicts, nearest = np.empty(len(holes), np.int32), np.empty(len(holes))
@@ -84,13 +81,15 @@ def judge_holes(
 
 
 def landmarks(known: Floats, deviation: float) -> Floats:
-    """Enough of these sorted x to give every verdict, and every unsafe hole its nearest x.
+    """Thin out sorted x without changing any verdict, or the nearest x to any unsafe hole.
 
-    They are the first and the last in each cell, for cells too narrow to hide a limit.
+    The axis is cut into equal stretches, and the first and last x of each are kept. A stretch is
+    half as wide as the range where a steadying row may lie, so such a range keeps a row if it had
+    one.
     """
     with np.errstate(over="ignore", invalid="ignore"):
-        cells = np.floor(known / ((_SHORT - _STEADYING) / 2 * deviation))
-    kept = ~(np.abs(cells) < 2**50)  # Farther out, a cell's number is not exact.
-    kept[1:-1] |= cells[:-2] != cells[2:]
+        stretches = np.floor(known / ((_SHORT - _STEADYING) / 2 * deviation))
+    kept = ~(np.abs(stretches) < 2**50)  # Farther out, a stretch's number is not exact.
+    kept[1:-1] |= stretches[:-2] != stretches[2:]
     kept[:1] = kept[-1:] = True
     return known[kept]

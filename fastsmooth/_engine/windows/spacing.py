@@ -1,4 +1,4 @@
-"""How sorted sites are spaced, and what the nearest of them say."""
+"""The spacing of sorted x: distinct values, the k nearest, and the noise between neighbours."""
 
 import math
 
@@ -29,43 +29,44 @@ from fastsmooth._engine.runtime.simd import (
 from fastsmooth._engine.runtime.vector_type import LANES, Vector
 from fastsmooth._engine.windows.edges import STEP, first_from, is_distinct, slack
 
-FIRSTS = 1024  # points at a time for `set_firsts`, which repays its opening search
-TINY_RADIUS = 1e-300  # a radius whose window holds only the rows at its centre
+FIRSTS = 1024  # Given this many points at a time, `set_firsts` repays its opening bisection.
+TINY_RADIUS = 1e-300  # A window of this radius holds only the rows at its centre.
 
 
 @compiled
-def _keep_distinct(x: Floats, wanted: bool, kept: OutFloats) -> int:
-    """Count the distinct values or else the others, and write them if there is room."""
-    count, counted = 0, 0.0
+def _pick_values(x: Floats, distinct: bool, out: OutFloats) -> int:
+    """Count the distinct values, or else the near-ties, and write as many as fit into `out`."""
+    count, last_distinct = 0, 0.0
     for i in range(len(x)):
-        if counts := i == 0 or is_distinct(counted, item(x, i)):
-            counted = item(x, i)
-        if counts == wanted:
-            if count < len(kept):
-                put(kept, count, item(x, i))
+        is_new = i == 0 or is_distinct(last_distinct, item(x, i))
+        if is_new:
+            last_distinct = item(x, i)
+        if is_new == distinct:
+            if count < len(out):
+                put(out, count, item(x, i))
             count += 1
     return count
 
 
 def distinct_values(x: Floats) -> Floats:
-    """Going upwards, a value is kept if it is more than rounding above the last one that was."""
-    count = _keep_distinct(x, True, np.empty(0))
+    """Return each sorted x that is more than rounding above the last one returned."""
+    count = _pick_values(x, True, np.empty(0))
     if count == len(x):
         return x
     kept = np.empty(count)
-    _keep_distinct(x, True, kept)
+    _pick_values(x, True, kept)
     return read_only(kept)
 
 
 def near_ties(x: Floats) -> Floats:
-    """The values that are not kept."""
+    """Return the sorted x that `distinct_values` leaves out."""
     dropped = np.empty(len(x))
-    return dropped[: _keep_distinct(x, False, dropped)]
+    return dropped[: _pick_values(x, False, dropped)]
 
 
 @inlined
 def _is_passed(x: Floats, first: int, k: int, point: float) -> bool:
-    """Whether x[first + k] is nearer the point than x[first] is."""
+    """Whether x[first + k] is nearer the point than x[first] is, by exact distances."""
     below, above = item(x, first), item(x, first + k)
     if above - point != point - below:
         return bool(above - point < point - below)
@@ -74,7 +75,10 @@ def _is_passed(x: Floats, first: int, k: int, point: float) -> bool:
 
 @inlined
 def _passed_for_sure(x: Floats, first: int, k: int, points: Vector) -> Vector:
-    """For each point, how many x are passed if rounding cannot have decided it; `first` were."""
+    """A lower bound, from `first` up, on where the k nearest x to each of eight points start.
+
+    x[i] is passed if x[i] + x[i + k] < 2·point. Rounding that sum can only miss a pass.
+    """
     sums, count = scratch(STEP, np.float64), splat(first)
     for i in range(first, len(x) - k - STEP + 1, STEP):
         store(sums, 0, load(x, i) + load(x, i + k))
@@ -87,7 +91,10 @@ def _passed_for_sure(x: Floats, first: int, k: int, points: Vector) -> Vector:
 
 @helper
 def set_firsts(x: Floats, points: Floats, k: int, firsts: Indices) -> None:
-    """Where the k nearest x start, for each sorted point. `firsts` needs room for whole vectors."""
+    """Set where the k nearest x start, for sorted points. `firsts` needs room for whole vectors.
+
+    Bisection serves the first point, vectors bound the others, and exact tests finish each.
+    """
     first, last = 0, len(x) - k
     while first < last:
         middle = (first + last) // 2
@@ -108,28 +115,28 @@ def set_firsts(x: Floats, points: Floats, k: int, firsts: Indices) -> None:
 def _set_distances(
     x: Floats, points: Floats, k: int, distances: OutFloats, excesses: OutFloats
 ) -> None:
+    """Set each k-th distance and, if `excesses` is present, what rounding left out of it."""
     firsts = scratch(FIRSTS, np.int64)
-    lows, highs = scratch(FIRSTS, np.float64), scratch(FIRSTS, np.float64)
+    minus_lows, highs = scratch(FIRSTS, np.float64), scratch(FIRSTS, np.float64)
     for start in range(0, len(points), FIRSTS):
         some = points[start : start + FIRSTS]
         set_firsts(x, some, k, firsts)
         for q in range(len(some)):
-            put(lows, q, -item(x, item(firsts, q)))
+            put(minus_lows, q, -item(x, item(firsts, q)))
             put(highs, q, item(x, item(firsts, q) + k - 1))
         for q in range(0, len(some), LANES):
             point = load_part(some, q, len(some), 0.0)
-            left, left_excess = two_sum(point, load(lows, q))
+            left, left_excess = two_sum(point, load(minus_lows, q))
             right, right_excess = two_sum(load(highs, q), -1.0 * point)
             store_part(distances[start:], q, len(some), larger(left, right))
             if is_present(excesses):
                 is_left = (right - left) + (right_excess - left_excess) < 0.0
-                store_part(
-                    excesses[start:], q, len(some), where(is_left, left_excess, right_excess)
-                )
+                excess = where(is_left, left_excess, right_excess)
+                store_part(excesses[start:], q, len(some), excess)
 
 
 def kth_distances(x: Floats, points: Floats, k: int) -> OutFloats:
-    """From each sorted point to its k-th nearest x, or to the farthest if there are fewer."""
+    """The distance from each sorted point to its k-th nearest x, or to the farthest of fewer."""
     distances, k = np.empty(len(points)), min(k, len(x))
     run(
         lambda span: _set_distances(x, points[span], k, distances[span], np.empty(0)),
@@ -139,7 +146,7 @@ def kth_distances(x: Floats, points: Floats, k: int) -> OutFloats:
 
 
 def kth_widths(x: Floats, points: Floats, k: int) -> Widths:
-    """The same distances with their rounding errors, and with a tiny one in place of 0."""
+    """The k-th distances as bandwidths, with their rounding errors, and at least TINY_RADIUS."""
     distances, excesses = np.empty((2, len(points)))
     _set_distances(x, points, k, distances, excesses)
     return Widths(read_only(np.maximum(distances, TINY_RADIUS, out=distances)), read_only(excesses))
@@ -147,7 +154,10 @@ def kth_widths(x: Floats, points: Floats, k: int) -> Widths:
 
 @helper
 def nearest_mean(sites: Rows, point: float, below: int, above: int) -> float:
-    """The mean y of the sites nearest the point, among those up to `below` and from `above` on."""
+    """The weighted mean y of the sites nearest the point, which are several if they tie.
+
+    The sites strictly between `below` and `above` are left out. With no other site, it is NaN.
+    """
     x, n = sites.x, len(sites.x)
     left = point - item(x, below) if below >= 0 else math.inf
     right = item(x, above) - point if above < n else math.inf
@@ -167,6 +177,7 @@ def nearest_mean(sites: Rows, point: float, below: int, above: int) -> float:
 
 @compiled
 def set_nearest_means(sites: Rows, points: Floats, means: OutFloats) -> None:
+    """Set the weighted mean y of the nearest sites, for points in any order."""
     for q in range(len(points)):
         above = first_from(sites.x, 0, len(sites.x), item(points, q))
         put(means, q, nearest_mean(sites, item(points, q), above - 1, above))
@@ -174,11 +185,11 @@ def set_nearest_means(sites: Rows, points: Floats, means: OutFloats) -> None:
 
 @inlined
 def _bend(sites: Rows, i: int, step: int) -> Vector:
-    """For the sites from i on, y less the line through the sites `step` before and after."""
+    """The bends of eight sites from i on: y less the line through the sites `step` to each side."""
     x, y, n = sites.x, sites.y, len(sites.x)
     before, after = load_part(x, i - step, n, 0.0), load_part(x, i + step, n, math.nan)
-    share, own = (after - load_part(x, i, n, 0.0)) / (after - before), load_part(y, i, n, 0.0)
-    rise, fall = own - load_part(y, i - step, n, 0.0), own - load_part(y, i + step, n, 0.0)
+    share, middle = (after - load_part(x, i, n, 0.0)) / (after - before), load_part(y, i, n, 0.0)
+    rise, fall = middle - load_part(y, i - step, n, 0.0), middle - load_part(y, i + step, n, 0.0)
     return fall + share * (rise - fall)
 
 
@@ -186,13 +197,14 @@ def _bend(sites: Rows, i: int, step: int) -> Vector:
 def sum_bends(sites: Rows) -> float:
     """Σ w b₁ b₂ over all but two sites at each end, for the bends b over one step and over two.
 
-    The bends share only the site's own error_scale, so for a smooth curve this estimates Σ w error_scale²
-    however unequal or heavy-tailed the error_scale is.
+    b₁ is the pseudo-residual of Gasser, Sroka and Jennen-Steinmetz (1986). The two bends share only
+    the noise ε of the site itself, so for a smooth curve the sum estimates Σ w ε², however unequal
+    or heavy-tailed the noise is.
     """
     products = splat(0.0)
     for i in range(2, len(sites.x) - 2, LANES):
         product = _bend(sites, i, 1) * _bend(sites, i, 2)
         if is_present(sites.w):
             product *= load_part(sites.w, i, len(sites.x), 0.0)
-        products += where(product <= product, product, 0.0)
+        products += where(product <= product, product, 0.0)  # Lanes past the end are NaN.
     return float(total(products))
