@@ -29,9 +29,9 @@ class TooFineError(ValueError):
 def refuse_many(count: int) -> None:
     if count > MOST_DIGEST_ROWS:
         raise TooFineError(
-            f"on Dask arrays, at most {MOST_DIGEST_ROWS:,} rows may be brought together, and this fit "
-            "needs more: x has too few rows to a bandwidth, or spans over 120,000 of them; "
-            "smooth more, split the data by ranges of x, or call .compute() on it"
+            f"on Dask arrays, at most {MOST_DIGEST_ROWS:,} rows may be brought together, and "
+            "this fit needs more: x has too few rows to a bandwidth, or spans over 120,000 of "
+            "them; smooth more, split the data by ranges of x, or call .compute() on it"
         )
 
 

@@ -13,7 +13,7 @@ from fastsmooth._engine.arrays import runs_of
 from fastsmooth._engine.ordering import PROXY, Digest, Sites
 from fastsmooth._engine.problem import FIT, LEVERAGE, Rows, Target, Window, read_only
 from fastsmooth._engine.runtime import Flags, Floats, is_present
-from fastsmooth._engine.sweep import allowed_in_fit, estimate_span
+from fastsmooth._engine.sweep import allowed_error, estimate_span
 from fastsmooth._engine.tolerances import DIGEST_WITNESS_LIMIT, EPS, HIGH_LEVERAGE
 from fastsmooth._engine.windows import add_slack
 
@@ -40,7 +40,7 @@ def _moves(sites: Sites, points: Floats, window: Window, target: Target, allowed
     if target.first == FIT:  # one window will do for the points in a stretch
         counts = runs_of(np.floor(points / step))[1]
         firsts = points[counts.cumsum() - counts]
-        bounds[FIT] = allowed_in_fit(sites.rows, firsts, window, target, allowed).repeat(counts)
+        bounds[FIT] = allowed_error(sites.rows, firsts, window, target, allowed).repeat(counts)
     is_steady = (np.abs(inner - outer) <= bounds) | (np.isnan(inner) & np.isnan(outer))
     return np.asarray(~is_steady.all(axis=0))
 

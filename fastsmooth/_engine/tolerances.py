@@ -27,6 +27,8 @@ ROUNDING_OF_FIT = 1e-13
 
 # Rules that keep rounding in x from deciding a result. They are part of the definitions.
 
+# Two x within this share of their size are near-ties, such as 0.3 and 0.1 + 0.2, and count once.
+X_ROUNDING = 4 * EPS
 # Distances that differ by this share count as equal, so a row of a lattice is on a window's edge.
 TIED_DISTANCE = 1e-9
 # That slack also allows for the rounding of x, but it never exceeds this share of the radius.
@@ -54,6 +56,8 @@ NEGLIGIBLE_MOVE = 1e-11
 COARSEST_X_ROUNDING = 3e-3
 # Below this doubt, a first-order bound on a cell's error is a true bound.
 CELL_FIRST_ORDER_DOUBT = 1e-5
+# Standard errors are promised fewer digits, so their variance's pieces may err this much more.
+CELL_VARIANCE_LENIENCE = 1e3
 # The terms of a cell's squared residuals cancel, and each carries this much rounding.
 CELL_RESIDUAL_ROUNDING = 1e-13
 # Proxies serve bandwidths down to the one that they were made for, which is rounded by this factor.
@@ -63,6 +67,8 @@ H_ROUNDING = 1 + 1e-12
 
 # The sweep's sum of a few thousand rows has the first error. Longer ones add the second·√rows.
 SWEEP_ROUNDING, SWEEP_DRIFT = 6 * EPS, EPS / 32
+# The sweep's series for the Gaussian may end before a term that is this small.
+SWEEP_NEGLIGIBLE_TERM = 1e-15
 # The careful method starts afresh before the rows that it has added and dropped can err this much.
 CAREFUL_ROUNDING = 64 * EPS
 # Thinning estimates its error from two Chebyshev terms, so it keeps further from the promise.
@@ -99,6 +105,9 @@ JACOBI_SETTLED, JACOBI_NEGLIGIBLE = 1e-28, 1e-60
 # A grid leaves out an axis whose half length is this share of the longest axis's, or of h. The
 # first is for a fit, which it changes by its square, and the second is for a slope.
 FLAT_AXIS = 3e-7, 1e-10
+# A window's slack on a grid is at least the first, which is TIED_DISTANCE at the Gaussian's radius.
+# If the rounding of x takes it to the second, no grid is laid.
+GRID_LEAST_SLACK, GRID_MOST_SLACK = 8e-9, 0.01
 # The grid's bound on each output may be this many times the promise for values. The first output
 # that was asked for picks one: a fit, a leverage or a variance.
 GRID_LENIENCE = 30.0, 1.0, 1e3

@@ -26,7 +26,7 @@ def _local_sizes(model: Model, at: At, known: Flags) -> tuple[Floats, Floats]:
     x, count = model.sample.x, int(known.sum())
     k = min(round(_PER_ROOT * math.sqrt(count)), count - 1)
     if model.sample.columns > 1:
-        spreads = np.array([Spacing(column).spread for column in model.cache.cloud.columns])
+        spreads = np.array([Spacing(column).spread for column in model.cache.cloud.distinct_values])
         k, x = min(k, _MOST_IN_COLUMNS), x / spreads
         at = None if at is None else read_only(at / spreads)
     sizes = np.where(known, np.abs(model.loo_residuals), math.nan)

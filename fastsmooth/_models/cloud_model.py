@@ -67,7 +67,9 @@ class CloudModel(RowModel):
         return out
 
     def nearest_means(self, points: Table) -> OutFloats:
-        return self.cache.cloud.nearest_others(points, self.h, False) / self.sample.checked.y_scale
+        return (
+            self.cache.cloud.nearest_site_means(points, self.h, False) / self.sample.checked.y_scale
+        )
 
     def listed(self, windows: TreeWindows, back: Indices, degree: int) -> tuple[Any, Floats]:
         """ℓ in these windows as in `site_matrix`, and the number of rows in each."""

@@ -14,7 +14,7 @@ from fastsmooth._engine.ordering import Sites
 from fastsmooth._engine.problem import Target, Widths, Window
 from fastsmooth._engine.runtime import STREAM_ROWS, Flags, Floats, Indices, OutFloats
 from fastsmooth._engine.solving import as_factor
-from fastsmooth._engine.windows import own_edges
+from fastsmooth._engine.windows import variable_edges
 from fastsmooth._io.presentation import At
 
 MOST_ENTRIES = 1 << 28  # 3.2 GB
@@ -71,7 +71,7 @@ class Outline(NamedTuple):
 
     def fill_windows(self, sites: Sites, widths: Widths, window: Window, degree: int) -> Any:
         """The same for a local polynomial at the listed points."""
-        edges = own_edges(sites.rows.x, self.x, widths.h, window)[0][:, 1:]
+        edges = variable_edges(sites.rows.x, self.x, widths.h, window)[0][:, 1:]
 
         def set_rows(layout: RowRuns, entries: OutFloats) -> None:
             set_entries(sites, self.x, widths, edges, window, Target(degree), layout, entries)

@@ -11,7 +11,7 @@ from fastsmooth._core.model import Model
 from fastsmooth._core.noise import Noise
 from fastsmooth._core.scores import Totals
 from fastsmooth._core.units import in_units, refuse_extreme_x, rescale
-from fastsmooth._engine.means import EDGES, means_in, set_nearest
+from fastsmooth._engine.means import EDGES, means_in, set_neighborhoods
 from fastsmooth._engine.ordering import Sites
 from fastsmooth._engine.problem import FIT, VARIANCE, Target
 from fastsmooth._engine.runtime import Floats, IndexTable, OutFloats
@@ -30,7 +30,7 @@ class NearestInOrder(MeanModel):
 
     def neighborhoods(self, points: Floats) -> IndexTable:
         edges = np.empty((len(points), EDGES), np.int64)
-        set_nearest(self.rows.x, points, self.k, edges)
+        set_neighborhoods(self.rows.x, points, self.k, edges)
         return edges
 
     def _means(self, sites: Sites, last: int) -> Callable[[Floats], OutFloats]:

@@ -14,9 +14,9 @@ from fastsmooth._engine.problem import LEVERAGE, Rows, Target
 from fastsmooth._engine.runtime import LONG_ROWS, Floats, Indices, OutFloats, is_present, run, spans
 from fastsmooth._engine.solving import (
     TALLY_SIZE,
-    Groups,
     LeftOut,
     RowOutputs,
+    ScoredRows,
     loo_residuals,
     tally_with_refits,
 )
@@ -115,7 +115,7 @@ class RowModel(Model):
             def refit(chosen: Indices) -> LeftOut:
                 return self._refit(span.start + chosen, target)
 
-            return tally_with_refits(Groups(self.rows.part(span)), outputs(span), refit)
+            return tally_with_refits(ScoredRows(self.rows.part(span)), outputs(span), target, refit)
 
         tallies = run(tally_span, self.tasks(self.rows.x), self.n > LONG_ROWS)
         scales = self.sample.checked.y_scale, self.sample.weight_scale

@@ -52,7 +52,7 @@ class Cover(NamedTuple):
     scores: OutFloats  # scratch for `_pick`
 
 
-class Reach(NamedTuple):
+class WindowRows(NamedTuple):
     """A window's rows, which are start:kink and resume:stop. No node may lie across the kink.
 
     `resume` is the same as `kink`, or one more if a refit leaves out the row there.
@@ -208,7 +208,7 @@ def cover_window(
     sites: Rows,
     tree: Floats,
     point: float,
-    reach: Reach,
+    reach: WindowRows,
     window: Window,
     degree: int,
     cover: Cover,

@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from fastsmooth._engine.careful.cover import Cover, Reach, cover_window, with_covers
+from fastsmooth._engine.careful.cover import Cover, WindowRows, cover_window, with_covers
 from fastsmooth._engine.careful.lagrange_sums import (
     QUEUE,
     SPACE_SIZE,
@@ -155,7 +155,7 @@ def _rows_passed(edges: IndexTable, column: int) -> int:
 
 @helper
 def sum_window(
-    source: Source, point: float, reach: Reach, sums: Expansion, sets: int, cover: Cover
+    source: Source, point: float, reach: WindowRows, sums: Expansion, sets: int, cover: Cover
 ) -> tuple[int, float]:
     """Pick the window's basis, and form its local sums in `sets` channels (see `in_channel`).
 
@@ -314,9 +314,9 @@ def _solve_from(
         point = item(points, q)
         start, kink, stop = edges[0, q + 1], edges[1, q + 1], edges[-1, q + 1]
         if is_present(degrees):  # The site at the kink is the point's own, and is left out.
-            reach, degree = Reach(start, kink, kink + 1, stop), item(degrees, q)
+            reach, degree = WindowRows(start, kink, kink + 1, stop), item(degrees, q)
         else:
-            reach = Reach(start, kink, kink, stop)
+            reach = WindowRows(start, kink, kink, stop)
             degree = supported_degree(sites.x, start, stop, NO_ROW, target.degree)
         if degree < target.deriv:
             for at in range(q, len(values), len(points)):
@@ -355,7 +355,7 @@ def solve_carefully(
 ) -> OutFloats:
     """Return the outputs at sorted points.
 
-    `edges` is from `new_edges`, or from `own_edges` for points with their own `widths`. Such points
+    `edges` is from `new_edges`, or from `variable_edges` for points with their own `widths`. Such points
     may be given `degrees`, for refits: each is then a site, and is fitted without that site.
     """
     values = np.empty(target.outputs * len(points))

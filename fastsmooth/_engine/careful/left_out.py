@@ -12,7 +12,7 @@ from fastsmooth._engine.runtime.compiling import compiled
 from fastsmooth._engine.runtime.simd import item, put
 from fastsmooth._engine.solving.refits import LeftOut, put_back
 from fastsmooth._engine.tolerances import MOST_SLACK
-from fastsmooth._engine.windows.edges import NO_ROW, own_edges, supported_degree
+from fastsmooth._engine.windows.edges import NO_ROW, supported_degree, variable_edges
 from fastsmooth._engine.windows.spacing import kth_distances
 
 
@@ -53,7 +53,7 @@ def leave_out(
 ) -> LeftOut:
     """For the heaviest row at each of these sorted sites."""
     x, n = sites.rows.x, len(points)
-    edges, longest = own_edges(x, points, widths.h, window)
+    edges, longest = variable_edges(x, points, widths.h, window)
     problem = sites.source_for(longest), points, edges, window, target, widths
     kept, lowered, needed = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, np.bool_)
     differ = _set_degrees(x, edges, target.degree, kept, lowered, needed)

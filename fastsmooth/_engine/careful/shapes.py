@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.careful.cover import Cover, Reach, with_covers
+from fastsmooth._engine.careful.cover import Cover, WindowRows, with_covers
 from fastsmooth._engine.careful.lagrange_sums import SPACE_SIZE, Expansion, equivalent_kernel
 from fastsmooth._engine.careful.smoother_rows import solve_row
 from fastsmooth._engine.ordering.sites import Sites
@@ -36,7 +36,7 @@ from fastsmooth._engine.runtime.simd import (
 from fastsmooth._engine.runtime.vector_type import LANES, Vector
 from fastsmooth._engine.solving.expansions import tables_about_edge
 from fastsmooth._engine.solving.solver import COEFFICIENTS_SIZE
-from fastsmooth._engine.windows.edges import NO_ROW, own_edges, supported_degree
+from fastsmooth._engine.windows.edges import NO_ROW, supported_degree, variable_edges
 
 # The rows of the results: Σ ℓ⁴/(Σ ℓ²)², and the cosine between ℓ and that of the point before.
 INVERSE_DF, COSINE = range(2)
@@ -140,7 +140,9 @@ def _set_shapes_from(
         space, c = spaces[q % 2 * SPACE_SIZE :], cs[q % 2 * COEFFICIENTS_SIZE :]
         point_window = window_at(window, widths, q)
         expansion = Expansion(points[q], degree, 0, False, point_window, tables, space)
-        leverage = solve_row(source, Reach(start, kink, kink, stop), expansion, target, cover, c)
+        leverage = solve_row(
+            source, WindowRows(start, kink, kink, stop), expansion, target, cover, c
+        )
         if leverage < 0:
             return max(q, first)
         profile = _Profile(expansion, c, 1 / math.sqrt(leverage), item(x, start), item(x, stop - 1))
@@ -182,7 +184,7 @@ class Shapes:
         Unless `cosines` are asked for, they are not computed.
         """
         window, out = self._window, np.full((2, len(points)), math.nan)
-        edges, longest = own_edges(self._sites.rows.x, points, widths.h, window)
+        edges, longest = variable_edges(self._sites.rows.x, points, widths.h, window)
         tables = tables_about_edge(window.inner, window.outer)
         sources = self._sites.source_for(longest), self._powers(longest)
         problem = *sources, points, widths, edges, window, tables, self._target, cosines, out

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.careful.cover import Cover, Reach, with_covers
+from fastsmooth._engine.careful.cover import Cover, WindowRows, with_covers
 from fastsmooth._engine.careful.fits import sum_window
 from fastsmooth._engine.careful.lagrange_sums import (
     SPACE_SIZE,
@@ -49,7 +49,7 @@ class RowRuns(NamedTuple):
 
 @helper
 def solve_row(
-    source: Source, reach: Reach, sums: Expansion, target: Target, cover: Cover, c: OutFloats
+    source: Source, reach: WindowRows, sums: Expansion, target: Target, cover: Cover, c: OutFloats
 ) -> float:
     """Sum and solve the window of `sums.point`, and set the c that `equivalent_kernel` needs.
 
@@ -86,7 +86,7 @@ def _set_entries_from(
         point, first, count = item(points, q), item(layout.firsts, q), item(layout.counts, q)
         if not count:
             continue
-        reach = Reach(edges[0, q], edges[1, q], edges[1, q], edges[2, q])
+        reach = WindowRows(edges[0, q], edges[1, q], edges[1, q], edges[2, q])
         degree = supported_degree(source.sites.x, reach.start, reach.stop, NO_ROW, target.degree)
         sums = Expansion(point, degree, 0, False, window_at(window, widths, q), tables, space)
         if solve_row(source, reach, sums, target, cover, c) < 0:

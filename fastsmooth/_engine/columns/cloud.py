@@ -67,7 +67,7 @@ class Cloud:
         self._last_tree: tuple[list[int], Tree, Indices] | None = None
 
     @functools.cached_property
-    def columns(self) -> list[Floats]:
+    def distinct_values(self) -> list[Floats]:
         """The distinct values of each column, in order."""
         return [distinct_values(np.sort(column)) for column in self.x.T]
 
@@ -151,7 +151,7 @@ class Cloud:
                 out[DISTANCE, moved] = np.hypot.reduce((located.points[moved] - low) / h, axis=1)
         return out.take(located.back, axis=1)
 
-    def nearest_others(self, points: Table | None, h: Floats, without_site: bool) -> OutFloats:
+    def nearest_site_means(self, points: Table | None, h: Floats, without_site: bool) -> OutFloats:
         """The mean y of the sites nearest to each point, or NaN if there are none."""
         if len(self.x) <= without_site or not self._count(points):
             return np.full(self._count(points), math.nan)

@@ -34,7 +34,7 @@ from fastsmooth._engine.runtime.simd import (
     store,
 )
 from fastsmooth._engine.runtime.vector_type import LANES, Vector
-from fastsmooth._engine.tolerances import EPS
+from fastsmooth._engine.tolerances import X_ROUNDING
 
 _LEAF = 16  # A leaf has at most this many sites, which balances testing boxes and testing sites.
 
@@ -202,7 +202,7 @@ def rounding_of(batch: Batch) -> Vector:
     """4·eps·‖x/h‖, which is the part of the slack that does not depend on the radius."""
     squares = splat(0.0)
     for j in range(0, len(batch.x), LANES):
-        size = 4 * EPS * load(batch.x, j) * load(batch.per_h, j)
+        size = X_ROUNDING * load(batch.x, j) * load(batch.per_h, j)
         squares += size * size
     return root(squares)
 

@@ -6,9 +6,9 @@ from fastsmooth._engine.gaussian.cells import (
     bulk,
     cells_over,
     finest_h,
-    flips,
     merged_sums,
     place_cells,
+    run_bounds,
     runs_in,
     sum_cells,
 )
@@ -27,7 +27,7 @@ from fastsmooth._engine.gaussian.proxies import (
     condense,
     merged_proxies,
     tally_proxies,
-    widest_for,
+    tier_for,
 )
 from fastsmooth._engine.gaussian.tables import CELL, CELL_SIZE, PANEL_CELLS
 
@@ -46,17 +46,17 @@ __all__ = [
     "condense",
     "evaluate",
     "finest_h",
-    "flips",
     "gaussian_factors",
     "merged_proxies",
     "merged_sums",
     "place_cells",
     "rows_near",
+    "run_bounds",
     "runs_in",
     "solve_cells",
     "sum_cells",
     "tally_pieces",
     "tally_proxies",
-    "widest_for",
+    "tier_for",
     "with_neighbors",
 ]

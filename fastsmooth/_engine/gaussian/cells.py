@@ -39,16 +39,16 @@ from fastsmooth._engine.runtime.simd import (
 )
 from fastsmooth._engine.runtime.vector_type import LANES, Vector
 from fastsmooth._engine.solving.power_sums import (
-    STAGE_SIZE,
-    STRETCH,
+    BUFFER_ROWS,
+    BUFFER_SIZE,
     WY,
     T,
     W,
     add_power_sums,
     quartet,
-    raise_y,
+    shift_y,
 )
-from fastsmooth._engine.tolerances import COARSEST_X_ROUNDING, EPS
+from fastsmooth._engine.tolerances import COARSEST_X_ROUNDING, X_ROUNDING
 
 _SAMPLE = 512  # About this many rows are looked at to place the cells.
 _WELL_INSIDE = 0.5 - 1e-9  # Up to this |t|, `cell_of` is sure to round to the same cell.
@@ -91,7 +91,7 @@ def bulk(sample: Floats, width: float) -> tuple[float, float]:
 
 def finest_h(low: float, high: float) -> float:
     """Return the h below which x is rounded too coarsely for cells from low to high."""
-    return 4 * EPS * max(-low, high) / COARSEST_X_ROUNDING
+    return X_ROUNDING * max(-low, high) / COARSEST_X_ROUNDING
 
 
 def cells_over(low: float, high: float, h: float, overhang: float = 0) -> Cells | None:
@@ -147,15 +147,15 @@ def open_cell(cell: int, y: float, sums: OutFloats, baselines: OutFloats) -> flo
 @inlined
 def _add_run(rows: Rows, start: int, cells: Cells, sums: OutFloats, baselines: OutFloats) -> int:
     """Add rows from `start` on while whole vectors of them share its cell, and count them."""
-    stage = scratch(STAGE_SIZE, np.float64)
+    stage = scratch(BUFFER_SIZE, np.float64)
     cell = lane(cell_of(splat(item(rows.x, start)), cells), 0)
     baseline = item(baselines, int(cell))
     if math.isnan(baseline) or not 0 < cell < cells.size - 1:
         return 0
-    count, most = 0, min(STRETCH, len(rows.x) - start)
+    count, most = 0, min(BUFFER_ROWS, len(rows.x) - start)
     while count + LANES <= most:
-        prefetch(rows.x, start + count + STRETCH)  # It arrives while this stretch is summed.
-        prefetch(rows.y, start + count + STRETCH)
+        prefetch(rows.x, start + count + BUFFER_ROWS)  # It arrives while this stretch is summed.
+        prefetch(rows.y, start + count + BUFFER_ROWS)
         t = offset_in(load(rows.x, start + count), splat(cell), cells)
         w = load(rows.w, start + count) if is_present(rows.w) else splat(1.0)
         wy = w * (load(rows.y, start + count) - baseline)
@@ -179,8 +179,8 @@ def _add_scattered(
     ts, ws = scratch(_BLOCK, np.float64), scratch(_BLOCK, np.float64)
     skipped = splat(0.0)
     for i in range(start, stop, LANES):
-        prefetch(rows.x, i + STRETCH)
-        prefetch(rows.y, i + STRETCH)
+        prefetch(rows.x, i + BUFFER_ROWS)
+        prefetch(rows.y, i + BUFFER_ROWS)
         x, y = load_part(rows.x, i, stop, math.nan), load_part(rows.y, i, stop, 0.0)
         w = load_part(rows.w, i, stop, 0.0) if is_present(rows.w) else splat(1.0)
         cell = cell_of(x, cells)
@@ -241,7 +241,7 @@ def _merge_cells(
         if not math.isnan(part_baseline):
             shift = part_baseline - open_cell(cell, part_baseline, sums, baselines)
             for at in range(cell * CELL_SIZE, (cell + 1) * CELL_SIZE, LANES):
-                accumulate(sums, at, raise_y(load(part_sums, at), shift))
+                accumulate(sums, at, shift_y(load(part_sums, at), shift))
 
 
 def merged_sums(first: CellSums, second: CellSums) -> CellSums:
@@ -274,7 +274,7 @@ def sum_cells(rows: Rows, cells: Cells, one_thread: bool = False) -> CellSums:
     return first._replace(skipped=sum(part.skipped for part in parts))
 
 
-def flips(marked: Flags) -> Indices:
+def run_bounds(marked: Flags) -> Indices:
     """Return the start and the stop of each run of marked cells, alternately."""
     return np.flatnonzero(np.diff(marked, prepend=False, append=False))
 
@@ -294,7 +294,7 @@ def _find_starts(x: Floats, cells: Cells, numbers: Indices) -> None:
 
 
 def runs_in(x: Floats, cells: Cells, bounds: Indices) -> tuple[Indices, Indices]:
-    """Return the starts and stops in sorted x of the runs of cells that `flips` gave."""
+    """Return the starts and stops in sorted x of the runs of cells that `run_bounds` gave."""
     places = bounds.copy()
     _find_starts(x, cells, places)
     return places[0::2], places[1::2]

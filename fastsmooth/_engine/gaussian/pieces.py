@@ -33,7 +33,7 @@ from fastsmooth._engine.runtime.vector_type import LANES, Columns, Vector
 from fastsmooth._engine.solving.tally import (
     LANES_SIZE,
     TALLY_SIZE,
-    Groups,
+    ScoredRows,
     add_lanes,
     clear_lanes,
     tally_span,
@@ -117,37 +117,44 @@ def evaluate(points: Floats, cells: Cells, pieces: Floats, values: OutFloats) ->
 
 @compiled
 def _tally_pieces(
-    groups: Groups, h: float, cells: Cells, pieces: Floats, tally: OutFloats, unscored: Flags
+    scored: ScoredRows,
+    h: float,
+    cells: Cells,
+    pieces: Floats,
+    outputs: int,
+    tally: OutFloats,
+    unscored: Flags,
 ) -> bool:
     values, lanes = scratch(_VALUES_SIZE, np.float64), scratch(LANES_SIZE, np.float64)
-    outputs, whole = len(pieces) // (cells.size * LANES), True
+    whole = True
     clear_lanes(lanes)
     for start in range(0, len(unscored), _BLOCK):
-        x = groups.rows.x[start : start + _BLOCK]
+        x = scored.rows.x[start : start + _BLOCK]
         for i in range(start, start + _BLOCK, LANES):
-            prefetch(groups.rows.y, i + 4 * _BLOCK)
+            prefetch(scored.rows.y, i + 4 * _BLOCK)
         _evaluate_block(x, cells, pieces, outputs, values)
-        whole &= tally_span(
-            groups, start, start + len(x), h, values[: outputs * len(x)], lanes, unscored
-        )
+        whole &= tally_span(scored, start, start + len(x), h, values, outputs, lanes, unscored)
     add_lanes(lanes, tally)
     return whole
 
 
 def tally_pieces(
-    groups: Groups, h: float, cells: Cells, pieces: Floats
+    scored: ScoredRows, h: float, cells: Cells, pieces: Floats
 ) -> tuple[OutFloats, Flags | None]:
-    """Score the groups of rows. Return the tally, and flags for those it lacks or else None."""
-    unscored = np.zeros(len(groups.rows.x), np.bool_)
+    """Score the rows. Return the tally, and flags for those it lacks or else None."""
+    unscored = np.zeros(len(scored.rows.x), np.bool_)
+    outputs = len(pieces) // (cells.size * LANES)
     if len(unscored) <= STREAM_ROWS:
         tally = np.zeros(TALLY_SIZE)
-        return tally, None if _tally_pieces(groups, h, cells, pieces, tally, unscored) else unscored
+        return tally, None if _tally_pieces(
+            scored, h, cells, pieces, outputs, tally, unscored
+        ) else unscored
     parts = stream_spans(len(unscored))
     tallies = np.zeros((len(parts), TALLY_SIZE))
 
     def tally_part(k: int) -> bool:
         return _tally_pieces(
-            groups.part(parts[k]), h, cells, pieces, tallies[k], unscored[parts[k]]
+            scored.part(parts[k]), h, cells, pieces, outputs, tallies[k], unscored[parts[k]]
         )
 
     whole = all(run(tally_part, range(len(parts))))

@@ -205,7 +205,7 @@ def _merge_pairs(halves: Proxies, shares: OutFloats, baselines: OutFloats) -> No
             store(shares, cell * _SIZE + _WYY, wyy)
 
 
-def widest_for(pyramid: list[Proxies], h: float) -> Proxies | None:
+def tier_for(pyramid: list[Proxies], h: float) -> Proxies | None:
     """Return the coarsest tier that serves h, if any. The pyramid grows as far as is needed."""
     while pyramid and 2 * (top := pyramid[-1]).least_h <= h and len(top.baselines) > 1:
         size = (len(top.baselines) + 1) // 2

@@ -55,7 +55,7 @@ from fastsmooth._engine.runtime.simd import (
     where,
 )
 from fastsmooth._engine.runtime.vector_type import LANES, Vector
-from fastsmooth._engine.solving.power_sums import TERMS, raise_y, term_at
+from fastsmooth._engine.solving.power_sums import TERMS, shift_y, term_at
 from fastsmooth._engine.solving.solver import (
     DOUBT,
     ERROR_SCALE,
@@ -66,12 +66,17 @@ from fastsmooth._engine.solving.solver import (
     SYSTEM_SIZE,
     VALUE,
     adds_baseline,
-    error_ratio,
     set_power_probe,
     set_variance,
+    sharper_doubt,
     solve,
 )
-from fastsmooth._engine.tolerances import CELL_FIRST_ORDER_DOUBT, DOUBT_LIMIT, EPS
+from fastsmooth._engine.tolerances import (
+    CELL_FIRST_ORDER_DOUBT,
+    CELL_VARIANCE_LENIENCE,
+    DOUBT_LIMIT,
+    EPS,
+)
 
 # A tile has many more panels than its halo, but few enough for its grid to stay in cache.
 TILE = 256
@@ -94,8 +99,6 @@ _FOLDED_SIZE = 4 * _FOLD
 
 # Values above this could overflow on their way into a piece.
 _HUGE = 1e300
-# Standard errors are promised fewer digits, so their variance's pieces may err this much more.
-_STANDARD_ERROR_LENIENCE = 1e3
 
 
 class Problem(NamedTuple):
@@ -152,8 +155,8 @@ def _spread(sums: Floats, baselines: Floats, first_cell: int, groups: int, grid:
                 if math.isnan(baseline):
                     baseline = item(baselines, cell)
                 shift = item(baselines, cell) - baseline
-                low = raise_y(load(sums, cell * CELL_SIZE), shift)
-                high = raise_y(load(sums, cell * CELL_SIZE + LANES), shift)
+                low = shift_y(load(sums, cell * CELL_SIZE), shift)
+                high = shift_y(load(sums, cell * CELL_SIZE + LANES), shift)
                 grid[_WEIGHT + g] += item(sums, cell * CELL_SIZE)
             store(group, k * CELL_SIZE, low)
             store(group, k * CELL_SIZE + LANES, high)
@@ -237,7 +240,7 @@ def _set_error_scale(weights: Floats, degree: int, factor: float, systems: OutFl
 def _is_close_enough(
     system: Floats, doubt: Vector, grid: Floats, first: int, baseline: float, target: Target
 ) -> bool:
-    """Return whether a doubted system passes the solver's sharper bound, `error_ratio`.
+    """Return whether a doubted system passes the solver's sharper bound, `sharper_doubt`.
 
     Degrees 2 and 3 need this second chance, as u^6 magnifies the weight near 8h. The baselines are
     y of nearby rows, so their spread is a lower bound on the range of y.
@@ -246,7 +249,7 @@ def _is_close_enough(
     for z in range(first, first + PANEL_TAPS):
         if item(grid, _S + z) > 0:
             y_range = max(y_range, abs(item(grid, _BASELINE + z) - baseline))
-    ratio = smaller(error_ratio(system, target, y_range), doubt)
+    ratio = smaller(sharper_doubt(system, target, y_range), doubt)
     return bool(every(doubt <= CELL_FIRST_ORDER_DOUBT) and every(ratio <= DOUBT_LIMIT))
 
 
@@ -326,7 +329,7 @@ def _solve_panel(grid: Floats, g: int, cell: int, problem: Problem, pieces: OutF
         for half in range(2):
             store(values, half * LANES, load(systems, half * SYSTEM_SIZE + VALUE + output * LANES))
         if target.first == VARIANCE:  # A standard error's dips are left to `_has_no_dip`.
-            least = _STANDARD_ERROR_LENIENCE * larger(
+            least = CELL_VARIANCE_LENIENCE * larger(
                 smaller(load(values, 0), load(values, LANES)), 0.0
             )
         if output != FIT and not _is_smooth(values, least):

@@ -9,7 +9,12 @@ from fastsmooth._engine.means.bins import (
     merged_bins,
     set_uppers,
 )
-from fastsmooth._engine.means.neighborhoods import EDGES, means_in, set_mean_entries, set_nearest
+from fastsmooth._engine.means.neighborhoods import (
+    EDGES,
+    means_in,
+    set_mean_entries,
+    set_neighborhoods,
+)
 
 __all__ = [
     "EDGES",
@@ -21,6 +26,6 @@ __all__ = [
     "means_in",
     "merged_bins",
     "set_mean_entries",
-    "set_nearest",
+    "set_neighborhoods",
     "set_uppers",
 ]

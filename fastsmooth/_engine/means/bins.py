@@ -15,7 +15,7 @@ from fastsmooth._engine.runtime.compiling import compiled, inlined
 from fastsmooth._engine.runtime.pool import STREAM_ROWS, run, spans
 from fastsmooth._engine.runtime.simd import item, lane, prefetch, put, scratch, splat
 from fastsmooth._engine.runtime.vector_type import LANES
-from fastsmooth._engine.tolerances import EPS, MOST_SLACK
+from fastsmooth._engine.tolerances import EPS, MOST_SLACK, X_ROUNDING
 from fastsmooth._engine.windows.edges import slack
 
 # A table holds _SUMS numbers for each bin: its first y as a baseline, Σ w and Σ w (y − baseline).
@@ -35,7 +35,7 @@ def _width_beside(edges: Floats, k: int) -> float:
         width = item(edges, right) - item(edges, right - 1)
         if width < math.inf:
             return float(width)
-    return float(4 * EPS * abs(item(edges, k)) / MOST_SLACK)
+    return float(X_ROUNDING * abs(item(edges, k)) / MOST_SLACK)
 
 
 @compiled

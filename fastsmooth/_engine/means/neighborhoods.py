@@ -18,19 +18,19 @@ from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.simd import item, lane, put, scratch, splat
 from fastsmooth._engine.tolerances import EPS, TIED_DISTANCE
 from fastsmooth._engine.windows.edges import edge_threshold, first_near
-from fastsmooth._engine.windows.spacing import FIRSTS, TINY_RADIUS, set_firsts
+from fastsmooth._engine.windows.spacing import FIRSTS, TINY_RADIUS, set_nearest_starts
 
 EDGES = 4  # start, inner start, inner stop and stop
 _NONE_LEFT_OUT = np.empty((0, 2), np.int64)
 
 
 @compiled
-def set_nearest(x: Floats, points: Floats, k: int, edges: IndexTable) -> None:
+def set_neighborhoods(x: Floats, points: Floats, k: int, edges: IndexTable) -> None:
     """Set the edges of the k nearest x to each sorted point."""
     firsts = scratch(FIRSTS, np.int64)
     for q in range(len(points)):
         if q % FIRSTS == 0:
-            set_firsts(x, points[q : q + FIRSTS], k, firsts)
+            set_nearest_starts(x, points[q : q + FIRSTS], k, firsts)
         point, at = item(points, q), EDGES * q
         if q and point == item(points, q - 1):
             for edge in range(at, at + EDGES):

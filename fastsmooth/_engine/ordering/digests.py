@@ -16,11 +16,11 @@ import numpy as np
 
 from fastsmooth._engine.ordering.sites import Sites, sites_of
 from fastsmooth._engine.ordering.tree import (
-    LANES_SIZE,
+    BARYCENTRIC_WEIGHTS,
     NODE_SIZE,
     PLACES,
     PROXIES,
-    SCALES,
+    SHARES_SIZE,
     add_up_shares,
     clear_shares,
     share_out,
@@ -55,7 +55,7 @@ _NARROWEST = 4096 * EPS  # In a narrower stretch, relative to |x|, proxies could
 _TINY_WIDTH = 1e-290  # This floor keeps the gaps between proxies clear of underflow.
 # A proxy has at least a fifth of the share of weight that it would have in an even stretch, and a
 # real row at most 1/256 of the stretch's weight. So no row with a high leverage is ever replaced.
-_LEAST_SHARES = np.abs(SCALES) / np.abs(SCALES).sum() / 5
+_LEAST_SHARES = np.abs(BARYCENTRIC_WEIGHTS) / np.abs(BARYCENTRIC_WEIGHTS).sum() / 5
 _LEAST_ROWS = 256
 _DEEPEST = 2200  # Fewer halvings than this lead from the greatest float to the least.
 
@@ -121,7 +121,7 @@ def _write_sites(given: Digest, start: int, stop: int, out: _Output, count: int)
 @helper
 def _write_proxies(given: Digest, start: int, stop: int, out: _Output, count: int) -> int:
     """Write the proxies for the rows start:stop, or nothing if they are too uneven or narrow."""
-    rows, node, lanes = given.rows, scratch(NODE_SIZE, np.float64), scratch(LANES_SIZE, np.float64)
+    rows, node, lanes = given.rows, scratch(NODE_SIZE, np.float64), scratch(SHARES_SIZE, np.float64)
     places, scales = scratch(PROXIES, np.float64), scratch(PROXIES, np.float64)
     low, baseline, heaviest_real = item(rows.x, start), item(rows.y, start), splat(0.0)
     width, quarter = item(rows.x, stop - 1) - low, (stop - start) // 4

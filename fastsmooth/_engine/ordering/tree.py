@@ -36,9 +36,9 @@ DIRECT_ROWS = 4 * LEAF  # A window this short is summed row by row, and needs no
 # The proxies' places, from 0 to 1 across a node, and their barycentric weights
 # 1/Π (PLACES[k] − PLACES[j]) over j ≠ k.
 PLACES = (1 + np.cos(chebyshev_angles(PROXIES))) / 2
-SCALES = 1 / (PLACES[:, None] - PLACES + np.eye(PROXIES)).prod(axis=1)
+BARYCENTRIC_WEIGHTS = 1 / (PLACES[:, None] - PLACES + np.eye(PROXIES)).prod(axis=1)
 # While a node is built, each of its entries is a vector of partial sums, in an array `lanes`.
-LANES_SIZE, _PRODUCTS_SIZE = NODE_SIZE * LANES, PROXIES * LANES
+SHARES_SIZE, _PRODUCTS_SIZE = NODE_SIZE * LANES, PROXIES * LANES
 
 
 class Source(NamedTuple):
@@ -64,7 +64,7 @@ def half_width(x: Floats, start: int, size: int) -> float:
 
 @inlined
 def clear_shares(lanes: OutFloats) -> None:
-    for at in range(0, LANES_SIZE, LANES):
+    for at in range(0, SHARES_SIZE, LANES):
         store(lanes, at, 0.0)
 
 
@@ -95,7 +95,7 @@ def add_up_shares(lanes: Floats, scales: Floats, node: OutFloats) -> None:
 @compiled
 def _build_nodes(sites: Rows, size: int, first: int, stop: int, tree: OutFloats) -> None:
     """Build the nodes first:stop of this size: leaves from rows, and others from two children."""
-    x, y, lanes = sites.x, sites.y, scratch(LANES_SIZE, np.float64)
+    x, y, lanes = sites.x, sites.y, scratch(SHARES_SIZE, np.float64)
     for start in range(first * size, stop * size, size):
         origin, per_half = item(x, start) / 2, 1 / half_width(x, start, size)  # for halved x
         baseline = item(y, start)
@@ -111,7 +111,7 @@ def _build_nodes(sites: Rows, size: int, first: int, stop: int, tree: OutFloats)
                     place = (item(x, child) / 2 - origin + load(PLACES, k) * child_half) * per_half
                     w, wy = load(tree, at + k), load(tree, at + PROXIES + k)
                     share_out(PLACES, place, w, wy + w * (item(y, child) - baseline), lanes)
-        add_up_shares(lanes, SCALES, tree[node_at(start, size) :])
+        add_up_shares(lanes, BARYCENTRIC_WEIGHTS, tree[node_at(start, size) :])
 
 
 def build_tree(sites: Rows) -> Floats:

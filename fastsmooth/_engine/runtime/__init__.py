@@ -1,6 +1,7 @@
 """Compiling, vectors, threads and progress bars. Nothing here knows about smoothing."""
 
 from fastsmooth._engine.runtime.array_types import (
+    DoubleDoubles,
     Flags,
     Floats,
     IndexTable,
@@ -9,7 +10,6 @@ from fastsmooth._engine.runtime.array_types import (
     OutFloats,
     OutTable,
     Table,
-    Wides,
 )
 from fastsmooth._engine.runtime.meters import Meter, progress
 from fastsmooth._engine.runtime.optional import is_present
@@ -27,6 +27,7 @@ __all__ = [
     "LANES",
     "LONG_ROWS",
     "STREAM_ROWS",
+    "DoubleDoubles",
     "Flags",
     "Floats",
     "IndexTable",
@@ -36,7 +37,6 @@ __all__ = [
     "OutFloats",
     "OutTable",
     "Table",
-    "Wides",
     "is_present",
     "progress",
     "run",

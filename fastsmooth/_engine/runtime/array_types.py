@@ -17,5 +17,5 @@ Bits = Annotated[NDArray[np.int64], types.Array(types.int64, 2, "C", readonly=Tr
 Order = Annotated[NDArray[np.uint32], types.uint32[::1]]
 Numbers = Annotated[NDArray[np.int32], types.int32[::1]]
 Shorts = Annotated[NDArray[np.uint16], types.uint16[::1]]
-Wides = Annotated[NDArray[np.complex128], types.complex128[::1]]  # see double_double.py
+DoubleDoubles = Annotated[NDArray[np.complex128], types.complex128[::1]]  # see double_double.py
 Flags = Annotated[NDArray[np.bool_], types.boolean[::1]]

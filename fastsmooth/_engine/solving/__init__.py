@@ -11,7 +11,14 @@ from fastsmooth._engine.solving.refits import (
     tally_with_refits,
 )
 from fastsmooth._engine.solving.robustness import History, gather_stage, reweigh
-from fastsmooth._engine.solving.tally import RSS, TALLY_SIZE, TRACE, Groups, groups_of, tally_groups
+from fastsmooth._engine.solving.tally import (
+    RSS,
+    TALLY_SIZE,
+    TRACE,
+    ScoredRows,
+    scored_rows_of,
+    tally_rows,
+)
 
 __all__ = [
     "INVERSE_DF_GRID",
@@ -19,19 +26,19 @@ __all__ = [
     "TALLY_SIZE",
     "TRACE",
     "Factor",
-    "Groups",
     "History",
     "LeftOut",
     "RowOutputs",
+    "ScoredRows",
     "apply_factors",
     "as_factor",
     "gather_stage",
-    "groups_of",
     "loo_residuals",
     "put_back",
     "reweigh",
+    "scored_rows_of",
     "set_ends",
-    "tally_groups",
     "tally_left_out",
+    "tally_rows",
     "tally_with_refits",
 ]

@@ -20,11 +20,11 @@ from fastsmooth._engine.runtime.vector_type import LANES, Vector
 
 TERMS = LANES // 2  # powers of t in a quartet
 
-# A stage is a buffer of t, w and w·y for up to STRETCH rows, few enough to stay in the first cache.
+# A stage is a buffer of t, w and w·y for up to BUFFER_ROWS rows, few enough to stay in the first cache.
 # It is padded with zero weights to whole vectors.
-STRETCH = 256
-T, W, WY = 0, STRETCH, 2 * STRETCH
-STAGE_SIZE = 3 * STRETCH
+BUFFER_ROWS = 256
+T, W, WY = 0, BUFFER_ROWS, 2 * BUFFER_ROWS
+BUFFER_SIZE = 3 * BUFFER_ROWS
 
 
 @inlined
@@ -40,7 +40,7 @@ def quartet(t: float, w: float, wy: float) -> Vector:
 
 
 @inlined
-def raise_y(sums: Vector, shift: float) -> Vector:
+def shift_y(sums: Vector, shift: float) -> Vector:
     """The quartet that the same rows would have with y + shift in place of y."""
     return sums + halves(0.0, shift * sums)
 

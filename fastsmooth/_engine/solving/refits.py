@@ -27,8 +27,8 @@ from fastsmooth._engine.solving.tally import (
     RSS,
     TALLY_SIZE,
     WEIGHT,
-    Groups,
-    tally_groups,
+    ScoredRows,
+    tally_rows,
 )
 from fastsmooth._engine.tolerances import HIGH_LEVERAGE
 from fastsmooth._engine.windows.edges import first_from
@@ -159,13 +159,13 @@ def tally_left_out(left: LeftOut, tally: OutFloats) -> None:
 
 
 def tally_with_refits(
-    groups: Groups, outputs: RowOutputs, refit: Callable[[Indices], LeftOut]
+    scored: ScoredRows, outputs: RowOutputs, target: Target, refit: Callable[[Indices], LeftOut]
 ) -> OutFloats:
-    """Return the tally of the groups. `refit` serves those that their outputs cannot score."""
+    """Return the tally of the rows. `refit` serves those that their outputs cannot score."""
     values, needs_refit = outputs
-    tally, unscored = np.zeros(TALLY_SIZE), np.zeros(len(groups.rows.x), np.bool_)
+    tally, unscored = np.zeros(TALLY_SIZE), np.zeros(len(scored.rows.x), np.bool_)
     if needs_refit is not None:  # Withholding a row's fit leaves it unscored.
         values[: len(unscored)][needs_refit] = math.nan
-    if not tally_groups(groups, values, tally, unscored):
+    if not tally_rows(scored, values, target.outputs, tally, unscored):
         tally_left_out(refit(unscored.nonzero()[0]), tally)
     return tally

@@ -218,7 +218,7 @@ def set_variance(
 
 
 @inlined
-def error_ratio(system: Floats, target: Target, y_range: float) -> Vector:
+def sharper_doubt(system: Floats, target: Target, y_range: float) -> Vector:
     """A sharper bound on a solved system's relative error, if its y vary by at least `y_range`.
 
     The doubt allows for any probe and any y. To first order the fit's error is at most

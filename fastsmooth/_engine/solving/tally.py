@@ -1,7 +1,8 @@
 """The sums over rows that every score is made from.
 
 With S the leverage, r the residual and v the variance at a row, an ordinary row adds w, w r²,
-w r²/(1 − S)², S and w v. Where 1 − S is small those cancel: the row is set apart (see `apart`).
+w r²/(1 − S)², S and w v. Where 1 − S is small those cancel, so the row is left unscored here
+and gets a refit (see `refits`).
 """
 
 import math
@@ -31,34 +32,36 @@ from fastsmooth._engine.runtime.simd import (
 from fastsmooth._engine.runtime.vector_type import LANES, Vector
 from fastsmooth._engine.tolerances import HIGH_LEVERAGE
 
-# Places in a tally. The last three are of the rows set apart: their number, Σ (1 − S), and
-# Σ (1 − 2S + w v).
+# These are the places in a tally. The last three are sums over the refitted rows: their number,
+# Σ (1 − S), and Σ (1 − 2S + w v).
 WEIGHT, RSS, PRESS, TRACE, VARIANCES, REFITTED, REFITTED_COMPLEMENT, REFITTED_DF = range(8)
 TALLY_SIZE = 8
-LANES_SIZE = REFITTED * LANES  # the ordinary rows' sums, a vector for each
+LANES_SIZE = REFITTED * LANES  # The ordinary rows' sums are kept in a vector each.
 
 
-class Groups(NamedTuple):
-    """Rows that are scored as one.
+class ScoredRows(NamedTuple):
+    """The rows that a tally is to be made from.
 
-    With a `scatter`, a group is w rows of unit weight about their mean y. Otherwise it is one row.
-    `floors` may give the least bandwidth at each.
+    With a `scatter`, each entry stands for w tied rows of unit weight. Its y is their mean, and its
+    scatter is Σ (y − mean)². `floors` may give the least bandwidth that widening allows at each.
     """
 
     rows: Rows
     scatter: Floats = ABSENT
     floors: Floats = ABSENT
 
-    def part(self, which: slice | Indices) -> Groups:
+    def part(self, which: slice | Indices) -> ScoredRows:
         columns = *self.rows, self.scatter, self.floors
         x, y, w, scatter, floors = (part_of(column, which) for column in columns)
-        return Groups(Rows(x, y, w), scatter, floors)
+        return ScoredRows(Rows(x, y, w), scatter, floors)
 
 
-def groups_of(sites: Sites) -> Groups:
+def scored_rows_of(sites: Sites) -> ScoredRows:
     """Tied rows have one leverage, and so are scored as one, unless they have weights."""
     return (
-        Groups(sites.members) if is_present(sites.members.w) else Groups(sites.rows, sites.scatter)
+        ScoredRows(sites.members)
+        if is_present(sites.members.w)
+        else ScoredRows(sites.rows, sites.scatter)
     )
 
 
@@ -72,7 +75,7 @@ def clear_lanes(lanes: OutFloats) -> None:
 def add_to_lanes(
     lanes: OutFloats, w: Vector, square: Vector, leverage: Vector, unit: Vector, variance: Vector
 ) -> None:
-    """`square` is w r², and `unit` is the leverage of a unit weight."""
+    """Add eight ordinary rows. `square` is w r², and `unit` is the leverage of a unit weight."""
     accumulate(lanes, WEIGHT * LANES, w)
     accumulate(lanes, RSS * LANES, square)
     accumulate(lanes, PRESS * LANES, square / ((1 - leverage) * (1 - leverage)))
@@ -88,30 +91,31 @@ def add_lanes(lanes: Floats, tally: OutFloats) -> None:
 
 @inlined
 def tally_span(
-    groups: Groups,
+    scored: ScoredRows,
     start: int,
     stop: int,
     h: float,
     values: Floats,
+    outputs: int,
     lanes: OutFloats,
     unscored: Flags,
 ) -> bool:
-    """Add the groups start:stop, whose two or three outputs are `values`. Returns whether all were.
+    """Add the rows start:stop, given their two or three outputs, and return whether all were added.
 
-    Those with high leverage, with a floor above h or with no finite residual are marked instead.
+    A row is marked `unscored` instead if it has a high leverage, a floor above h, or no residual.
     """
-    rows, size, whole = groups.rows, stop - start, True
+    rows, size, whole = scored.rows, stop - start, True
     for i in range(start, stop, LANES):
         at, variance, w = i - start, splat(0.0), load_weights(rows, i, stop)
         residual = load_part(rows.y, i, stop, 0.0) - load_part(values, at, size, 0.0)
         unit = load_part(values[LEVERAGE * size :], at, size, 0.0)
-        if len(values) > VARIANCE * size:
+        if outputs > VARIANCE:
             variance = load_part(values[VARIANCE * size :], at, size, 0.0)
         square, leverage = w * residual * residual, w * unit
-        if is_present(groups.scatter):
-            square, leverage = square + load_part(groups.scatter, i, stop, 0.0), unit
-        if is_present(groups.floors):
-            leverage = where(load_part(groups.floors, i, stop, 0.0) <= h, leverage, math.inf)
+        if is_present(scored.scatter):
+            square, leverage = square + load_part(scored.scatter, i, stop, 0.0), unit
+        if is_present(scored.floors):
+            leverage = where(load_part(scored.floors, i, stop, 0.0) <= h, leverage, math.inf)
         ordinary = leverage + 0.0 * square <= HIGH_LEVERAGE
         if every(ordinary):
             add_to_lanes(lanes, w, square, leverage, unit, variance)
@@ -126,10 +130,12 @@ def tally_span(
 
 
 @compiled
-def tally_groups(groups: Groups, values: Floats, tally: OutFloats, unscored: Flags) -> bool:
-    """As `tally_span` for all the groups, whatever their floors."""
+def tally_rows(
+    scored: ScoredRows, values: Floats, outputs: int, tally: OutFloats, unscored: Flags
+) -> bool:
+    """Add all the rows as `tally_span` does, whatever their floors."""
     lanes = scratch(LANES_SIZE, np.float64)
     clear_lanes(lanes)
-    whole = tally_span(groups, 0, len(unscored), math.inf, values, lanes, unscored)
+    whole = tally_span(scored, 0, len(unscored), math.inf, values, outputs, lanes, unscored)
     add_lanes(lanes, tally)
     return whole

@@ -1,7 +1,13 @@
 """The least-squares cubic spline, by a square-root information filter in 32 digits."""
 
 from fastsmooth._engine.spline.filters import STATE, Filtered, SplineEquations, run_filter
-from fastsmooth._engine.spline.pieces import PIECE, evaluate, set_pieces, set_predictions
+from fastsmooth._engine.spline.pieces import (
+    PIECE,
+    evaluate,
+    set_curve_pieces,
+    set_predictions,
+    set_site_pieces,
+)
 from fastsmooth._engine.spline.records import (
     BASELINE,
     RECORD,
@@ -24,7 +30,8 @@ __all__ = [
     "filter_noise",
     "record_ranges",
     "run_filter",
+    "set_curve_pieces",
     "set_noise_pieces",
-    "set_pieces",
     "set_predictions",
+    "set_site_pieces",
 ]

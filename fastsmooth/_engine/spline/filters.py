@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._engine.problem import BASIS
-from fastsmooth._engine.runtime.array_types import Floats, Wides
+from fastsmooth._engine.runtime.array_types import DoubleDoubles, Floats
 from fastsmooth._engine.runtime.compiling import compiled, helper, inlined
 from fastsmooth._engine.runtime.double_double import difference, minus, plus, reciprocal, times
 from fastsmooth._engine.runtime.simd import item, put, scratch
@@ -49,13 +49,13 @@ class SplineEquations(NamedTuple):
     records: Floats
     stiffness: float
     shortest: float
-    probe_interval: int = -1
-    probe_x: float = 0.0
-    probe_weight: float = 0.0
+    impulse_interval: int = -1
+    impulse_x: float = 0.0
+    impulse_weight: float = 0.0
 
 
 @helper
-def set_basis(knots: Floats, i: int, nodes: Floats, rows: Wides) -> None:
+def set_basis(knots: Floats, i: int, nodes: Floats, rows: DoubleDoubles) -> None:
     """Set row k to the divided differences of interval i's B-splines on nodes[: k + 1].
 
     They are for x in units of the interval's length. This is de Boor's recurrence, with Leibniz's
@@ -82,14 +82,16 @@ def set_basis(knots: Floats, i: int, nodes: Floats, rows: Wides) -> None:
 
 
 @inlined
-def subtract_row(row: Wides, factor: complex, other: Wides, start: int) -> None:
+def subtract_row(row: DoubleDoubles, factor: complex, other: DoubleDoubles, start: int) -> None:
     """Subtract `factor` times the other equation from the row, from entry `start` on."""
     for k in range(start, ROW):
         put(row, k, minus(item(row, k), times(factor, item(other, k))))
 
 
 @helper
-def add_equation(triangle: Wides, row: Wides, weight: complex, mirrored: bool) -> None:
+def add_equation(
+    triangle: DoubleDoubles, row: DoubleDoubles, weight: complex, mirrored: bool
+) -> None:
     """Rotate a weighted equation into the triangle, overwriting the row.
 
     A `mirrored` row has its B-splines in the opposite order to the triangle's.
@@ -117,7 +119,7 @@ def add_equation(triangle: Wides, row: Wides, weight: complex, mirrored: bool) -
 
 
 @helper
-def set_equations(knots: Floats, i: int, record: Floats, rows: Wides) -> None:
+def set_equations(knots: Floats, i: int, record: Floats, rows: DoubleDoubles) -> None:
     """Write a record's equations as rows on the B-splines of interval i."""
     count = int(item(record, COUNT))
     for a in range(count):
@@ -132,7 +134,7 @@ def set_equations(knots: Floats, i: int, record: Floats, rows: Wides) -> None:
 
 @helper
 def add_interval(
-    equations: SplineEquations, i: int, record: Floats, mirrored: bool, triangle: Wides
+    equations: SplineEquations, i: int, record: Floats, mirrored: bool, triangle: DoubleDoubles
 ) -> None:
     """Add to the triangle this record for interval i, and ∫ f″² if it has under four equations."""
     rows, knots, count = scratch(TRIANGLE, np.complex128), equations.knots, int(item(record, COUNT))
@@ -140,11 +142,11 @@ def add_interval(
     for a in range(count):
         add_equation(triangle, rows[a * ROW :], complex(item(record, WEIGHTS + a)), mirrored)
     nodes = scratch(BASIS, np.float64)
-    if i == equations.probe_interval:
-        nodes[0] = equations.probe_x
+    if i == equations.impulse_interval:
+        nodes[0] = equations.impulse_x
         set_basis(knots, i, nodes[:1], rows)
         put(rows, BASIS, 1.0)
-        add_equation(triangle, rows, complex(equations.probe_weight), mirrored)
+        add_equation(triangle, rows, complex(equations.impulse_weight), mirrored)
     if count < BASIS:  # For f = … + a t² + b t³ on 0 ≤ t ≤ 1, ∫ f″² = 4 (a + 3b/2)² + 3 b².
         # Divided differences on one repeated node are Taylor coefficients: rows 2, 3 give a, b.
         nodes[0] = nodes[1] = nodes[2] = nodes[3] = item(knots, i + 3)
@@ -156,14 +158,14 @@ def add_interval(
 
 
 @inlined
-def resume(state: Wides, triangle: Wides) -> None:
+def resume(state: DoubleDoubles, triangle: DoubleDoubles) -> None:
     """Start a triangle from a state, with nothing known of the fourth B-spline."""
     for k in range(TRIANGLE):
         put(triangle, k, item(state, k) if k < STATE else 0j)
 
 
 @compiled
-def run_filter(equations: SplineEquations, backwards: bool, states: Wides) -> None:
+def run_filter(equations: SplineEquations, backwards: bool, states: DoubleDoubles) -> None:
     """Set each interval's state from the intervals before it, or from those after if `backwards`.
 
     `states` must start as 0. The backward filter keeps its B-splines in mirrored order.
@@ -183,12 +185,12 @@ class Filtered(NamedTuple):
     """The equations, with each interval's state from the forward and from the backward filter."""
 
     equations: SplineEquations
-    before: Wides
-    after: Wides
+    before: DoubleDoubles
+    after: DoubleDoubles
 
 
 @helper
-def add_mirrored(state: Wides, triangle: Wides) -> None:
+def add_mirrored(state: DoubleDoubles, triangle: DoubleDoubles) -> None:
     """Add to the triangle a state from the filter that ran the other way."""
     row = scratch(ROW, np.complex128)
     for j in range(BASIS - 1):
@@ -198,7 +200,7 @@ def add_mirrored(state: Wides, triangle: Wides) -> None:
 
 
 @helper
-def join(filtered: Filtered, i: int, record: Floats, triangle: Wides) -> None:
+def join(filtered: Filtered, i: int, record: Floats, triangle: DoubleDoubles) -> None:
     """Set the triangle to all that is known of interval i, if it had this record."""
     resume(filtered.before[i * STATE :], triangle)
     add_interval(filtered.equations, i, record, False, triangle)

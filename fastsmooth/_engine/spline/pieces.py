@@ -13,7 +13,7 @@ import numpy as np
 
 from fastsmooth._engine.arrays.intervals import BLOCK, Intervals, locate_block
 from fastsmooth._engine.problem import BASIS, LEVERAGE, Target
-from fastsmooth._engine.runtime.array_types import Floats, Indices, OutFloats, Table, Wides
+from fastsmooth._engine.runtime.array_types import DoubleDoubles, Floats, Indices, OutFloats, Table
 from fastsmooth._engine.runtime.compiling import compiled, helper, inlined
 from fastsmooth._engine.runtime.double_double import minus, plus, times
 from fastsmooth._engine.runtime.optional import is_present
@@ -51,7 +51,7 @@ _PER_X = BASIS - 1  # A piece holds 1/length here, after its nodes.
 
 
 @inlined
-def dot(a: Wides, b: Wides, start: int) -> complex:
+def dot(a: DoubleDoubles, b: DoubleDoubles, start: int) -> complex:
     result = 0j
     for k in range(start, BASIS):
         result = plus(result, times(item(a, k), item(b, k)))
@@ -59,7 +59,7 @@ def dot(a: Wides, b: Wides, start: int) -> complex:
 
 
 @helper
-def _back_substitute(triangle: Wides, c: Wides) -> None:
+def _back_substitute(triangle: DoubleDoubles, c: DoubleDoubles) -> None:
     """Replace the right sides in c with the solution."""
     for j in range(BASIS - 2, -1, -1):
         put(c, j, minus(item(c, j), dot(triangle[j * ROW :], c, j + 1)))
@@ -100,7 +100,7 @@ def set_leja_nodes(record: Floats, left: float, sizes: Floats, nodes: OutFloats)
 
 
 @helper
-def _eliminate(triangle: Wides, row: Wides) -> float:
+def _eliminate(triangle: DoubleDoubles, row: DoubleDoubles) -> float:
     """Take the triangle's prediction off an equation's right side, and return its variance."""
     variance = 0.0
     for j in range(BASIS):
@@ -132,7 +132,7 @@ def _set_node_fits(filtered: Filtered, i: int, record: Floats, fits: OutFloats) 
 
 
 @helper
-def solve_triangle(triangle: Wides, c: Wides) -> None:
+def solve_triangle(triangle: DoubleDoubles, c: DoubleDoubles) -> None:
     """Set c to the coefficients of the interval's four B-splines."""
     for k in range(BASIS):
         put(c, k, item(triangle, k * ROW + BASIS))
@@ -140,7 +140,7 @@ def solve_triangle(triangle: Wides, c: Wides) -> None:
 
 
 @helper
-def set_piece(knots: Floats, i: int, nodes: Floats, c: Wides, piece: OutFloats) -> float:
+def set_piece(knots: Floats, i: int, nodes: Floats, c: DoubleDoubles, piece: OutFloats) -> float:
     """Set the piece from B-spline coefficients c. Return the total size of the terms summed."""
     basis, size = scratch(TRIANGLE, np.complex128), 0.0
     set_basis(knots, i, nodes, basis)
@@ -154,7 +154,12 @@ def set_piece(knots: Floats, i: int, nodes: Floats, c: Wides, piece: OutFloats) 
 
 @inlined
 def _set_curve(
-    filtered: Filtered, i: int, record: Floats, triangle: Wides, most: float, piece: OutFloats
+    filtered: Filtered,
+    i: int,
+    record: Floats,
+    triangle: DoubleDoubles,
+    most: float,
+    piece: OutFloats,
 ) -> None:
     """Set the fit's piece. If its terms exceed `most`, take it from the fits at its nodes."""
     knots, c = filtered.equations.knots, scratch(BASIS, np.complex128)
@@ -169,7 +174,7 @@ def _set_curve(
 
 @inlined
 def _set_from_sites(
-    knots: Floats, i: int, record: Floats, triangle: Wides, pieces: OutFloats, stride: int
+    knots: Floats, i: int, record: Floats, triangle: DoubleDoubles, pieces: OutFloats, stride: int
 ) -> None:
     """Set the pieces of the fit and the leverage's roots, for an interval of four or more sites.
 
@@ -193,22 +198,27 @@ def _set_from_sites(
 
 
 @compiled
-def set_pieces(filtered: Filtered, most: float, start: int, stop: int, tables: OutFloats) -> None:
-    """Set the pieces of the intervals start:stop, in either one table or five.
+def set_curve_pieces(
+    filtered: Filtered, most: float, start: int, stop: int, table: OutFloats
+) -> None:
+    """Set the curve on the intervals start:stop. Terms over `most` are not trusted to cancel."""
+    triangle = scratch(TRIANGLE, np.complex128)
+    for i in range(start, stop):
+        record = filtered.equations.records[i * RECORD :]
+        join(filtered, i, record, triangle)
+        _set_curve(filtered, i, record, triangle, most, table[(i + 1) * PIECE :])
 
-    One table gets the curve, in which terms over `most` are not trusted to cancel. Five get the
-    pieces of `_set_from_sites`, and are left alone where an interval has fewer than four sites.
-    """
+
+@compiled
+def set_site_pieces(filtered: Filtered, start: int, stop: int, tables: OutFloats) -> None:
+    """Set the five pieces of `_set_from_sites` on those intervals that have four sites or more."""
     triangle, knots = scratch(TRIANGLE, np.complex128), filtered.equations.knots
     stride = (len(knots) - 5) * PIECE
     for i in range(start, stop):
-        record, piece = filtered.equations.records[i * RECORD :], tables[(i + 1) * PIECE :]
-        if len(tables) == stride:
+        record = filtered.equations.records[i * RECORD :]
+        if item(record, COUNT) == BASIS:
             join(filtered, i, record, triangle)
-            _set_curve(filtered, i, record, triangle, most, piece)
-        elif item(record, COUNT) == BASIS:
-            join(filtered, i, record, triangle)
-            _set_from_sites(knots, i, record, triangle, piece, stride)
+            _set_from_sites(knots, i, record, triangle, tables[(i + 1) * PIECE :], stride)
 
 
 @compiled

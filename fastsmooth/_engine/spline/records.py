@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from fastsmooth._engine.careful.cover import Cover, Reach, with_covers
+from fastsmooth._engine.careful.cover import Cover, WindowRows, with_covers
 from fastsmooth._engine.careful.fits import sum_window
 from fastsmooth._engine.careful.lagrange_sums import (
     SPACE_SIZE,
@@ -50,7 +50,7 @@ TASK_INTERVALS = 1 << 10  # A task of this many intervals takes a few millisecon
 
 
 @inlined
-def _record_sites(source: Source, reach: Reach, record: OutFloats, noise: OutFloats) -> None:
+def _record_sites(source: Source, reach: WindowRows, record: OutFloats, noise: OutFloats) -> None:
     """Record fewer than four sites, each as an equation and as a part of the noise."""
     sites, count = source.sites, 0
     for i in range(reach.start, reach.stop):
@@ -125,7 +125,7 @@ def _record_from(
         start, stop, record = item(starts, q), item(stops, q), records[q * RECORD :]
         noise = noises[q * NOISE_SIZE :]
         gap = item(left_out, q) if omitted else start
-        reach = Reach(start, gap, gap + omitted, stop)
+        reach = WindowRows(start, gap, gap + omitted, stop)
         if stop - start - omitted < BASIS:
             _record_sites(source, reach, record, noise)
             continue

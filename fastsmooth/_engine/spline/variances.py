@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from fastsmooth._engine.problem import BASIS
-from fastsmooth._engine.runtime.array_types import Floats, OutFloats, Wides
+from fastsmooth._engine.runtime.array_types import DoubleDoubles, Floats, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, helper, inlined
 from fastsmooth._engine.runtime.double_double import times
 from fastsmooth._engine.runtime.simd import item, put, scratch
@@ -27,13 +27,7 @@ from fastsmooth._engine.spline.filters import (
     resume,
     set_basis,
 )
-from fastsmooth._engine.spline.pieces import (
-    PIECE,
-    dot,
-    set_leja_nodes,
-    set_piece,
-    solve_triangle,
-)
+from fastsmooth._engine.spline.pieces import PIECE, dot, set_leja_nodes, set_piece, solve_triangle
 from fastsmooth._engine.spline.records import (
     BASELINE,
     COUNT,
@@ -51,7 +45,7 @@ _LEAST_SIZE = 1e-150  # Sizes are at least this, so that a distance can be divid
 
 
 @helper
-def _set_sides(parts: Wides, part: int, count: int, equations: Wides) -> complex:
+def _set_sides(parts: DoubleDoubles, part: int, count: int, equations: DoubleDoubles) -> complex:
     """Make a part's effects the right sides of `count` equations, and return its variance.
 
     A part whose number is not among the `count` belongs elsewhere, and gives zeros.
@@ -69,9 +63,9 @@ def _pass_part(
     noises: Floats,
     i: int,
     backwards: bool,
-    parts: Wides,
+    parts: DoubleDoubles,
     part: int,
-    triangle: Wides,
+    triangle: DoubleDoubles,
 ) -> complex:
     """Take the filter's step over interval i with one part in place of y.
 
@@ -93,7 +87,7 @@ def _pass_part(
 
 
 @inlined
-def _gather(triangle: Wides, first: int, variance: complex, parts: Wides) -> None:
+def _gather(triangle: DoubleDoubles, first: int, variance: complex, parts: DoubleDoubles) -> None:
     """Add to `parts` one with this variance, whose effects are the right sides from `first` on."""
     row = scratch(ROW, np.complex128)
     for j in range(ROW):
@@ -102,7 +96,7 @@ def _gather(triangle: Wides, first: int, variance: complex, parts: Wides) -> Non
 
 
 @compiled
-def filter_noise(filtered: Filtered, noises: Floats, backwards: bool, parts: Wides) -> None:
+def filter_noise(filtered: Filtered, noises: Floats, backwards: bool, parts: DoubleDoubles) -> None:
     """Set the parts of the noise in each state of one filter. `parts` must start as 0."""
     triangle, last = scratch(TRIANGLE, np.complex128), len(parts) // STATE - 1
     for step in range(last):
@@ -114,7 +108,11 @@ def filter_noise(filtered: Filtered, noises: Floats, backwards: bool, parts: Wid
 
 @inlined
 def _set_roots(
-    equations: SplineEquations, i: int, parts: Wides, triangle: Wides, tables: OutFloats
+    equations: SplineEquations,
+    i: int,
+    parts: DoubleDoubles,
+    triangle: DoubleDoubles,
+    tables: OutFloats,
 ) -> None:
     """Set interval i's piece in each table to one part's effect, times its standard deviation.
 
@@ -144,8 +142,8 @@ def _set_roots(
 def set_noise_pieces(
     filtered: Filtered,
     noises: Floats,
-    before: Wides,
-    after: Wides,
+    before: DoubleDoubles,
+    after: DoubleDoubles,
     start: int,
     stop: int,
     tables: OutFloats,

@@ -12,10 +12,10 @@ from fastsmooth._engine.sweep.scores import (
     tally_in_order,
     tally_widened,
 )
-from fastsmooth._engine.sweep.thinning import allowed_in_fit
+from fastsmooth._engine.sweep.thinning import allowed_error
 
 __all__ = [
-    "allowed_in_fit",
+    "allowed_error",
     "estimate_in_order",
     "estimate_singly",
     "estimate_span",

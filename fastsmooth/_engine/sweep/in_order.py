@@ -18,7 +18,7 @@ from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import LONG_ROWS, run, spans
 from fastsmooth._engine.sweep.slide import sweep
 from fastsmooth._engine.sweep.thinning import narrow_blocks, solve_thinned
-from fastsmooth._engine.windows.edges import new_edges, own_edges
+from fastsmooth._engine.windows.edges import new_edges, variable_edges
 
 TASK_POINTS = 1 << 15  # about half a millisecond of sweeping
 _CROWDED_POINTS = 1 << 17  # in a task, where few of them need solving
@@ -148,7 +148,7 @@ def estimate_singly(
 
     def solve_span(span: slice) -> None:
         x, own = points[span], widths.part(span)
-        edges, longest = own_edges(sites.rows.x, x, own.h, window)
+        edges, longest = variable_edges(sites.rows.x, x, own.h, window)
         values = solve_carefully(sites.source_for(longest), x, edges, window, target, own)
         table[:, span] = values.reshape(len(table), -1)
 

@@ -25,8 +25,8 @@ from fastsmooth._engine.runtime.simd import (
 from fastsmooth._engine.runtime.vector_type import LANES, Vector
 from fastsmooth._engine.solving.expansions import MOST_TERMS, exp
 from fastsmooth._engine.solving.power_sums import (
-    STAGE_SIZE,
-    STRETCH,
+    BUFFER_ROWS,
+    BUFFER_SIZE,
     WY,
     T,
     W,
@@ -42,7 +42,7 @@ TOTALS_SIZE = _MOST_EDGES * EDGE_SIZE
 
 _SCAN = 176  # rows in a scan, which is nearly always enough for a block of points at the rows
 _PREFIXES_SIZE = (_SCAN + 2) * LANES
-_STAGES_SIZE, _ALL_PREFIXES_SIZE = _MOST_EDGES * STAGE_SIZE, _MOST_EDGES * _PREFIXES_SIZE
+_STAGES_SIZE, _ALL_PREFIXES_SIZE = _MOST_EDGES * BUFFER_SIZE, _MOST_EDGES * _PREFIXES_SIZE
 _JUMP = 32  # Over more rows than this between two points, a jump is cheaper than a scan.
 
 
@@ -67,8 +67,8 @@ class Frame(NamedTuple):
 def _stage_rows(rows: Rows, start: int, stop: int, frame: Frame, stage: OutFloats) -> None:
     """Put the t, w and w·y of rows start:stop in the stage, as the frame defines them."""
     for i in range(start, stop, LANES):
-        prefetch(rows.x, i + STRETCH)
-        prefetch(rows.y, i + STRETCH)
+        prefetch(rows.x, i + BUFFER_ROWS)
+        prefetch(rows.y, i + BUFFER_ROWS)
         x = load_part(rows.x, i, stop, frame.anchor)
         t = (x - frame.anchor) * frame.per_x
         y = load_part(rows.y, i, stop, frame.baseline) - frame.baseline
@@ -109,9 +109,9 @@ def _scan(stage: OutFloats, count: int, more: bool, prefixes: OutFloats) -> None
 @helper
 def _jump(rows: Rows, start: int, stop: int, frame: Frame, totals: OutFloats) -> None:
     """Add the rows start:stop to one edge's totals."""
-    stage = scratch(STAGE_SIZE, np.float64)
-    for i in range(start, stop, STRETCH):
-        count = min(STRETCH, stop - i)
+    stage = scratch(BUFFER_SIZE, np.float64)
+    for i in range(start, stop, BUFFER_ROWS):
+        count = min(BUFFER_ROWS, stop - i)
         _stage_rows(rows, i, i + count, frame, stage)
         add_power_sums(stage, count, frame.quartets, totals, 0)
 
@@ -172,14 +172,14 @@ def slide(
             while edges[edge, end] - passed[edge] > _SCAN:
                 end = (q + end + 1) // 2
         for edge in range(last + 1):
-            _stage_rows(rows, passed[edge], edges[edge, end], frame, stages[edge * STAGE_SIZE :])
+            _stage_rows(rows, passed[edge], edges[edge, end], frame, stages[edge * BUFFER_SIZE :])
         for j in range(frame.quartets):
             left, right = load(totals, j * LANES), load(totals, last * EDGE_SIZE + j * LANES)
             kink = load(totals, EDGE_SIZE + j * LANES)
             window, signed = right - left, (right - kink) - (kink - left)
             for edge in range(last + 1):
                 scanned, count = prefixes[edge * _PREFIXES_SIZE :], edges[edge, end] - passed[edge]
-                _scan(stages[edge * STAGE_SIZE :], count, j + 1 < frame.quartets, scanned)
+                _scan(stages[edge * BUFFER_SIZE :], count, j + 1 < frame.quartets, scanned)
                 accumulate(totals, edge * EDGE_SIZE + j * LANES, load(scanned, count * LANES))
             for k in range(q, end):
                 left = _passed_by(prefixes, edges, passed, 0, k)

@@ -12,7 +12,7 @@ from fastsmooth._engine.runtime.array_types import Floats, Indices, OutFloats
 from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import run, spans
 from fastsmooth._engine.solving.refits import LeftOut, RowOutputs, tally_with_refits
-from fastsmooth._engine.solving.tally import TALLY_SIZE, Groups
+from fastsmooth._engine.solving.tally import TALLY_SIZE, ScoredRows
 from fastsmooth._engine.sweep.in_order import (
     CAREFUL_POINTS,
     TASK_POINTS,
@@ -51,40 +51,42 @@ def scoring_outputs(
 
 
 def _tally(
-    sites: Sites, groups: Groups, window: Window, target: Target, widths: Widths = FIXED
+    sites: Sites, scored: ScoredRows, window: Window, target: Target, widths: Widths = FIXED
 ) -> OutFloats:
-    x = groups.rows.x
+    x = scored.rows.x
 
     def refit(chosen: Indices) -> LeftOut:
         h = widths.h[chosen] if is_present(widths.h) else np.full(len(chosen), window.h)
         return leave_out(sites, x[chosen], Widths(read_only(h)), window, target)
 
-    return tally_with_refits(groups, scoring_outputs(sites, x, window, target, widths), refit)
+    return tally_with_refits(
+        scored, scoring_outputs(sites, x, window, target, widths), target, refit
+    )
 
 
 def tally_widened(
-    sites: Sites, groups: Groups, window: Window, target: Target, ceiling: float = math.inf
+    sites: Sites, scored: ScoredRows, window: Window, target: Target, ceiling: float = math.inf
 ) -> OutFloats:
-    """Return the tally of the groups whose floors are above the window's h, up to `ceiling`."""
-    chosen = np.flatnonzero((window.h < groups.floors) & (groups.floors <= ceiling))
+    """Return the tally of the rows whose floors are above the window's h, up to `ceiling`."""
+    chosen = np.flatnonzero((window.h < scored.floors) & (scored.floors <= ceiling))
 
     def tally_part(span: slice) -> OutFloats:
-        part = groups.part(chosen[span])
+        part = scored.part(chosen[span])
         return _tally(sites, part, window, target, Widths(part.floors))
 
     return sum(run(tally_part, spans(len(chosen), CAREFUL_POINTS)), np.zeros(TALLY_SIZE))
 
 
 def tally_in_order(
-    sites: Sites, groups: Groups, window: Window, target: Target, one_thread: bool = False
+    sites: Sites, scored: ScoredRows, window: Window, target: Target, one_thread: bool = False
 ) -> OutFloats:
-    """Return the tally of those sorted groups that are not widened.
+    """Return the tally of those sorted rows that are not widened.
 
-    The groups hold all or some of the sites' rows. Work that is meant for `one_thread` is cut less
+    They are all or some of the sites' rows. Work that is meant for `one_thread` is cut less
     often, which is a tenth faster.
     """
 
-    def tally_part(part: Groups) -> OutFloats:
+    def tally_part(part: ScoredRows) -> OutFloats:
         if is_present(part.floors):
             is_plain, part = part.floors <= window.h, part._replace(floors=ABSENT)
             if not is_plain.any():
@@ -92,8 +94,8 @@ def tally_in_order(
             part = part if is_plain.all() else part.part(is_plain.nonzero()[0])
         return _tally(sites, part, window, target)
 
-    x = groups.rows.x
+    x = scored.rows.x
     tasks = tasks_for(sites.rows.x, x, window.radius, TASK_POINTS * (8 if one_thread else 1))
-    parts = [groups] if len(tasks) == 1 else [*map(groups.part, tasks)]
+    parts = [scored] if len(tasks) == 1 else [*map(scored.part, tasks)]
     first, *others = run(tally_part, parts, is_long(sites, x))
     return sum(others, first)

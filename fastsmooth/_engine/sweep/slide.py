@@ -43,6 +43,7 @@ from fastsmooth._engine.sweep.block import (
     take_notes,
 )
 from fastsmooth._engine.sweep.running_sums import EDGE_SIZE, TOTALS_SIZE, Frame, slide
+from fastsmooth._engine.tolerances import SWEEP_NEGLIGIBLE_TERM
 from fastsmooth._engine.windows.edges import (
     BLOCK,
     MOST_TIED,
@@ -57,7 +58,6 @@ from fastsmooth._engine.windows.edges import (
 # A Gaussian's segment is this many h wide. At |s| ≤ 0.75, 22 terms of exp(t·s) converge to 1e-13.
 _GAUSSIAN_WIDTH = 1.5
 _FARTHEST = 9  # Beyond this |t|, a Gaussian has no weight to speak of.
-_NEGLIGIBLE_TERM = 1e-15  # The series of exp(t·s) may end before a term that is this small.
 # A polynomial kernel's series cancels by about (1 + width)^terms, so terms · width is at most this.
 _MOST_CANCELLATION = 4.5
 # The careful method's costs for the Gaussian, as numbers of rows that the sweep could sum instead:
@@ -71,7 +71,7 @@ def _plan(window: Window, degree: int, weighted: bool, spread: float) -> Plan:
     if window.gaussian:
         terms, width = (24 if degree < 2 else 32) - 2 * degree, _GAUSSIAN_WIDTH * window.h
         ts = _FARTHEST * min(spread, width) / (2 * window.h)  # the greatest t·s
-        while (k := terms - TERMS) >= 2 and ts**k < _NEGLIGIBLE_TERM * math.factorial(k):
+        while (k := terms - TERMS) >= 2 and ts**k < SWEEP_NEGLIGIBLE_TERM * math.factorial(k):
             terms = k
     else:
         terms = window.inner * window.outer + 1

@@ -35,7 +35,7 @@ _NODES = (1 - np.cos(np.pi * np.arange(LANES) / (LANES - 1))) / 2
 _SAMPLED = np.linspace(0, 1, 9)[:, None]  # Rows this far through a window sample its range of y.
 
 
-def allowed_in_fit(
+def allowed_error(
     sites: Rows, points: Floats, window: Window, target: Target, share: float | Floats
 ) -> Floats:
     """The error that a fit may have at each point, in the units of the target.
@@ -146,7 +146,7 @@ def solve_thinned(
         with np.errstate(all="ignore"):
             limit = THINNING_VARIANCE_LIMIT if output == VARIANCE else THINNING_LIMIT
             if output == FIT:
-                allowed = allowed_in_fit(sites, lows[:, 0], window, target, strictness * limit)
+                allowed = allowed_error(sites, lows[:, 0], window, target, strictness * limit)
             else:  # A leverage or a variance is positive, so its error is relative to its size.
                 allowed = strictness * values[is_node].reshape(-1, LANES).min(axis=1) * limit
         rough[narrow] |= ~((errors <= allowed) & (allowed < np.inf))

@@ -1,6 +1,6 @@
 """Which sorted x lie in a point's window, and how far the nearest ones are."""
 
-from fastsmooth._engine.windows.edges import add_slack, own_edges
+from fastsmooth._engine.windows.edges import add_slack, variable_edges
 from fastsmooth._engine.windows.holes import REMOTE, SAFE, UNSURE, judge_holes, landmarks
 from fastsmooth._engine.windows.spacing import (
     TINY_RADIUS,
@@ -20,7 +20,7 @@ __all__ = [
     "kth_distances",
     "kth_widths",
     "landmarks",
-    "own_edges",
     "set_nearest_means",
     "sum_bends",
+    "variable_edges",
 ]

@@ -28,7 +28,7 @@ from fastsmooth._engine.runtime.simd import (
     where,
 )
 from fastsmooth._engine.runtime.vector_type import LANES, Vector
-from fastsmooth._engine.tolerances import EPS, MOST_SLACK, TIED_DISTANCE
+from fastsmooth._engine.tolerances import EPS, MOST_SLACK, TIED_DISTANCE, X_ROUNDING
 
 # A search compares eight points with this many sites at a time. Eight points usually move an edge
 # past eight sites, so one step is nearly always enough.
@@ -72,7 +72,7 @@ def slack_of(rounding: Vector, radius: Vector) -> Vector:
 @inlined
 def slack(points: Vector, radius: Vector) -> Vector:
     """How near a distance must be to the radius to count as equal to it."""
-    return slack_of(4 * EPS * magnitude(points), radius)
+    return slack_of(X_ROUNDING * magnitude(points), radius)
 
 
 @compiled
@@ -195,7 +195,7 @@ def _set_variable_edges(
     return longest
 
 
-def own_edges(
+def variable_edges(
     x: Floats, points: Floats, bandwidths: Floats, window: Window
 ) -> tuple[IndexTable, int]:
     """Return the table of edges for sorted points with a bandwidth each, and the longest window.
@@ -214,7 +214,7 @@ def new_edges(window: Window, points: int) -> IndexTable:
 @inlined
 def is_distinct(lower: float, upper: float) -> bool:
     """Whether two x are more than 4·eps·|x| apart. Unequal x that are not make a near-tie."""
-    return upper - lower > 4 * EPS * max(-lower, upper)
+    return upper - lower > X_ROUNDING * max(-lower, upper)
 
 
 @helper

@@ -29,7 +29,9 @@ from fastsmooth._engine.runtime.simd import (
 from fastsmooth._engine.runtime.vector_type import LANES, Vector
 from fastsmooth._engine.windows.edges import STEP, first_from, is_distinct, slack
 
-FIRSTS = 1024  # Given this many points at a time, `set_firsts` repays its opening bisection.
+FIRSTS = (
+    1024  # Given this many points at a time, `set_nearest_starts` repays its opening bisection.
+)
 TINY_RADIUS = 1e-300  # A window of this radius holds only the rows at its centre.
 
 
@@ -90,7 +92,7 @@ def _passed_for_sure(x: Floats, first: int, k: int, points: Vector) -> Vector:
 
 
 @helper
-def set_firsts(x: Floats, points: Floats, k: int, firsts: Indices) -> None:
+def set_nearest_starts(x: Floats, points: Floats, k: int, firsts: Indices) -> None:
     """Set where the k nearest x start, for sorted points. `firsts` needs room for whole vectors.
 
     Bisection serves the first point, vectors bound the others, and exact tests finish each.
@@ -120,7 +122,7 @@ def _set_distances(
     minus_lows, highs = scratch(FIRSTS, np.float64), scratch(FIRSTS, np.float64)
     for start in range(0, len(points), FIRSTS):
         some = points[start : start + FIRSTS]
-        set_firsts(x, some, k, firsts)
+        set_nearest_starts(x, some, k, firsts)
         for q in range(len(some)):
             put(minus_lows, q, -item(x, item(firsts, q)))
             put(highs, q, item(x, item(firsts, q) + k - 1))

@@ -84,7 +84,7 @@ class ColumnsModel(CloudModel):
             cloud.fit_directly(*problem, without_site=True),
         )
         refits, alone = without[FIT].copy(), without[RANK] == 0
-        refits[alone] = cloud.nearest_others(points[alone], self.h, without_site=True)
+        refits[alone] = cloud.nearest_site_means(points[alone], self.h, without_site=True)
         without[LEVERAGE, without[RANK] < whole[RANK]] = math.inf  # the fit passes through the site
         left = put_back(
             self.cache.sites, self.rows.x[chosen], without[:RANK].ravel(), refits, target

@@ -18,7 +18,7 @@ _APART = 10  # standard deviations, at which the values of a dummy are clear of 
 
 
 def _spacings(cache: SampleCache) -> list[Spacing]:
-    columns = [cache.sites.distinct] if cache.sample.columns == 1 else cache.cloud.columns
+    columns = [cache.sites.distinct] if cache.sample.columns == 1 else cache.cloud.distinct_values
     return [*map(Spacing, columns)]
 
 

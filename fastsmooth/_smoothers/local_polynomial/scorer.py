@@ -16,21 +16,21 @@ from fastsmooth._engine.gaussian import (
     Tallied,
     cells_over,
     condense,
-    flips,
+    run_bounds,
     runs_in,
     tally_proxies,
-    widest_for,
+    tier_for,
 )
 from fastsmooth._engine.problem import Target
 from fastsmooth._engine.runtime import LONG_ROWS, Meter, OutFloats, is_present, run
-from fastsmooth._engine.solving import TALLY_SIZE, Groups
+from fastsmooth._engine.solving import TALLY_SIZE, ScoredRows
 from fastsmooth._engine.sweep import tally_in_order, tally_widened
 from fastsmooth._engine.tolerances import H_ROUNDING
 from fastsmooth._smoothers.local_polynomial.form import Form
 from fastsmooth._smoothers.local_polynomial.totals import (
     MOSTLY,
     as_totals,
-    groups_for,
+    scored_rows_for,
     sorted_tally,
 )
 from fastsmooth.kernels import gaussian
@@ -49,22 +49,22 @@ class SharedScorer:
         self._widened: dict[Target, dict[float, OutFloats]] = {}
 
     @cached_property
-    def _groups(self) -> Groups:
-        return groups_for(self._cache.sites, self._form)
+    def _scored(self) -> ScoredRows:
+        return scored_rows_for(self._cache.sites, self._form)
 
     @cached_property
     def _pyramid(self) -> list[Proxies]:
         """Proxies in cells that double in width; none where they would be wrong or no quicker."""
         (roughest, press, is_sorted), sample = self._scoring, self._cache.sample
         checked = sample.checked
-        scored = len(self._groups.rows.x) if is_sorted else sample.n
+        scored = len(self._scored.rows.x) if is_sorted else sample.n
         most = min(scored // _ROWS_PER_CELL, _MOST_CELLS)
         if self._form.kernel is not gaussian or most < _LEAST_CELLS:
             return []
         if (press and is_present(sample.rows.w)) or not checked.y_scale == sample.weight_scale == 1:
             return []
         # Proxies hold every row, so they may serve no bandwidth at which one is widened.
-        floor = self._groups.floors.max().item() * H_ROUNDING**2 if self._form.neighbors else 0.0
+        floor = self._scored.floors.max().item() * H_ROUNDING**2 if self._form.neighbors else 0.0
         low, high = checked.x.low, checked.x.high
         cells = cells_over(low, high, max(roughest, floor, (high - low) / (CELL * most)))
         rows = self._cache.sites.members if is_sorted or self._form.neighbors else sample.rows
@@ -74,24 +74,24 @@ class SharedScorer:
         self, h: float, target: Target, start: Tallied | None, one_thread: bool
     ) -> OutFloats:
         """Add the rows that the proxies left out, or else begin again from the rows."""
-        sites, groups, window = self._cache.sites, self._groups, self._form.window(h)
-        if start and (proxies := widest_for(self._pyramid, h)):
-            bounds = flips(start.unscored) * proxies.merged
-            starts, stops = runs_in(groups.rows.x, proxies.cells, bounds)
-            share = (stops - starts).sum() / len(groups.rows.x)
+        sites, scored, window = self._cache.sites, self._scored, self._form.window(h)
+        if start and (proxies := tier_for(self._pyramid, h)):
+            bounds = run_bounds(start.unscored) * proxies.merged
+            starts, stops = runs_in(scored.rows.x, proxies.cells, bounds)
+            share = (stops - starts).sum() / len(scored.rows.x)
             is_unsolved = start.declined <= _MOST_APART
             if is_unsolved and share > MOSTLY:  # the bandwidth's own cells would do no better
-                return tally_in_order(sites, groups, window, target, one_thread)
+                return tally_in_order(sites, scored, window, target, one_thread)
             if is_unsolved or share <= _MOST_APART:
-                rest = groups.part(concatenated_ranges(starts, stops))
+                rest = scored.part(concatenated_ranges(starts, stops))
                 return start.tally + tally_in_order(sites, rest, window, target, one_thread)
-        return sorted_tally(sites, groups, window, target, one_thread)
+        return sorted_tally(sites, scored, window, target, one_thread)
 
     def _widened_tally(self, h: float, target: Target) -> OutFloats:
         """A widened row's fit does not depend on h, so a larger h has tallied some of them."""
         known = self._widened.setdefault(target, {math.inf: np.zeros(TALLY_SIZE)})
         larger, sites = min(other for other in known if other >= h), self._cache.sites
-        between = tally_widened(sites, self._groups, self._form.window(h), target, larger)
+        between = tally_widened(sites, self._scored, self._form.window(h), target, larger)
         known[h] = known[larger] + between
         return known[h]
 
@@ -99,13 +99,13 @@ class SharedScorer:
         self, values: Sequence[float], meter: Meter, residual_df: bool = False
     ) -> list[Totals]:
         target = scoring_target(residual_df, self._form.degree)
-        served = {h: proxies for h in values if (proxies := widest_for(self._pyramid, h))}
+        served = {h: proxies for h in values if (proxies := tier_for(self._pyramid, h))}
         begun = run(lambda h: tally_proxies(served[h], h, target), [*served])
         starts = dict(zip(served, begun, strict=True))
         tallies = {h: start.tally for h, start in starts.items() if not start.unscored.any()}
         meter.advance(len(tallies))
         if rest := [h for h in values if h not in tallies]:
-            rows = len(self._groups.rows.x)  # sorted now, with every thread
+            rows = len(self._scored.rows.x)  # sorted now, with every thread
             apiece = rows > _MANY_ROWS and len(rest) >= _MANY_BANDWIDTHS
 
             @meter.counting

@@ -9,7 +9,7 @@ from fastsmooth._engine.gaussian import place_cells, rows_near, solve_cells, sum
 from fastsmooth._engine.ordering import FEW_ROWS, Sites, sorted_rows
 from fastsmooth._engine.problem import VARIANCE, Target, Window
 from fastsmooth._engine.runtime import OutFloats
-from fastsmooth._engine.solving import RSS, Groups, groups_of
+from fastsmooth._engine.solving import RSS, ScoredRows, scored_rows_of
 from fastsmooth._engine.sweep import tally_in_order, tally_widened
 from fastsmooth._smoothers.local_polynomial.estimates import unsorted_cells
 from fastsmooth._smoothers.local_polynomial.form import Form
@@ -24,24 +24,24 @@ def as_totals(sample: Sample, tally: OutFloats, target: Target) -> Totals:
     return Totals.from_tally(tally, sample.n, target.last == VARIANCE, *scales)
 
 
-def groups_for(sites: Sites, form: Form) -> Groups:
-    groups = groups_of(sites)
-    return groups._replace(floors=form.floors(sites, groups.rows.x)) if form.neighbors else groups
+def scored_rows_for(sites: Sites, form: Form) -> ScoredRows:
+    scored = scored_rows_of(sites)
+    return scored._replace(floors=form.floors(sites, scored.rows.x)) if form.neighbors else scored
 
 
 def sorted_tally(
-    sites: Sites, groups: Groups, window: Window, target: Target, one_thread: bool = False
+    sites: Sites, scored: ScoredRows, window: Window, target: Target, one_thread: bool = False
 ) -> OutFloats:
-    """As `tally_in_order` for all the sites' groups, with the Gaussian's cells first."""
-    if window.gaussian and (cells := place_cells(groups.rows.x, window.h)):
-        pieces = solve_cells(sum_cells(groups.rows, cells), cells.per_x, target)
-        tally, unscored = tally_pieces(groups, window.h, cells, pieces)
+    """As `tally_in_order` for all the sites' scored, with the Gaussian's cells first."""
+    if window.gaussian and (cells := place_cells(scored.rows.x, window.h)):
+        pieces = solve_cells(sum_cells(scored.rows, cells), cells.per_x, target)
+        tally, unscored = tally_pieces(scored, window.h, cells, pieces)
         if unscored is None:
             return tally
         if np.count_nonzero(unscored) < MOSTLY * len(unscored):
-            rest = groups.part(unscored.nonzero()[0])
+            rest = scored.part(unscored.nonzero()[0])
             return tally + tally_in_order(sites, rest, window, target, one_thread)
-    return tally_in_order(sites, groups, window, target, one_thread)
+    return tally_in_order(sites, scored, window, target, one_thread)
 
 
 def _unsorted_totals(cache: SampleCache, window: Window, target: Target) -> Totals | None:
@@ -51,7 +51,7 @@ def _unsorted_totals(cache: SampleCache, window: Window, target: Target) -> Tota
         return None
     binned = sum_cells(sample.rows, cells)
     pieces = solve_cells(binned, cells.per_x, target)
-    tally, unscored = tally_pieces(Groups(sample.rows), h, cells, pieces)
+    tally, unscored = tally_pieces(ScoredRows(sample.rows), h, cells, pieces)
     if not binned.skipped and unscored is None and _LEAST_SQUARES < tally[RSS] < _MOST_SQUARES:
         # The tally shows that every row takes part as it is, so they need no other look.
         return Totals.from_tally(tally, len(x), target.last == VARIANCE, 1.0, sample.weight_scale)
@@ -66,18 +66,20 @@ def _unsorted_totals(cache: SampleCache, window: Window, target: Target) -> Tota
         near = None
         if len(x) > FEW_ROWS and checked.x.high - checked.x.low < _FARTHEST_NEIGHBOR * h:
             near = sample.usable_among(rows_near(x, x[rows], cells, ~np.isnan(binned.baselines)))
-        groups = Groups(sorted_rows(sample.rows, unscored))
-        tally += tally_in_order(cache.order_of(near).sites, groups, window, target)
+        scored = ScoredRows(sorted_rows(sample.rows, unscored))
+        tally += tally_in_order(cache.order_of(near).sites, scored, window, target)
     return as_totals(sample, tally, target)
 
 
 def totals_at(cache: SampleCache, h: float, form: Form, residual_df: bool) -> Totals:
     window, target = form.window(h), scoring_target(residual_df, form.degree)
     if form.neighbors:
-        groups = groups_for(sites := cache.sites, form)
-        tally = sorted_tally(sites, groups, window, target)
-        return as_totals(cache.sample, tally + tally_widened(sites, groups, window, target), target)
+        scored = scored_rows_for(sites := cache.sites, form)
+        tally = sorted_tally(sites, scored, window, target)
+        return as_totals(cache.sample, tally + tally_widened(sites, scored, window, target), target)
     if found := _unsorted_totals(cache, window, target):
         return found
     sites = cache.sites  # The cells have failed, and need no second try.
-    return as_totals(cache.sample, tally_in_order(sites, groups_of(sites), window, target), target)
+    return as_totals(
+        cache.sample, tally_in_order(sites, scored_rows_of(sites), window, target), target
+    )

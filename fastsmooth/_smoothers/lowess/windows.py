@@ -12,7 +12,7 @@ from fastsmooth._engine.ordering import Sites
 from fastsmooth._engine.problem import Target, Widths, Window
 from fastsmooth._engine.runtime import Flags, Floats, OutFloats
 from fastsmooth._engine.sweep import estimate_singly, estimate_span, sweep_tasks
-from fastsmooth._engine.windows import kth_widths, own_edges
+from fastsmooth._engine.windows import kth_widths, variable_edges
 
 TRICUBE, FLAT = Window(1.0, 1.0, False, 3, 3), Window(1.0, 1.0, False, 2, 0)
 _FEW_SPARE = 3  # rows beyond the degree, up to which the sweep would doubt most windows
@@ -51,11 +51,11 @@ class SpanWindows(NamedTuple):
 
 
 def have_sites(sites: Sites, points: Floats, widths: Widths, window: Window) -> Flags:
-    edges = own_edges(sites.rows.x, points, widths.h, window)[0]
+    edges = variable_edges(sites.rows.x, points, widths.h, window)[0]
     return np.asarray(edges[0, 1:] < edges[2, 1:])
 
 
 def flat_means(sites: Sites, points: Floats, widths: Widths, target: Target) -> OutFloats:
     """A row for each output, of the mean over each window with its edges."""
-    edges = own_edges(sites.members.x, points, widths.h, FLAT)[0][[0, 0, 2, 2], 1:].T.copy()
+    edges = variable_edges(sites.members.x, points, widths.h, FLAT)[0][[0, 0, 2, 2], 1:].T.copy()
     return means_in(sites, edges, 0, target.last).reshape(-1, len(points))[target.first :]

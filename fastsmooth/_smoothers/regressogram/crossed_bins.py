@@ -56,7 +56,7 @@ class _NumberedBins(Bins):
         if not self.n:
             return np.full(len(points), math.nan)
         widths = np.array([layout.mean_width for layout in self.layouts])
-        means = self._inside.cloud.nearest_others(points, widths, without_site)
+        means = self._inside.cloud.nearest_site_means(points, widths, without_site)
         return means / self._inside.sample.checked.y_scale
 
     def leave_out(self, chosen: Indices, target: Target) -> LeftOut:

@@ -24,11 +24,11 @@ from fastsmooth._engine.problem import ABSENT, Rows, Target
 from fastsmooth._engine.runtime import Floats, Indices, Meter, OutFloats, spans
 from fastsmooth._engine.solving import (
     TALLY_SIZE,
-    Groups,
     LeftOut,
+    ScoredRows,
     loo_residuals,
-    tally_groups,
     tally_left_out,
+    tally_rows,
 )
 from fastsmooth._io.presentation import At
 from fastsmooth._models.means import means_left_out, step_target
@@ -84,7 +84,9 @@ def _tally_slice(all_sums: list[_Sums], target: Target, rows: Rows) -> list[_Tal
         found, unscored = locate(sums.layout.intervals, inside.x), np.zeros(len(inside.x), np.bool_)
         at_rows = binned_outputs(sums.binned._replace(found=found), target)
         for span in spans(len(found), _CACHED_ROWS):
-            tally_groups(Groups(inside.part(span)), at_rows(span), tally, unscored[span])
+            tally_rows(
+                ScoredRows(inside.part(span)), at_rows(span), target.outputs, tally, unscored[span]
+            )
         return _Tallied(tally, inside.chosen(unscored.nonzero()[0]))
 
     usable = usable_rows(rows)

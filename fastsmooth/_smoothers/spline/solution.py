@@ -11,11 +11,11 @@ from fastsmooth._engine.arrays import concatenated_ranges
 from fastsmooth._engine.ordering import Sites
 from fastsmooth._engine.problem import ABSENT, BASIS, LEVERAGE, read_only
 from fastsmooth._engine.runtime import (
+    DoubleDoubles,
     Floats,
     Indices,
     OutFloats,
     Table,
-    Wides,
     is_present,
     run,
     spans,
@@ -32,9 +32,10 @@ from fastsmooth._engine.spline import (
     filter_noise,
     record_ranges,
     run_filter,
+    set_curve_pieces,
     set_noise_pieces,
-    set_pieces,
     set_predictions,
+    set_site_pieces,
 )
 
 _LONG_INTERVALS = 1 << 14  # from which a filter of the noise takes a good part of a second
@@ -58,7 +59,7 @@ class Solution:
         equations = SplineEquations(read_only(knots), read_only(records), stiffness, shortest)
         return cls(sites, bounds, equations)
 
-    def _both_ways(self, one_way: Callable[[bool, Wides], None]) -> Wides:
+    def _both_ways(self, one_way: Callable[[bool, DoubleDoubles], None]) -> DoubleDoubles:
         """The states that a filter leaves when it runs forwards, and backwards."""
         intervals = len(self.bounds) - 1
         states = np.zeros((2, intervals * STATE), np.complex128)
@@ -75,12 +76,12 @@ class Solution:
         return Filtered(self.equations, *self._both_ways(partial(run_filter, self.equations)))
 
     def curve(self, most: float) -> Table:
-        """Conventions over `most` are not trusted to cancel."""
-        return self._pieces(1, partial(set_pieces, self._filtered, most))
+        """Terms over `most` are not trusted to cancel."""
+        return self._pieces(1, partial(set_curve_pieces, self._filtered, most))
 
     def site_pieces(self) -> Table:
         """The fit and four roots of the leverage, for use at sites that are not loose."""
-        return self._pieces(1 + BASIS, partial(set_pieces, self._filtered, math.inf))
+        return self._pieces(1 + BASIS, partial(set_site_pieces, self._filtered))
 
     def noise_pieces(self, noisy: Sites) -> Table:
         """Four roots of the variance, given the same sites with a twin."""
@@ -143,6 +144,8 @@ class Solution:
             own, found = equations.records[i * RECORD :], np.empty(2)
             set_predictions(self._filtered, np.array([i]), own, np.array([point]), found)
             factor = 2 * found.item(LEVERAGE)
-            equations = equations._replace(probe_interval=i, probe_x=point, probe_weight=2 / factor)
+            equations = equations._replace(
+                impulse_interval=i, impulse_x=point, impulse_weight=2 / factor
+            )
         equations = equations._replace(records=read_only(records.ravel()))
         return Solution(sites, self.bounds, equations), factor

@@ -35,10 +35,15 @@ from fastsmooth._engine.runtime.meters import Meter
 from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import STREAM_ROWS, run, spans
 from fastsmooth._engine.runtime.vector_type import LANES
-from fastsmooth._engine.tolerances import EPS, FLAT_AXIS, GRID_LENIENCE, THIN_SPREAD
+from fastsmooth._engine.tolerances import (
+    FLAT_AXIS,
+    GRID_LEAST_SLACK,
+    GRID_LENIENCE,
+    GRID_MOST_SLACK,
+    THIN_SPREAD,
+    X_ROUNDING,
+)
 
-# A window's slack is at least the first. If rounding in x takes it to the second, no grid is laid.
-_LEAST_SLACK, _MOST_SLACK = 8e-9, 0.01
 _WORTH_TURNING = 8  # The principal axes are used if they divide the volume by more than this.
 _SLOTS = [2], [0, 2], [0, 1, 2]  # These of the grid's axes serve one, two or three of the data's.
 _FAR_Y = 1e-26  # A site beyond two radii adds at most this share of the least error to a moment.
@@ -136,9 +141,9 @@ class Patch:
         self._axes = [_Axis(middles[j], halves[j], low[j], high[j], split) for j in kept]
         self._site_u, self._point_u, self._kept, self._frame = site_u, point_u, kept, frame[kept]
         farthest = math.hypot(*origin / h) + math.hypot(*high - low)
-        self._slack, self._target = _LEAST_SLACK + 4 * EPS * farthest, target
+        self._slack, self._target = GRID_LEAST_SLACK + X_ROUNDING * farthest, target
         thickness = math.hypot(*np.delete(halves, kept))
-        self._least_spread = thickness / THIN_SPREAD if thickness > _LEAST_SLACK else 0.0
+        self._least_spread = thickness / THIN_SPREAD if thickness > GRID_LEAST_SLACK else 0.0
 
     @property
     def _zooms(self) -> tuple[float, ...]:
@@ -148,7 +153,7 @@ class Patch:
     @property
     def nodes(self) -> float:
         """About how many nodes the grids take, or infinity if no grid will do."""
-        if not (0 < len(self._axes) <= AXES and self._slack < _MOST_SLACK):
+        if not (0 < len(self._axes) <= AXES and self._slack < GRID_MOST_SLACK):
             return math.inf
         return sum(
             math.prod(a.cells(zoom) + TAPS + 3.0 for a in self._axes) for zoom in self._zooms

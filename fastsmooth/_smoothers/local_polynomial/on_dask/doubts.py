@@ -9,11 +9,11 @@ from fastsmooth._dask.settling import Findings, Needs
 from fastsmooth._dask.summary import NO_MARKS, Summary, stretch_for
 from fastsmooth._dask.zones import RAW, around
 from fastsmooth._engine.arrays import concatenated_ranges
-from fastsmooth._engine.gaussian import Cells, flips, runs_in, with_neighbors
+from fastsmooth._engine.gaussian import Cells, run_bounds, runs_in, with_neighbors
 from fastsmooth._engine.ordering import sites_of
 from fastsmooth._engine.problem import Rows, Target, Window
 from fastsmooth._engine.runtime import Flags, Floats, Indices, is_present
-from fastsmooth._engine.solving import TALLY_SIZE, groups_of
+from fastsmooth._engine.solving import TALLY_SIZE, scored_rows_of
 from fastsmooth._engine.sweep import tally_in_order
 from fastsmooth._engine.tolerances import SCORE_ERROR_LIMIT, VALUE_PROMISE
 
@@ -24,7 +24,7 @@ def near_points(points: Floats, window: Window) -> Needs:
 
 
 class Doubt(NamedTuple):
-    """Runs of cells, given by their `flips`, whose rows are strays."""
+    """Runs of cells, given by their `run_bounds`, whose rows are strays."""
 
     cells: Cells
     bounds: Indices
@@ -64,8 +64,8 @@ class Doubt(NamedTuple):
         """For sorted rows that all take part."""
         if not (len((strays := self.among(rows)).x) and summary.sites):
             return Findings(np.zeros(TALLY_SIZE))
-        groups = groups_of(sites_of(*strays, tied=not is_present(strays.w)))
-        tally = tally_in_order(summary.sites, groups, self.window, self.target)
+        scored = scored_rows_of(sites_of(*strays, tied=not is_present(strays.w)))
+        tally = tally_in_order(summary.sites, scored, self.window, self.target)
         return Findings(tally, self.marks(summary, strays, SCORE_ERROR_LIMIT))
 
 
@@ -79,7 +79,7 @@ def doubt_in(
 ) -> Doubt:
     """Each mark is for `merged` cells. Refits need to know which are `occupied`."""
     beside = marked if occupied is None else with_neighbors(marked, occupied)
-    bounds, beside_bounds = (merged * flips(own) for own in (marked, beside))
+    bounds, beside_bounds = (merged * run_bounds(own) for own in (marked, beside))
     return Doubt(cells, bounds, window, target, occupied is not None, beside_bounds)
 
 

@@ -20,11 +20,11 @@ from fastsmooth._engine.gaussian import (
     merged_proxies,
     tally_pieces,
     tally_proxies,
-    widest_for,
+    tier_for,
 )
 from fastsmooth._engine.problem import Rows, Target
 from fastsmooth._engine.runtime import Floats, Meter, OutFloats, run
-from fastsmooth._engine.solving import TRACE, Groups
+from fastsmooth._engine.solving import TRACE, ScoredRows
 from fastsmooth._smoothers.local_polynomial.form import Form
 from fastsmooth._smoothers.local_polynomial.on_dask.cells import (
     MOST_CELLS,
@@ -58,8 +58,8 @@ class _Start(NamedTuple):
 
 
 def _tally_slice(solved: list[tuple[Floats, Doubt]], rows: Rows) -> OutFloats:
-    groups = Groups(rows)
-    return np.array([tally_pieces(groups, own.window.h, own.cells, p)[0] for p, own in solved])
+    scored = ScoredRows(rows)
+    return np.array([tally_pieces(scored, own.window.h, own.cells, p)[0] for p, own in solved])
 
 
 class GaussianScorer:
@@ -80,14 +80,14 @@ class GaussianScorer:
         tier = math.floor((math.log(h) - math.log(self._roughest)) / math.log(_SERVED))
         for own, pyramid in self._pyramids.items():
             if own == tier or (own < tier and pyramid and self._holds_all(pyramid[0].cells)):
-                return widest_for(pyramid, h)
+                return tier_for(pyramid, h)
         least = math.exp(math.log(self._roughest) + tier * math.log(_SERVED))
         cells = place(self._chunks, min(least, h), _MOST_PROXIES)
         self._pyramids[tier] = []
         if cells:
             task = partial(condense, cells=cells, one_thread=True)
             self._pyramids[tier].append(self._chunks.reduce(task, merged_proxies))
-        return widest_for(self._pyramids[tier], h)
+        return tier_for(self._pyramids[tier], h)
 
     def _from_proxies(self, proxies: Proxies, h: float, target: Target) -> _Start | None:
         window, occupied = self._form.window(h), ~np.isnan(proxies.baselines)
