@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 
 import fastsmooth as fs
-from fastsmooth._engine import compiled
+from fastsmooth._engine.runtime import compiling
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=150
@@ -25,11 +25,11 @@ def degree(request):
 @pytest.fixture
 def calls(monkeypatch):
     """The arguments of every call from Python into compiled code, by the function's name."""
-    seen, call = collections.defaultdict(list), compiled._Lazy.__call__
+    seen, call = collections.defaultdict(list), compiling._Lazy.__call__
 
     def record(self, *args):
         seen[self.__name__].append(args)
         return call(self, *args)
 
-    monkeypatch.setattr(compiled._Lazy, "__call__", record)
+    monkeypatch.setattr(compiling._Lazy, "__call__", record)
     return seen

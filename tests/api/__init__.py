@@ -1,0 +1,1 @@
+"""Fits, plots and many series, as users meet them."""

@@ -1,0 +1,1 @@
+"""The compiled code, its cache and its threads."""

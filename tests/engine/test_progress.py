@@ -1,0 +1,45 @@
+"""When progress bars show."""
+
+import io
+import sys
+
+import numpy as np
+import pytest
+
+import fastsmooth as fs
+from fastsmooth._engine.runtime import meters
+
+X = np.random.default_rng(0).random((300, 2))
+CALLS = {
+    "fitting": lambda: fs.loclin(X, X[:, 0], 0.1),
+    "finding neighbours": lambda: fs.knn(X, X[:, 0], 5),
+    "choosing h": lambda: fs.loclin(*X.T),
+    "choosing span": lambda: fs.Lowess().select(*X.T, [0.5], folds=np.arange(300) % 3),
+}
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def shown(call, monkeypatch, stream=Terminal, delay=-1):
+    monkeypatch.setattr(meters, "_DELAY", delay)
+    monkeypatch.setattr(sys, "stderr", stream())
+    call()
+    return sys.stderr.getvalue()
+
+
+@pytest.mark.parametrize("label", CALLS)
+def test_only_long_work_on_a_terminal_has_a_bar(label, monkeypatch):
+    assert label in shown(CALLS[label], monkeypatch)
+    assert not shown(CALLS[label], monkeypatch, stream=io.StringIO)
+    assert not shown(CALLS[label], monkeypatch, delay=3600)
+
+
+def test_bars_can_be_switched_off(monkeypatch):
+    with fs.progress(False):
+        assert not any(shown(call, monkeypatch) for call in CALLS.values())
+    assert shown(CALLS["fitting"], monkeypatch)
+    with pytest.raises(TypeError, match="show must be True or False"):
+        fs.progress("off")

@@ -1,0 +1,1 @@
+"""Containers, dates and missing values, on the way in and on the way back."""

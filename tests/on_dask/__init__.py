@@ -1,0 +1,1 @@
+"""Dask arrays, in this process and on a cluster."""

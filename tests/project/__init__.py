@@ -1,0 +1,1 @@
+"""The docs, the benchmarks and what importing the package costs."""

@@ -1,0 +1,1 @@
+"""Designs, oracles and helpers that the tests share."""
