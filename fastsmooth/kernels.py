@@ -1,4 +1,4 @@
-"""The seven kernels.
+"""The seven kernels. ``KERNELS`` maps their names to them.
 
 >>> from fastsmooth import kernels
 >>> kernels.epanechnikov([0.0, 0.5, 2.0])
@@ -30,18 +30,29 @@ __all__ = [
 class Kernel:
     """A kernel K(u), with u = (X − x)/h. Calling it gives K, which integrates to 1.
 
+    The smoothers take only the seven kernels of this module, as objects or by name.
+
     Attributes
     ----------
-    name
-        What the ``kernel`` argument of the smoothing functions calls it.
-    radius
-        Half the width of its window, in units of h.
-    peak
-        K(0).
-    mu2, roughness
-        μ₂ = ∫ u² K and R(K) = ∫ K².
-    exponents
+    name : str
+        The name by which the ``kernel`` argument of a smoother selects it.
+    radius : float
+        Half the width of its window, in units of h. K is 0 beyond that, even for the Gaussian,
+        whose radius is 8.
+    peak : float
+        The greatest value, K(0).
+    mu2 : float
+        The second moment, μ₂ = ∫ u² K(u) du, which scales a fit's bias.
+    roughness : float
+        R(K) = ∫ K(u)² du, which scales a fit's variance.
+    exponents : tuple of (int, int) or None
         (a, b) for the shape (1 − |u|^a)^b, or None for the Gaussian's exp(−u²/2).
+
+    Examples
+    --------
+    >>> from fastsmooth.kernels import epanechnikov
+    >>> epanechnikov.peak, epanechnikov.mu2, epanechnikov.exponents
+    (0.75, 0.2, (2, 1))
     """
 
     name: str
@@ -52,12 +63,32 @@ class Kernel:
     exponents: tuple[int, int] | None
 
     def __call__(self, u: ArrayLike) -> NDArray[np.float64]:
+        """Evaluate the kernel.
+
+        Parameters
+        ----------
+        u : array_like
+            Signed distances from the centre of the window, in units of h.
+
+        Returns
+        -------
+        ndarray
+            K(u), with the shape of `u`. A single number gives a NumPy float, and NaN gives NaN.
+
+        Examples
+        --------
+        >>> from fastsmooth.kernels import triangular
+        >>> triangular([-0.5, 0.0, 0.25, 2.0])
+        array([0.5 , 1.  , 0.75, 0.  ])
+        """
         distance = np.abs(np.asarray(u, dtype=np.float64))
         inside = np.minimum(distance, self.radius)
         if self.exponents is None:
             shape = np.exp(-(inside**2) / 2)
         else:
-            shape = (1 - inside ** self.exponents[0]) ** self.exponents[1]
+            a, b = self.exponents
+            shape = (1 - inside**a) ** b
+        # The step is 1 at the edge, so the window is closed, and unlike a comparison it keeps NaN.
         density: NDArray[np.float64] = self.peak * shape * np.heaviside(self.radius - distance, 1)
         return density
 

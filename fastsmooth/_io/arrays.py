@@ -1,4 +1,9 @@
-"""Whatever container of numbers a caller holds, as float64 with NaN for what is missing."""
+"""Converts any container of numbers to float64, with NaN for what is missing.
+
+There are three steps. `as_array` unpacks the container, `as_real_array` refuses what is not real,
+and `as_floats` rounds. Rounding comes last so that huge integers, such as timestamps, can first
+have an origin subtracted. Throughout, `name` is what an error message calls the argument.
+"""
 
 import collections
 import itertools
@@ -25,30 +30,32 @@ _NOT_REAL = {
 }
 _FOR_CATEGORIES = "if it holds categories, make a fit for each or code them as columns of 0 and 1"
 _FOR_TEXT = f"convert it with pandas.to_numeric or pandas.to_datetime or, {_FOR_CATEGORIES}"
-_FIRST_FEW = 64  # items of a list, which are looked at for units; NumPy refuses any single number
+# Only this many items of a list are checked for units, so that a long list stays quick to read.
+# NumPy itself refuses a single number with a unit, wherever in the list it is.
+_ITEMS_CHECKED = 64
+_ORIGIN_SAMPLE = 1000  # integers at most, which keeps the exact arithmetic in Python quick
 
 
 def _is_real(kind: type) -> bool:
-    """Decimal and NumPy's bool are real too, but are not registered so."""
+    """Test for a real type. Decimal and NumPy's bool count, though neither is a `numbers.Real`."""
     if issubclass(kind, numbers.Complex):
         return issubclass(kind, numbers.Real) and not issubclass(kind, np.timedelta64)
     return issubclass(kind, (numbers.Number, np.bool_))
 
 
 def _is_huge(values: Floats) -> bool:
-    found = survey(values.ravel()) if values.size else None
-    return found is not None and found.greatest > _HUGE_INTEGER
+    return values.size > 0 and survey(values.ravel()).greatest > _HUGE_INTEGER
 
 
 def in_column(name: str, label: Any) -> str:
-    """What a message calls the column of this argument that has this label, if it has one."""
+    """Name a column of an argument for a message. A column with no label takes the argument's."""
     return name if label is None or label == "" else f"column {label!r} of {name}"
 
 
 def refuse_units(values: Any, name: str) -> None:
-    """NumPy would drop the unit of an astropy or pint quantity, and so mix hours with days."""
+    """Refuse an astropy or pint quantity, as NumPy would drop its unit and mix hours with days."""
     if isinstance(values, (list, tuple, collections.deque)):
-        for item in itertools.islice(values, _FIRST_FEW):
+        for item in itertools.islice(values, _ITEMS_CHECKED):
             if not isinstance(item, (float, int, list, tuple)):
                 refuse_units(item, name)
     # A masked array or an xarray may wrap a quantity, and xarray's own `units` is only a note.
@@ -64,14 +71,15 @@ def refuse_units(values: Any, name: str) -> None:
             )
 
 
-def _refuse_many(size: int, name: str) -> None:
+def _refuse_too_many(size: int, name: str) -> None:
     if size > MOST_ROWS:
         raise ValueError(f"{name} may hold at most {MOST_ROWS:,} values, got {size:,}")
 
 
 def _from_range(values: range, name: str) -> Any:
-    """Its size is checked before it takes any memory. `len` fails from 2^63 on."""
-    _refuse_many((values[-1] - values[0]) // values.step + 1 if values else 0, name)
+    """Write a range out as int64, unless that might overflow. Its size is checked first."""
+    # The size is worked out by hand because `len` fails from 2^63 on.
+    _refuse_too_many((values[-1] - values[0]) // values.step + 1 if values else 0, name)
     if max(abs(values.start), abs(values.stop), abs(values.step)) >= 2**62:
         return values
     array = np.arange(len(values))
@@ -81,14 +89,17 @@ def _from_range(values: range, name: str) -> Any:
 
 
 def as_array(values: Any, name: str) -> Any:
-    """An array in its own dtype, perhaps masked or holding None; or else `Columns`."""
+    """Unpack a container into an array of its own dtype, which may be masked or hold None.
+
+    A table of mixed types, or dates with a time zone, gives `Columns` instead.
+    """
     array = values if type(values) is np.ndarray else open_up(values).contents
     if isinstance(array, Times):
         return Columns(array.values.shape, [array], [None])
     if isinstance(array, Columns):
         parts = [
-            own if isinstance(own, Times) else as_array(own, in_column(name, label))
-            for own, label in zip(array.parts, array.names, strict=True)
+            part if isinstance(part, Times) else as_array(part, in_column(name, label))
+            for part, label in zip(array.parts, array.names, strict=True)
         ]
         return array._replace(parts=parts)
     if isinstance(array, range):
@@ -105,22 +116,25 @@ def as_array(values: Any, name: str) -> Any:
         array = np.array(values, dtype=object)  # a NaN among integers has made NumPy round them
     if isinstance(values, (list, tuple)) and array.dtype.kind in "Mm":
         array = without_overflow(array, values)
-    _refuse_many(array.size, name)
-    return with_none_for_missing(array) if array.dtype.kind == "O" and _strangers(array) else array
+    _refuse_too_many(array.size, name)
+    if array.dtype.kind == "O" and _non_real_types(array):  # pandas's NA and NaT may be among them
+        return with_none_for_missing(array)
+    return array
 
 
-def _strangers(objects: Any) -> list[type]:
-    """The types in it that are neither real nor None."""
+def _non_real_types(objects: Any) -> list[type]:
+    """List the types in an array of objects that are neither real numbers nor None."""
     kinds = set(map(type, np.ma.compressed(objects))) - {type(None)}
     return [kind for kind in kinds if not _is_real(kind)]
 
 
 def holds_numbers(array: Any) -> bool:
-    return not _strangers(array) if array.dtype.kind == "O" else array.dtype.kind not in "UTMm"
+    """Tell whether an array is free of text, times and objects that are not real numbers."""
+    return not _non_real_types(array) if array.dtype.kind == "O" else array.dtype.kind not in "UTMm"
 
 
 def _refuse_objects(objects: Any, kind: type, name: str) -> NoReturn:
-    """`kind` is a type among them that is not a real number."""
+    """Raise the error that best explains why these objects, one of them a `kind`, are not real."""
     if (text := first_text(objects)) is not None:
         raise TypeError(
             f"{name} must hold real numbers rather than text, got a str such as "
@@ -138,19 +152,19 @@ def _refuse_objects(objects: Any, kind: type, name: str) -> NoReturn:
 
 
 def as_real_array(values: Any, name: str) -> Any:
-    """As `as_array`, for real numbers."""
+    """Unpack a container into one array of real numbers, or say what it holds instead."""
     if type(values) is np.ndarray and values.dtype.kind == "f" and values.size <= MOST_ROWS:
         return values
     array = as_array(values, name)
     if isinstance(array, Columns):
         parts = [
-            real_floats(own.values if isinstance(own, Times) else own, in_column(name, label))
-            for own, label in zip(array.parts, array.names, strict=True)
+            real_floats(part.values if isinstance(part, Times) else part, in_column(name, label))
+            for part, label in zip(array.parts, array.names, strict=True)
         ]
         return np.array(parts).T.reshape(array.shape)
     if array.dtype.kind == "O":
-        if strangers := _strangers(array):
-            _refuse_objects(array, strangers[0], name)
+        if kinds := _non_real_types(array):
+            _refuse_objects(array, kinds[0], name)
     elif array.dtype.kind in "UT":
         text = reprlib.repr(first_text(array) or "")
         raise TypeError(f"{name} must hold real numbers, got text such as {text}; {_FOR_TEXT}")
@@ -161,9 +175,9 @@ def as_real_array(values: Any, name: str) -> Any:
 
 
 def _less_origin(array: Any, origin: float) -> Any:
-    """array − origin, with integers subtracted before they are rounded."""
+    """Return array − origin. Integers are rounded to float64 only after the subtraction."""
     if array.dtype.kind in "iu" and array.dtype.itemsize == 8:
-        low = array % 2**32
+        low = array % 2**32  # Each half of a 64-bit integer is exact in float64.
         return ((array - low) - origin) + low
     if array.dtype.kind == "O":
 
@@ -177,7 +191,7 @@ def _less_origin(array: Any, origin: float) -> Any:
 
 
 def as_floats(array: Any, name: str, origin: float = 0.0) -> Floats:
-    """A real array less `origin`, as read-only, aligned, contiguous float64."""
+    """Return array − origin as read-only, aligned, contiguous float64, with NaN where masked."""
     if origin or type(array) is not np.ndarray or array.dtype != np.float64:
         masked, array = np.ma.getmask(array), np.asarray(array)
         try:
@@ -192,24 +206,28 @@ def as_floats(array: Any, name: str, origin: float = 0.0) -> Floats:
 
 
 def has_huge_integers(array: Any, rounded: Floats) -> bool:
-    """Whether `rounded`, its plain conversion, may have lost the array's last digits."""
+    """Tell whether the array needs an origin, given `rounded`, its conversion without one."""
     return array.dtype.kind in "iuO" and _is_huge(rounded)
 
 
 def integer_origin(array: Any) -> float:
-    """Their median or 0, whichever leaves more of a sample of these numbers exact in float64."""
-    sample = array[:: len(array) // 1000 + 1].tolist()
+    """Choose the median or 0, whichever leaves more of a sample exact in float64 once subtracted.
+
+    The origin is 0 unless the whole sample is integers.
+    """
+    sample = array[:: len(array) // _ORIGIN_SAMPLE + 1].tolist()
     integers = sorted(int(value) for value in sample if isinstance(value, numbers.Integral))
     if len(integers) < max(len(sample), 1):
         return 0.0
 
-    def rounded(origin: float) -> int:
+    def count_inexact(origin: float) -> int:
         return sum(float(value - int(origin)) != value - int(origin) for value in integers)
 
-    return min(float(integers[len(integers) // 2]), 0.0, key=rounded)
+    return min(float(integers[len(integers) // 2]), 0.0, key=count_inexact)
 
 
 def as_column(array: Floats, name: str, rows: int | None = None) -> Floats:
+    """Flatten a single column, and check its length if `rows` is given."""
     if array.ndim != 1:
         if array.shape[1:] != (1,):
             raise ValueError(f"{name} must have shape (n,) or (n, 1), got shape {array.shape}")
@@ -222,13 +240,14 @@ def as_column(array: Floats, name: str, rows: int | None = None) -> Floats:
 
 
 def count_columns(shape: tuple[int, ...], name: str, symbol: str) -> int:
+    """Count the columns of a vector or a table. `symbol` stands for that count in the message."""
     if not (len(shape) == 1 or (len(shape) == 2 and shape[1])):
         raise ValueError(f"{name} must have shape (n,) or (n, {symbol}), got shape {shape}")
     return shape[1] if len(shape) == 2 else 1
 
 
 def shape_of_points(shape: tuple[int, ...], columns: int) -> tuple[int, ...]:
-    """(m,) for a list of m points, and () for a single one."""
+    """Check the shape of `at`, and return (m,) for a list of m points or () for a single one."""
     single = (columns,) if columns > 1 else ()
     if shape == single:
         return ()

@@ -1,4 +1,9 @@
-"""How each column of x is measured in floats, and how lengths and places come back from them."""
+"""Converts between the caller's x, which may be dates, and the floats that the engine takes.
+
+Each column of x has an axis, which fixes an origin and a unit. To measure a value is to convert it
+to floats on that axis. A place, such as a point or a knot, has the origin subtracted. A length,
+such as a bandwidth, does not. `Axis` and `TimeAxis` have the same methods.
+"""
 
 import reprlib
 from fractions import Fraction
@@ -20,27 +25,30 @@ from fastsmooth._io.durations import Duration, duration_of, nanoseconds_in, nano
 from fastsmooth._io.frames import Columns
 from fastsmooth._io.times import Times, as_times, first_text, holds_times
 
-_SAMPLED = 255  # times, whose median is the origin
+_ORIGIN_SAMPLE = 255  # times at most; the origin need only lie among the bulk of them
 
 
 class Axis(NamedTuple):
-    """Numbers, less an origin if they are huge integers."""
+    """An axis of plain numbers. Its origin is 0 unless they are huge integers."""
 
     origin: float = 0.0
 
     @property
     def per_second(self) -> float:
-        """What turns a slope into the caller's units."""
+        """The factor that makes a slope per second on an axis of times. Numbers need none."""
         return 1.0
 
     def measure(self, column: Any, name: str) -> Floats:
+        """Convert places to floats."""
         plain = column.values if isinstance(column, Times) else column
         return as_floats(as_real_array(plain, name), name, self.origin)
 
     def places(self, floats: Floats) -> Any:
+        """Convert floats back to places."""
         return floats + self.origin if self.origin else floats
 
     def measure_length(self, length: float | Duration, name: str) -> float:
+        """Convert a length to a float."""
         if not isinstance(length, float):
             raise TypeError(
                 f"{name} must be a number, as x holds numbers, got the duration {length}"
@@ -48,6 +56,7 @@ class Axis(NamedTuple):
         return length
 
     def length(self, measured: float) -> float | Duration:
+        """Convert a float back to a length."""
         return measured
 
 
@@ -55,26 +64,25 @@ NUMBERS = Axis()
 
 
 class TimeAxis(NamedTuple):
-    """Dates or durations, as counts of their own unit from an origin."""
+    """An axis of dates or durations, which it measures as counts of their unit from an origin."""
 
-    origin: int
-    kind: str  # NumPy's letter
-    unit: str
-    zone: Any
+    origin: int  # a count of the unit, from 1970 for dates
+    kind: str  # NumPy's "M" for dates or "m" for durations
+    unit: str  # NumPy's code, such as "D" or "ns"
+    zone: Any  # the time zone, or None
 
     @property
     def per_second(self) -> float:
         return float(10**9 / nanoseconds_in(self.unit))
 
     def _described(self) -> str:
-        return (
-            "durations"
-            if self.kind == "m"
-            else f"dates with{'' if self.zone else 'out'} a time zone"
-        )
+        """Name the kind of time. Two axes can be compared only if they have the same kind."""
+        if self.kind == "m":
+            return "durations"
+        return "dates with a time zone" if self.zone else "dates without a time zone"
 
     def _as_times(self, column: Any, name: str) -> Times:
-        """Text is read as ISO dates, and missing values of any kind will do."""
+        """Read a column as times. Text must be ISO dates, and numbers must all be missing."""
         if isinstance(column, Times) or holds_times(column):
             return _times_in(column, name)
         if self.kind == "M" and first_text(column) is not None:
@@ -88,22 +96,21 @@ class TimeAxis(NamedTuple):
 
     def measure(self, column: Any, name: str) -> Floats:
         values, zone = self._as_times(column, name)
-        own = self._replace(
-            kind=values.dtype.kind, unit=np.datetime_data(values.dtype)[0], zone=zone
-        )
-        if own._described() != self._described():
+        given = TimeAxis(0, values.dtype.kind, np.datetime_data(values.dtype)[0], zone)
+        if given._described() != self._described():
             raise TypeError(
-                f"{name} must hold {self._described()}, as x does, got {own._described()}"
+                f"{name} must hold {self._described()}, as x does, got {given._described()}"
             )
-        if own.unit == self.unit:
+        if given.unit == self.unit:
             return read_only(offsets_from(values, self.origin))
-        ratio = nanoseconds_in(own.unit) / nanoseconds_in(self.unit)
+        # Subtract the origin in the column's unit, in which it is exact, and only then rescale.
+        ratio = nanoseconds_in(given.unit) / nanoseconds_in(self.unit)
         origin, rest = divmod(self.origin, ratio)
         offsets = offsets_from(values, origin) * ratio.numerator / ratio.denominator
         return read_only(offsets - float(rest))
 
     def places(self, floats: Floats) -> Any:
-        """To the microsecond at least, and in UTC if there is a time zone. Infinity is NaT."""
+        """Convert floats to times, in microseconds or finer. Zones give UTC; infinity gives NaT."""
         unit = min(self.unit, "us", key=nanoseconds_in)
         ratio = int(nanoseconds_in(self.unit) / nanoseconds_in(unit))
         offsets = np.rint(np.where(np.isinf(floats), np.nan, floats) * ratio).astype(f"m8[{unit}]")
@@ -118,43 +125,51 @@ class TimeAxis(NamedTuple):
         return float(nanoseconds_of(length) / nanoseconds_in(self.unit))
 
     def length(self, measured: float) -> float | Duration:
-        """From a second up, it is rounded to the microsecond."""
+        """Convert a float to a duration, rounded to the microsecond if it is a second or more."""
         nanoseconds = Fraction(measured) * nanoseconds_in(self.unit)
         return duration_of(round(nanoseconds, -3) if nanoseconds >= 10**9 else nanoseconds)
 
 
 def _times_in(column: Any, name: str) -> Times:
+    """Apply `as_times`, keeping the time zone of a column that already has one."""
     if isinstance(column, Times):
         return as_times(column.values, name)._replace(zone=column.zone)
     return as_times(column, name)
 
 
 def columns_of(given: Any, count: int, name: str) -> list[tuple[Any, str]]:
-    """Each column of an argument, with what a message is to call it."""
+    """Split an argument into `count` columns, each paired with its name for messages."""
     if isinstance(given, Columns):
         parts, labels = given.parts, given.names
     else:
-        parts, labels = [*given.reshape(-1, count).T], [*range(count)] if count > 1 else [None]
+        parts = [*given.reshape(-1, count).T]
+        labels = [*range(count)] if count > 1 else [None]
     return [(part, in_column(name, label)) for part, label in zip(parts, labels, strict=True)]
 
 
+def _time_origin(times: Any) -> int:
+    """Return the median of a sample of the times, as a count of their unit, or 0 if all are NaT."""
+    sample = times[:: len(times) // _ORIGIN_SAMPLE + 1]
+    if np.isnat(sample).all():
+        sample = times
+    counts = np.sort(sample[~np.isnat(sample)].view(np.int64))
+    return int(counts[len(counts) // 2]) if len(counts) else 0
+
+
 def read_column(column: Any, name: str) -> tuple[Axis | TimeAxis, Floats]:
-    """A column of x on its own, and the axis that suits it."""
+    """Choose the axis for one column of x, and measure the column on it."""
     if isinstance(column, Times) or holds_times(column):
         values, zone = times = _times_in(column, name)
-        sample = values[:: len(values) // _SAMPLED + 1]
-        sample = (
-            sample[~np.isnat(sample)] if not np.isnat(sample).all() else values[~np.isnat(values)]
-        )
-        origin = np.sort(sample.view(np.int64)).item(len(sample) // 2) if len(sample) else 0
-        axis = TimeAxis(origin, values.dtype.kind, np.datetime_data(values.dtype)[0], zone)
+        unit = np.datetime_data(values.dtype)[0]
+        axis = TimeAxis(_time_origin(values), values.dtype.kind, unit, zone)
         return axis, axis.measure(times, name)
     floats = NUMBERS.measure(column, name)
     if not has_huge_integers(column, floats):
         return NUMBERS, floats
-    shifted = Axis(integer_origin(np.asarray(column)[floats == floats]))
+    shifted = Axis(integer_origin(np.asarray(column)[~np.isnan(floats)]))
     return shifted, shifted.measure(column, name)
 
 
 def side_by_side(columns: list[Floats]) -> Floats:
+    """Stack columns into a table. A single column stays a vector."""
     return columns[0] if len(columns) == 1 else read_only(np.stack(columns, axis=-1))

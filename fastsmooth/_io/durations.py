@@ -1,4 +1,7 @@
-"""Lengths of time, in whatever form a bandwidth is given, counted exactly in nanoseconds."""
+"""Reads a length of time, such as a bandwidth, from text, a timedelta or a pandas offset.
+
+Lengths are counted in nanoseconds as fractions, so that no conversion between units rounds.
+"""
 
 import datetime
 import re
@@ -8,13 +11,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-Duration = datetime.timedelta | np.timedelta64  # the second only if it needs nanoseconds
+Duration = datetime.timedelta | np.timedelta64  # NumPy's only where nanoseconds are needed
 
 _NANOSECOND, _MICROSECOND = np.timedelta64(1, "ns"), datetime.timedelta(microseconds=1)
 _LONGEST = 10**22  # nanoseconds, which is 300,000 years and within what a timedelta holds
 
-# NumPy's units, each with its name and then its other spellings. Those may be in any case, but
-# NumPy's own may not: to pandas users "MS" is a month's start, and "M" is a month.
+# Each of NumPy's unit codes has its full name and then its other spellings, all in any case. The
+# codes themselves must match in case: to pandas users "MS" is a month's start, and "M" is a month.
 _SPELLINGS = frozendict(
     W="weeks week wk w",
     D="days day d",
@@ -27,12 +30,13 @@ _SPELLINGS = frozendict(
 )
 _UNITS = frozendict({word: unit for unit, words in _SPELLINGS.items() for word in words.split()})
 
-# Units of the calendar as pandas, polars and people write them, with their mean lengths in days.
+# Calendar units, as pandas, polars and people write them, have no fixed length and are refused.
+# The error suggests their mean length in days instead.
 _CALENDAR = frozendict(
     {
         r"[bc]": 1.4,  # business days
         r"b?m[se]?|mo|mos|mon|months?": 30.44,
-        r"sm[se]?": 15.22,
+        r"sm[se]?": 15.22,  # half months
         r"b?q[se]?|quarters?": 91.31,
         r"b?y[se]?|yrs?|years?": 365.25,
     }
@@ -44,10 +48,11 @@ _TERM = re.compile(rf"({_NUMBER}|^)\s*([^\W\d_]+)[\s,]*")
 _CLOCK = re.compile(rf"\+?(\d+):(\d\d?):({_NUMBER})$")
 _ISO = re.compile(r"P(?=.)(\d[^T]*)?(?:T(\d.*))?")  # such as "P1DT30M"
 _ANCHOR = re.compile(r"-[A-Z]{3}$")  # as in "QS-OCT", which says where pandas's periods start
-_LONGEST_TEXT = 200  # characters
+_LONGEST_TEXT = 200  # characters, which bounds the time that the patterns can take
 
 
 def nanoseconds_in(unit: Any) -> Fraction:
+    """Return the length of one of NumPy's units. Attoseconds, the finest, give 1/10⁹."""
     return Fraction(np.timedelta64(1, unit) / _NANOSECOND).limit_denominator(10**9)
 
 
@@ -59,7 +64,7 @@ def nanoseconds_of(duration: Duration) -> Fraction:
 
 
 def duration_of(nanoseconds: float | Fraction) -> Duration:
-    """To the nanosecond or, beyond the 292 years that those can count, to the microsecond."""
+    """Round to a positive duration: in nanoseconds, or in microseconds beyond int64's 292 years."""
     whole = min(max(round(nanoseconds), 1), _LONGEST)
     if whole % 1000 and whole < 2**63:
         return np.timedelta64(whole, "ns")
@@ -67,9 +72,9 @@ def duration_of(nanoseconds: float | Fraction) -> Duration:
 
 
 def readable_unit(nanoseconds: float | Fraction) -> tuple[float, str]:
-    """The longest, up to days, that this is two or more of: its nanoseconds, and its name."""
-    units = (own for own in _SPELLINGS if own != "W" and 2 * nanoseconds_in(own) <= nanoseconds)
-    unit = next(units, "ns")
+    """Return the nanoseconds in, and the name of, the longest unit up to days that fits twice."""
+    units = (unit for unit in _SPELLINGS if unit != "W")
+    unit = next((unit for unit in units if 2 * nanoseconds_in(unit) <= nanoseconds), "ns")
     return float(nanoseconds_in(unit)), _SPELLINGS[unit].split()[0]
 
 
@@ -79,7 +84,7 @@ def duration_text(duration: Duration) -> str:
 
 
 class _NotFixedError(Exception):
-    """The length depends on where in the calendar it starts. Its argument is the usual days."""
+    """A length depends on its starting date. The error's argument is a typical length in days."""
 
 
 def _refuse_calendar(count: Any, unit: str) -> None:
@@ -88,7 +93,8 @@ def _refuse_calendar(count: Any, unit: str) -> None:
             raise _NotFixedError(count * days)
 
 
-def _in_text(text: str) -> Fraction | None:
+def _nanoseconds_in_text(text: str) -> Fraction | None:
+    """Parse text such as "7D", "1 day 02:30:00" or "PT30M". Return None if it is no duration."""
     sign = -1 if text.strip().startswith("-") else 1
     text, nanoseconds = text.strip().lstrip("+-"), Fraction()
     if not 0 < len(text) <= _LONGEST_TEXT:
@@ -99,13 +105,11 @@ def _in_text(text: str) -> Fraction | None:
     if clock := _CLOCK.search(text):
         hours, minutes, seconds = map(Fraction, clock.groups())
         text, nanoseconds = text[: clock.start()], 10**9 * (3600 * hours + 60 * minutes + seconds)
-    if _TERM.sub("", text):
+    if _TERM.sub("", text):  # Something other than terms is left.
         return None
     for number, word in _TERM.findall(text):
-        count, unit = (
-            Fraction(number or 1),
-            word if word in _SPELLINGS else _UNITS.get(word.lower()),
-        )
+        count = Fraction(number or 1)
+        unit = word if word in _SPELLINGS else _UNITS.get(word.lower())
         if unit is None:
             _refuse_calendar(count, word)
             return None
@@ -113,8 +117,8 @@ def _in_text(text: str) -> Fraction | None:
     return sign * nanoseconds
 
 
-def _in_offset(offset: Any, offsets: Any) -> Fraction:
-    """Of one of pandas's date offsets, given the module that has them."""
+def _nanoseconds_in_offset(offset: Any, offsets: Any) -> Fraction:
+    """Return the length of a date offset. `offsets` is the module pandas.offsets."""
     if isinstance(offset, (offsets.Tick, offsets.Day)):
         return Fraction(offset.nanos)
     if isinstance(offset, offsets.Week):
@@ -126,15 +130,16 @@ def _in_offset(offset: Any, offsets: Any) -> Fraction:
     terms = {word: count for word, count in given.items() if count or not word.endswith("s")}
     for word, count in terms.items():
         _refuse_calendar(offset.n * count, word)
-        if not word.endswith("s"):  # A singular word sets that part of a date.
+        if not word.endswith("s"):  # A singular, as in day=1, sets that part of a date.
             raise _NotFixedError(1)
     lengths = (Fraction(count) * nanoseconds_in(_UNITS[word]) for word, count in terms.items())
     return Fraction(offset.n * sum(lengths))
 
 
 def _nanoseconds(value: Any) -> Fraction | None:
+    """Return the length of any kind of duration, 0 if it is NaT or has no unit, or else None."""
     if isinstance(value, str):
-        return _in_text(value)
+        return _nanoseconds_in_text(value)
     if isinstance(value, datetime.timedelta):
         value = getattr(value, "best", value)  # A chosen bandwidth may have nanoseconds too.
         value = value.to_numpy() if hasattr(value, "to_numpy") else value  # So may pandas's.
@@ -147,7 +152,7 @@ def _nanoseconds(value: Any) -> Fraction | None:
         return nanoseconds_of(value)
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(value, pandas.offsets.BaseOffset):
-        return _in_offset(value, pandas.offsets)
+        return _nanoseconds_in_offset(value, pandas.offsets)
     return None
 
 
@@ -159,7 +164,7 @@ def _refuse(value: Any, name: str, advice: str = "") -> NoReturn:
 
 
 def as_duration(value: Any, name: str) -> Duration | None:
-    """A positive one, or None if the value is no kind of duration."""
+    """Read a duration, which must be positive and fixed. Return None for any other type or text."""
     try:
         nanoseconds = _nanoseconds(value)
     except _NotFixedError as error:

@@ -1,4 +1,4 @@
-"""Telling a user which extra to install."""
+"""Tells a user which extra to install when an optional library is missing."""
 
 import contextlib
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """For the imports of an optional library."""
+    """Add the extra's name to the error from any import in the block that finds no module."""
     try:
         yield
     except ModuleNotFoundError as error:

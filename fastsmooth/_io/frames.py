@@ -1,7 +1,7 @@
-"""Series and data frames: their contents as arrays, and their labels back on the results.
+"""Splits series and data frames into contents and labels, and puts the labels back on results.
 
-Narwhals is imported only once something other than a list or an array turns up. The usual columns
-go by their own library's conversions, which take a tenth of the time.
+Narwhals handles any library, and is imported only once something other than a list or an array
+turns up. Common pandas and polars columns use their own conversions, which are ten times as fast.
 """
 
 import sys
@@ -17,7 +17,7 @@ _PLAIN = np.ndarray, type(None), list, tuple, range, float, int, str, np.generic
 
 
 class Columns(NamedTuple):
-    """Contents that no one array can hold. Each part is an array or `Times`."""
+    """A table that no one array can hold. Each column is a part: an array or `Times`."""
 
     shape: tuple[int, ...]
     parts: list[Any]
@@ -25,14 +25,16 @@ class Columns(NamedTuple):
 
 
 class Labels(NamedTuple):
-    names: Any  # of the columns
-    is_table: bool
-    library: Any  # as Narwhals calls it, if results are to be in its series and frames
-    index: Any = None  # which only pandas has
+    """What a series or a frame has besides its values."""
+
+    names: Any  # one for each column
+    is_table: bool  # false for a series
+    library: Any  # Narwhals's name for it, or None if results are to be plain arrays
+    index: Any = None  # only pandas has one
     packed_as: str | None = None  # the name of a polars Array series, whose rows hold the columns
 
     def attach(self, values: Any, index: Any, names: Any = None) -> Any:
-        """A series for values with one axis, and a table for two."""
+        """Wrap a vector as a series, or a matrix as a frame, of the caller's library."""
         if names is None and values.ndim == 2 and self.packed_as is not None:
             return self.attach(values.ravel(), None, [self.packed_as]).reshape(values.shape)
         names = self.names if names is None else names
@@ -51,13 +53,14 @@ class Labels(NamedTuple):
 
 
 class Opened(NamedTuple):
-    """The contents are an array, `Times`, `Columns`, or else what was given."""
+    """A container taken apart. Anything but a series or a frame is its own contents, unlabelled."""
 
-    contents: Any
+    contents: Any  # for a series or a frame: an array, a range, `Times` or `Columns`
     labels: Labels | None
 
 
 def _narwhals_part(series: Any) -> Any:
+    """Return the values of a Narwhals series, as an array or `Times`."""
     dtype = series.dtype
     if dtype.is_integer() and series.null_count():  # as floats, they might lose digits
         return np.ma.array(series.fill_null(0).to_numpy(), mask=series.is_null().to_numpy())
@@ -66,14 +69,14 @@ def _narwhals_part(series: Any) -> Any:
 
 
 def _pandas_part(column: Any) -> Any:
-    """Of a series or an index."""
+    """Return the values of a pandas series or index, with no copy if NumPy holds them."""
     dtype = column.dtype
     if isinstance(dtype, np.dtype):
         is_range = type(column).__name__ == "RangeIndex"  # which may be too long to write out
         return range(column.start, column.stop, column.step) if is_range else column.values
     if hasattr(dtype, "freq"):  # Periods stand for their starts.
         return column.array.to_timestamp().to_numpy()
-    if hasattr(dtype, "units"):  # pint's, whose unit must not go unseen
+    if hasattr(dtype, "units"):  # Keep a pint column's unit, so that it is refused.
         return column.array.quantity
     if zone := getattr(dtype, "tz", None):
         return Times(column.to_numpy(dtype.base), zone)
@@ -85,11 +88,12 @@ def _open_pandas_table(table: Any) -> Opened:
     labels = Labels(table.columns, True, "pandas", table.index)
     if all(dtype == np.float64 for dtype in set(table.dtypes)):
         return Opened(table.to_numpy(), labels)
-    parts = [_pandas_part(own) for _, own in table.items()]
+    parts = [_pandas_part(column) for _, column in table.items()]
     return Opened(Columns(table.shape, parts, [*table.columns]), labels)
 
 
 def _open_other(values: Any) -> Opened:
+    """Open a container through Narwhals, or pass it on if Narwhals does not know it."""
     refuse_lazy(values)
     if (arrow := nw.dependencies.get_pyarrow()) and isinstance(values, arrow.Array):
         values = arrow.chunked_array([values])
@@ -100,7 +104,7 @@ def _open_other(values: Any) -> Opened:
         raise TypeError(f"the data must be in memory, got a {type(values).__name__}; collect it")
     if isinstance(frame, nw.Series):
         contents, labels = _narwhals_part(frame), Labels([frame.name], False, frame.implementation)
-        if getattr(contents, "ndim", 1) == 2:
+        if getattr(contents, "ndim", 1) == 2:  # a polars Array series
             names = [f"{frame.name}[{column}]" for column in range(contents.shape[1])]
             labels = labels._replace(names=names, packed_as=frame.name)
         return Opened(contents, labels)
@@ -118,12 +122,12 @@ def _open_other(values: Any) -> Opened:
 
 
 def is_chunked(*values: Any) -> bool:
-    """Whether any is a Dask array."""
+    """Tell whether any of the values is a Dask array, without importing Dask."""
     return (dask := sys.modules.get("dask.array")) is not None and dask.Array in map(type, values)
 
 
 def refuse_lazy(*given: Any) -> None:
-    """NumPy would load them whole, unasked."""
+    """Refuse Dask collections, which NumPy would silently load whole."""
     for values in given:
         if not hasattr(type(values), "__dask_graph__") or values.__dask_graph__() is None:
             continue
@@ -135,14 +139,13 @@ def refuse_lazy(*given: Any) -> None:
 
 
 def open_up(values: Any) -> Opened:
-    """The contents, with no copy of floats, and the labels if there are any."""
+    """Split a container into its contents and its labels, with no copy of a column of floats."""
     if isinstance(values, _PLAIN):
         return Opened(values, None)
     if pandas := nw.dependencies.get_pandas():
         if isinstance(values, pandas.Series):
-            return Opened(
-                _pandas_part(values), Labels([values.name], False, "pandas", values.index)
-            )
+            labels = Labels([values.name], False, "pandas", values.index)
+            return Opened(_pandas_part(values), labels)
         if isinstance(values, pandas.Index):
             return Opened(_pandas_part(values), Labels([values.name], False, None))
         if isinstance(values, pandas.DataFrame):
@@ -154,7 +157,7 @@ def open_up(values: Any) -> Opened:
 
 
 def refuse_unaligned(**inputs: Labels | None) -> None:
-    """Rows are paired by position, which pandas users would not expect of different indexes."""
+    """Refuse different indexes, as rows are paired by position and pandas would align them."""
     first, index = "", None
     for name, labels in inputs.items():
         if labels is None or labels.index is None or labels.index is index:
@@ -169,14 +172,14 @@ def refuse_unaligned(**inputs: Labels | None) -> None:
 
 
 def pick(values: Any, labels: Labels, names: list[Any]) -> Any:
-    """These columns of a table, or these entries of a pandas series."""
+    """Select the named columns of a table, or the named entries of a pandas series."""
     if labels.index is not None:
         return values[names]
     return nw.from_native(values)[names].to_native()
 
 
 def with_none_for_missing(objects: Any) -> Any:
-    """pandas has missing values of its own, which can be there only if it has been imported."""
+    """Replace pandas's NA and NaT with None. They can exist only if pandas has been imported."""
     if (pandas := sys.modules.get("pandas")) is None:
         return objects
     return np.where(pandas.isna(np.ma.filled(objects, np.nan)), None, objects)

@@ -1,4 +1,4 @@
-"""Columns of dates or durations, in whatever form, as NumPy's."""
+"""Converts a column of times, which are dates or durations, to datetime64 or timedelta64."""
 
 import contextlib
 import datetime
@@ -10,29 +10,25 @@ import numpy as np
 
 _TIME_TYPES = datetime.date, datetime.timedelta, np.datetime64, np.timedelta64
 _ISO_START = re.compile(r"\s*\d{4}-\d\d(-\d\d|\s*$)")  # Bare digits might be a number instead.
-_MISSING_TEXT = "", "NaT", "nan", "None"  # which include what NaN and None become among text
+_MISSING_TEXT = "", "NaT", "nan", "None"  # Among text, NumPy turns NaN and None into words.
 _DATE_LENGTH = len("2024-01-31")
 _NANOSECOND_LENGTH = len("2024-01-31T12:00:00.123456789")
 
 
 class Times(NamedTuple):
-    """datetime64 or timedelta64. Dates that have a time zone are in UTC."""
+    """An array of datetime64 or timedelta64, and its time zone. Dates with a zone are in UTC."""
 
     values: Any
     zone: Any = None
 
 
 def _is_time(kind: type) -> bool:
-    """A pandas Period counts too, and stands for its start."""
+    """Test for a type of date or duration. A pandas Period counts, and stands for its start."""
     return issubclass(kind, _TIME_TYPES) or kind.__name__ == "Period"
 
 
-def _types_in(objects: Any) -> set[type]:
-    return set(map(type, np.ma.compressed(objects)))
-
-
 def first_text(array: Any) -> str | None:
-    """The first value that is text and is not missing, if there is one."""
+    """Return the first string that does not stand for a missing value, if there is one."""
     if array.dtype.kind not in "OUT":
         return None
     texts = (value for value in np.ma.compressed(array) if isinstance(value, str))
@@ -40,10 +36,10 @@ def first_text(array: Any) -> str | None:
 
 
 def holds_times(array: Any) -> bool:
-    """Whether it has dates or durations, or text that starts with an ISO date."""
+    """Tell whether an array has dates or durations, or text that starts with an ISO date."""
     if array.dtype.kind not in "OUT":
         return array.dtype.kind in "Mm"
-    kinds = _types_in(array) if array.dtype.kind == "O" else {str}
+    kinds = set(map(type, np.ma.compressed(array))) if array.dtype.kind == "O" else {str}
     if any(map(_is_time, kinds)):
         return True
     has_text = any(issubclass(kind, str) for kind in kinds)
@@ -51,7 +47,7 @@ def holds_times(array: Any) -> bool:
 
 
 def without_overflow(times: Any, source: Any) -> Any:
-    """The array that NumPy made of `source`, or one in microseconds if that has wrapped round.
+    """Return `times`, which NumPy made of `source`, or redo it in microseconds if it overflowed.
 
     NumPy takes the finest unit among the values, and nanoseconds count only 292 years each way.
     """
@@ -62,7 +58,7 @@ def without_overflow(times: Any, source: Any) -> Any:
 
 
 def _read_text(array: Any, name: str) -> Any:
-    """ISO dates as datetime64, or as objects if some need more than NumPy's quick reader."""
+    """Parse ISO dates: quickly to datetime64 if NumPy can, and otherwise one by one to objects."""
     text = np.strings.strip(np.ma.filled(array, "").astype(np.dtypes.StringDType()))
     known = ~np.isin(text, _MISSING_TEXT)
     text[~known] = ""
@@ -86,9 +82,10 @@ def _read_text(array: Any, name: str) -> Any:
 
 
 def _as_scalar(value: Any) -> Any:
+    """Convert one date or duration to NumPy's type, in UTC if it has a time zone."""
     if hasattr(value, "to_timestamp"):  # a pandas Period
         value = value.to_timestamp()
-    if hasattr(value, "to_numpy"):  # pandas's, which have nanoseconds
+    if hasattr(value, "to_numpy"):  # Only pandas's own conversion keeps its nanoseconds.
         return value.to_numpy()
     if isinstance(value, datetime.datetime) and value.tzinfo:
         value = value.astimezone(datetime.UTC).replace(tzinfo=None)
@@ -97,7 +94,7 @@ def _as_scalar(value: Any) -> Any:
 
 
 def as_times(array: Any, name: str) -> Times:
-    """From an array of them, of ISO text, or of objects with None for the missing ones."""
+    """Convert an array of times, of ISO text, or of objects with None for the missing ones."""
     zones: set[Any] = set()
     if first_text(array) is not None:
         array = _read_text(array, name)
@@ -105,7 +102,7 @@ def as_times(array: Any, name: str) -> Times:
         known = np.array([value is not None and value == value for value in array.tolist()])
         objects = array[known].tolist()
         zones = {getattr(value, "tzinfo", None) for value in objects}
-        scalars = [_as_scalar(own) if _is_time(type(own)) else own for own in objects]
+        scalars = [_as_scalar(value) if _is_time(type(value)) else value for value in objects]
         if len({*map(type, scalars)}) > 1 or (None in zones and len(zones) > 1):
             raise TypeError(
                 f"{name} must hold one kind of time, got a mixture: dates with a time zone, dates "
@@ -117,6 +114,7 @@ def as_times(array: Any, name: str) -> Times:
     unit = np.datetime_data(array.dtype)[0]
     if unit in ("Y", "M") and array.dtype.kind == "m":
         raise ValueError(f"{name} must be in days or shorter units, as months and years vary")
+    # Dates in months or years become days, so that the unit has a fixed length.
     plain = np.dtype(f"{array.dtype.kind}8[{'D' if unit in ('Y', 'M', 'generic') else unit}]")
     values = np.ma.filled(array.astype(plain, copy=False), plain.type("NaT", unit))
     return Times(np.ascontiguousarray(values), min(zones, key=str, default=None))
