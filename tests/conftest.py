@@ -1,10 +1,8 @@
-import collections
-
 import pytest
 from hypothesis import settings
 
 import fastsmooth as fs
-from fastsmooth._engine.runtime import compiling
+from tests.support.compiled import Calls, before_each_call
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=150
@@ -23,13 +21,8 @@ def degree(request):
 
 
 @pytest.fixture
-def calls(monkeypatch):
+def calls():
     """The arguments of every call from Python into compiled code, by the function's name."""
-    seen, call = collections.defaultdict(list), compiling._Lazy.__call__
-
-    def record(self, *args):
-        seen[self.__name__].append(args)
-        return call(self, *args)
-
-    monkeypatch.setattr(compiling._Lazy, "__call__", record)
-    return seen
+    seen = Calls()
+    with before_each_call(seen.record):
+        yield seen

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import fastsmooth as fs
+from tests.support.compiled import SORT, SURVEY
 
 RNG = np.random.default_rng(0)
 X = RNG.lognormal(size=6000)
@@ -67,5 +68,5 @@ def test_refit_neither_checks_nor_sorts_again(calls):
     other = fit.refit(fs.LocalPolynomial(0.5, kernel="boxcar"))
     assert np.array_equal(other.fitted, expected[0])
     assert other.loocv == expected[1]
-    assert not {"survey_span", "_deal"} & set(calls)
+    assert not calls.among(SURVEY, SORT)
     assert fit.refit(fs.LocalPolynomial()).smoother == fs.LocalPolynomial().fit(X, Y).smoother

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import fastsmooth as fs
+from tests.support.compiled import BUILD_KD_TREE, MULTIPLY, PLAN_SORT
 from tests.support.designs import DESIGNS
 from tests.support.oracles.local_polynomial import exact
 
@@ -63,13 +64,13 @@ def test_shared_factors_meet_the_bound(design, degree):
 @pytest.mark.parametrize(("name", "factors"), [("gaussian", 2), ("slope", 2), ("knn", 1)])
 def test_many_columns_share_the_smoother_matrix(name, factors, calls):
     CALLS[name](X, np.zeros((200, 320)))
-    assert len(calls["_multiply"]) == 10 * factors
+    assert len(calls[MULTIPLY]) == 10 * factors
 
 
 def test_few_columns_share_one_sort_and_one_tree(calls):
     x, y = RNG.random((5000, 2)), RNG.normal(size=(5000, 3))
     found = fs.lowess(x[:, 0], y, 0.01), fs.knn(x, y, 5), fs.locpoly(x, y, 0.01, deriv=1)
-    assert (len(calls["_classify"]), len(calls["_cut_up"])) == (1, 2)
+    assert (len(calls[PLAN_SORT]), len(calls[BUILD_KD_TREE])) == (1, 2)
     assert np.array_equal(found[0], alone(partial(fs.lowess, span=0.01), x[:, 0], y))
     np.testing.assert_allclose(found[1], alone(partial(fs.knn, k=5), x, y))
     np.testing.assert_allclose(found[2], alone(partial(fs.locpoly, h=0.01, deriv=1), x, y))

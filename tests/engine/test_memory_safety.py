@@ -7,55 +7,35 @@ import pytest
 
 import fastsmooth as fs
 from fastsmooth._engine.sweep import in_order
+from tests.support.compiled import entry_functions
 from tests.support.processes import CHECKOUT, output, start
 
 
-def test_no_access_is_out_of_bounds(tmp_path):
-    script = """
-        from tests.support.designs import DESIGNS
-        from tests.support.racing import change_between_steps
-        from tests.support.designs import hostile_case
-        rng, fits = np.random.default_rng(0), 0
-        for design in DESIGNS:
-            for kernel in fs.kernels.KERNELS:
-                for n in 2, 9, 130, 1025, 9001:
-                    data, options = hostile_case(design, rng, n, kernel)
-                    fits += fs.locpoly(*data, degree=rng.integers(4), **options).size == n
-                    smoother = fs.LocalPolynomial(data[2], rng.integers(4), kernel, rng.integers(3))
-                    fit = smoother.fit(*data[:2], weights=options["weights"])
-                    fit.sigma2, fit.interval(), fit.matrix(data[0][:9])
-                    k = int(rng.integers(1, n)) // int(rng.choice([1, 30])) + 1
-                    others = fs.Regressogram(k), fs.NearestNeighbors(k), fs.Spline(k)
-                    other = fit.refit([*others, fs.Lowess(k / n, k % 3, k % 2)][fits % 4])
-                    other.sigma2, other.interval(data[0][:9] * 2)
-                    other.matrix(data[0][:2] * [1, 1.01])
-        fs.select_bandwidth(x, np.sin(9 * x) + x[::-1], np.geomspace(0.002, 0.5, 9), criterion="cp")
-        fs.select_bandwidth(x, np.sin(9 * x) + x[::-1], [0.1]), fs.loclin(x**9, x + x[::-1])
-        print(fits == len(DESIGNS) * 35, line_is_kept(), change_between_steps(154) > 1000)
+def reached_under_bounds_checks(exercise, cache):
+    """Run one of the exercises in a new process, and return the entry functions that it called."""
+    script = f"""
+        from tests.support import exercises
+        print(*exercises.reached_by(exercises.{exercise}))
     """
-    printed = output(start(script, CHECKOUT, NUMBA_BOUNDSCHECK=1, NUMBA_CACHE_DIR=tmp_path))
-    assert printed == "True True True"
+    process = start(script, CHECKOUT, NUMBA_BOUNDSCHECK=1, NUMBA_CACHE_DIR=cache)
+    return set(output(process, seconds=600).split())  # It compiles most of the engine afresh.
+
+
+def functions_for_several_columns():
+    """The second test below must call these entry functions, and the first all the others."""
+    return {name for name in entry_functions() if name.startswith("columns.")}
+
+
+def test_no_access_is_out_of_bounds(tmp_path):
+    wanted = entry_functions().keys() - functions_for_several_columns()
+    missed = wanted - reached_under_bounds_checks("one_column", tmp_path)
+    assert not missed, "add calls to tests/support/exercises.py"
 
 
 def test_no_access_is_out_of_bounds_in_several_columns(tmp_path):
-    script = """
-        from fastsmooth._engine.columns import direct
-        from fastsmooth._engine.columns.grid import patches
-        from tests.support.column_designs import DESIGNS
-        direct._PROXY_PAIRS, patches._PATCH_PAIRS, patches._ROW_PAIRS = -np.inf, 1e5, [0] * 4
-        rng, fits = np.random.default_rng(0), 0
-        for design in DESIGNS.values():
-            for n in 1, 9, 1501:
-                table, h = design(rng, n, rng.integers(2, 4)), 10 ** rng.uniform(-1.3, 0.5)
-                kernel = "gaussian" if fits % 4 else "tricube"
-                local = fs.LocalPolynomial(h, rng.integers(3), kernel, rng.integers(2) * 3)
-                for smoother in local, fs.NearestNeighbors(rng.integers(n) + 1):
-                    fit = smoother.fit(table, x[:n])
-                    fit.sigma2, fit.se(table[::3]), fit.predict(1.1 * table), fit.matrix(table[:9])
-                fits += 1
-        print(fits == 3 * len(DESIGNS))
-    """
-    assert output(start(script, CHECKOUT, NUMBA_BOUNDSCHECK=1, NUMBA_CACHE_DIR=tmp_path)) == "True"
+    wanted = functions_for_several_columns()
+    missed = wanted - reached_under_bounds_checks("several_columns", tmp_path)
+    assert not missed, "add calls to tests/support/exercises.py"
 
 
 def test_a_thread_that_writes_to_the_input_causes_no_crash_or_hang():

@@ -13,6 +13,7 @@ import fastsmooth as fs
 from benchmarks.coverage import NOISES, TARGETS, coverage
 from benchmarks.designs import CURVES
 from tests.support.column_designs import DESIGNS as COLUMN_DESIGNS
+from tests.support.compiled import READ_GRID
 from tests.support.designs import DESIGNS
 from tests.support.examples import CONTINUOUS, SMOOTHERS, W, X, Y
 from tests.support.oracles.local_polynomial import assert_errors_exact
@@ -95,7 +96,7 @@ def test_errors_from_grids_and_proxies(design, d, degree, calls):
     fit = fs.LocalPolynomial(0.2, degree).fit(x, rng.normal(size=5000) * x[:, 0], weights=w)
     expected = np.hypot.reduce(fit.matrix(x[:20]).toarray() * fit.loo_residuals, axis=1)
     assert fit.se()[:20] == pytest.approx(expected, rel=1e-5)
-    assert calls["read_fits"]
+    assert calls[READ_GRID]
 
 
 @pytest.mark.parametrize("columns", [1, 2])

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import fastsmooth as fs
+from tests.support.compiled import SORT
 
 RNG = np.random.default_rng(0)
 X, NOISE, W = RNG.random(300), RNG.normal(size=300), RNG.uniform(0.5, 2, 300)
@@ -150,7 +151,7 @@ def test_any_smoothers_share_one_sort(calls):
     fit = fs.NearestNeighbors().fit(x, y)
     for kind, _ in KINDS.values():
         assert fit.refit(kind(None)).loocv > 0
-    assert len(calls["_deal"]) == 1
+    assert len(calls[SORT]) == 1
 
 
 @pytest.mark.parametrize("criterion", ["aicc", "loocv", "gcv"])

@@ -6,6 +6,7 @@ import pytest
 import fastsmooth as fs
 from fastsmooth._engine.columns import direct
 from tests.support.column_designs import DESIGNS, column_case
+from tests.support.compiled import BOUND_PATCH, FIT_WINDOWS, READ_GRID
 from tests.support.oracles.columns import (
     assert_curve_exact,
     assert_local_fit_exact,
@@ -92,7 +93,7 @@ def test_the_grid(design, d, degree, h, calls):
     rng, x, y, _ = column_case(design, 6000, d)
     fit = fs.LocalPolynomial(h, degree).fit(x, y, weights=rng.uniform(0.5, 2, len(x)))
     assert_matches_direct_sums(fit, x, y, outermost_and_others(rng, x))
-    assert calls["read_fits"] or (design, d) == ("Cauchy", 3)  # whose windows hold too few
+    assert calls[READ_GRID] or (design, d) == ("Cauchy", 3)  # whose windows hold too few
 
 
 @pytest.mark.parametrize("design", ["uniform", "collinear column", "narrow column", "dummy column"])
@@ -108,7 +109,7 @@ def test_the_grid_gives_gradients_and_scores_at_any_points(design, d, degree, ca
         expected = fs.reference.locpoly(x, y, h, degree=degree, deriv=deriv, at=at[:20])
         assert fit.predict(at, deriv)[:20] == pytest.approx(expected, rel=1e-8, abs=1e-9)
     scores = fit.df, fit.loocv, fit.sigma2
-    assert calls["read_fits"]
+    assert calls[READ_GRID]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("fastsmooth._engine.columns.grid.patches._PATCH_PAIRS", np.inf)
         summed = fit.refit(fit.smoother)
@@ -122,7 +123,7 @@ def test_the_grid_gives_gradients_and_scores_at_any_points(design, d, degree, ca
 def test_few_points_need_direct_sums_whatever_the_window(design, h, calls):
     _, x, y, _ = column_case(design, 40_000, 2)
     fs.loclin(x, y, h)
-    assert sum(len(args[2]) for args in calls["fit_windows"]) < len(x) / 100
+    assert sum(len(args[2]) for args in calls[FIT_WINDOWS]) < len(x) / 100
 
 
 def test_a_grid_too_large_to_hold_is_laid_in_patches(calls):
@@ -133,7 +134,7 @@ def test_a_grid_too_large_to_hold_is_laid_in_patches(calls):
     assert_matches_direct_sums(
         fs.LocalPolynomial(8.0).fit(x, y), x, y, outermost_and_others(rng, x)
     )
-    assert len(calls["_note_sites"]) > 2
+    assert len(calls[BOUND_PATCH]) > 2
 
 
 @pytest.mark.parametrize(
@@ -162,7 +163,7 @@ def test_proxies(design, degree, calls, monkeypatch):
     fit = fs.LocalPolynomial(1.5, degree).fit(x, y, weights=w)
     monkeypatch.setattr("fastsmooth._engine.columns.grid.patches._PATCH_PAIRS", np.inf)
     assert_matches_direct_sums(fit, x, y, outermost_and_others(rng, x))
-    assert any(len(args[0].proxies.rows) for args in calls["fit_windows"])
+    assert any(len(args[0].proxies.rows) for args in calls[FIT_WINDOWS])
 
 
 def test_the_edge_of_a_window_never_cuts_through_proxies(monkeypatch):

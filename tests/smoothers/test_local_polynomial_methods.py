@@ -6,6 +6,17 @@ import pytest
 import fastsmooth as fs
 from fastsmooth._engine.sweep import in_order
 from fastsmooth._smoothers.local_polynomial import estimates
+from tests.support.compiled import (
+    BUILD_TREE,
+    CAREFUL,
+    EVALUATE_PIECES,
+    MARK_CELLS,
+    MERGE_CELLS,
+    MERGE_TIES,
+    SORT,
+    SWEEP,
+    THIN,
+)
 from tests.support.designs import DESIGNS, clusters
 
 N = 300_000
@@ -15,36 +26,35 @@ SORTED, NORMAL, TIGHT = np.sort(UNIFORM), RNG.normal(size=N), clusters(RNG, N, 4
 FAR = np.append(UNIFORM[1:], 1e9)
 HOLES = np.where(RNG.random(N) < 0.05, np.nan, 1.0)
 
-CELLS, MERGE, NEAR = "_evaluate", "_merge_cells", "_exchange_marks"
-SORT, SITES, SWEEP, CAREFUL, TREE = "_deal", "_merge_ties", "_sweep", "_solve_from", "_build_nodes"
+CELLS = MERGE_CELLS, EVALUATE_PIECES
 POLYNOMIAL = {"kernel": "epanechnikov"}
 
 CASES = {
-    "cells, shuffled": (UNIFORM, 0.01, {}, {CELLS, MERGE}),
-    "cells, sorted": (SORTED, 0.01, {"weights": WEIGHTS}, {CELLS, MERGE}),
-    "cells, many tiles": (UNIFORM, 3e-4, {}, {CELLS, MERGE}),
-    "cells, other points": (UNIFORM, 0.01, {"at": SORTED[::2]}, {CELLS, MERGE}),
-    "cells, missing weights": (SORTED, 0.01, {"weights": HOLES}, {CELLS, MERGE}),
-    "cells, then the ends": (UNIFORM, 0.003, {"degree": 3}, {CELLS, MERGE, NEAR, SORT, SWEEP}),
-    "cells, then sparse tails": (NORMAL, 0.003, {}, {CELLS, MERGE, NEAR, SWEEP, CAREFUL}),
-    "cells, then an outlier": (FAR, 0.01, {}, {CELLS, MERGE, NEAR, SWEEP, CAREFUL}),
-    "cells, then everything": (UNIFORM, 1e4, {}, {CELLS, MERGE, SORT, SWEEP, CAREFUL, TREE}),
+    "cells, shuffled": (UNIFORM, 0.01, {}, {*CELLS}),
+    "cells, sorted": (SORTED, 0.01, {"weights": WEIGHTS}, {*CELLS}),
+    "cells, many tiles": (UNIFORM, 3e-4, {}, {*CELLS}),
+    "cells, other points": (UNIFORM, 0.01, {"at": SORTED[::2]}, {*CELLS}),
+    "cells, missing weights": (SORTED, 0.01, {"weights": HOLES}, {*CELLS}),
+    "cells, then the ends": (UNIFORM, 0.003, {"degree": 3}, {*CELLS, MARK_CELLS, SORT, SWEEP}),
+    "cells, then sparse tails": (NORMAL, 0.003, {}, {*CELLS, MARK_CELLS, SWEEP, CAREFUL}),
+    "cells, then an outlier": (FAR, 0.01, {}, {*CELLS, MARK_CELLS, SWEEP, CAREFUL}),
+    "cells, then everything": (UNIFORM, 1e4, {}, {*CELLS, SORT, SWEEP, CAREFUL, BUILD_TREE}),
     "too many cells": (UNIFORM, 2e-5, {}, {SORT, SWEEP}),
-    "too large an offset": (1e12 + SORTED, 0.01, {}, {SITES, SWEEP}),
+    "too large an offset": (1e12 + SORTED, 0.01, {}, {MERGE_TIES, SWEEP}),
     "sweep, sorted": (SORTED, 0.01, POLYNOMIAL, {SWEEP}),
     "sweep, shuffled": (UNIFORM, 0.01, {"kernel": "tricube", "weights": WEIGHTS}, {SORT, SWEEP}),
     "sweep, whole range": (SORTED, 2.0, {"kernel": "triangular"}, {SWEEP}),
     "sweep, few points": (SORTED, 0.1, {"at": UNIFORM[:50], **POLYNOMIAL}, {SWEEP}),
     "sweep, missing x": (UNIFORM * HOLES, 0.01, POLYNOMIAL, {SORT, SWEEP}),
     "careful, tiny windows": (SORTED, 3e-6, POLYNOMIAL, {SWEEP, CAREFUL}),
-    "careful, ties": (np.floor(5 * UNIFORM), 0.5, POLYNOMIAL, {SORT, SITES, SWEEP, CAREFUL}),
-    "tree": (FAR, 2e9, {"degree": 3, "kernel": "tricube"}, {SORT, SWEEP, CAREFUL, TREE}),
-    "tree, Gaussian": (FAR, 1e9, {"degree": 3}, {CELLS, MERGE, SORT, SWEEP, CAREFUL, TREE}),
+    "careful, ties": (np.floor(5 * UNIFORM), 0.5, POLYNOMIAL, {SORT, MERGE_TIES, SWEEP, CAREFUL}),
+    "tree": (FAR, 2e9, {"degree": 3, "kernel": "tricube"}, {SORT, SWEEP, CAREFUL, BUILD_TREE}),
+    "tree, Gaussian": (FAR, 1e9, {"degree": 3}, {*CELLS, SORT, SWEEP, CAREFUL, BUILD_TREE}),
     "tree, clusters": (
         TIGHT,
         0.03,
         {"degree": 3, "weights": WEIGHTS, **POLYNOMIAL},
-        {SORT, SITES, SWEEP, CAREFUL, TREE},
+        {SORT, MERGE_TIES, SWEEP, CAREFUL, BUILD_TREE},
     ),
 }
 
@@ -53,7 +63,7 @@ CASES = {
 def test_path_is_taken_and_right(case, calls):
     x, h, options, expected = CASES[case]
     fitted = fs.locpoly(x, NOISE, h, **options)
-    assert set(calls) & {CELLS, MERGE, NEAR, SORT, SITES, SWEEP, CAREFUL, TREE} == expected
+    assert calls.among(*CELLS, MARK_CELLS, SORT, MERGE_TIES, SWEEP, CAREFUL, BUILD_TREE) == expected
     points = options.get("at", x)
     assert np.array_equal(np.isnan(fitted), np.isnan(points))
     chosen = np.argsort(points)[np.r_[:3, -3:0, 5 : len(points) : len(points) // 8]]
@@ -98,7 +108,7 @@ def test_crowded_points_get_what_they_would_one_by_one(case, degree, calls, monk
     x, h = CROWDED[case]
     monkeypatch.setattr(estimates, "place_cells", lambda x, h: None)
     fitted, slopes, leverage, errors, sigma2 = outputs()
-    assert calls["_fill_in"]
+    assert calls[THIN]
     monkeypatch.setattr(in_order, "narrow_blocks", lambda points, window: None)
     expected = outputs()
     np.testing.assert_allclose(fitted, expected[0], rtol=0, atol=1e-9)

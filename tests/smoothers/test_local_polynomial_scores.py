@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import fastsmooth as fs
+from tests.support.compiled import REFIT, SWEEP, TALLY_PIECES, TALLY_PROXIES
 from tests.support.designs import DESIGNS, clusters, hostile_case
 from tests.support.oracles.local_polynomial import assert_scores_exact
 
@@ -91,17 +92,21 @@ def test_scores_of_long_windows_follow_their_formulas(design, name, degree):
 
 N = 150_000
 UNIFORM, NORMAL, BIG_NOISE = RNG.random(N), RNG.normal(size=N), RNG.normal(size=N)
-PIECES, PROXIES, SWEEP, LEFT_OUT = "_tally_pieces", "_tally_proxies", "_sweep", "_put_back"
 CASES = {
-    "cells": (UNIFORM, 0.01, {}, {PIECES}),
-    "cells, weights": (np.sort(UNIFORM), 0.01, {"weights": 0.1 + UNIFORM}, {PIECES}),
-    "cells, then tails": (NORMAL, 0.004, {}, {PIECES, SWEEP, LEFT_OUT}),
-    "cells, then an outlier": (np.append(UNIFORM[1:], 1e3), 0.01, {}, {PIECES, SWEEP, LEFT_OUT}),
-    "cells, then a farther one": (np.append(UNIFORM[1:], 5e8), 0.01, {}, {PIECES, SWEEP, LEFT_OUT}),
-    "cells, missing x": (np.where(NORMAL > 2, np.nan, UNIFORM), 0.01, {}, {PIECES}),
+    "cells": (UNIFORM, 0.01, {}, {TALLY_PIECES}),
+    "cells, weights": (np.sort(UNIFORM), 0.01, {"weights": 0.1 + UNIFORM}, {TALLY_PIECES}),
+    "cells, then tails": (NORMAL, 0.004, {}, {TALLY_PIECES, SWEEP, REFIT}),
+    "cells, then an outlier": (np.append(UNIFORM[1:], 1e3), 0.01, {}, {TALLY_PIECES, SWEEP, REFIT}),
+    "cells, then a farther one": (
+        np.append(UNIFORM[1:], 5e8),
+        0.01,
+        {},
+        {TALLY_PIECES, SWEEP, REFIT},
+    ),
+    "cells, missing x": (np.where(NORMAL > 2, np.nan, UNIFORM), 0.01, {}, {TALLY_PIECES}),
     "sweep": (UNIFORM, 0.01, {"kernel": "epanechnikov"}, {SWEEP}),
-    "sweep, ties": (np.floor(30 * UNIFORM), 0.1, {}, {PIECES, SWEEP}),
-    "sweep, clusters": (clusters(RNG, N, 9, 1e-7), 1e-4, {}, {SWEEP, LEFT_OUT}),
+    "sweep, ties": (np.floor(30 * UNIFORM), 0.1, {}, {TALLY_PIECES, SWEEP}),
+    "sweep, clusters": (clusters(RNG, N, 9, 1e-7), 1e-4, {}, {SWEEP, REFIT}),
 }
 
 
@@ -109,7 +114,7 @@ CASES = {
 def test_loocv_of_many_rows_is_the_mean_over_them(case, calls):
     x, h, options, expected = CASES[case]
     value, weights = fs.loocv(x, BIG_NOISE, h, **options), options.get("weights")
-    assert set(calls) & {PIECES, PROXIES, SWEEP, LEFT_OUT} == expected
+    assert calls.among(TALLY_PIECES, TALLY_PROXIES, SWEEP, REFIT) == expected
     fit = fs.LocalPolynomial(h, kernel=options.get("kernel", "gaussian")).fit(
         x, BIG_NOISE, weights=weights
     )
@@ -140,7 +145,7 @@ def test_a_grid_scores_as_its_bandwidths_do_alone(case, criterion, degree, calls
     x, noise, weights = SHARED[case]
     y, grid = np.sin(9 * x) + noise * BIG_NOISE, np.ptp(x) * np.geomspace(0.002, 0.3, 17)
     chosen = fs.select_bandwidth(x, y, grid, criterion=criterion, degree=degree, weights=weights)
-    assert (PROXIES in calls) == (weights is None or criterion != "loocv")
+    assert bool(calls[TALLY_PROXIES]) == (weights is None or criterion != "loocv")
     roughest = fs.LocalPolynomial(grid[0], degree).fit(x, y, weights=weights)
     for k in 0, 5, 11, 16:
         fit = roughest.refit(fs.LocalPolynomial(grid[k], degree))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import fastsmooth as fs
+from tests.support.compiled import CAREFUL
 from tests.support.designs import DESIGNS
 from tests.support.oracles.checks import assert_fit_exact
 
@@ -32,7 +33,7 @@ def test_lowess_follows_a_cluster_at_the_edge_without_starting_afresh(calls):
     y = np.append(NOISE, NOISE)
     expected = fs.reference.lowess(x, y, 0.7, iterations=0, at=x[::50])
     assert fs.lowess(x, y, 0.7, iterations=0)[::50] == pytest.approx(expected, rel=0, abs=1e-9)
-    assert calls["_solve_from"]
+    assert calls[CAREFUL]
 
 
 def test_lowess_gives_derivatives():

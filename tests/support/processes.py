@@ -28,10 +28,10 @@ def start(script, root=PACKAGE.parent, **env):
     return subprocess.Popen(command, cwd=root, env=env, stdout=subprocess.PIPE, text=True)
 
 
-def output(process):
+def output(process, seconds=240):
     with process:
         try:
-            printed = process.communicate(timeout=240)[0]
+            printed = process.communicate(timeout=seconds)[0]
         finally:
             process.kill()
     assert process.returncode == 0

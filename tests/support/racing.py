@@ -11,7 +11,7 @@ import warnings
 import numpy as np
 
 import fastsmooth as fs
-from fastsmooth._engine.runtime import compiling
+from tests.support.compiled import before_each_call
 
 CALLS = [
     lambda x, y, w, at: fs.loclin(x, y, 0.01, weights=w, at=at),
@@ -62,7 +62,7 @@ def _attempt(call, given):
 
 def change_between_steps(cases, n=6000):
     """Change an array just before each compiled step in turn. Returns how many calls met that."""
-    rng, plain, met = np.random.default_rng(0), compiling._Lazy.__call__, 0
+    rng, met = np.random.default_rng(0), 0
     every = itertools.product(CHANGES, CALLS, (True, False))
     for change, call, in_order in itertools.islice(itertools.cycle(every), cases):
         clean = arrays(rng, n, in_order)
@@ -73,17 +73,15 @@ def change_between_steps(cases, n=6000):
                 itertools.count(),
             )
 
-            def step(self, *args, when=when, change=change, values=given[target], steps=steps):
+            def step(*_, when=when, change=change, values=given[target], steps=steps):
                 if next(steps) == when:
                     change(values)
-                return plain(self, *args)
 
-            compiling._Lazy.__call__ = step
-            _attempt(call, given)
+            with before_each_call(step):
+                _attempt(call, given)
             if next(steps) <= when:
                 break
             met += 1
-    compiling._Lazy.__call__ = plain
     return met
 
 

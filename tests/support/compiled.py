@@ -1,0 +1,94 @@
+"""The engine's entry functions, which are the compiled ones that Python calls, and their calls."""
+
+import contextlib
+import functools
+import importlib
+import pkgutil
+from unittest import mock
+
+from fastsmooth import _engine
+from fastsmooth._engine.runtime.compiling import _Lazy
+
+# The steps that tests watch for. A module's name stands for the only entry function in it.
+SURVEY = "arrays.surveys"
+PLAN_SORT = "ordering.sort._classify"
+SORT = "ordering.sort._deal"
+MERGE_TIES = "ordering.sites"
+BUILD_TREE = "ordering.tree"
+MERGE_CELLS = "gaussian.cells._merge_cells"
+EVALUATE_PIECES = "gaussian.pieces._evaluate"
+MARK_CELLS = "gaussian.pieces._exchange_marks"
+TALLY_PIECES = "gaussian.pieces._tally_pieces"
+TALLY_PROXIES = "gaussian.proxies._tally_proxies"
+SWEEP = "sweep.slide"
+THIN = "sweep.thinning"
+CAREFUL = "careful.fits"
+REFIT = "solving.refits._put_back"
+MULTIPLY = "solving.products"
+BUILD_KD_TREE = "columns.kd_tree._cut_up"
+FIT_WINDOWS = "columns.window_fits"
+BOUND_PATCH = "columns.grid.error_scales"
+READ_GRID = "columns.grid.fits"
+
+_PREFIX = _engine.__name__ + "."
+
+
+def name_of(function):
+    """Return the dotted name from the engine down, such as "spline.pieces.evaluate"."""
+    return f"{function.__module__.removeprefix(_PREFIX)}.{function.__name__}"
+
+
+@functools.cache
+def entry_functions():
+    """Return every entry function, by its dotted name."""
+    modules = pkgutil.walk_packages(_engine.__path__, _PREFIX)
+    return {
+        name_of(member): member
+        for module in modules
+        for member in vars(importlib.import_module(module.name)).values()
+        if isinstance(member, _Lazy) and member._cache
+    }
+
+
+def full_name(name):
+    """Return the dotted name of the one entry function that has these components in its own."""
+    matches = [full for full in entry_functions() if f".{name}." in f".{full}."]
+    if len(matches) != 1:
+        raise KeyError(f"{name!r} must name one entry function, but names {matches or 'none'}")
+    return matches[0]
+
+
+@contextlib.contextmanager
+def before_each_call(hook):
+    """Run hook(name, args) before every call from Python into compiled code."""
+    call = _Lazy.__call__
+
+    def hooked(function, *args):
+        hook(name_of(function), args)
+        return call(function, *args)
+
+    with mock.patch.object(_Lazy, "__call__", hooked):
+        yield
+
+
+class Calls:
+    """The arguments of each call of each entry function.
+
+    A name that fits no function, or several, raises KeyError, so it cannot pass for "never called".
+    """
+
+    def __init__(self):
+        self.clear()
+
+    def clear(self):
+        self._arguments = {name: [] for name in entry_functions()}
+
+    def record(self, name, args):
+        self._arguments[name].append(args)
+
+    def __getitem__(self, name):
+        return self._arguments[full_name(name)]
+
+    def among(self, *names):
+        """Return those of the names whose functions were called."""
+        return {name for name in names if self[name]}
