@@ -15,15 +15,15 @@ def test_noise_table_bounds_the_transform_for_any_single_row():
         left, middle, right = (moments * (cell == k) for k in range(3))
         even = np.hstack([left + mirror * right, middle[:, 0::2]]) @ tables.SPREAD[:, 0]
         odd = np.hstack([left - mirror * right, middle[:, 1::2]]) @ tables.SPREAD[:, 1]
-        for group in range(tables.NOISE_TAPS):
+        for group in range(tables.ERROR_SCALE_TAPS):
             grid = np.zeros((len(t), 200), np.longdouble)
             grid[:, group : group + 32] = np.hstack([even + odd, (even - odd)[:, ::-1]])
             taps = grid[:, tables.HALO : tables.HALO + tables.PANEL_TAPS]
             first, last = taps[:, :17], taps[:, :15:-1]
             sums = (first + last) @ tables.READ[:, :, 0] + (first - last) @ tables.READ[:, :, 1]
-            centre = (group - (tables.NOISE_TAPS - 1) / 2) * np.longdouble(tables.SPACING)
+            centre = (group - (tables.ERROR_SCALE_TAPS - 1) / 2) * np.longdouble(tables.SPACING)
             u = centre + (cell - 1 + t) * tables.CELL - tables.PANEL_NODES[:8]
-            sigma = np.sqrt(tables.NOISE_PER_WEIGHT[:, group])
+            sigma = np.sqrt(tables.ERROR_SCALE_PER_WEIGHT[:, group])
             for a, b in np.ndindex(4, 4):
                 error = sums[a + b] - u ** (a + b) * np.exp(-(u**2) / 2) * (abs(u) <= 8)
                 assert np.abs(error).max() <= sigma[a] * sigma[b]
@@ -32,12 +32,12 @@ def test_noise_table_bounds_the_transform_for_any_single_row():
 def test_noise_table_bounds_the_sums_under_the_squared_kernel():
     t = np.linspace(-0.5, 0.5, 15, dtype=np.longdouble)[:, None]
     table = tables.squared_table().reshape(7, tables.SQUARED_TAPS, 8, tables.NODES)
-    for cell in range(tables.NOISE_TAPS * tables.GROUP_CELLS):
+    for cell in range(tables.ERROR_SCALE_TAPS * tables.GROUP_CELLS):
         tap = cell - tables.HALO * tables.GROUP_CELLS + tables.SQUARED_REACH
         sums = t ** np.arange(8) @ table[:, tap] if 0 <= tap < tables.SQUARED_TAPS else np.zeros(7)
         u = (tap - (tables.SQUARED_TAPS - 1) / 2 + t) * tables.CELL - tables.PANEL_NODES
-        sigma = tables.SQUARED_NOISE * np.sqrt(
-            tables.NOISE_PER_WEIGHT[:, cell // tables.GROUP_CELLS]
+        sigma = tables.SQUARED_ERROR_SCALE * np.sqrt(
+            tables.ERROR_SCALE_PER_WEIGHT[:, cell // tables.GROUP_CELLS]
         )
         for a, b in np.ndindex(4, 4):
             assert np.abs(sums[a + b] - u ** (a + b) * np.exp(-(u**2))).max() <= sigma[a] * sigma[b]

@@ -12,6 +12,7 @@ from scipy import optimize, stats
 import fastsmooth as fs
 from benchmarks.coverage import NOISES, TARGETS, coverage
 from benchmarks.designs import CURVES
+from fastsmooth._api.fit import model_of
 from tests.support.column_designs import DESIGNS as COLUMN_DESIGNS
 from tests.support.compiled import READ_GRID
 from tests.support.designs import DESIGNS
@@ -242,7 +243,7 @@ def test_a_fit_is_freed_without_the_cycle_collector(smoother):
     fit.interval(), fit.interval(kind="prediction")
     gc.disable()
     try:
-        data = weakref.ref(fit._data)
+        data = weakref.ref(model_of(fit).cache)
         del fit
         assert data() is None
     finally:

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import fastsmooth as fs
-from fastsmooth._core.sample import Data
+from fastsmooth._core.sample import read_sample
 
 RNG = np.random.default_rng(0)
 X, Z, W = RNG.permutation(60).astype(float), RNG.random(60), RNG.integers(1, 4, 60).astype(float)
@@ -137,7 +137,7 @@ def test_huge_integers_with_holes_keep_their_digits(series):
 
 @pytest.mark.parametrize("frame", [FRAME, POLARS], ids=["pandas", "polars"])
 def test_floats_are_not_copied(frame):
-    rows = Data(frame["x"], frame[NAME], frame["w"]).rows
+    rows = read_sample(frame["x"], frame[NAME], frame["w"]).rows
     assert all(
         map(
             np.shares_memory,

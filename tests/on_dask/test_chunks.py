@@ -12,8 +12,7 @@ import pytest
 import xarray as xr
 
 import fastsmooth as fs
-from fastsmooth._dask import passes
-from fastsmooth._dask import settling as strays
+from fastsmooth._dask import passes, settling
 from fastsmooth._dask.chunks import Chunks
 from fastsmooth.sklearn import LocalPolynomialRegressor
 from tests.support.designs import DESIGNS, clusters
@@ -119,7 +118,7 @@ def test_an_outlier_is_predicted_by_all_the_rows_tied_for_nearest(far):
 
 
 def test_many_strays_are_settled_in_their_chunks(monkeypatch):
-    monkeypatch.setattr(strays, "_FEW_STRAYS", 10)
+    monkeypatch.setattr(settling, "_FEW_DOUBTED", 10)
     monkeypatch.setattr(passes, "_SLICE_ROWS", 3000)
     assert_same_fit(fs.LocalPolynomial(0.01, 2), clusters(np.random.default_rng(1), N, 4, 1e-6), Y)
 
@@ -171,7 +170,7 @@ def test_a_search_goes_as_low_as_the_data_needs(case):
 
 
 def test_a_search_says_when_the_best_is_out_of_reach(monkeypatch):
-    monkeypatch.setattr(strays, "MOST_ROWS", 20_000)
+    monkeypatch.setattr(settling, "MOST_DIGEST_ROWS", 20_000)
     with pytest.warns(UserWarning, match="smaller than Dask arrays allow") as caught:
         fs.select_bandwidth(*lazy(X, np.sin(3000 * X)))
     assert caught[0].filename == __file__
@@ -341,7 +340,7 @@ def test_bad_data_is_named(x, y, w, message):
 
 
 def test_limits_are_stated(monkeypatch):
-    monkeypatch.setattr(strays, "MOST_ROWS", 1000)
+    monkeypatch.setattr(settling, "MOST_DIGEST_ROWS", 1000)
     with pytest.raises(ValueError, match="at most 1,000 rows"):
         fs.loclin(*lazy(X, Y), 1e-7)
     with pytest.raises(ValueError, match="at most 4,194,304 on Dask"):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import fastsmooth as fs
+from fastsmooth._api.description import value_of
 from tests.support.column_designs import DESIGNS, column_case
 from tests.support.oracles.columns import (
     assert_cells_exact,
@@ -149,7 +150,7 @@ def test_a_huge_matrix_is_refused(large):
 def test_degrees_of_freedom_and_folds(smoother):
     chosen = smoother.select(X, Y, df=16).smoother
     assert chosen.fit(X, Y).df == pytest.approx(16, rel=0.06)
-    value, folds = getattr(chosen, chosen._parameter), np.arange(len(X)) % 3
+    value, folds = value_of(chosen), np.arange(len(X)) % 3
     errors = np.empty(len(X))
     for held in (folds == fold for fold in range(3)):
         errors[held] = Y[held] - chosen.fit(X[~held], Y[~held]).predict(X[held])

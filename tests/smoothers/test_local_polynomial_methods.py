@@ -102,7 +102,6 @@ CROWDED = {
 def test_crowded_points_get_what_they_would_one_by_one(case, degree, calls, monkeypatch):
     def outputs():
         fit = fs.LocalPolynomial(h, degree).fit(x, NOISE, weights=WEIGHTS)
-        fit._data.in_order()
         return fit.fitted, fit.predict(deriv=degree), fit.leverage, fit.se(), fit.sigma2
 
     x, h = CROWDED[case]

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import fastsmooth as fs
+from fastsmooth._api.fit import model_of
 from fastsmooth.kernels import KERNELS
 from tests.support.oracles.arithmetic import EPS, decimals, distinct, inverse, slack
 
@@ -97,7 +98,9 @@ def assert_errors_exact(fit, rows, w, at=None, deriv=0):
     undefined = np.isnan(fit.predict(at, deriv))
     for variance, sizes in ("robust", fit.loo_residuals), ("constant", np.sqrt(fit.sigma2 / w)):
         expected = np.where(undefined, np.nan, np.hypot.reduce(rows * sizes, axis=-1))
-        near = np.where(rows, np.minimum(abs(sizes), np.ptp(fit._data.rows.y)), 0).max(axis=-1)
+        near = np.where(rows, np.minimum(abs(sizes), np.ptp(model_of(fit).sample.rows.y)), 0).max(
+            axis=-1
+        )
         rounding = 1e-9 * abs(rows).sum(axis=-1) * near
         found = fit.se(at, deriv=deriv, variance=variance)
         assert np.array_equal(np.isnan(found), np.isnan(expected))
