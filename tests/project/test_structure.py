@@ -11,7 +11,7 @@ MODULES = {
     path.relative_to(PACKAGE): ast.parse(path.read_text("utf-8")) for path in PACKAGE.rglob("*.py")
 }
 # These belong to NamedTuple, NumPy or Numba.
-FOREIGN = {"_replace", "_fields", "_asdict", "_cache", "_load_overload"}
+FOREIGN = {"_replace", "_fields", "_asdict", "_load_overload", "_impl", "_py_func", "_getvalue"}
 
 
 def imports(tree):
