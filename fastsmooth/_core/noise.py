@@ -13,11 +13,15 @@ from fastsmooth._engine.ordering import Sites
 from fastsmooth._engine.problem import Rows, Target, read_only
 from fastsmooth._engine.runtime import Flags, Floats, OutFloats, is_present
 
-_EXPONENTS = -50, 250  # of two, that the greatest may have for the sums of squares to stay in range
+# With the greatest deviation's binary exponent in this range, the sums of squares stay in range.
+_EXPONENTS = -50, 250
 
 
 class Noise:
-    """The signs of the `deviations` do not matter, and a NaN counts as 0."""
+    """The `deviations` √Var y of the rows as given. Signs do not matter, and a NaN counts as 0.
+
+    They are kept divided by 2^`exponent`. `greatest` is their greatest size before that.
+    """
 
     def __init__(self, cache: SampleCache, deviations: Floats) -> None:
         found, usable = survey(deviations), cache.sample.checked.usable
@@ -32,25 +36,22 @@ class Noise:
         self.deviations = deviations if scale == 1 else deviations * scale
 
     def variance_rows(self) -> Rows:
-        """The rows as given, with the weights w²·Var y."""
-        x, y, w = self._cache.sample.rows
-        scaled = (
-            self.deviations * (w * self._cache.sample.weight_scale)
-            if is_present(w)
-            else self.deviations
-        )
-        return Rows(x, y, read_only(scaled * scaled))
+        """Return the rows as given, with the variance weights w²·Var y in place of w."""
+        (x, y, w), roots = self._cache.sample.rows, self.deviations
+        if is_present(w):
+            roots = roots * (w * self._cache.sample.weight_scale)
+        return Rows(x, y, read_only(roots * roots))
 
     @cached_property
     def _in_order(self) -> Floats:
         return self._cache.order.points.arrange(self.deviations)
 
     def on(self, sites: Sites, kept: Flags | None = None) -> Sites:
-        """With this noise as the twin of sites whose members are the sorted rows, or those kept."""
+        """Return sites with variance weights. Their members are the sorted rows, or those kept."""
         deviations, w = self._in_order if kept is None else self._in_order[kept], sites.members.w
         return sites.with_variance_weights((w * deviations if is_present(w) else deviations) ** 2)
 
     def roots(self, variances: OutFloats, target: Target) -> OutFloats:
-        """Turn them into standard errors, in the caller's units."""
+        """Turn variances into standard errors in the caller's units, in place."""
         np.sqrt(np.maximum(variances, 0, out=variances), out=variances)
         return rescale(variances, self.exponent - target.deriv * round(math.log2(target.unit)))
