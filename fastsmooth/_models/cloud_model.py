@@ -10,20 +10,19 @@ from numpy.typing import NDArray
 lazy from scipy.sparse import csr_array
 
 from fastsmooth._core.cache import SampleCache
-from fastsmooth._core.model import Product
 from fastsmooth._core.noise import Noise
 from fastsmooth._engine.columns import Cloud, TreeWindows, list_weights
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.runtime import Floats, Indices, OutFloats, OutTable, Table
 from fastsmooth._io.presentation import At
-from fastsmooth._models.matrices import MOST_ENTRIES, matrix_factors, refuse_large
+from fastsmooth._models.matrices import MOST_ENTRIES, refuse_large
 from fastsmooth._models.row_model import RowModel
 
-_SAMPLED = 512  # windows, whose sizes show at once if a matrix is far too large
+_SAMPLED = 512  # The sizes of this many windows show at once if a matrix is far too large.
 
 
 class CloudModel(RowModel):
-    """`h` has the unit of distance in each column."""
+    """A model on the cache's cloud of sites. `h` has the unit of distance in each column."""
 
     def __init__(self, cache: SampleCache, h: Floats) -> None:
         super().__init__(cache)
@@ -31,13 +30,14 @@ class CloudModel(RowModel):
 
     @abstractmethod
     def site_matrix(self, points: Table) -> Any:
-        """A sparse array of ℓ with a column for each site of the tree."""
+        """Return ℓ at the points as a sparse array, whose columns are the tree's sites."""
 
     def noisy_cloud(self, noise: Noise) -> Cloud:
+        """Return the cloud with the variance weights of this noise."""
         return self.cache.cloud.with_variance_weights(noise.on(self.cache.sites).squared.rows.w)
 
     def tasks(self, points: Floats) -> list[slice]:
-        return [slice(0, len(points))]  # the cloud shares out its own work
+        return [slice(0, len(points))]  # The cloud shares out its own work.
 
     def by_row(self, at_sites: NDArray[Any]) -> NDArray[Any]:
         """Repeat each site's values, which lie along the last axis, for each of its rows."""
@@ -45,10 +45,12 @@ class CloudModel(RowModel):
         return at_sites.repeat(self.cache.cloud.counts, axis=-1) if is_tied else at_sites
 
     def in_spans(self, at_sites: OutTable) -> Callable[[slice], OutFloats]:
+        """Turn a table of the outputs at the sites into what `outputs_at_rows` returns."""
         at_rows = self.by_row(at_sites)
         return lambda span: at_rows[:, span].ravel()
 
     def sites_of(self, chosen: Indices) -> Indices:
+        """Return the number of each chosen row's site."""
         return self.cache.sites.rows.x.searchsorted(self.rows.x[chosen])
 
     def where_known(self, at: At, size: int, values: Callable[[At], OutTable]) -> OutTable:
@@ -67,12 +69,14 @@ class CloudModel(RowModel):
         return out
 
     def nearest_means(self, points: Table) -> OutFloats:
-        return (
-            self.cache.cloud.nearest_site_means(points, self.h, False) / self.sample.checked.y_scale
-        )
+        means = self.cache.cloud.nearest_site_means(points, self.h, without_site=False)
+        return means / self.sample.checked.y_scale
 
-    def listed(self, windows: TreeWindows, back: Indices, degree: int) -> tuple[Any, Floats]:
-        """ℓ in these windows as in `site_matrix`, and the number of rows in each."""
+    def window_matrix(self, windows: TreeWindows, back: Indices, degree: int) -> tuple[Any, Floats]:
+        """Return a local polynomial's `site_matrix`, and how many rows each point's window has.
+
+        Point i has window `back[i]`.
+        """
         sample = windows.part(back[:: len(back) // _SAMPLED + 1])
         if (estimate := sample.counts()[1].mean() * len(back)) > 4 * MOST_ENTRIES:
             refuse_large(estimate)
@@ -82,20 +86,16 @@ class CloudModel(RowModel):
         return listed[back], rows[back]
 
     def matrix(self, at: At) -> Any:
+        """Share each entry of the `site_matrix` among that site's members, by their weights."""
         cloud, n = self.cache.cloud, len(self.sample.x)
         points, known = self.sample.points(at), self.sample.is_known(at)
         if not known.any():
             return csr_array((len(points), n))
         listed = self.site_matrix(read_only(points[known]))
-        starts = np.append(0, known.cumsum())
-        listed = csr_array(
-            (listed.data, listed.indices, listed.indptr[starts]), (len(points), len(cloud.x))
-        )
+        starts = listed.indptr[np.append(0, known.cumsum())]  # A missing point gets an empty row.
+        listed = csr_array((listed.data, listed.indices, starts), (len(points), len(cloud.x)))
         shares = self.weights(slice(None)) / cloud.w.repeat(cloud.counts)
         members = shares, self.arranged[1].places(n), self.cache.sites.starts
         result = listed @ csr_array(members, (len(cloud.x), n))[cloud.tree(self.h)[1]]
         result.sort_indices()
         return result
-
-    def factors(self, at: At, deriv: int, most_entries: float) -> list[Product]:
-        return matrix_factors(self, at, deriv, most_entries)

@@ -17,8 +17,7 @@ from fastsmooth._engine.solving import as_factor
 from fastsmooth._engine.windows import variable_edges
 from fastsmooth._io.presentation import At
 
-MOST_ENTRIES = 1 << 28  # 3.2 GB
-_ENTRY_BYTES = 12
+MOST_ENTRIES, _ENTRY_BYTES = 1 << 28, 12  # That many take 3.2 GB, with their column numbers.
 _SAMPLED = 8  # The windows of this many points show how large a matrix would be.
 
 
@@ -32,10 +31,10 @@ def refuse_large(entries: float) -> None:
 
 
 class Outline(NamedTuple):
-    """A matrix but for its entries.
+    """The shape of a smoother matrix, and where its sorted points and sorted rows belong in it.
 
-    `order` lists the points that have a row, which are at the increasing `x`. Sorted row i of the
-    data goes in `columns[i]`.
+    The listed points are at the increasing `x`, and point q has the matrix's row `order[q]`. Its
+    other rows are empty. Sorted row i of the data has the column `columns[i]`.
     """
 
     shape: tuple[int, int]
@@ -44,13 +43,16 @@ class Outline(NamedTuple):
     columns: Indices
 
     def part(self, chosen: Indices | Flags) -> Outline:
-        """With rows for only some of the listed points."""
+        """Return the outline that lists only the chosen points."""
         return self._replace(order=self.order[chosen], x=self.x[chosen])
 
     def fill(
         self, starts: Indices, stops: Indices, set_rows: Callable[[RowRuns, OutFloats], None]
     ) -> Any:
-        """The sparse array in which the listed points have the runs starts:stops."""
+        """Return the sparse array in which point q has entries for the rows starts[q]:stops[q].
+
+        `set_rows` is given the layout of the entries, and writes their values.
+        """
         order, (firsts, ends) = self.order, np.zeros((2, self.shape[0]), np.int64)
         firsts[order], ends[order] = starts, stops
         counts = ends - firsts
@@ -59,6 +61,7 @@ class Outline(NamedTuple):
         entries = np.empty(places[-1])
         set_rows(RowRuns(firsts[order], counts[order], places[order]), entries)
 
+        # The column numbers are made a few points at a time, to bound the memory.
         index = np.int32 if self.shape[1] < 2**31 else np.int64
         columns = np.empty(len(entries), index)
         step = max(STREAM_ROWS // int(counts.max(initial=1)), 1)
@@ -70,7 +73,7 @@ class Outline(NamedTuple):
         return result
 
     def fill_windows(self, sites: Sites, widths: Widths, window: Window, degree: int) -> Any:
-        """The same for a local polynomial at the listed points."""
+        """Return the sparse array of a local polynomial's ℓ at the listed points."""
         edges = variable_edges(sites.rows.x, self.x, widths.h, window)[0][:, 1:]
 
         def set_rows(layout: RowRuns, entries: OutFloats) -> None:
@@ -86,7 +89,10 @@ def outline_at(cache: SampleCache, at: At) -> Outline:
 
 
 def matrix_factors(model: Model, at: At, deriv: int, most_entries: float) -> list[Product]:
-    """Return the smoother matrix as the only factor, for a model whose ℓ does not depend on y."""
+    """Return the smoother matrix as the only factor, for a model whose ℓ does not depend on y.
+
+    There is no factor for a derivative, or if the matrix would exceed about `most_entries`.
+    """
     points = model.sample.points(at)
     some = points[:: len(points) // _SAMPLED + 1].copy()
     if deriv or model.matrix(some).nnz / len(some) * len(points) > most_entries:

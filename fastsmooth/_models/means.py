@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from fastsmooth._core.model import Product
 from fastsmooth._engine.arrays import NO_ROWS, require_sorted
 from fastsmooth._engine.careful import RowRuns
 from fastsmooth._engine.means import means_in, set_mean_entries
@@ -15,31 +14,34 @@ from fastsmooth._engine.runtime import Floats, IndexTable, Indices, OutFloats
 from fastsmooth._engine.solving import LeftOut, put_back
 from fastsmooth._io.arguments import as_deriv
 from fastsmooth._io.presentation import At
-from fastsmooth._models.matrices import matrix_factors, outline_at
+from fastsmooth._models.matrices import outline_at
 from fastsmooth._models.row_model import RowModel
 
 
 def step_target(deriv: Any) -> Target:
+    """Ask for the value of a step function, refusing any derivative."""
     return Target(0, as_deriv(deriv, 0, "for a step function"))
 
 
 def means_left_out(
     sites: Sites, points: Floats, edges: IndexTable, k: int, target: Target
 ) -> LeftOut:
-    """For the heaviest row at each of these sorted sites, from its neighbourhood."""
+    """Leave out the heaviest row at each of these sorted sites, given their neighbourhoods."""
     x = sites.members.x
-    holes = np.column_stack([x.searchsorted(points), x.searchsorted(points, "right")])
-    without = means_in(sites, edges, k, target.last, holes)
+    site_rows = np.column_stack([x.searchsorted(points), x.searchsorted(points, "right")])
+    without = means_in(sites, edges, k, target.last, site_rows)
     return put_back(sites, points, without, without, target)
 
 
 class MeanModel(RowModel):
+    """The weighted mean of y over a run of the sorted rows. A subclass says which run."""
+
     peak_share = 1.0
-    k = 0  # the places in a neighbourhood, where tied rows have to share them
+    k = 0  # Rows that tie at the edges share what is left of k places. Bins have no such rows.
 
     @abstractmethod
     def neighborhoods(self, points: Floats) -> IndexTable:
-        """Of sorted points, among the sorted rows."""
+        """Return the four edges of each sorted point's neighbourhood, among the sorted rows."""
 
     def leave_out(self, chosen: Indices, target: Target) -> LeftOut:
         require_sorted(points := self.rows.x[chosen])  # A regressogram's rows may be borrowed.
@@ -54,9 +56,6 @@ class MeanModel(RowModel):
 
         return outline.fill(edges[:, 0], edges[:, -1], set_rows)
 
-    def factors(self, at: At, deriv: int, most_entries: float) -> list[Product]:
-        return matrix_factors(self, at, deriv, most_entries)
-
     def extrapolates(self) -> Indices:
-        """A mean never does."""
+        """A mean never extrapolates."""
         return NO_ROWS

@@ -22,7 +22,7 @@ from fastsmooth._models.row_model import RowModel
 
 
 class NearestInOrder(MeanModel):
-    """A row that is left out leaves its place empty."""
+    """The mean of the k nearest rows. No other row takes the place of one that is left out."""
 
     def __init__(self, cache: SampleCache, k: int) -> None:
         super().__init__(cache)
@@ -34,9 +34,9 @@ class NearestInOrder(MeanModel):
         return edges
 
     def _means(self, sites: Sites, last: int) -> Callable[[Floats], OutFloats]:
-        """A function that gives the outputs up to `last` at sorted points."""
-        x, _ = sites.ranges.rows.x, sites.squared.ranges  # built here, with every thread
-        refuse_extreme_x(x[0], x[-1])
+        """Return a serial function that gives the outputs up to `last` at sorted points."""
+        _ = sites.ranges, sites.squared.ranges  # Build these with every thread, before any task.
+        refuse_extreme_x(sites.members.x[0], sites.members.x[-1])
         return lambda points: means_in(sites, self.neighborhoods(points), self.k, last)
 
     def outputs_at_rows(self, target: Target) -> Callable[[slice], OutFloats]:
@@ -45,20 +45,23 @@ class NearestInOrder(MeanModel):
 
     def predict(self, at: At, deriv: Any) -> OutFloats:
         _, exponent = in_units(self.sample, step_target(deriv))
-        return rescale(
-            self.cache.in_sorted_spans(at, self._means(self.cache.sites, FIT), self.tasks), exponent
-        )
+        means = self._means(self.cache.sites, FIT)
+        return rescale(self.cache.in_sorted_spans(at, means, self.tasks), exponent)
 
     def standard_errors(self, at: At, deriv: Any, noise: Noise) -> OutFloats:
         target, means = step_target(deriv), self._means(noise.on(self.cache.sites), VARIANCE)
-        variances = self.cache.in_sorted_spans(
-            at, lambda x: means(x)[VARIANCE * len(x) :], self.tasks
-        )
-        return noise.roots(variances, target)
+
+        def variances(points: Floats) -> Floats:
+            return means(points)[VARIANCE * len(points) :]
+
+        return noise.roots(self.cache.in_sorted_spans(at, variances, self.tasks), target)
 
 
 class _OneMoreLeftOut(RowModel):
-    """The k nearest other rows of a row are its k + 1 nearest, less the row itself."""
+    """A mixin whose loo residuals come from the k nearest other rows.
+
+    Those are a row's k + 1 nearest, less the row itself, so the model for k + 1 supplies them.
+    """
 
     k: int
 

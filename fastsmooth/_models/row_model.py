@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastsmooth._core.model import Model
+from fastsmooth._core.model import Model, Product
 from fastsmooth._core.scores import Totals, scoring_target
 from fastsmooth._engine.ordering import Points
 from fastsmooth._engine.problem import LEVERAGE, Rows, Target
@@ -20,14 +20,17 @@ from fastsmooth._engine.solving import (
     loo_residuals,
     tally_with_refits,
 )
+from fastsmooth._io.presentation import At
+from fastsmooth._models.matrices import matrix_factors
 
 _TASK_POINTS = 1 << 15  # The outputs at this many points stay in cache.
 
 
 class RowModel(Model):
-    """A subclass gives the outputs at its `rows`, and real refits for those of high leverage.
+    """A subclass gives the outputs at its `rows`, and refits for those of high leverage.
 
-    Both are in the engine's units, and in the order of `rows`.
+    The outputs are the fit, the leverage of a unit weight and perhaps the variance, as in `Target`.
+    Outputs and refits are in the engine's units, and in the order of `rows`.
     """
 
     @abstractmethod
@@ -62,10 +65,14 @@ class RowModel(Model):
         return len(self.rows.x)
 
     def tasks(self, points: Floats) -> list[slice]:
+        """Cut the points into the spans that threads take."""
         return spans(len(points), _TASK_POINTS)
 
     def weights(self, which: slice | Indices) -> Floats | float:
         return self.rows.w[which] if is_present(self.rows.w) else 1.0
+
+    def factors(self, at: At, deriv: int, most_entries: float) -> list[Product]:
+        return matrix_factors(self, at, deriv, most_entries)
 
     def _refit(self, chosen: Indices, target: Target) -> LeftOut:
         """Call `leave_out` for rows in any order."""
@@ -77,14 +84,14 @@ class RowModel(Model):
         return left
 
     def compute_leverage(self) -> OutFloats:
-        units, x = self.unit_leverages(), self.sample.rows.x
+        per_weight, x = self.unit_leverages(), self.sample.rows.x
         out = np.empty(len(x)) if self.n == len(x) else np.where(x == x, 0.0, math.nan)
         tasks = self.tasks(self.rows.x)
-        self.arranged[1].restore(lambda span: units(span) * self.weights(span), tasks, out)
+        self.arranged[1].restore(lambda span: per_weight(span) * self.weights(span), tasks, out)
         return out
 
     def set_loo_residuals(self, out: OutFloats) -> None:
-        """Write those of the rows that take part."""
+        """Write the loo residuals of the rows that take part to their places in `out`."""
         target, y_scale = scoring_target(), self.sample.checked.y_scale
         outputs = self.scoring_outputs(target)
 
@@ -93,8 +100,8 @@ class RowModel(Model):
                 return self._refit(span.start + chosen, target).loo_residuals
 
             values, needs_refit = outputs(span)
-            fitted, units = values.reshape(2, -1)
-            leverage = units * self.weights(span)
+            fitted, per_weight = values.reshape(2, -1)
+            leverage = per_weight * self.weights(span)
             scaled = loo_residuals(self.rows.y[span], fitted, leverage, refit, needs_refit)
             with np.errstate(over="ignore"):
                 return np.asarray(scaled / y_scale)
@@ -103,6 +110,7 @@ class RowModel(Model):
 
     def compute_loo_residuals(self) -> OutFloats:
         size = len(self.sample.x)
+        # Leaving out a row that takes no part changes nothing, so it keeps its residual.
         out = np.empty(size) if self.n == size else self.residuals.copy()
         self.set_loo_residuals(out)
         return out

@@ -21,26 +21,27 @@ from fastsmooth._models.path import ShapesAt
 from fastsmooth._smoothers.local_polynomial.form import Form
 from fastsmooth._smoothers.local_polynomial.model import LocalModel
 
-# A gap is wide beside the kernel's standard deviation at its denser end, or beside the range of x.
+# A gap is wide if it exceeds this many of the kernel's standard deviations at its denser end, or
+# this share of the range of x.
 _DEVIATIONS, _OF_RANGE = 3, 0.1
 
 
 class _Crossings(NamedTuple):
-    """Point `which[k]` lies a `share[k]` of the way across the gap between `ends[:, k]`."""
+    """The points in gaps. Point `which[k]` is `share[k]` of the way between the `ends[:, k]`."""
 
     which: Indices
     ends: Floats
     share: Floats
 
     def at_ends(self, function: Callable[[Floats], Floats]) -> Floats:
-        """Of a function that takes sorted points."""
+        """Apply a function of sorted points at the ends, and return values shaped like `ends`."""
         sites, places = np.unique(self.ends, return_inverse=True)
-        return (
-            function(read_only(sites))[places.reshape(self.ends.shape)] if len(sites) else self.ends
-        )
+        if not len(sites):
+            return self.ends
+        return function(read_only(sites))[places.reshape(self.ends.shape)]
 
     def combine(self, left: Floats, right: Floats, deriv: int) -> Any:
-        """The line through these values at the ends, or a derivative of it."""
+        """Return the line through these values at the ends, or its derivative, at each point."""
         if deriv == 0:
             return (1 - self.share) * left + self.share * right
         slope = half_difference(right, left) / half_difference(self.ends[1], self.ends[0])
@@ -48,27 +49,29 @@ class _Crossings(NamedTuple):
 
 
 def wide_gaps(sites: Sites, h: float, form: Form) -> Floats:
-    """Their left ends, and their right ends."""
-    per_h = _DEVIATIONS / 2 * form.deviation
+    """Return a row with the left ends of the wide gaps, and a row with their right ends."""
     x = sites.rows.x
-    halves, always = half_difference(x[1:], x[:-1]), _OF_RANGE * half_difference(x[-1], x[0])
-    lefts = np.flatnonzero(halves > min(per_h * h, always))
+    halves = half_difference(x[1:], x[:-1])  # Every length is halved, so that none overflows.
+    per_h, always_wide = _DEVIATIONS / 2 * form.deviation, _OF_RANGE * half_difference(x[-1], x[0])
+    lefts = np.flatnonzero(halves > min(per_h * h, always_wide))
     if form.neighbors:
         floors = np.minimum(form.floors(sites, x[lefts]), form.floors(sites, x[lefts + 1]))
-        lefts = lefts[halves[lefts] > np.minimum(per_h * floors, always)]
+        lefts = lefts[halves[lefts] > np.minimum(per_h * floors, always_wide)]
     return np.array([x[lefts], x[lefts + 1]])
 
 
 class BridgedModel(LocalModel):
+    """A local polynomial whose curve in each wide gap joins its values at the gap's two ends."""
+
     @cached_property
     def _gaps(self) -> Floats:
         return wide_gaps(self.cache.sites, self.h, self.form)
 
     def _crossings(self, at: At) -> _Crossings:
-        is_at_sites = at is None and self.sample.checked.usable is None  # None of them is in a gap.
+        is_at_sites = at is None and self.sample.checked.usable is None  # No site is in a gap.
         points = ABSENT if is_at_sites else self.sample.points(at)
         gaps = self._gaps if len(points) else np.empty((2, 0))
-        gap = gaps[0].searchsorted(points) - 1
+        gap = gaps[0].searchsorted(points) - 1  # Before the first gap it is −1, which ends at −∞.
         which = np.flatnonzero(points < np.append(gaps[1], -math.inf)[gap])
         left, right = ends = gaps[:, gap[which]]
         share = half_difference(points[which], left) / half_difference(right, left)
@@ -100,31 +103,33 @@ class BridgedModel(LocalModel):
         return (diags_array(1 - shares) @ left + diags_array(shares) @ right).sorted_indices()
 
     def standard_errors(self, at: At, deriv: Any, noise: Noise) -> OutFloats:
+        """In a gap, allow for the correlation of its ends: the cosine between their ℓ·√Var y.
+
+        The right end's error is split into a part that moves with the left's, and an independent
+        part.
+        """
         out, crossings = super().standard_errors(at, deriv, noise), self._crossings(at)
         if not len(crossings.which):
             return out
-        sites = noise.on(self.cache.sites)
-        shapes_at = self.shapes_on(sites, 0)
-        cosine = np.nan_to_num(crossings.at_ends(lambda x: shapes_at(x, True)[COSINE])[1]).clip(
-            -1, 1
-        )
+        shapes_at = self.shapes_on(noise.on(self.cache.sites), 0)
+        _, cosine = crossings.at_ends(lambda x: shapes_at(x, True)[COSINE])
+        cosine = np.nan_to_num(cosine).clip(-1, 1)
         with np.errstate(over="ignore", invalid="ignore"):
             left, right = crossings.at_ends(partial(super().standard_errors, deriv=0, noise=noise))
             shared = crossings.combine(left, right * cosine, deriv)
-            own = crossings.combine(0 * left, right * np.sqrt(1 - cosine**2), deriv)
-            out[crossings.which] = np.hypot(shared, own)
+            independent = crossings.combine(0 * left, right * np.sqrt(1 - cosine**2), deriv)
+            out[crossings.which] = np.hypot(shared, independent)
         return out
 
     def inverse_df(self, at: At, deriv: int) -> OutFloats:
         out, crossings = super().inverse_df(at, deriv), self._crossings(at)
         left, right = crossings.at_ends(partial(super().inverse_df, deriv=0))
-        out[crossings.which] = (
-            np.maximum(left, right) if deriv else crossings.combine(left, right, 0)
-        )
+        in_gaps = np.maximum(left, right) if deriv else crossings.combine(left, right, 0)
+        out[crossings.which] = in_gaps
         return out
 
     def shapes(self, deriv: int) -> ShapesAt:
-        """A gap's points have the shape at its left end: ℓ/‖ℓ‖ takes the shortest way across."""
+        """Give a gap's points the shape at its left end, as ℓ/‖ℓ‖ takes the shortest way across."""
         shapes_at = super().shapes(deriv)
 
         def bridged(points: Floats, cosines: bool) -> OutTable:

@@ -37,13 +37,15 @@ from fastsmooth._models.cloud_model import CloudModel
 from fastsmooth._models.extrapolation import holes_where
 from fastsmooth._smoothers.local_polynomial.form import Form
 
-HIGHEST_IN_COLUMNS = 2  # The highest degree.
+HIGHEST_IN_COLUMNS = 2  # No higher degree is offered in several columns.
 MOST_TERMS = 256  # The equations for this many take 20 MB on each thread.
 # A hole needs a row within this many standard deviations of the kernel. It allows for rounding.
 _NEAR = 2 * HOLE_DISTANCE_LENIENCE
 
 
 class ColumnsModel(CloudModel):
+    """A local polynomial with a bandwidth for each column. Widening stretches them all alike."""
+
     def __init__(self, cache: SampleCache, h: Floats, form: Form) -> None:
         super().__init__(cache, h)
         self._form, self._window = form, form.window(1.0)
@@ -69,6 +71,7 @@ class ColumnsModel(CloudModel):
         return self.outputs_at_rows(Target(0, 0, LEVERAGE, LEVERAGE))
 
     def scoring_outputs(self, target: Target) -> Callable[[slice], RowOutputs]:
+        """Refit each lone row whose window might lose a direction without it."""
         values, frail = self._at_sites(target)
         needs_refit = np.zeros(values.shape[1], np.bool_)
         needs_refit[frail] = self.cache.cloud.counts[frail] == 1
@@ -79,27 +82,26 @@ class ColumnsModel(CloudModel):
         cloud, sites = self.cache.cloud, self.sites_of(chosen)
         points, target = read_only(cloud.x[sites]), target._replace(degree=self._form.degree)
         problem = points, self.h, part_of(self._site_stretches, sites), self._window, target
-        whole, without = (
-            cloud.fit_directly(*problem),
-            cloud.fit_directly(*problem, without_site=True),
-        )
+        whole = cloud.fit_directly(*problem)
+        without = cloud.fit_directly(*problem, without_site=True)
         refits, alone = without[FIT].copy(), without[RANK] == 0
         refits[alone] = cloud.nearest_site_means(points[alone], self.h, without_site=True)
-        without[LEVERAGE, without[RANK] < whole[RANK]] = math.inf  # the fit passes through the site
-        left = put_back(
-            self.cache.sites, self.rows.x[chosen], without[:RANK].ravel(), refits, target
-        )
+        # If the rank drops without a site, the whole fit passes through that site.
+        without[LEVERAGE, without[RANK] < whole[RANK]] = math.inf
+        site_x = self.rows.x[chosen]
+        left = put_back(self.cache.sites, site_x, without[:RANK].ravel(), refits, target)
 
         # If the two fits drop different directions, only the whole one can give the residual.
         w = self.weights(chosen)
         leverage = w * whole[LEVERAGE]
-        own = (leverage < HIGH_LEVERAGE) | (np.abs(1 - leverage - left.complements) > VALUE_PROMISE)
+        use_whole = leverage < HIGH_LEVERAGE
+        use_whole |= np.abs(1 - leverage - left.complements) > VALUE_PROMISE
         residuals = self.rows.y[chosen] - whole[FIT]
         differ = np.abs(residuals - left.residuals) > ROUNDING_OF_FIT * np.abs(whole[FIT])
-        np.copyto(left.residuals, residuals, where=own | differ)
-        np.copyto(left.complements, 1 - leverage, where=own)
+        np.copyto(left.residuals, residuals, where=use_whole | differ)
+        np.copyto(left.complements, 1 - leverage, where=use_whole)
         if target.last == VARIANCE:
-            np.copyto(left.variances, whole[VARIANCE] - leverage**2 / w, where=own)
+            np.copyto(left.variances, whole[VARIANCE] - leverage**2 / w, where=use_whole)
         return left
 
     def _target(self, deriv: Any, output: int) -> Target:
@@ -108,7 +110,7 @@ class ColumnsModel(CloudModel):
         return Target(degree, as_deriv(deriv, min(degree, 1), why), output, output)
 
     def _values(self, cloud: Cloud, at: At, target: Target, exponent: int) -> OutFloats:
-        """The fit or the root of the variance, times 2^exponent, with slopes per unit of x."""
+        """Return the fit or the variance's root, times 2^exponent. Slopes are per unit of x."""
 
         def values(points: At) -> OutTable:
             stretches = self._site_stretches if points is None else self._stretches(points)
@@ -116,9 +118,9 @@ class ColumnsModel(CloudModel):
             out = np.sqrt(np.maximum(out, 0)) if target.first == VARIANCE else out
             if not target.deriv:
                 return rescale(out, exponent)
-            fractions, exponents = np.frexp(
-                self.h[:, None] * (stretches if is_present(stretches) else 1)
-            )
+            # The cloud's slopes are per bandwidth. One shift for both exponents avoids overflow.
+            bandwidths = self.h[:, None] * (stretches if is_present(stretches) else 1)
+            fractions, exponents = np.frexp(bandwidths)
             with np.errstate(over="ignore"):
                 return np.asarray(np.ldexp(out / fractions, exponent - exponents))
 
@@ -134,21 +136,20 @@ class ColumnsModel(CloudModel):
         return self._values(self.noisy_cloud(noise), at, target, noise.exponent)
 
     def extrapolates(self) -> Indices:
-        """At degree 0 the fit is a mean, which never does."""
+        """At degree 0 the fit is a mean, which never extrapolates."""
         return holes_where(self.sample, self._extrapolates_at) if self._form.degree else NO_ROWS
 
     def _extrapolates_at(self, holes: Table) -> Flags:
-        """With no nearest row to compare with, the fit's variance is held against a single y's."""
+        """Return which holes have no row nearby, or a variance Σ ℓ² too far above a single y's."""
         reach, stretches = _NEAR * self._form.deviation, self._stretches(holes)
-        is_remote = self.cache.cloud.stretches(holes, self.h, 1, reach) > (
-            stretches if is_present(stretches) else 1
-        )
+        to_reach_a_site = self.cache.cloud.stretches(holes, self.h, 1, reach)
+        is_remote = to_reach_a_site > (stretches if is_present(stretches) else 1)
         errors = self.standard_errors(holes, 0, Noise(self.cache, np.ones(len(self.sample.x))))
         return np.asarray(is_remote | ~(errors**2 <= MOST_VARIANCE_GROWTH))
 
     def site_matrix(self, points: Table) -> Any:
         windows = self.cache.cloud.windows(points, self.h, self._stretches(points), self._window)
-        return self.listed(*windows, self._form.degree)[0]
+        return self.window_matrix(*windows, self._form.degree)[0]
 
     @cached_property
     def less_biased(self) -> Model | None:

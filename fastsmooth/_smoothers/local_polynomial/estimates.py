@@ -33,6 +33,8 @@ class Estimates(NamedTuple):
 
 
 class _Question(NamedTuple):
+    """Everything about a call of `estimate` but its points."""
+
     cache: SampleCache
     window: Window
     form: Form
@@ -41,9 +43,11 @@ class _Question(NamedTuple):
 
     @property
     def needs_all_sorted(self) -> bool:
+        """Floors and variance weights are worked out on all the sorted rows."""
         return bool(self.form.neighbors or self.noise)
 
     def order_of(self, needed: Flags | None) -> Ordered:
+        """Return at least the needed rows in order, with variance weights if there is a noise."""
         if not self.needs_all_sorted:
             return self.cache.order_of(needed, members=False)
         sites, points = self.cache.order
@@ -58,7 +62,7 @@ def unsorted_cells(sample: Sample, window: Window) -> Cells | None:
 
 
 def _by_sorting(asked: _Question, at: At, needed: Flags | None = None) -> OutFloats:
-    """If it is given, `needed` marks all the rows in the points' windows."""
+    """Return the values from sorted rows. `needed` may mark all the rows in the points' windows."""
     sample, (sites, ordered) = asked.cache.sample, asked.order_of(needed)
     if at is None and len(ordered.x) == len(sample.x):
         out = np.empty(len(sample.x))
@@ -72,7 +76,10 @@ def _by_sorting(asked: _Question, at: At, needed: Flags | None = None) -> OutFlo
 
 
 def _by_cells(asked: _Question, at: At, cells: Cells) -> Estimates | None:
-    """Sort only the rows near doubted points. Return None if most points are doubted."""
+    """Return the values from the cells, sorting only the rows near the points that they doubt.
+
+    The result is None if those points outnumber half the rows.
+    """
     sample, noise = asked.cache.sample, asked.noise
     points, sums = sample.points(at), sum_cells(sample.rows, cells)
     variance_sums = sum_cells(noise.variance_rows(), cells) if noise else None
@@ -114,7 +121,9 @@ def estimate(
     """Return the target's value at each point, or NaN if it is missing or its window is empty."""
     asked = _Question(cache, form.window(h), form, target, noise)
     cells = unsorted_cells(cache.sample, asked.window)
-    found = (cells and _by_cells(asked, at, cells)) or Estimates(_by_sorting(asked, at))
+    found = _by_cells(asked, at, cells) if cells else None
+    if found is None:
+        found = Estimates(_by_sorting(asked, at))
     if form.neighbors:
         _widen(asked, at, found.values)
         return Estimates(found.values)

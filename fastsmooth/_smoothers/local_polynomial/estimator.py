@@ -75,6 +75,11 @@ class LocalEstimator(Estimator):
         return ColumnsModel(self.cache, for_each_column(value, self.sample.columns), self.form)
 
     def choose(self) -> dict[str, Any]:
+        """Choose h and, unless it was given, `min_neighbors`.
+
+        In one column, the first draft that behaves at its rows is taken, or else the very first.
+        Its gaps are bridged if the curve misbehaves in them.
+        """
         if self.min_neighbors is not None:
             return {"h": select(self).best}
         usual = replace(self, min_neighbors=usual_neighbors(self.cache))
@@ -106,6 +111,7 @@ class LocalEstimator(Estimator):
         return in_proportion(self.cache, self.form.kernel, smoothness)
 
     def smoothness(self, value: Bandwidth) -> Smoothness:
+        """Return h itself or, for several bandwidths, their geometric mean and then each."""
         return (statistics.geometric_mean(value), *value) if isinstance(value, tuple) else value
 
     def column_scales(self) -> ColumnScales | None:

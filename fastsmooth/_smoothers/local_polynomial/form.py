@@ -14,7 +14,11 @@ from fastsmooth.kernels import Kernel, gaussian
 
 
 class Form(NamedTuple):
-    """With `neighbors`, the kernel widens where fewer distinct x than that are near a point."""
+    """A degree, a kernel, and the `min_neighbors` that widens the kernel where x is sparse.
+
+    A point's *floor* is the bandwidth at which the kernel's standard deviation is half the distance
+    to the `neighbors`-th nearest distinct x. A point whose floor is above h is *widened* to it.
+    """
 
     degree: int
     kernel: Kernel
@@ -31,11 +35,11 @@ class Form(NamedTuple):
 
     @property
     def h_per_distance(self) -> float:
-        """Widening makes the kernel's standard deviation at least half the k-th distance."""
+        """The ratio of a point's floor to its distance from the `neighbors`-th nearest x."""
         return 0.5 / self.deviation
 
     def floors(self, sites: Sites, points: Floats) -> Floats:
-        """Return the least bandwidth that widening allows at each sorted point."""
+        """Return the floor at each sorted point."""
         per_distance = self.h_per_distance
         distances = kth_distances(sites.distinct, points, self.neighbors)
         np.minimum(distances, LARGEST_H / per_distance, out=distances)

@@ -11,15 +11,15 @@ from fastsmooth._smoothers.local_polynomial.bridges import wide_gaps
 from fastsmooth._smoothers.local_polynomial.estimates import estimate
 from fastsmooth._smoothers.local_polynomial.form import Form
 
-_GAPS, _PROBES = 64, 33  # the widest gaps, and points across each from end to end
-_STRAY = 0.1  # of the range of y
+_GAPS, _POINTS = 64, 33  # This many of the widest gaps are looked at, each at this many points.
+_MOST_OVERSHOOT = 0.1  # The curve may pass a bound by this share of the range of y.
 
 
 class Flaws(NamedTuple):
-    """Whether the curve is NaN or strays from its neighbours in a gap, or from y beside one."""
+    """Where the curve is NaN or overshoots."""
 
-    in_gaps: bool
-    at_rows: bool
+    in_gaps: bool  # In a gap, it leaves the range of y or of its values at the gap's ends.
+    at_rows: bool  # At an end of a gap, it leaves the range of y.
 
 
 def find_flaws(cache: SampleCache, h: float, form: Form) -> Flaws:
@@ -27,12 +27,11 @@ def find_flaws(cache: SampleCache, h: float, form: Form) -> Flaws:
     if not gaps.size:
         return Flaws(False, False)
     left, right = gaps[:, half_difference(gaps[0], gaps[1]).argsort()[:_GAPS]]
-    share = np.linspace(0, 1, _PROBES)[:, None]
-    probes = (1 - share) * left + share * right
-    curve = estimate(cache, probes.ravel(), h, form, Target(form.degree)).values.reshape(
-        probes.shape
-    )
-    ends, allowed = curve[[0, -1]], 2 * _STRAY * half_difference(y.high, y.low)
+    share = np.linspace(0, 1, _POINTS)[:, None]
+    points = (1 - share) * left + share * right
+    found = estimate(cache, points.ravel(), h, form, Target(form.degree))
+    curve = found.values.reshape(points.shape)
+    ends, allowed = curve[[0, -1]], 2 * _MOST_OVERSHOOT * half_difference(y.high, y.low)
     with np.errstate(over="ignore"):
         low, high = np.maximum(ends.min(0), y.low), np.minimum(ends.max(0), y.high)
         between = (low - allowed <= curve) & (curve <= high + allowed)

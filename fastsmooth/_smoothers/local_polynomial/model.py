@@ -30,6 +30,8 @@ from fastsmooth.kernels import boxcar, gaussian
 
 
 class LocalModel(Model):
+    """A local polynomial of this form with the bandwidth h, on one column of x."""
+
     def __init__(self, cache: SampleCache, h: float, form: Form) -> None:
         super().__init__(cache)
         self.h, self.form = h, form
@@ -42,7 +44,7 @@ class LocalModel(Model):
         return self._estimate(at, deriv).values
 
     def fill(self, deriv: Any) -> Floats:
-        """Where the cells have met no hole, this saves the pass that would look for one."""
+        """Skip the pass that looks for holes if the cells have seen that there are none."""
         found = self._estimate(None, deriv)
         return self.blank(found.values) if found.may_have_holes else found.values
 
@@ -62,6 +64,7 @@ class LocalModel(Model):
 
     @cached_property
     def _leverages(self) -> Estimates:
+        """S_ii for each row, which is its weight times the leverage of a unit weight at its x."""
         sample, (x, _, w) = self.sample, self.sample.rows
         target = Target(self.form.degree, 0, LEVERAGE, LEVERAGE)
         found = estimate(self.cache, None, self.h, self.form, target)
@@ -75,7 +78,10 @@ class LocalModel(Model):
         return self._leverages.values
 
     def _needs_refit(self) -> Flags | None:
-        """Mark the rows among near-ties that the degree may rest on. Cells would doubt them."""
+        """Mark the rows among near-ties without which a window might support a lower degree.
+
+        The cells doubt every such window, so there is no such row if they were sure of every point.
+        """
         if not self._leverages.needed_sort:
             return None
         (sites, ordered), radius = self.cache.order, self.form.window(self.h).radius
@@ -103,6 +109,7 @@ class LocalModel(Model):
         return totals_at(self.cache, self.h, self.form, residual_df)
 
     def extrapolates_at(self, holes: Floats) -> Flags:
+        """Return whether the fit would be extrapolating at each of these holes' x."""
         cache, h, form = self.cache, self.h, self.form
 
         def variances(points: Floats) -> Floats:
@@ -117,7 +124,7 @@ class LocalModel(Model):
         return beyond_support(sites.rows.x, holes, form.deviation * bandwidths, variances)
 
     def extrapolates(self) -> Indices:
-        """At degree 0 the fit is a mean, which never does."""
+        """At degree 0 the fit is a mean, which never extrapolates."""
         return holes_where(self.sample, self.extrapolates_at) if self.form.degree else NO_ROWS
 
     def _gaussian_products(self, at: At, deriv: int, most_entries: float) -> list[Product]:
@@ -128,9 +135,8 @@ class LocalModel(Model):
         if not is_fine or TAPS * (n + len(points)) > most_entries:
             return []
         target = Target(self.form.degree, as_deriv(deriv, self.form.degree))
-        if not (
-            split := gaussian_factors(sites.members, ordered.places(n), points, self.h, target)
-        ):
+        split = gaussian_factors(sites.members, ordered.places(n), points, self.h, target)
+        if not split:
             return []
         factors, doubted = split
         everywhere = Product(np.ones_like(doubted), factors)
@@ -150,13 +156,14 @@ class LocalModel(Model):
         return lambda x, cosines: shapes.at(x, self.form.widths(sites, x, self.h), cosines)
 
     def shapes(self, deriv: int) -> ShapesAt:
+        """Return `shapes_on` for the model's own sites."""
         return self.shapes_on(self.cache.sites, deriv)
 
     def inverse_df(self, at: At, deriv: int) -> OutFloats:
         return inverse_df_at(self.cache, at, self.shapes(deriv))
 
     def path_length(self, deriv: int) -> float | None:
-        if self.form.kernel is boxcar:
+        if self.form.kernel is boxcar:  # Its ℓ jumps whenever an edge passes a row.
             return None
         return length_of_path(self.cache.sites.rows.x, self.shapes(deriv))
 
