@@ -1,4 +1,9 @@
-"""LOWESS fitted to data."""
+"""LOWESS (Cleveland, 1979) fitted to data.
+
+A point is normally fitted with the tricube kernel and the last stage's weights. Two *cases* differ.
+If those weights have emptied its window, it takes the last stage that had weight there. If all its
+window's rows are on the edge, where the tricube is 0, it takes their mean under a flat kernel.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -22,17 +27,19 @@ from fastsmooth._engine.sweep import estimate_singly
 from fastsmooth._io.arguments import as_deriv
 from fastsmooth._io.presentation import At
 from fastsmooth._models.extrapolation import beyond_support, holes_where
-from fastsmooth._models.matrices import matrix_factors, outline_at
+from fastsmooth._models.matrices import outline_at
 from fastsmooth._models.path import ShapesAt, inverse_df_at, length_of_path
 from fastsmooth._models.row_model import RowModel
 from fastsmooth._smoothers.lowess.stages import Stages
 from fastsmooth._smoothers.lowess.windows import FLAT, TRICUBE, SpanWindows, flat_means, have_sites
 from fastsmooth.kernels import tricube
 
-_MOST_FEEDBACK = 0.9  # an estimate beyond it comes from a few rows near the cutoff
+_MOST_FEEDBACK = 0.9  # A higher estimate of the feedback comes from a few rows near the cutoff.
 
 
 class LowessModel(RowModel):
+    """A local polynomial over the k nearest rows, after that many robust iterations."""
+
     def __init__(self, cache: SampleCache, k: int, degree: int, iterations: int) -> None:
         super().__init__(cache)
         self._k, self._degree, self._iterations = k, degree, iterations
@@ -44,21 +51,16 @@ class LowessModel(RowModel):
 
     @cached_property
     def _stages(self) -> Stages:
-        windows = self._windows
-        return Stages(self.cache.sites, windows, self._iterations)
+        return Stages(self.cache.sites, self._windows, self._iterations)
 
     def tasks(self, points: Floats) -> list[slice]:
         return self._windows.tasks(points)
 
     def _sites(self, stage: int, target: Target) -> Sites:
-        return self._stages.sites(stage, squared=target.last == VARIANCE)
+        return self._stages.sites(stage, with_variance=target.last == VARIANCE)
 
     def _cases(self, points: Floats, widths: Widths) -> Iterator[tuple[Indices, int, Window]]:
-        """The points to be fitted with each stage and kernel.
-
-        The stage is the last with weight in the window. The kernel is flat if all the window's rows
-        are on its edge, which is never so at a row.
-        """
+        """Yield groups of the sorted points, each with the stage and the kernel that fit it."""
         inside = have_sites(self.cache.sites, points, widths, TRICUBE)
         for waiting, window in (inside.nonzero()[0], TRICUBE), ((~inside).nonzero()[0], FLAT):
             for stage in self._stages.latest_first:
@@ -70,10 +72,10 @@ class LowessModel(RowModel):
                     yield waiting[found], stage, window
                 waiting = waiting[~found]
 
-    def _estimator(
+    def _staged_fitter(
         self, target: Target, noise: Noise | None = None
     ) -> Callable[[Floats], tuple[OutFloats, Indices]]:
-        """A function that gives the outputs at sorted points, and the stage that each is from."""
+        """Return a function that gives the outputs at sorted points, and each point's stage."""
         last, target = self._stages.last, target._replace(degree=self._degree)
 
         @cache
@@ -91,29 +93,30 @@ class LowessModel(RowModel):
                 return values, stages
             widths = self._windows.widths(points[empty])
             for chosen, stage, window in self._cases(points[empty], widths):
-                places, own, sites = empty[chosen], widths.part(chosen), sites_of(stage)
+                places, radii, sites = empty[chosen], widths.part(chosen), sites_of(stage)
                 stages[places] = stage
                 if window is TRICUBE:
-                    found = estimate_singly(sites, points[places], window, target, own)
+                    found = estimate_singly(sites, points[places], window, target, radii)
                     values[:, places] = found.reshape(len(values), -1)
                 elif not target.deriv:
-                    values[:, places] = flat_means(sites, points[places], own, target)
+                    values[:, places] = flat_means(sites, points[places], radii, target)
             return values, stages
 
         return estimate
 
     def outputs_at_rows(self, target: Target) -> Callable[[slice], OutFloats]:
-        estimate, history = self._estimator(target), self._stages.history
+        estimate, history = self._staged_fitter(target), self._stages.history
 
         def at_rows(span: slice) -> OutFloats:
             values, stages = estimate(self.rows.x[span])
-            if self._stages.last:
+            if self._stages.last:  # A row has its factor only in the last stage that gave it one.
                 values[LEVERAGE] *= history.factors[span] * (history.stages[span] == stages)
             return values.reshape(-1)
 
         return at_rows
 
     def scoring_outputs(self, target: Target) -> Callable[[slice], RowOutputs]:
+        """Refit the rows among near-ties without which a window might support a lower degree."""
         outputs, sites = self.outputs_at_rows(target), self._sites(self._stages.last, target)
         if not sites.near_tie_reach:
             return lambda span: RowOutputs(outputs(span))
@@ -139,7 +142,7 @@ class LowessModel(RowModel):
 
     def predict(self, at: At, deriv: Any) -> OutFloats:
         target, exponent = in_units(self.sample, Target(0, as_deriv(deriv, self._degree)))
-        estimate = self._estimator(target)
+        estimate = self._staged_fitter(target)
         return rescale(self._in_sorted_spans(at, lambda x: estimate(x)[0][FIT]), exponent)
 
     def matrix(self, at: At) -> Any:
@@ -153,39 +156,38 @@ class LowessModel(RowModel):
         return sum(parts[1:], parts[0]) if parts else csr_array(whole.shape)
 
     def factors(self, at: At, deriv: int, most_entries: float) -> list[Product]:
-        """With robust iterations, ℓ depends on y."""
-        return [] if self._iterations else matrix_factors(self, at, deriv, most_entries)
+        """With robust iterations ℓ depends on y, so no factors serve another y."""
+        return [] if self._iterations else super().factors(at, deriv, most_entries)
 
     def standard_errors(self, at: At, deriv: Any, noise: Noise) -> OutFloats:
         target = variance_target(self.sample, self._degree, as_deriv(deriv, self._degree))
-        estimate = self._estimator(target, noise)
+        estimate = self._staged_fitter(target, noise)
         return noise.roots(self._in_sorted_spans(at, lambda x: estimate(x)[0][0]), target)
 
     def extrapolates(self) -> Indices:
-        """At degree 0 the fit is a mean, which never does."""
+        """At degree 0 the fit is a mean, which never extrapolates."""
         return holes_where(self.sample, self._extrapolates_at) if self._degree else NO_ROWS
 
     def _extrapolates_at(self, holes: Floats) -> Flags:
-        def variances(points: Floats) -> Floats:
-            """With no robust weights, so that the answer does not depend on y."""
-            target = variance_target(self.sample, self._degree, 0)
-            return self._in_sorted_spans(
-                points, lambda x: self._windows.fitter(x)(sites, target)[0]
-            )
+        """Judge the holes with no robust weights, so that the answer does not depend on y."""
+        sites, windows = self.cache.sites, self._windows
+        target = variance_target(self.sample, self._degree, 0)
 
-        sites = self.cache.sites
-        radii = self._in_sorted_spans(holes, lambda x: self._windows.widths(x).h)
+        def variances(points: Floats) -> Floats:
+            return self._in_sorted_spans(points, lambda x: windows.fitter(x)(sites, target)[0])
+
+        radii = self._in_sorted_spans(holes, lambda x: windows.widths(x).h)
         return beyond_support(sites.rows.x, holes, math.sqrt(tricube.mu2) * radii, variances)
 
     def allowing_for_weights(self, at: At, errors: OutFloats) -> OutFloats:
+        """Multiply by 1 + ρ + … + ρ^iterations, for the local `Stages.feedback` ρ."""
         if not (iterations := self._stages.last):
             return errors
         sites, target = self._stages.feedback(), Target(0)
 
         def growth(x: Floats) -> Floats:
-            share = np.nan_to_num(self._windows.fitter(x)(sites, target)[FIT]).clip(
-                0, _MOST_FEEDBACK
-            )
+            estimate = self._windows.fitter(x)(sites, target)[FIT]
+            share = np.nan_to_num(estimate).clip(0, _MOST_FEEDBACK)
             return np.asarray((1 - share ** (iterations + 1)) / (1 - share))
 
         with np.errstate(over="ignore"):
@@ -202,7 +204,7 @@ class LowessModel(RowModel):
             for chosen, stage, window in self._cases(points, widths):
                 where = points[chosen], widths.part(chosen)
                 out[:, chosen] = shapes_of(stage, window).at(*where, cosines)
-                out[COSINE, chosen[np.diff(chosen, prepend=-1) > 1]] = 0  # ℓ jumps between cases
+                out[COSINE, chosen[np.diff(chosen, prepend=-1) > 1]] = 0  # ℓ jumps between cases.
             return out
 
         return shapes_at
