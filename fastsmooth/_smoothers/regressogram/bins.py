@@ -31,26 +31,29 @@ Breaks = int | tuple[float, ...]  # how many bins, or their edges
 
 
 class BinLayout(NamedTuple):
-    """Intervals 0 and −1 are those below and above the bins."""
+    """The bins' edges, and the intervals that locate an x among them.
+
+    There is an interval for each bin, and also a first below the edges and a last above them.
+    """
 
     edges: Floats
     intervals: Intervals
 
     @property
     def mean_width(self) -> float:
-        """Of the finite bins, or 1 if those have no width."""
+        """The mean width of the finite bins, or 1 if those have no width."""
         finite = self.edges[np.isfinite(self.edges)]
         if len(finite) < 2:
             return 1.0
         return float(np.ptp(finite) / (len(finite) - 1)) or 1.0
 
     def holds(self, x: Floats) -> Flags:
-        """Which x are within the edges."""
+        """Return which x are within the edges."""
         low, high = self.intervals.uppers[[0, -2]]
         return np.asarray((low < x) & (x <= high))
 
     def neighborhoods(self, x: Floats, points: Floats) -> IndexTable:
-        """The sorted x in each point's bin."""
+        """Return each point's bin as a neighbourhood of sorted x, which is empty if it has none."""
         uppers = self.intervals.uppers
         bins = uppers.searchsorted(points)
         ends = x.searchsorted(uppers[[bins - 1, bins]], "right")
@@ -59,16 +62,19 @@ class BinLayout(NamedTuple):
 
 
 def lay_out(bins: Breaks, x: Survey, rows: int) -> BinLayout:
+    """Lay out the given edges, or equal bins over the range of x, for locating that many rows."""
     if isinstance(bins, int):
         refuse_extreme_x(x.low, x.high)
-    edges = np.linspace(x.low, x.high, bins + 1) if isinstance(bins, int) else np.array(bins)
+        edges = np.linspace(x.low, x.high, bins + 1)
+    else:
+        edges = np.array(bins)
     uppers = np.empty(len(edges) + 1)
     set_uppers(edges, uppers)
     return BinLayout(edges, intervals_to(uppers, slots_for(len(uppers), rows)))
 
 
 def binned_outputs(binned: Binned, target: Target) -> Callable[[slice], OutFloats]:
-    """As `RowModel.outputs_at_rows`."""
+    """Return what `RowModel.outputs_at_rows` does. A bin's leverage and variance are both 1/Σ w."""
     found, means, weights = binned
     with np.errstate(divide="ignore"):
         outputs = means, *[1 / weights] * target.last
@@ -83,9 +89,9 @@ def binned_outputs(binned: Binned, target: Target) -> Callable[[slice], OutFloat
 
 
 class Bins(MeanModel):
-    """It sorts only for a matrix, or for a row that is nearly alone in its bin."""
+    """A regressogram. It sorts only for a matrix, or for a row that is nearly alone in its bin."""
 
-    may_skip_check = True
+    may_skip_check = True  # Whether `predict` may try the rows before y has been checked.
 
     def __init__(self, cache: SampleCache, bins: Breaks) -> None:
         super().__init__(cache)
@@ -99,7 +105,7 @@ class Bins(MeanModel):
 
     @cached_property
     def layouts(self) -> list[BinLayout]:
-        """Of each column of the caller's x."""
+        """The layout of each column of the caller's x."""
         return [self.layout]
 
     @property
@@ -108,7 +114,7 @@ class Bins(MeanModel):
 
     @cached_property
     def arranged(self) -> tuple[Rows, Points]:
-        """Rows outside the edges take no part."""
+        """The rows that take part, in the order given. Those outside the edges take none."""
         x, (kept, found, _, _) = self.sample.rows.x, self.sample.checked
         if not self.layout.holds(np.array([found.low, found.high])).all():
             kept = self.sample.usable_among(self.layout.holds(x))
@@ -127,14 +133,18 @@ class Bins(MeanModel):
         return self.layout.neighborhoods(self.cache.sites.members.x, points)
 
     def means(self) -> OutFloats:
-        """In the caller's units, for every interval."""
+        """Return the mean of y in every interval, in the caller's units."""
         return rescale(self._binned.means.copy(), in_units(self.sample, Target(0))[1])
 
     def counts(self) -> NDArray[np.int64]:
+        """Return the number of rows in every interval."""
         return np.bincount(self._binned.found, minlength=len(self._binned.means))
 
     def _unchecked(self) -> tuple[Intervals, Numbers, OutFloats] | None:
-        """The rows' intervals and the means with no look at y, unless those show an irregular y."""
+        """Return the intervals, each row's interval and the means, without first checking y.
+
+        A missing, infinite or overflowing y spoils its bin's mean, and the result is then None.
+        """
         sample = self.sample
         if not (self.may_skip_check and sample.is_borrowed):  # A copy is checked as it is made.
             return None
@@ -148,7 +158,7 @@ class Bins(MeanModel):
         return intervals, found, means
 
     def _read(self, at: At, intervals: Intervals, found: Numbers, values: Floats) -> OutFloats:
-        """The value of each point's interval."""
+        """Return the value of each point's interval. `found` has each binned row's interval."""
         points = self.sample.points(at)
         at_rows = at is None and len(found) == len(points)
         out = np.empty(len(points))
@@ -163,15 +173,15 @@ class Bins(MeanModel):
         return out
 
     def predict(self, at: At, deriv: Any) -> OutFloats:
-        step_target(deriv)
+        step_target(deriv)  # This refuses a derivative.
         read = self._unchecked() or (self.layout.intervals, self._binned.found, self.means())
         return self._read(at, *read)
 
     def standard_errors(self, at: At, deriv: Any, noise: Noise) -> OutFloats:
+        """The variance of a bin's mean is Σ w²·Var y/(Σ w)²."""
         found, _, weights = self._binned
-        squares = np.bincount(
-            found, self.arranged[1].arrange(noise.variance_rows().w), len(weights)
-        )
+        variance_weights = self.arranged[1].arrange(noise.variance_rows().w)
+        squares = np.bincount(found, variance_weights, len(weights))
         with np.errstate(invalid="ignore"):
             errors = noise.roots(squares / weights / weights, step_target(deriv))
         return self._read(at, self.layout.intervals, found, errors)

@@ -9,6 +9,7 @@ import numpy as np
 from fastsmooth._core.cache import SampleCache
 from fastsmooth._core.model import Model, Product
 from fastsmooth._core.noise import Noise
+from fastsmooth._core.sample import Sample
 from fastsmooth._core.scores import Totals
 from fastsmooth._engine.arrays import NO_ROWS, Survey, survey
 from fastsmooth._engine.means import TASK_ROWS, look_up
@@ -26,8 +27,16 @@ def _survey_strided(column: Floats) -> Survey:
     return survey(np.ravel(ends))
 
 
+def column_ranges(sample: Sample) -> list[Survey]:
+    """Return the range of each column, over the rows that take part."""
+    return [*map(_survey_strided, sample.usable_part(sample.x).T)]
+
+
 class _NumberedBins(Bins):
-    """Its sample has the number of each row's bin as x, which is negative outside the edges."""
+    """One column of bins, on a sample whose x is the number of each row's crossed bin.
+
+    That number is negative outside the edges. The `source` has the rows in their own columns.
+    """
 
     may_skip_check = False
 
@@ -37,6 +46,7 @@ class _NumberedBins(Bins):
 
     @cached_property
     def layout(self) -> BinLayout:
+        """Bins of width 1, centred on the numbers."""
         count = math.prod(self.shape)
         return lay_out(count, survey(np.array([-0.5, count - 0.5])), len(self.sample.x))
 
@@ -60,6 +70,7 @@ class _NumberedBins(Bins):
         return means / self._inside.sample.checked.y_scale
 
     def leave_out(self, chosen: Indices, target: Target) -> LeftOut:
+        """Predict a row that is alone in its bin from the nearest rows in the source's columns."""
         left = super().leave_out(chosen, target)
         alone = left.complements == 0
         rows = self.arranged[1].places(len(self.sample.x))[chosen[alone]]
@@ -69,14 +80,13 @@ class _NumberedBins(Bins):
 
 
 class CrossedBins(Model):
-    """It numbers the points, and asks the numbered bins."""
+    """A regressogram in several columns. It numbers the points, and asks the numbered bins."""
 
     peak_share = Bins.peak_share
 
-    def __init__(self, cache: SampleCache, bins: list[Breaks]) -> None:
+    def __init__(self, cache: SampleCache, bins: list[Breaks], ranges: list[Survey]) -> None:
         super().__init__(cache)
-        x, n = self.sample.usable_part(self.sample.x), len(self.sample.x)
-        ranges = map(_survey_strided, x.T)
+        n = len(self.sample.x)
         self.layouts = [lay_out(*pair, n) for pair in zip(bins, ranges, strict=True)]
         self.shape = tuple(len(layout.edges) - 1 for layout in self.layouts)
         self._numbered = _NumberedBins(cache, self._numbers(None), self.layouts)
@@ -85,6 +95,7 @@ class CrossedBins(Model):
     def _numbers(self, at: At) -> Floats:
         """Return the number of each point's bin: negative outside the edges, and NaN if missing."""
         points, outside = self.sample.points(at), -math.prod(self.shape)
+        # Each column has a table of what its intervals add to the number, which is in C order.
         numbers, tables = np.zeros(len(points)), []
         for j, count in enumerate(self.shape):
             stride = math.prod(self.shape[j + 1 :], start=1.0)
@@ -129,7 +140,7 @@ class CrossedBins(Model):
         return self._numbered.nearest(points, without_site=False)
 
     def extrapolates(self) -> Indices:
-        """A mean never does."""
+        """A mean never extrapolates."""
         return NO_ROWS
 
     def factors(self, at: At, deriv: int, most_entries: float) -> list[Product]:

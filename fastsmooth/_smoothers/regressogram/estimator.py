@@ -2,14 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 from fastsmooth._core.estimator import Estimator, Parameter, Scale, Smoothness
 from fastsmooth._core.model import Model
+from fastsmooth._engine.arrays import Survey
 from fastsmooth._selection.search import select
 from fastsmooth._smoothers.regressogram.bins import Bins
 from fastsmooth._smoothers.regressogram.breaks import MOST_BINS, as_bin_count, breaks_by_column
-from fastsmooth._smoothers.regressogram.crossed_bins import CrossedBins
+from fastsmooth._smoothers.regressogram.crossed_bins import CrossedBins, column_ranges
 
 # A search in several columns goes at least this far, as correlated ones leave most bins empty.
 _SEARCHED_BINS = 1 << 20
@@ -23,20 +25,31 @@ def _as_counts(value: Any, name: str) -> int | tuple[int, ...]:
 
 @dataclass(frozen=True)
 class BinsEstimator(Estimator):
+    """The smoothness of a number of bins, which serves every column, is its reciprocal."""
+
     parameter: ClassVar[Parameter] = Parameter("bins", _as_counts)
 
-    @property
+    @cached_property
+    def _ranges(self) -> list[Survey]:
+        """The ranges of several columns, which all of a search's models share."""
+        return column_ranges(self.sample)
+
+    @cached_property
     def _dimensions(self) -> int:
+        """How many columns are cut into bins. One that never varies gets a single bin."""
         return 1 if self.sample.columns == 1 else max(sum(self.sample.varying), 1)
 
     def model(self, value: Any) -> Model:
         breaks = breaks_by_column(value, self.sample)
-        return Bins(self.cache, breaks[0]) if len(breaks) == 1 else CrossedBins(self.cache, breaks)
+        if len(breaks) == 1:
+            return Bins(self.cache, breaks[0])
+        return CrossedBins(self.cache, breaks, self._ranges)
 
     def choose(self) -> dict[str, Any]:
         return {"bins": select(self).best}
 
     def scale(self) -> Scale:
+        """Search to 4m bins for m distinct x. In d columns, m^(1/(2 + d)) for each is typical."""
         m, d = len(self.cache.sites.distinct), self._dimensions
         most = 4 * m if d == 1 else max(4 * m, _SEARCHED_BINS)
         roughest, limits = max(most ** (-1 / d), 1 / (4 * m)), ((16 * most) ** (-1 / d), 1)

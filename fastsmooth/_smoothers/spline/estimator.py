@@ -1,6 +1,7 @@
 """A spline's knots, and where to search for their number."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,16 +10,18 @@ from fastsmooth._core.estimator import Estimator, Parameter, Scale
 from fastsmooth._core.model import Model
 from fastsmooth._core.noise import Noise
 from fastsmooth._core.units import refuse_extreme_x
+from fastsmooth._engine.ordering import Sites
 from fastsmooth._engine.runtime import Floats, OutFloats
-from fastsmooth._io.arguments import as_deriv, as_size
+from fastsmooth._io.arguments import as_size
 from fastsmooth._io.presentation import At
 from fastsmooth._selection.steady import steady_choice
 from fastsmooth._smoothers.regressogram.bins import Bins
 from fastsmooth._smoothers.spline.knots import breakpoints, merge_near_ties, quantiles
-from fastsmooth._smoothers.spline.model import SplineModel
+from fastsmooth._smoothers.spline.model import SplineModel, as_cubic_deriv
 
-MOST_KNOTS, _KNOT_BYTES = 1 << 20, 800
-# A B-spline can be as small as the cube of this share, and the square of that must not underflow.
+MOST_KNOTS, _KNOT_BYTES = 1 << 20, 800  # That many take 0.8 GB.
+# The middle half of x must span this share of its range. A B-spline can be as small as the cube of
+# that share, and the square of the cube must not underflow.
 _LEAST_SHARE = 1e-30
 _LEAST_DF = 4  # A spline with no knots is one cubic.
 
@@ -39,9 +42,10 @@ class _Constant(Bins):
     """The spline on a single x, which is the mean of y there and has no derivative."""
 
     def predict(self, at: At, deriv: Any) -> OutFloats:
-        return super().predict(at, 0) * (np.nan if as_deriv(deriv, 3, "for a cubic") else 1)
+        return super().predict(at, 0) * (np.nan if as_cubic_deriv(deriv) else 1)
 
     def standard_errors(self, at: At, deriv: Any, noise: Noise) -> OutFloats:
+        """They are NaN wherever the prediction is."""
         return super().standard_errors(at, 0, noise) + 0 * self.predict(at, deriv)
 
     def path_length(self, deriv: int) -> float:
@@ -50,13 +54,20 @@ class _Constant(Bins):
 
 @dataclass(frozen=True)
 class SplineEstimator(Estimator):
+    """The smoothness of a number of knots is 1/ν, for ν = knots + 4."""
+
     parameter: ClassVar[Parameter] = Parameter("knots", as_knot_count)
 
     def __post_init__(self) -> None:
         self.sample.refuse_columns("a spline")
 
+    @cached_property
+    def _sites(self) -> Sites:
+        """The sites that all of a search's models share, with their tree."""
+        return merge_near_ties(self.cache.sites)
+
     def model(self, value: int | tuple[Any, ...]) -> Model:
-        sites = merge_near_ties(self.cache.sites)
+        sites = self._sites
         knots, x = self.sample.conventions.measure_breaks(value, "knots"), sites.rows.x
         refuse_extreme_x(x[0], x[-1])
         if len(x) == 1:

@@ -8,18 +8,19 @@ from fastsmooth._engine.tolerances import NEGLIGIBLE_MOVE
 
 
 def merge_near_ties(sites: Sites) -> Sites:
-    """The sites, with x that differ only by rounding made equal where that is negligible."""
+    """Return the sites with each near-tie moved onto its distinct x, if that move is negligible."""
     distinct, (x, y, w) = sites.distinct, sites.members
     if len(distinct) == len(sites.rows.x):
         return sites
-    kept = distinct.searchsorted(x, "right") - 1
+    below = distinct.searchsorted(x, "right") - 1
     gaps = np.diff(distinct, prepend=-np.inf, append=np.inf)
-    room = NEGLIGIBLE_MOVE * np.minimum(gaps[kept], gaps[kept + 1])
-    return sites_of(np.where(x - distinct[kept] <= room, distinct[kept], x), y, w, tied=True)
+    longest_move = NEGLIGIBLE_MOVE * np.minimum(gaps[below], gaps[below + 1])
+    moved = np.where(x - distinct[below] <= longest_move, distinct[below], x)
+    return sites_of(moved, y, w, tied=True)
 
 
 def quantiles(x: Floats, count: int) -> Floats:
-    """Of sorted x at j/(count + 1), as NumPy and R interpolate them."""
+    """Return the quantiles of sorted x at j/(count + 1), as NumPy and R interpolate them."""
     below, remainder = np.divmod(np.arange(1, count + 1) * (len(x) - 1), count + 1)
     low, high, share = x[below], x[below + (remainder > 0)], remainder / (count + 1)
     gap = high - low
@@ -27,7 +28,10 @@ def quantiles(x: Floats, count: int) -> Floats:
 
 
 def breakpoints(x: Floats, knots: Floats) -> Floats:
-    """The ends of the sorted x, with the knots between. One that is all but on an x moves to it."""
+    """Return the first x, the distinct knots strictly inside the sorted x, and the last x.
+
+    A knot that is a negligible distance from an x is moved onto it.
+    """
     breaks = np.unique(np.concatenate([x[:1], knots[(x[0] < knots) & (knots < x[-1])], x[-1:]]))
     inner, lengths = breaks[1:-1], np.diff(breaks)
     above = x.searchsorted(inner)
