@@ -1,4 +1,7 @@
-"""The choice between data in memory and Dask arrays, which is made here and nowhere else."""
+"""The choice between data in memory and Dask arrays, which is made here and nowhere else.
+
+A backend holds the data of a call. Both kinds have the same methods, so no caller tells them apart.
+"""
 
 from functools import cached_property
 from typing import Any
@@ -33,13 +36,17 @@ lazy from fastsmooth._dask.model import (
 
 
 class InMemory:
-    """`table` is y, if that has several columns."""
+    """The backend for a sample in memory.
+
+    If y has several columns, `table` is all of y and the sample has only the first.
+    """
 
     def __init__(self, sample: Sample, table: Any = None) -> None:
         self.sample, self._table, self._cache = sample, table, SampleCache(sample)
 
     def apply[S: Description](self, smoother: S) -> tuple[S, Model]:
         """Return the smoother, with its parameter chosen if need be, and its model."""
+        # A function call with its parameter given has one result to compute, so it keeps no sort.
         is_single_use = self.sample.is_borrowed and value_of(smoother) is not None
         cache = SampleCache(self.sample, is_shared=False) if is_single_use else self._cache
         return apply_in_memory(smoother, cache)
@@ -47,12 +54,13 @@ class InMemory:
     def search(
         self, smoother: Description, grid: Any, criterion: Any, df: Any, folds: Any
     ) -> Choice:
-        given = self.sample.conventions
-        refuse_unaligned(x=given.x, y=given.y, folds=open_up(folds).labels)
+        """Score the candidates and return the best, as `Smoother.select` describes."""
+        conventions = self.sample.conventions
+        refuse_unaligned(x=conventions.x, y=conventions.y, folds=open_up(folds).labels)
         return select(estimator_of(smoother, self._cache), grid, criterion, df, folds)
 
     def smooth(self, smoother: Description, at: Any, deriv: Any) -> Any:
-        """Return what a function such as `loclin` does."""
+        """Return the curve or a derivative, in the kind of container that y is."""
         query = self.sample.query(at)
         if self._table is not None:
             values = smooth_series(smoother, self.sample, self._table, query.points, deriv)
@@ -68,7 +76,7 @@ class InMemory:
 
 
 class OnDask:
-    """The same for Dask arrays. Mistakes are refused before the passes that they would waste."""
+    """The backend for Dask arrays. It refuses mistakes before the passes that they would waste."""
 
     def __init__(self, x: Any, y: Any, weights: Any) -> None:
         self._given = x, y, weights
@@ -83,15 +91,17 @@ class OnDask:
         return self._chunks.sample
 
     @staticmethod
-    def _route(smoother: Description) -> type[ChunkedEstimator]:
+    def _estimator_class(smoother: Description) -> type[ChunkedEstimator]:
+        """Return the class that runs this smoother on Dask, or refuse the smoother or an option."""
         if (on_dask := recipe_of(smoother).on_dask) is None:
             refuse_on_dask(type(smoother).__name__)
-        route: type[ChunkedEstimator] = on_dask()
-        require_supported(options_of(smoother), route.supports)
-        return route
+        kind: type[ChunkedEstimator] = on_dask()
+        require_supported(options_of(smoother), kind.supports)
+        return kind
 
     def _estimator(self, smoother: Description) -> ChunkedEstimator:
-        return self._route(smoother)(estimator_of(smoother, self._chunks.cache), self._chunks)
+        kind = self._estimator_class(smoother)
+        return kind(estimator_of(smoother, self._chunks.cache), self._chunks)
 
     def apply[S: Description](self, smoother: S) -> tuple[S, ChunkedModel]:
         estimator = self._estimator(smoother)
@@ -103,16 +113,17 @@ class OnDask:
     def search(
         self, smoother: Description, grid: Any, criterion: Any, df: Any, folds: Any
     ) -> Choice:
-        self._route(smoother)
+        self._estimator_class(smoother)
         if folds is not None:
             refuse_on_dask("folds")
         check_options(criterion, df, folds)
         read_candidates(grid, parameter_of(smoother), 1)
-        criterion = "aicc" if criterion == "auto" else criterion  # Repeated rows go unseen.
+        # "auto" would count repeated rows once, but chunks cannot see each other's rows.
+        criterion = "aicc" if criterion == "auto" else criterion
         return self._estimator(smoother).select(grid, criterion, df)
 
     def smooth(self, smoother: Description, at: Any, deriv: Any) -> Any:
-        self._route(smoother)
+        self._estimator_class(smoother)
         as_deriv(deriv, options_of(smoother).get("degree", 0))
         if at is None or at is self._given[0]:  # As documented, `at=x` fills every hole lazily.
             model = self.apply(smoother)[1]

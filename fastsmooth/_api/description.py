@@ -15,7 +15,7 @@ class Recipe(NamedTuple):
 
     estimator: type[Estimator]
     fit: Any = None  # A subclass of `Fit`, if the fit shows more than others do.
-    # It returns the `ChunkedEstimator`, if there is one, so that only Dask users import that.
+    # A function that returns the `ChunkedEstimator`, if any, so that only Dask users import it.
     on_dask: Callable[[], Any] | None = None
 
 
@@ -46,7 +46,7 @@ def value_of(smoother: Description) -> Any:
 
 
 def required_value(smoother: Description) -> Any:
-    """Return the smoothing parameter, for a function that cannot choose it."""
+    """Return the smoothing parameter, or raise its reader's error if it was left as None."""
     parameter, value = parameter_of(smoother), value_of(smoother)
     return parameter.read(None, parameter.name) if value is None else value
 
@@ -59,17 +59,19 @@ def options_of(smoother: Description) -> dict[str, Any]:
 
 
 def estimator_of(smoother: Description, cache: SampleCache) -> Estimator:
+    """Return the smoother's estimator on this sample, with the parameter left open."""
     return smoother._recipe.estimator(cache, **options_of(smoother))
 
 
 def with_choice[S: Description](smoother: S, chosen: dict[str, Any], sample: Sample) -> S:
-    """Return the smoother with these fields, which include a measured value of the parameter."""
+    """Return a copy with the chosen fields, and its parameter put back in the caller's terms."""
     parameter = parameter_of(smoother)
     value = parameter.present(chosen[parameter.name], sample)
     return replace(smoother, **chosen | {parameter.name: value})  # type: ignore[type-var]
 
 
 def measured_value(smoother: Description, sample: Sample) -> Any:
+    """Return the smoothing parameter in the estimator's terms, such as a duration as a float."""
     return parameter_of(smoother).measure(required_value(smoother), sample)
 
 

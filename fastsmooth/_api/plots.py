@@ -24,22 +24,25 @@ with needs_extra("plot"):
     from matplotlib.colors import LinearSegmentedColormap, LogNorm
     from matplotlib.ticker import MaxNLocator
 
-_MOST_MARKERS = 5000  # beyond which the rows are shaded by their density
-_SHADED_CELLS = 320, 200
-_NEAR_CELLS, _FEW_ROWS = 9, 5.5  # in a square of that side, so few rows still get markers
+_MOST_MARKERS = 5000  # More rows than this would overlap, so they are shaded by their density.
+_SHADED_PIXELS = 320, 200  # The shading is a histogram with this many pixels across and up.
+# Shading would hide lone rows, so they keep markers if a square of this side holds under this many.
+_LONE_SQUARE, _LONE_ROWS = 9, 5.5
 _GREYS = LinearSegmentedColormap.from_list("rows", ["0.88", "0.5"])
-_CURVE_POINTS, _SURFACE_POINTS = 600, 120  # spread evenly along each axis
+_CURVE_POINTS, _SURFACE_POINTS = 600, 120  # This many points along an axis look smooth.
 
-# A gap is blank if it is wide beside the range of x, the mean gap and the median of those near it.
-_OF_RANGE, _OF_MEAN, _OF_MEDIAN, _AROUND = 0.005, 8, 15, 16
-_FINEST = 1e-10  # of the origin, for a range that can be drawn in place
-_SCORES = {
+# A gap is left blank if it exceeds these multiples of the range of x, of the mean gap, and of the
+# median of the gaps near it. Those are the `_GAPS_NEAR` on each side.
+_GAP_OF_RANGE, _GAP_OF_MEAN, _GAP_OF_MEDIAN, _GAPS_NEAR = 0.005, 8, 15, 16
+# A range below this share of its origin would be lost in floats, so it is drawn as offsets.
+_FINEST_RANGE = 1e-10
+_BAND_MARGIN = 0.25  # A band may add this share of the view's height to it, above and below.
+_SCORE_LABELS = {
     "auto": "AICc, with repeated rows once",
     "aicc": "AICc",
     "cp": "Cp",
     "folds": "mean squared error of the folds",
 }
-_BAND_MARGIN = 0.25  # of the height of the rest, that a band may add to the view on each side
 
 
 def _axes(ax: Any) -> Axes:
@@ -50,22 +53,20 @@ def _axes(ax: Any) -> Axes:
     return ax
 
 
-def _on_axis(
-    ax: Axes, which: int, conventions: Conventions, x: Floats
+def _set_up_axis(
+    ax: Axes, column: int, conventions: Conventions, x: Floats
 ) -> Callable[[Floats], Floats]:
-    """Label the x or y axis for that column of x. Returns what puts its measured values there."""
-    drawn, axis, name = (
-        (ax.xaxis, ax.yaxis)[which],
-        conventions.axes[which],
-        conventions.x_name(which),
-    )
+    """Label the axis for column 0 or 1 of x. Return the map from measured x to its coordinates."""
+    drawn = ax.yaxis if column else ax.xaxis
+    axis, name = conventions.axes[column], conventions.x_name(column)
     label = partial(drawn.set_label_text, parse_math=False)
-    is_fine = 0 < np.ptp(x) < _FINEST * abs(axis.origin)  # floats would lose it beside its origin
+    is_fine = 0 < np.ptp(x) < _FINEST_RANGE * abs(axis.origin)
     if not isinstance(axis, TimeAxis):
         label(f"{name} − {int(axis.origin)}" if is_fine else name)
         return np.asarray if is_fine else axis.places
-    [origin], nanoseconds = axis.places(np.zeros(1)), 1e9 / axis.per_second
-    if is_fine or axis.kind == "m":
+    [origin] = axis.places(np.zeros(1))
+    nanoseconds = 1e9 / axis.per_second
+    if is_fine or axis.kind == "m":  # Durations are drawn as numbers of a readable unit.
         shift = 0 if is_fine else axis.origin
         size, unit = readable_unit(np.abs(x + shift).max() * nanoseconds)
         label(f"{name} ({unit}{f' after {origin}' if is_fine else ''})")
@@ -81,39 +82,48 @@ def _used_rows(model: Model) -> tuple[Floats, Floats]:
 
 
 def _draw_rows(ax: Axes, x: Floats, y: Floats) -> None:
+    """Draw a marker for each row or, if there are many, shade them and mark only the lone ones."""
     if len(x) <= _MOST_MARKERS:
         size = np.clip(250 / np.sqrt(len(x)), 4, 20)
         ax.scatter(x, y, size, "0.45", alpha=0.6, linewidths=0)
         return
-    counts, *edges = np.histogram2d(x, y, _SHADED_CELLS)
+    counts, *edges = np.histogram2d(x, y, _SHADED_PIXELS)
     norm = LogNorm(1, max(counts.max(), 2))
     mesh = ax.pcolormesh(*edges, np.ma.masked_equal(counts.T, 0), cmap=_GREYS, norm=norm)
     mesh.set_rasterized(True)
     mesh.sticky_edges.x.clear()
     mesh.sticky_edges.y.clear()
-    sparse = uniform_filter(counts, _NEAR_CELLS) * _NEAR_CELLS**2 < _FEW_ROWS
-    cells = np.nonzero(sparse & (counts > 0))
-    across, up = (own[k] / 2 + own[k + 1] / 2 for own, k in zip(edges, cells, strict=True))
+    is_sparse = uniform_filter(counts, _LONE_SQUARE) * _LONE_SQUARE**2 < _LONE_ROWS
+    pixels = np.nonzero(is_sparse & (counts > 0))
+    across, up = (ends[k] / 2 + ends[k + 1] / 2 for ends, k in zip(edges, pixels, strict=True))
     ax.scatter(across, up, 3, "0.65", linewidths=0)
 
 
 def _gaps(x: Floats, unfilled: Floats) -> Floats:
-    """The left and the right ends, among sorted, distinct x, of the wide or unfilled ones."""
+    """Return the left ends and the right ends of the gaps in the sorted, distinct x to leave blank.
+
+    Such a gap is unusually wide, or holds one of the `unfilled` holes.
+    """
     widths = np.diff(x)
 
     def is_unusual(i: int) -> bool:
-        around = np.append(widths[max(i - _AROUND, 0) : i], widths[i + 1 : i + 1 + _AROUND])
-        return len(around) > 1 and bool(widths[i] > _OF_MEDIAN * np.median(around))
+        near = np.append(widths[max(i - _GAPS_NEAR, 0) : i], widths[i + 1 : i + 1 + _GAPS_NEAR])
+        return len(near) > 1 and bool(widths[i] > _GAP_OF_MEDIAN * np.median(near))
 
-    wide = np.flatnonzero(widths > np.ptp(x) * max(_OF_RANGE, min(_OF_MEAN / len(x), 0.25)))
+    # Among few rows, a quarter of the range is wide whatever the mean gap is.
+    least_share = max(_GAP_OF_RANGE, min(_GAP_OF_MEAN / len(x), 0.25))
+    wide = np.flatnonzero(widths > np.ptp(x) * least_share)
     outages = x.searchsorted(unfilled[(x[0] < unfilled) & (unfilled < x[-1])]) - 1
     lefts = np.union1d(np.array([*filter(is_unusual, wide.tolist())], np.int64), outages)
     return np.array([x[lefts], x[lefts + 1]])
 
 
 def _curve_points(x: Floats, curve: Floats, gaps: Floats) -> tuple[Floats, Floats]:
-    """Places to draw at, given the curve at each distinct x, and the same with NaN in each gap."""
-    # The highest and the lowest of each run of rows, so that no narrow peak is missed.
+    """Return the places to draw at, and a copy of them with NaN inside the gaps.
+
+    `curve` is the fit at each distinct x. Beside evenly spread places, each run of x gives those
+    of its highest and its lowest fit, so that no narrow peak is missed.
+    """
     length = -(-len(x) // _CURVE_POINTS)
     runs = np.pad(curve, (0, -len(x) % length), "edge").reshape(-1, length)
     extremes = length * np.arange(len(runs)) + np.array([runs.argmin(axis=1), runs.argmax(axis=1)])
@@ -124,7 +134,7 @@ def _curve_points(x: Floats, curve: Floats, gaps: Floats) -> tuple[Floats, Float
 
 
 def _draw_band(ax: Axes, x: Floats, lower: Floats, upper: Floats, **style: Any) -> None:
-    """A band can be far taller than the data where rows are few, so it may run out of view."""
+    """Draw a band. It can be far taller than the data where rows are few, so it may leave view."""
     view = ax.dataLim.frozen()
     ax.fill_between(x, lower, upper, alpha=0.3, linewidth=0, **style)
     if view.height > 0:
@@ -139,36 +149,38 @@ def _plot_curve(model: Model, ax: Any, deriv: Any, kind: Any, level: Any) -> Axe
     curve = conventions.in_units(model.predict(points, deriv), deriv)
     band = None if kind is None else interval_at(model, points, level, kind, deriv)
     axes = _axes(ax)
-    placed = _on_axis(axes, 0, conventions, distinct)
+    to_axis = _set_up_axis(axes, 0, conventions, distinct)
     if not deriv:
         x, y = _used_rows(model)
-        _draw_rows(axes, placed(x), y)
-    [line] = axes.plot(placed(places), curve, linewidth=1.8, label="fit")
+        _draw_rows(axes, to_axis(x), y)
+    [line] = axes.plot(to_axis(places), curve, linewidth=1.8, label="fit")
     if band is not None:
         label = f"{100 * float(level):g}% {kind} interval"
         lower, upper = (conventions.in_units(end, deriv) for end in band)
-        _draw_band(axes, placed(places), lower, upper, color=line.get_color(), label=label)
+        _draw_band(axes, to_axis(places), lower, upper, color=line.get_color(), label=label)
     label = f"derivative {deriv} of {conventions.y_name()}" if deriv else conventions.y_name()
-    axes.set_ylabel(
-        label + ", per second" * bool(deriv and conventions.has_times), parse_math=False
-    )
+    if deriv and conventions.has_times:
+        label += ", per second"
+    axes.set_ylabel(label, parse_math=False)
     return axes
 
 
 def _plot_surface(model: Model, ax: Any) -> Axes:
+    """Draw a contour map of a fit to two columns, which is blank far from the rows."""
     x, conventions = _used_rows(model)[0], model.sample.conventions
     counts, *edges = np.histogram2d(x[:, 0], x[:, 1], _SURFACE_POINTS)
-    # Only the cells that are about as near a row as evenly scattered rows would leave them.
+    # A pixel is shown if it is about as near a row as evenly scattered rows would leave it.
     shown = distance_transform_edt(counts == 0) <= _SURFACE_POINTS * max(2 / len(x) ** 0.5, 0.025)
-    nodes = [np.linspace(own[0], own[-1], _SURFACE_POINTS) for own in edges]
-    grid, surface = np.stack(np.meshgrid(*nodes, indexing="ij"), -1), np.full(shown.shape, np.nan)
+    nodes = [np.linspace(ends[0], ends[-1], _SURFACE_POINTS) for ends in edges]
+    grid = np.stack(np.meshgrid(*nodes, indexing="ij"), -1)
+    surface = np.full(shown.shape, np.nan)
     surface[shown] = model.predict(read_only(grid[shown]), 0)
     axes = _axes(ax)
-    across, up = (_on_axis(axes, k, conventions, x[:, k]) for k in range(2))
+    across, up = (_set_up_axis(axes, k, conventions, x[:, k]) for k in range(2))
     if np.isfinite(surface).any():
         # A few wild values at the fringe are not to use up the colours.
-        levels = MaxNLocator(14).tick_values(*np.nanquantile(surface, [0.005, 0.995]))
-        contours = axes.contourf(across(nodes[0]), up(nodes[1]), surface.T, levels, extend="both")
+        heights = MaxNLocator(14).tick_values(*np.nanquantile(surface, [0.005, 0.995]))
+        contours = axes.contourf(across(nodes[0]), up(nodes[1]), surface.T, heights, extend="both")
         axes.figure.colorbar(contours, ax=axes).set_label(conventions.y_name(), parse_math=False)
     if len(x) <= _MOST_MARKERS:
         axes.scatter(across(x[:, 0]), up(x[:, 1]), 4, "k", alpha=0.4, linewidths=0)
@@ -176,6 +188,7 @@ def _plot_surface(model: Model, ax: Any) -> Axes:
 
 
 def plot_model(model: Model, ax: Any, deriv: Any, kind: Any, level: Any) -> Axes:
+    """Draw what `Fit.plot` describes."""
     if (columns := model.sample.columns) > 2:
         raise ValueError(
             f"plot takes one or two columns of x, got {columns}; draw a slice from predict(at)"
@@ -197,14 +210,16 @@ class Tried(NamedTuple):
 
 
 def plot_search(tried: Tried, name: str, best: Any, ax: Any) -> Axes:
+    """Draw what `Selection.plot` describes, for the parameter with this name."""
     grid, label = tried.grid, f"{name} = {as_text(best)}"
     axis_name = name if grid.ndim == 1 else "degrees of freedom"
     if grid.dtype.kind == "m":
         size, unit = readable_unit(nanoseconds_of(best))
-        grid = np.array([nanoseconds_of(own) / size for own in grid])
+        grid = np.array([nanoseconds_of(value) / size for value in grid])
         best, axis_name = nanoseconds_of(best) / size, f"{name} ({unit})"
     chosen = (grid == best).reshape(len(grid), -1).all(axis=1).argmax()
-    places, axes = grid if grid.ndim == 1 else tried.df, _axes(ax)
+    places = grid if grid.ndim == 1 else tried.df
+    axes = _axes(ax)
     scores, order = np.ma.masked_invalid(tried.scores), places.argsort()
     axes.plot(places[order], scores[order], ".-" if grid.ndim == 1 else ".", label="tried")
     axes.plot(places[[chosen]], scores[[chosen]], "o", color="C3", label=label)
@@ -212,11 +227,12 @@ def plot_search(tried: Tried, name: str, best: Any, ax: Any) -> Axes:
     if places.max() > 10 * places.min() > 0:
         axes.set_xscale("log")
         axes.tick_params("x", which="minor", labelbottom=False)
-    if scores.count() > 1:  # a few huge scores would flatten the rest
+    if scores.count() > 1:  # A few huge scores would flatten the rest, so they may leave view.
         low, usual, high = np.quantile(scores.compressed(), [0, 0.75, 1])
         top = max(low + 5 * (usual - low), tried.scores[chosen] + (usual - low))
         if low < top < high:
             axes.set_ylim(low - (top - low) / 20, top)
-    axes.set(xlabel=axis_name, ylabel=_SCORES.get(tried.criterion, tried.criterion.upper()))
+    axes.set_xlabel(axis_name)
+    axes.set_ylabel(_SCORE_LABELS.get(tried.criterion, tried.criterion.upper()))
     axes.legend()
     return axes

@@ -1,6 +1,7 @@
-"""Smoothing each of several series on one x.
+"""Smoothing each of several series, the columns of y, on one x.
 
-Series with the same holes share one sort. If there are many, they share the smoother matrix too.
+Series with the same holes share one sort. If there are many, they also share the smoother matrix,
+which is made once as sparse factors and applied to them all.
 """
 
 from typing import Any
@@ -24,11 +25,11 @@ from fastsmooth._io.arrays import as_floats
 from fastsmooth._io.presentation import At
 from fastsmooth._io.reading import finite_survey
 
-# These costs in nanoseconds decide between the two ways. A series on its own has a fixed cost and
-# one for each row. The factors have a fixed cost, and each entry is made once and applied to each.
-_PER_SERIES, _PER_ROW = 20_000, 15
-_TO_START, _TO_MAKE, _TO_APPLY = 1_000_000, 25, 0.1
-_MOST_ENTRIES = 1 << 22  # They take 100 MB while they are made.
+# These times decide whether factors pay. A series on its own has a fixed cost and one for each row.
+_NS_PER_SERIES, _NS_PER_ROW = 20_000, 15
+# The factors have a fixed cost, and each of their entries is made once and applied to each series.
+_NS_TO_START, _NS_TO_MAKE, _NS_TO_APPLY = 1_000_000, 25, 0.1
+_MOST_ENTRIES = 1 << 22  # Factors with this many entries take 100 MB while they are made.
 _LARGEST_Y = 1e200  # Beyond it, products of y with ℓ might overflow.
 
 
@@ -38,6 +39,7 @@ def curve_at(model: Model, at: At, deriv: Any) -> Floats:
 
 
 def _has_enough_rows(smoother: Description, sample: Sample) -> bool:
+    """Return whether any row takes part, and as many as the parameter needs (k, for k-NN)."""
     try:
         if value_of(smoother) is not None:
             measured_value(smoother, sample)
@@ -65,18 +67,24 @@ def _set_by_factors(
     deriv: Any,
     out: OutTable,
 ) -> bool:
-    """Set the group's columns and return True, unless smoothing each alone would be quicker."""
-    alone = len(group) * (_PER_SERIES + _PER_ROW * len(table))
-    most = min((alone - _TO_START) / (_TO_MAKE + _TO_APPLY * len(group)), _MOST_ENTRIES)
-    if not 0 < len(out) <= most or value_of(smoother) is None:
+    """Set the group's columns and return True, unless smoothing each alone would be quicker.
+
+    `first` is the cache of the group's first series. If the parameter is left to choose, each
+    series gets its own, so they share no matrix.
+    """
+    time_alone = len(group) * (_NS_PER_SERIES + _NS_PER_ROW * len(table))
+    time_per_entry = _NS_TO_MAKE + _NS_TO_APPLY * len(group)
+    most_entries = min((time_alone - _NS_TO_START) / time_per_entry, _MOST_ENTRIES)
+    if not 0 < len(out) <= most_entries or value_of(smoother) is None:
         return False
     model = apply_in_memory(smoother, first)[1]
-    products = model.factors(at, deriv, most)
+    products = model.factors(at, deriv, most_entries)
     for chosen, factors in products:
         if chosen.all():
             apply_factors(factors, table, group, out)
         else:
-            apply_factors(factors, table, group, values := out[chosen])
+            values = out[chosen]
+            apply_factors(factors, table, group, values)
             out[chosen] = values
     if products and at is None:
         out[np.ix_(model.unfilled, group)] = np.nan
@@ -92,6 +100,7 @@ def smooth_series(smoother: Description, sample: Sample, y: Any, at: At, deriv: 
     table, points = as_floats(y, "y"), sample.points(at)
     found = finite_survey(table, "y")
     out = np.empty((len(points), table.shape[1], *(points.shape[1:] if deriv else ())))
+    # If x itself has too few rows, no series is skipped, so that the first raises the error.
     may_skip = found.has_nan and _has_enough_rows(smoother, sample.with_y(None))
     may_factor = found.greatest < _LARGEST_Y
 
@@ -100,7 +109,7 @@ def smooth_series(smoother: Description, sample: Sample, y: Any, at: At, deriv: 
 
     with Meter("smoothing", table.shape[1]) as meter:
         for group in _with_same_holes(table, found.has_nan):
-            first = cache_of(group[0], len(group) > 1 or value_of(smoother) is None)
+            first = cache_of(group[0], is_shared=len(group) > 1 or value_of(smoother) is None)
             if may_skip and not _has_enough_rows(smoother, first.sample):
                 out[:, group] = np.nan
                 meter.advance(len(group))
@@ -108,7 +117,7 @@ def smooth_series(smoother: Description, sample: Sample, y: Any, at: At, deriv: 
                 meter.advance(len(group))
             else:
                 for column in group.tolist():
-                    cache = first if column == group[0] else cache_of(column, True, first)
+                    cache = first if column == group[0] else cache_of(column, True, like=first)
                     out[:, column] = curve_at(apply_in_memory(smoother, cache)[1], at, deriv)
                     meter.advance()
     return out
