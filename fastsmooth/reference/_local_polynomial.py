@@ -1,4 +1,4 @@
-"""Local polynomials."""
+"""Local polynomials, by one weighted least-squares solve for each point."""
 
 import math
 from typing import Any
@@ -28,7 +28,7 @@ from fastsmooth.reference._shared import (
 
 
 def _in_window(distances: Floats, point: Any, radius: float, kernel: Kernel) -> NDArray[np.bool_]:
-    """A row within the slack of the edge is on it, and counts if the kernel is positive there."""
+    """Return which rows are in the window. One on its edge counts if K is positive there."""
     slack = slack_at(point, radius)
     if kernel(kernel.radius) > 0:
         return distances <= radius + slack
@@ -36,7 +36,7 @@ def _in_window(distances: Floats, point: Any, radius: float, kernel: Kernel) -> 
 
 
 def _kernel_weights(x: Floats, point: Any, h: Any, kernel: Kernel) -> Floats:
-    """K(u) for x in the window. Extended precision keeps 1 − |u| accurate near the edge."""
+    """Return K(u)/K(0) for x in the window. Long doubles keep 1 − |u| accurate near the edge."""
     u = lengths((x.astype(np.longdouble) - point) / h)
     if kernel.exponents is None:
         return np.asarray(np.exp(-(u**2) / 2, dtype=np.float64))
@@ -45,7 +45,7 @@ def _kernel_weights(x: Floats, point: Any, h: Any, kernel: Kernel) -> Floats:
 
 
 def _count_distinct(x: Floats, most: int) -> int:
-    """Going upwards, an x counts if it is more than rounding above the last one that did."""
+    """Count distinct x, up to `most`. Each must be more than rounding above the last counted."""
     count = 0
     while len(x) and count < most:
         count, least = count + 1, x.min()
@@ -56,33 +56,39 @@ def _count_distinct(x: Floats, most: int) -> int:
 def _smoother_row(
     x: Floats, w: Floats, point: float, h: float, kernel: Kernel, degree: int, deriv: int
 ) -> Floats:
-    """ℓ(point) over the rows of a window: ℓ = W B (BᵀW B)⁻¹ b, with W = diag(w K).
+    """Return ℓ(point) over the rows of a window: ℓ = W B (BᵀW B)⁻¹ b, with W = diag(w K).
 
     B holds a basis of the polynomials at x, and b its derivative at the point. Powers of x − point
     would do in exact arithmetic. Lagrange polynomials on heavy, well-spread x also do in float64.
     """
     w = w / w.max() * _kernel_weights(x, point, h, kernel)
-    nodes, score, unit = [], np.sqrt(w), np.ptp(x) or np.float64(h)
+    unit = np.ptp(x) or np.float64(h)
+    # Each node is the x with the greatest √w times its distances to the nodes before it.
+    nodes, merit = [], np.sqrt(w)
     for _ in range(degree + 1):
-        nodes.append(x[score.argmax()])
-        score = score / score.max() * (np.abs(x - nodes[-1]) / unit)
-    basis, at_point = np.ones((degree + 1, len(x))), np.ones(degree + 1)
+        nodes.append(x[merit.argmax()])
+        merit = merit / merit.max() * (np.abs(x - nodes[-1]) / unit)
+    basis, probe = np.ones((degree + 1, len(x))), np.ones(degree + 1)
     for a, node in enumerate(nodes):
         others = np.delete(nodes, a)
         for other in others:
             basis[a] *= (x - other) / (node - other)
         taylor = polyfromroots((others - point) / unit) / np.prod((node - others) / unit)
-        at_point[a] = taylor[deriv] * math.factorial(deriv) / unit**deriv
+        probe[a] = taylor[deriv] * math.factorial(deriv) / unit**deriv
     norms = np.sqrt(basis**2 @ w)
-    basis, at_point = basis / norms[:, None], at_point / norms
-    row: Floats = np.linalg.solve((basis * w) @ basis.T, at_point) @ (basis * w)
+    basis, probe = basis / norms[:, None], probe / norms
+    row: Floats = np.linalg.solve((basis * w) @ basis.T, probe) @ (basis * w)
     return row
 
 
 def _weights_at(
     x: Floats, w: Floats, point: Any, h: Any, kernel: Kernel, degree: int, deriv: int
 ) -> tuple[NDArray[np.bool_], Floats | None]:
-    """The window, and ℓ over it if it supports the derivative: a row for each of several slopes."""
+    """Return which rows are in the window, and ℓ over them.
+
+    ℓ is None if the window is empty or, in one column, cannot support the derivative. For a
+    gradient it has a row for each slope.
+    """
     if x.ndim == 1:
         inside = _in_window(np.abs(x - point), point, kernel.radius * h, kernel)
         supported = _count_distinct(x[inside], degree + 1) - 1
@@ -101,22 +107,24 @@ def _weights_at(
 def estimate(
     x: Floats, y: Floats, w: Floats, point: Any, h: Any, kernel: Kernel, degree: int, deriv: int
 ) -> Any:
+    """Return Σ ℓ_i y_i at one point, or NaN if its window cannot support the derivative."""
     inside, row = _weights_at(x, w, point, h, kernel, degree, deriv)
     if row is None:
         return math.nan
-    level = y[inside][np.abs(row).argmax(axis=-1).max()]  # Σ ℓ_i is 1, or 0 for a derivative
-    return row @ (y[inside] - level) + (level if deriv == 0 else 0)
+    # Σ ℓ_i is 1, or 0 for a derivative, so y may be measured from that of the weightiest row.
+    baseline = y[inside][np.abs(row).argmax(axis=-1).max()]
+    return row @ (y[inside] - baseline) + (baseline if deriv == 0 else 0)
 
 
 def extrapolates(x: Floats, w: Floats, point: Any, h: Any, kernel: Kernel, degree: int) -> bool:
-    """Whether the fit would be extrapolating at a hole. `h` may be a function of the point."""
+    """Return whether the fit extrapolates at a hole. `h` may be a function of the point."""
 
     def variance(at: Any) -> float:
-        """Σ ℓ²/w or, for several columns, Σ ℓ²."""
+        """Return Σ ℓ²/w or, for several columns, Σ ℓ²."""
         inside, row = _weights_at(x, w, at, h(at) if callable(h) else h, kernel, degree, 0)
-        return (
-            math.nan if row is None else float(np.sum(row**2 / (w[inside] if x.ndim == 1 else 1)))
-        )
+        if row is None:
+            return math.nan
+        return float(np.sum(row**2 / (w[inside] if x.ndim == 1 else 1)))
 
     if degree == 0:
         return False
@@ -127,9 +135,10 @@ def extrapolates(x: Floats, w: Floats, point: Any, h: Any, kernel: Kernel, degre
     return not (is_near and variance(point) <= MOST_GROWTH)
 
 
-def _checked(
+def _read_form(
     sample: Sample, h: ArrayLike, degree: int, kernel: str | Kernel
 ) -> tuple[Any, Kernel, int]:
+    """Return valid h, kernel and degree. For several columns, h has a value for each."""
     smoother = LocalPolynomial(h, degree, kernel)
     each = for_each_column(measured(smoother, sample), sample.columns)
     return each if sample.columns > 1 else each.item(), as_kernel(kernel), smoother.degree
@@ -146,9 +155,36 @@ def locpoly(
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
 ) -> Any:
-    """Σ ℓ_i y_i at each point. See `fastsmooth.locpoly`."""
+    """Return Σ ℓ_i y_i at each point, with ℓ from the weighted least squares of its window.
+
+    Parameters
+    ----------
+    x, y : array_like
+        As in `fastsmooth.locpoly`.
+    h : float, duration or array_like
+        As in `fastsmooth.locpoly`.
+    degree, deriv : int, optional
+        As in `fastsmooth.locpoly`.
+    at : array_like, optional
+        As in `fastsmooth.locpoly`.
+    kernel : str or Kernel, optional
+        As in `fastsmooth.locpoly`.
+    weights : array_like, optional
+        As in `fastsmooth.locpoly`.
+
+    Returns
+    -------
+    ndarray, float, series or frame
+        The curve or its derivative at each point.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.reference.locpoly([0, 1, 2], [0, 1, 4], 1.0, degree=2, deriv=1, at=[1.5]).round(9)
+    array([3.])
+    """
     sample = read_sample(x, y, weights)
-    form = _checked(sample, h, degree, kernel)
+    form = _read_form(sample, h, degree, kernel)
     deriv = as_deriv(deriv, degree if sample.columns == 1 else min(degree, 1))
     _, xs, ys, ws = usable_rows(sample)
     return at_each(
@@ -169,7 +205,32 @@ def loclin(
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
 ) -> Any:
-    """`locpoly` at degree 1."""
+    """Return the local linear fit, which is `locpoly` at degree 1.
+
+    Parameters
+    ----------
+    x, y : array_like
+        As in `fastsmooth.loclin`.
+    h : float, duration or array_like
+        As in `fastsmooth.loclin`.
+    at : array_like, optional
+        As in `fastsmooth.loclin`.
+    kernel : str or Kernel, optional
+        As in `fastsmooth.loclin`.
+    weights : array_like, optional
+        As in `fastsmooth.loclin`.
+
+    Returns
+    -------
+    ndarray, float, series or frame
+        The curve at each point.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.reference.loclin([3, 1, 2, 4], [7, 3, None, 9], 1.0).round(6)
+    array([7., 3., 5., 9.])
+    """
     return locpoly(x, y, h, degree=1, at=at, kernel=kernel, weights=weights)
 
 
@@ -182,7 +243,32 @@ def nadaraya_watson(
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
 ) -> Any:
-    """`locpoly` at degree 0."""
+    """Return the kernel-weighted mean of y, which is `locpoly` at degree 0.
+
+    Parameters
+    ----------
+    x, y : array_like
+        As in `fastsmooth.nadaraya_watson`.
+    h : float, duration or array_like
+        As in `fastsmooth.nadaraya_watson`.
+    at : array_like, optional
+        As in `fastsmooth.nadaraya_watson`.
+    kernel : str or Kernel, optional
+        As in `fastsmooth.nadaraya_watson`.
+    weights : array_like, optional
+        As in `fastsmooth.nadaraya_watson`.
+
+    Returns
+    -------
+    ndarray, float, series or frame
+        The curve at each point.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.reference.nadaraya_watson([1, 2, 3, 4], [0, 3, 0, 6], 2.0, kernel="boxcar").round(6)
+    array([1.5, 1. , 3. , 3. ])
+    """
     return locpoly(x, y, h, degree=0, at=at, kernel=kernel, weights=weights)
 
 
@@ -194,14 +280,39 @@ def leverage(
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
 ) -> Floats:
-    """ℓ_i(x_i) for each row. See `fastsmooth.leverage`."""
+    """Return ℓ_i(x_i), the weight of each row in the fit at its own x.
+
+    Parameters
+    ----------
+    x : array_like
+        As in `fastsmooth.leverage`.
+    h : float, duration or array_like
+        As in `fastsmooth.leverage`.
+    degree : int, optional
+        As in `fastsmooth.leverage`.
+    kernel : str or Kernel, optional
+        As in `fastsmooth.leverage`.
+    weights : array_like, optional
+        As in `fastsmooth.leverage`.
+
+    Returns
+    -------
+    ndarray
+        A leverage for each row.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.reference.leverage([1, 2, 3, 9], 2.0, degree=0, kernel="boxcar").round(3)
+    array([0.5  , 0.333, 0.5  , 1.   ])
+    """
     sample = read_sample(x, NO_Y, weights)
-    form = _checked(sample, h, degree, kernel)
+    form = _read_form(sample, h, degree, kernel)
     usable, xs, _, ws = usable_rows(sample)
     values = np.where(np.isnan(sample.rows.x), np.nan, 0.0)
     for i, place in enumerate(np.flatnonzero(usable)):
         inside, row = _weights_at(xs, ws, xs[i], *form, 0)
-        values[place] = np.asarray(row)[np.count_nonzero(inside[:i])]
+        values[place] = np.asarray(row)[np.count_nonzero(inside[:i])]  # ℓ covers the window only.
     return values
 
 
@@ -214,15 +325,41 @@ def loocv(
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
 ) -> float:
-    """Σ w e² / Σ w, by really fitting without each row. See `fastsmooth.loocv`."""
+    """Return Σ w e² / Σ w, where each e comes from really fitting without that row.
+
+    Parameters
+    ----------
+    x, y : array_like
+        As in `fastsmooth.loocv`.
+    h : float, duration or array_like
+        As in `fastsmooth.loocv`.
+    degree : int, optional
+        As in `fastsmooth.loocv`.
+    kernel : str or Kernel, optional
+        As in `fastsmooth.loocv`.
+    weights : array_like, optional
+        As in `fastsmooth.loocv`.
+
+    Returns
+    -------
+    float
+        The leave-one-out cross-validation score.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> round(fs.reference.loocv([1, 2, 3, 4], [0, 3, 0, 6], 2.0, degree=0, kernel="boxcar"), 6)
+    18.5625
+    """
     sample = read_sample(x, y, weights)
-    form, (_, xs, ys, ws) = _checked(sample, h, degree, kernel), usable_rows(sample)
-    unit = form[0] if sample.columns > 1 else 1.0
+    form = _read_form(sample, h, degree, kernel)
+    _, xs, ys, ws = usable_rows(sample)
+    unit = form[0] if sample.columns > 1 else 1.0  # Several columns are compared in units of h.
     errors = np.full(len(xs), np.nan)
     for i in range(len(xs) if len(xs) > 1 else 0):
         other_x, other_y, other_w = (np.delete(column, i, 0) for column in (xs, ys, ws))
         predicted = estimate(other_x, other_y, other_w, xs[i], *form, 0)
-        if math.isnan(predicted):
+        if math.isnan(predicted):  # The window is empty, so the nearest rows predict.
             distance = lengths((other_x - xs[i]) / unit)
             nearest = distance <= distance.min() + slack_at(xs[i] / unit, distance.min())
             predicted = np.average(other_y[nearest], weights=other_w[nearest])
@@ -239,13 +376,37 @@ def gcv(
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
 ) -> float:
-    """mse / (1 − ν/n)², which cancels as ν nears n. See `fastsmooth.gcv`."""
+    """Return mse/(1 − ν/n)², which loses digits to cancellation as ν nears n.
+
+    Parameters
+    ----------
+    x, y : array_like
+        As in `fastsmooth.gcv`.
+    h : float, duration or array_like
+        As in `fastsmooth.gcv`.
+    degree : int, optional
+        As in `fastsmooth.gcv`.
+    kernel : str or Kernel, optional
+        As in `fastsmooth.gcv`.
+    weights : array_like, optional
+        As in `fastsmooth.gcv`.
+
+    Returns
+    -------
+    float
+        The generalised cross-validation score.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> round(fs.reference.gcv([1, 2, 3, 4], [0, 3, 0, 6], 2.0, degree=0, kernel="boxcar"), 3)
+    17.816
+    """
     sample = read_sample(x, y, weights)
-    (_, xs, ys, ws), h = usable_rows(sample), _checked(sample, h, degree, kernel)[0]
+    _, xs, ys, ws = usable_rows(sample)
+    h = _read_form(sample, h, degree, kernel)[0]
     fitted = locpoly(xs, ys, h, degree=degree, kernel=kernel, weights=ws)
-    share = leverage(xs, h, degree=degree, kernel=kernel, weights=ws).mean()
-    return (
-        float(np.average((ys - fitted) ** 2, weights=ws) / (1 - share) ** 2)
-        if share < 1
-        else math.inf
-    )
+    mean_leverage = leverage(xs, h, degree=degree, kernel=kernel, weights=ws).mean()
+    if mean_leverage < 1:
+        return float(np.average((ys - fitted) ** 2, weights=ws) / (1 - mean_leverage) ** 2)
+    return math.inf

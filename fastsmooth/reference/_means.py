@@ -22,7 +22,7 @@ from fastsmooth.reference._shared import (
 
 
 def _bins_of(x: Floats, edges: Floats) -> NDArray[np.intp]:
-    """−1 outside the edges. An x within the slack of an edge is on it."""
+    """Return each x's bin, or −1 outside the edges. An x within the slack of an edge is on it."""
     # An edge's slack is that of the bin below it, or else above it, or else is only rounding.
     widths = np.diff(edges, prepend=np.nan, append=np.nan)
     widths = np.where(np.isfinite(widths[:-1]), widths[:-1], widths[1:])
@@ -42,25 +42,44 @@ def regressogram(
     at: ArrayLike | None = None,
     weights: ArrayLike | None = None,
 ) -> Any:
-    """Σ w y / Σ w over the point's bin. See `fastsmooth.regressogram`."""
+    """Return Σ w y / Σ w over each point's bin.
+
+    Parameters
+    ----------
+    x, y : array_like
+        As in `fastsmooth.regressogram`.
+    bins : int or array_like
+        As in `fastsmooth.regressogram`.
+    at, weights : array_like, optional
+        As in `fastsmooth.regressogram`.
+
+    Returns
+    -------
+    ndarray, float, series or frame
+        The curve at each point.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.reference.regressogram([0, 1, 5, 6], [1, 2, 7, 9], 2)
+    array([1.5, 1.5, 8. , 8. ])
+    """
     sample = read_sample(x, y, weights)
     _, xs, ys, ws = usable_rows(sample)
     query = sample.query(at)
+    # The rows and then the points get a bin in each column.
     both = np.concatenate([xs, sample.points(query.points)]).reshape(-1, sample.columns)
-    cells = np.empty(both.shape, np.intp)
+    numbers = np.empty(both.shape, np.intp)
     for j, given in enumerate(breaks_by_column(measured(Regressogram(bins), sample), sample)):
-        own = both[: len(xs), j]
-        edges = (
-            np.linspace(own.min(), own.max(), given + 1)
-            if isinstance(given, int)
-            else np.array(given)
-        )
-        cells[:, j] = np.where(np.isnan(both[:, j]), -1, _bins_of(both[:, j], edges))
-    rows = cells[: len(xs)]
-    means = np.array(
-        [mean(ys, ws * np.all((rows >= 0) & (rows == cell), axis=1)) for cell in cells[len(xs) :]]
-    )
-    return query.present(means)
+        column = both[:, j]
+        if isinstance(given, int):
+            edges = np.linspace(column[: len(xs)].min(), column[: len(xs)].max(), given + 1)
+        else:
+            edges = np.array(given)
+        numbers[:, j] = np.where(np.isnan(column), -1, _bins_of(column, edges))
+    of_rows, of_points = numbers[: len(xs)], numbers[len(xs) :]
+    in_bins = (np.all((of_rows >= 0) & (of_rows == wanted), axis=1) for wanted in of_points)
+    return query.present(np.array([mean(ys, ws * in_bin) for in_bin in in_bins]))
 
 
 def knn(
@@ -71,7 +90,28 @@ def knn(
     at: ArrayLike | None = None,
     weights: ArrayLike | None = None,
 ) -> Any:
-    """Σ w y / Σ w over the k nearest rows, with ties sharing places. See `fastsmooth.knn`."""
+    """Return Σ w y / Σ w over the k rows nearest each point, with ties sharing places.
+
+    Parameters
+    ----------
+    x, y : array_like
+        As in `fastsmooth.knn`.
+    k : int
+        As in `fastsmooth.knn`.
+    at, weights : array_like, optional
+        As in `fastsmooth.knn`.
+
+    Returns
+    -------
+    ndarray, float, series or frame
+        The curve at each point.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.reference.knn([1, 2, 3, 5], [0, 4, 8, 2], 2, at=4.5)
+    5.0
+    """
     sample = read_sample(x, y, weights)
     _, xs, ys, ws = usable_rows(sample)
     k = measured(NearestNeighbors(k), sample)

@@ -21,18 +21,37 @@ def spline(
     at: ArrayLike | None = None,
     weights: ArrayLike | None = None,
 ) -> Any:
-    """Of the splines with the least Σ w r², the one with the least ∫ f″². See `fastsmooth.spline`.
+    """Return, of the cubic splines with the least Σ w r², the one with the least ∫ f″².
 
     It takes a dense SVD in float64, so it loses digits where x or the knots nearly coincide.
+
+    Parameters
+    ----------
+    x, y : array_like
+        As in `fastsmooth.spline`.
+    knots : int or array_like
+        As in `fastsmooth.spline`.
+    at, weights : array_like, optional
+        As in `fastsmooth.spline`.
+
+    Returns
+    -------
+    ndarray, float, series or frame
+        The curve at each point.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> fs.reference.spline([0, 1, 2, 3, 4], [0, 1, 8, 27, 64], 1, at=[1.5, 5]).round(9)
+    array([3.375,   nan])
     """
     sample = read_sample(x, y, weights)
     _, xs, ys, ws = usable_rows(sample)
     given = sample.conventions.measure_breaks(measured(Spline(knots), sample), "knots")
-    low = xs.min()
-    high = xs.max()
-    level = mean(ys, ws)
+    low, high = xs.min(), xs.max()
+    baseline = mean(ys, ws)
     if low == high:
-        return at_each(sample, at, lambda point: level if point == low else math.nan)
+        return at_each(sample, at, lambda point: baseline if point == low else math.nan)
     inner = (
         np.quantile(xs, np.arange(1, given + 1) / (given + 1)) if isinstance(given, int) else given
     )
@@ -41,17 +60,22 @@ def spline(
 
     design = basis(xs) * np.sqrt(ws)[:, None]
     cutoff = max(design.shape) * 2.0**-52
-    solver = pinv(design, rtol=cutoff)  # from √w·y to the coefficients
+    solver = pinv(design, rtol=cutoff)  # It takes √w·y to the coefficients.
     free = null_space(np.linalg.qr(design, "r"), cutoff)
-    if free.size:  # f″ is linear between knots, so ∫ f″² = Σ length·(middle² + change²/12)
+    if free.size:
+        # These directions change no fitted value, so they are chosen to minimise ∫ f″². As f″ is
+        # linear between knots, that is Σ length·(middle² + change²/12) = ‖bends·coefficients‖².
         ends, roots = basis(breaks, 2), np.sqrt(np.diff(breaks))[:, None]
         bends = np.vstack(
             [roots * (ends[1:] + ends[:-1]) / 2, roots * np.diff(ends, axis=0) / 12**0.5]
         )
         solver -= free @ lstsq(bends @ free, bends @ solver)[0]
-    fit = solver @ ((ys - level) * np.sqrt(ws))
+    coefficients = solver @ ((ys - baseline) * np.sqrt(ws))
 
     def extrapolates(hole: float) -> bool:
         return is_noisier(xs, hole, lambda point: float(np.sum((basis(point) @ solver) ** 2)))
 
-    return at_each(sample, at, lambda point: level + basis(point) @ fit, extrapolates=extrapolates)
+    def curve(point: float) -> Any:
+        return baseline + basis(point) @ coefficients
+
+    return at_each(sample, at, curve, extrapolates=extrapolates)
