@@ -42,7 +42,10 @@ __all__ = [
 
 
 def _numbers_beside_times(X: Any) -> list[Floats] | None:
-    """The other columns of a table that has times, which scikit-learn would refuse or misread."""
+    """If X has columns of times, return its other columns as floats. Otherwise return None.
+
+    scikit-learn would refuse or misread the times, so it is given only the other columns to check.
+    """
     given = open_up(X).contents
     is_mixed = isinstance(given, np.ndarray) and given.dtype.kind in "OUT" and given.ndim == 2
     if not ((is_mixed and given.size) or isinstance(given, Columns)):
@@ -64,7 +67,7 @@ def _numbers_beside_times(X: Any) -> list[Floats] | None:
 
 
 def _by_position(sample_weight: Any, rows: int) -> Any:
-    """scikit-learn ignores an index, and takes one number as the weight of every row."""
+    """Return weights as scikit-learn reads them: with no index, and one number for every row."""
     if sample_weight is None:
         return None
     weights = real_floats(sample_weight, "sample_weight")
@@ -72,16 +75,40 @@ def _by_position(sample_weight: Any, rows: int) -> Any:
 
 
 class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """What the regressors share. A subclass names its smoother, and has the same parameters."""
+
     _kind: ClassVar[type[Smoother]]
 
     def _checked_frame(self, X: Any, numbers: list[Floats], reset: bool) -> Any:
-        """With its times as they are."""
+        """Check the columns of numbers and all the names, and return X with its times intact."""
         if numbers:
             check_array(np.transpose(numbers), input_name="X", estimator=self)
         return validate_data(self, X, reset=reset, skip_check_array=True)
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Sets `fit_` to the `Fit`, and `smoother_` to its smoother with any parameter chosen."""
+        """Fit the smoother, and set `fit_` and `smoother_`.
+
+        Parameters
+        ----------
+        X : array_like of shape (n, d)
+            The predictors. A column may hold dates.
+        y : array_like of shape (n,)
+            The targets.
+        sample_weight : float or array_like of shape (n,), optional
+            A precision for each row, proportional to 1/variance.
+
+        Returns
+        -------
+        self
+            The regressor. Its `fit_` is the `Fit`, and its `smoother_` is that fit's smoother, with
+            any parameter chosen.
+
+        Examples
+        --------
+        >>> from fastsmooth.sklearn import RegressogramRegressor
+        >>> RegressogramRegressor(2).fit([[0], [1], [5], [6]], [1, 2, 7, 9]).fit_.means
+        array([1.5, 8. ])
+        """
         refuse_lazy(X, y, sample_weight)
         refuse_units(X, "X")
         refuse_units(open_up(y).contents, "y")
@@ -96,7 +123,24 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: ArrayLike) -> NDArray[np.float64]:
-        """The curve at each row of X."""
+        """Return the curve at each row of X.
+
+        Parameters
+        ----------
+        X : array_like of shape (m, d)
+            The points, with the columns that `fit` was given.
+
+        Returns
+        -------
+        ndarray of shape (m,)
+            The curve or, where that is NaN, the fit at the nearest training row.
+
+        Examples
+        --------
+        >>> from fastsmooth.sklearn import RegressogramRegressor
+        >>> RegressogramRegressor(2).fit([[0], [1], [5], [6]], [1, 2, 7, 9]).predict([[2], [99]])
+        array([1.5, 8. ])
+        """
         check_is_fitted(self)
         model = model_of(self.fit_)
         refuse_lazy(X)
@@ -109,6 +153,7 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         points = sample.query(X).points
         values: NDArray[np.float64] = model.predict(points, 0)
         if (empty := np.isnan(values)).any():
+            # Take the fit at the nearest row that has one, with distances in units of any h.
             fitted = np.where(sample.usable_among(np.isfinite(model.fitted)), model.fitted, np.nan)
             has_h = isinstance(self.smoother_, LocalPolynomial)
             unit = np.array(measured_value(self.smoother_, sample) if has_h else 1.0)
@@ -117,7 +162,34 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
 
 class LocalPolynomialRegressor(_Regressor):
-    """`LocalPolynomial` as a regressor."""
+    """`LocalPolynomial` as a scikit-learn regressor.
+
+    Parameters
+    ----------
+    h : float, duration or array_like, optional
+        As in `fastsmooth.LocalPolynomial`.
+    degree : int, optional
+        As in `fastsmooth.LocalPolynomial`.
+    kernel : str, optional
+        As in `fastsmooth.LocalPolynomial`.
+    min_neighbors : int, optional
+        As in `fastsmooth.LocalPolynomial`.
+    bridge_gaps : bool, optional
+        As in `fastsmooth.LocalPolynomial`.
+
+    Attributes
+    ----------
+    fit_ : Fit
+        The fit to the training rows.
+    smoother_ : LocalPolynomial
+        The smoother, with any parameter chosen.
+
+    Examples
+    --------
+    >>> from fastsmooth.sklearn import LocalPolynomialRegressor
+    >>> LocalPolynomialRegressor(1.0).fit([[0], [1], [2]], [1, 3, 5]).predict([[1.5]]).round(9)
+    array([4.])
+    """
 
     _kind = LocalPolynomial
 
@@ -135,7 +207,26 @@ class LocalPolynomialRegressor(_Regressor):
 
 
 class RegressogramRegressor(_Regressor):
-    """`Regressogram` as a regressor."""
+    """`Regressogram` as a scikit-learn regressor.
+
+    Parameters
+    ----------
+    bins : int or array_like, optional
+        As in `fastsmooth.Regressogram`.
+
+    Attributes
+    ----------
+    fit_ : Fit
+        The fit to the training rows.
+    smoother_ : Regressogram
+        The smoother, with any parameter chosen.
+
+    Examples
+    --------
+    >>> from fastsmooth.sklearn import RegressogramRegressor
+    >>> RegressogramRegressor(2).fit([[0], [1], [5], [6]], [1, 2, 7, 9]).predict([[2]])
+    array([1.5])
+    """
 
     _kind = Regressogram
 
@@ -144,12 +235,31 @@ class RegressogramRegressor(_Regressor):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.regressor_tags.poor_score = True  # in the ten columns that the checks score it on
+        tags.regressor_tags.poor_score = True  # scikit-learn's checks use ten columns.
         return tags
 
 
 class NearestNeighborsRegressor(_Regressor):
-    """`NearestNeighbors` as a regressor."""
+    """`NearestNeighbors` as a scikit-learn regressor.
+
+    Parameters
+    ----------
+    k : int, optional
+        As in `fastsmooth.NearestNeighbors`.
+
+    Attributes
+    ----------
+    fit_ : Fit
+        The fit to the training rows.
+    smoother_ : NearestNeighbors
+        The smoother, with any parameter chosen.
+
+    Examples
+    --------
+    >>> from fastsmooth.sklearn import NearestNeighborsRegressor
+    >>> NearestNeighborsRegressor(2).fit([[1], [2], [3], [5]], [0, 4, 8, 2]).predict([[4.5]])
+    array([5.])
+    """
 
     _kind = NearestNeighbors
 
@@ -158,7 +268,28 @@ class NearestNeighborsRegressor(_Regressor):
 
 
 class LowessRegressor(_Regressor):
-    """`Lowess` as a regressor, for one column."""
+    """`Lowess` as a scikit-learn regressor, for one column.
+
+    Parameters
+    ----------
+    span : float or None, optional
+        As in `fastsmooth.Lowess`.
+    degree, iterations : int, optional
+        As in `fastsmooth.Lowess`.
+
+    Attributes
+    ----------
+    fit_ : Fit
+        The fit to the training rows.
+    smoother_ : Lowess
+        The smoother, with any parameter chosen.
+
+    Examples
+    --------
+    >>> from fastsmooth.sklearn import LowessRegressor
+    >>> LowessRegressor(1).fit([[0], [1], [2], [3]], [1, 3, 5, 7]).predict([[1.5]]).round(9)
+    array([4.])
+    """
 
     _kind = Lowess
 
@@ -167,7 +298,26 @@ class LowessRegressor(_Regressor):
 
 
 class SplineRegressor(_Regressor):
-    """`Spline` as a regressor, for one column."""
+    """`Spline` as a scikit-learn regressor, for one column.
+
+    Parameters
+    ----------
+    knots : int or array_like, optional
+        As in `fastsmooth.Spline`.
+
+    Attributes
+    ----------
+    fit_ : Fit
+        The fit to the training rows.
+    smoother_ : Spline
+        The smoother, with any parameter chosen.
+
+    Examples
+    --------
+    >>> from fastsmooth.sklearn import SplineRegressor
+    >>> SplineRegressor(0).fit([[0], [1], [2], [3]], [0, 1, 8, 27]).predict([[1.5]]).round(9)
+    array([3.375])
+    """
 
     _kind = Spline
 

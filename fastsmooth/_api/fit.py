@@ -19,22 +19,38 @@ lazy from fastsmooth._dask.model import refuse_on_dask
 
 
 class Fit[S: Description = Any]:
-    """What a smoother's `fit` returns. Each part is computed when it is first used.
+    """A smoother applied to data, as its `fit` returns it. Each part is computed on first use.
 
     Its arrays are read-only, with a value for each row in the order given, and are series if y was
     one. It holds its own copy of the data. A pickle of it is for the same version only.
 
+    The curve at a point is Σ ℓ_i y_i. The weights ℓ at the rows' own x make the smoother matrix S.
+
+    Attributes
+    ----------
+    smoother : smoother
+        The smoother, with its parameter filled in.
+    n : int
+        The number of rows that take part.
+    fitted, residuals, leverage, loo_residuals : ndarray or series
+        The results for each row.
+    df, mse, loocv, gcv, aicc, sigma2 : float
+        The degrees of freedom, the scores, and the variance of the noise.
+
     Examples
     --------
-    >>> import numpy as np, fastsmooth as fs
-    >>> x = np.linspace(0, 1, 101)
-    >>> fit = fs.LocalPolynomial(0.1).fit(x, x**2)
-    >>> round(fit.df, 2), round(fit.predict(0.5, deriv=1), 6)
-    (5.41, 1.0)
+    >>> import fastsmooth as fs
+    >>> fit = fs.NearestNeighbors(2).fit([1, 2, 4, 8], [0, 4, 8, 2])
+    >>> fit.fitted, fit.residuals
+    (array([2., 2., 6., 5.]), array([-2.,  2.,  2., -3.]))
+    >>> fit.leverage, fit.loo_residuals
+    (array([0.5, 0.5, 0.5, 0.5]), array([-6.,  0.,  6., -4.]))
+    >>> fit.n, [round(each, 6) for each in (fit.df, fit.mse, fit.loocv, fit.gcv)]
+    (4, [2.0, 5.25, 22.0, 21.0])
     """
 
     def __init__(self, smoother: S, backend: Backend, model: Any) -> None:
-        """The model is a `Model`, or the `ChunkedModel` that has its results on Dask arrays."""
+        """Hold a `Model`, or the `ChunkedModel` that has the same results on Dask arrays."""
         self._smoother, self._backend, self._model = smoother, backend, model
 
     def __repr__(self) -> str:
@@ -44,6 +60,7 @@ class Fit[S: Description = Any]:
         return make_fit, (self._smoother, self._backend)
 
     def _in_memory(self, method: str) -> Model:
+        """Return the model, for a method that Dask arrays do not support."""
         if not isinstance(self._model, Model):
             refuse_on_dask(method)
         return self._model
@@ -59,9 +76,28 @@ class Fit[S: Description = Any]:
         return int(self._model.n)
 
     def predict(self, at: ArrayLike | None = None, deriv: int = 0) -> Any:
-        """The curve, or a derivative of it, at these points or else at every row's x.
+        """Return the curve, or a derivative of it.
 
-        For several columns, `deriv=1` gives the gradient along a last axis.
+        Parameters
+        ----------
+        at : array_like, optional
+            The points, or one point. The default is every row's x.
+        deriv : int, optional
+            Which derivative to estimate, where 0 is the curve itself. For several columns, 1 gives
+            the gradient along a last axis.
+
+        Returns
+        -------
+        ndarray, float, series or frame
+            A value for each point, as in `locpoly`.
+
+        Examples
+        --------
+        >>> import numpy as np, fastsmooth as fs
+        >>> x = np.linspace(0, 1, 101)
+        >>> fit = fs.LocalPolynomial(0.1, degree=2).fit(x, x**2)
+        >>> fit.predict([0.5, 1]).round(6), round(fit.predict(0.5, deriv=1), 6)
+        (array([0.25, 1.  ]), 1.0)
         """
         if at is None:
             return self._backend.present_rows(self._model.fill(deriv), deriv)
@@ -69,13 +105,33 @@ class Fit[S: Description = Any]:
         return query.present(self._model.predict(query.points, deriv), deriv)
 
     def _present(self, query: Query, values: Floats, deriv: int) -> Any:
+        """Label values at the query's points. Without `at`, the unfilled holes get NaN."""
         return query.present(self._model.blank(values) if query.points is None else values, deriv)
 
     def se(self, at: ArrayLike | None = None, *, deriv: int = 0, variance: str = "robust") -> Any:
-        """The standard error of `predict(at, deriv)`. It does not allow for the curve's bias.
+        """Return the standard error of `predict(at, deriv)`, which ignores the curve's bias.
 
-        A "robust" variance is Σ ℓ²e², for the `loo_residuals` e, and is right however the noise
-        varies. A "constant" one is `sigma2`·Σ ℓ²/w.
+        Parameters
+        ----------
+        at : array_like, optional
+            As in `predict`.
+        deriv : int, optional
+            As in `predict`.
+        variance : {"robust", "constant"}, optional
+            A "robust" variance is Σ ℓ²e², for the `loo_residuals` e, and is right however the noise
+            varies. A "constant" one is `sigma2`·Σ ℓ²/w.
+
+        Returns
+        -------
+        ndarray, float, series or frame
+            A standard error for each value that `predict` gives.
+
+        Examples
+        --------
+        >>> import fastsmooth as fs
+        >>> fit = fs.NearestNeighbors(2).fit([1, 2, 4, 8], [0, 4, 8, 2])
+        >>> fit.se([1, 8]).round(3)
+        array([3.   , 3.606])
         """
         model = self._in_memory("se")
         query = model.sample.query(at)
@@ -91,20 +147,29 @@ class Fit[S: Description = Any]:
         variance: str = "robust",
         bias_correction: bool = True,
     ) -> tuple[Any, Any]:
-        """The lower and the upper ends of an interval at these points, or else at every row's x.
+        """Return a confidence interval for the curve, or a prediction interval for a new row.
 
         Parameters
         ----------
-        level
-            The probability that it covers.
-        kind
+        at : array_like, optional
+            The points, as in `predict`.
+        level : float, optional
+            The probability that the interval covers.
+        kind : {"pointwise", "simultaneous", "prediction"}, optional
             "pointwise" covers the true curve at each point, and "simultaneous" covers it over the
             whole range of one column of x at once. "prediction" covers the y of a new row.
-        deriv, variance
+        deriv : int, optional
+            As in `predict`.
+        variance : {"robust", "constant"}, optional
             As in `se`. With a "constant" variance, a prediction interval has a constant width.
-        bias_correction
+        bias_correction : bool, optional
             Centre the interval of a local polynomial or of LOWESS on the fit of the next degree, so
             that it allows for the bias of smoothing. It is then widened to hold the fit itself.
+
+        Returns
+        -------
+        lower, upper : ndarray, float, series or frame
+            The ends of the interval, for each value that `predict` gives.
 
         Examples
         --------
@@ -130,24 +195,82 @@ class Fit[S: Description = Any]:
         kind: str | None = "pointwise",
         level: float = 0.95,
     ) -> Axes:
-        """Draw the data, the curve and its `interval`, on these matplotlib axes or on new ones.
+        """Draw the data, the curve and its `interval`.
 
-        Many rows are shaded by their density, and gaps in x are left blank. A derivative is drawn
-        without the data, and `kind=None` leaves out the band. Two columns give a contour map.
+        Many rows are shaded by their density, and gaps in x are left blank. Two columns give a
+        contour map.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. The default is those of a new figure.
+        deriv : int, optional
+            Which derivative to draw. A derivative is drawn without the data.
+        kind : str or None, optional
+            The kind of band, as in `interval`. None leaves out the band.
+        level : float, optional
+            As in `interval`.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+
+        Examples
+        --------
+        >>> import matplotlib.pyplot as plt, fastsmooth as fs
+        >>> ax = fs.LocalPolynomial(2.0).fit(range(6), [0, 3, 1, 6, 4, 5]).plot(level=0.9)
+        >>> ax.get_legend_handles_labels()[1]
+        ['fit', '90% pointwise interval']
+        >>> plt.close(ax.figure)
         """
         return plot_model(self._in_memory("plot"), ax, deriv, kind, level)
 
     def refit[Other: Description](self, smoother: Other) -> Fit[Other]:
-        """Another smoother on the same data, which is not checked or sorted again."""
+        """Apply another smoother to the same data, which is not checked or sorted again.
+
+        Parameters
+        ----------
+        smoother : smoother
+            Any smoother, such as `LocalPolynomial(h)`.
+
+        Returns
+        -------
+        Fit
+            The fit of that smoother.
+
+        Examples
+        --------
+        >>> import fastsmooth as fs
+        >>> fit = fs.NearestNeighbors(2).fit([1, 2, 4, 8], [0, 4, 8, 2])
+        >>> fit.refit(fs.Regressogram(2)).fitted
+        array([4., 4., 4., 2.])
+        """
         if not isinstance(smoother, Description):
             raise TypeError(f"smoother must be one such as LocalPolynomial(h), got {smoother!r}")
         return make_fit(smoother, self._backend)
 
     def matrix(self, at: ArrayLike | None = None) -> Any:
-        """The weights ℓ that give the curve at each point, as the rows of a SciPy sparse array.
+        """Return the weights ℓ that give the curve at each point, as the rows of a sparse array.
 
-        It has a column for every row given. Without `at` it is the smoother matrix S. The row of a
-        point where the curve is NaN has no entries.
+        Parameters
+        ----------
+        at : array_like, optional
+            The points, as in `predict`. Without them, the result is the smoother matrix S.
+
+        Returns
+        -------
+        scipy.sparse.csr_array
+            A row for each point, and a column for every row of the data given. The row of a point
+            where the curve is NaN has no entries.
+
+        Examples
+        --------
+        >>> import fastsmooth as fs
+        >>> fit = fs.NearestNeighbors(2).fit([1, 2, 4, 8], [0, 4, 8, 2])
+        >>> fit.matrix([1, 7]).toarray()
+        array([[0.5, 0.5, 0. , 0. ],
+               [0. , 0. , 0.5, 0.5]])
         """
         model = self._in_memory("matrix")
         if at is None and len(model.unfilled):
@@ -155,6 +278,7 @@ class Fit[S: Description = Any]:
         return model.matrix(model.sample.query(at).points)
 
     def _at_rows(self, values: Any) -> Any:
+        """Label a value for each row, with NaN at the unfilled holes."""
         return self._backend.present_rows(self._model.blank(values))
 
     @cached_property
@@ -164,17 +288,17 @@ class Fit[S: Description = Any]:
 
     @cached_property
     def residuals(self) -> Any:
-        """y less `fitted`."""
+        """Each row's y less its `fitted` value."""
         return self._at_rows(self._model.residuals)
 
     @cached_property
     def leverage(self) -> Any:
-        """S_ii, the share that each row's y has in its own fitted value."""
+        """The share S_ii that each row's y has in its own fitted value."""
         return self._backend.present_rows(self._model.leverage, like_y=False)
 
     @cached_property
     def loo_residuals(self) -> Any:
-        """y less the fit at its x without that row."""
+        """Each row's y less the fit at its x without that row."""
         return self._at_rows(self._model.loo_residuals)
 
     @property
@@ -198,25 +322,44 @@ class Fit[S: Description = Any]:
 
     @property
     def gcv(self) -> float:
-        """mse/(1 − ν/n)², or infinity if ν = n."""
+        """The generalised cross-validation score mse/(1 − ν/n)², or infinity if ν = n."""
         return self._totals.gcv
 
     @property
     def aicc(self) -> float:
-        """ln mse + (n + ν)/(n − ν − 2), or infinity if ν + 2 ≥ n."""
+        """The corrected AIC, ln mse + (n + ν)/(n − ν − 2), or infinity if ν + 2 ≥ n."""
         return self._totals.aicc()
 
     @property
     def sigma2(self) -> float:
-        """The variance of a row of weight 1, as the residuals estimate it. NaN if S = I."""
+        """The variance of a row of weight 1, as the residuals estimate it, or NaN if S = I."""
         return float(self._model.residual_totals.sigma2)
 
     def cp(self, sigma2: float) -> float:
-        """Mallows' Cp for this noise variance: mse + 2ν·sigma2/Σw."""
+        """Return Mallows' Cp, which is mse + 2ν·sigma2/Σw.
+
+        Parameters
+        ----------
+        sigma2 : float
+            The variance of the noise in a row of weight 1.
+
+        Returns
+        -------
+        float
+            The score, in the units of `mse`.
+
+        Examples
+        --------
+        >>> import fastsmooth as fs
+        >>> fit = fs.NearestNeighbors(2).fit([1, 2, 4, 8], [0, 4, 8, 2])
+        >>> fit.mse, fit.cp(1.0)
+        (5.25, 6.25)
+        """
         return self._totals.cp(as_variance(sigma2))
 
 
 def make_fit[S: Description](smoother: S, backend: Backend) -> Fit[S]:
+    """Apply the smoother, and return the kind of `Fit` that its recipe names."""
     chosen, model = backend.apply(smoother)
     fit: Fit[S] = (recipe_of(smoother).fit or Fit)(chosen, backend, model)
     return fit

@@ -15,32 +15,44 @@ lazy from fastsmooth._api.plots import Tried, plot_search
 
 
 def _as_public(value: Any) -> Any:
-    """Return a value for each column as an array, which holds objects if any is a duration."""
+    """Turn a value for each column into an array, which holds objects if any is a duration."""
     if not isinstance(value, tuple):
         return value
     return np.array(value, object if any(isinstance(each, Duration) for each in value) else None)
 
 
 def _as_grid(values: list[Any]) -> Any:
+    """Return the candidates as one array, with a row for each if it has several values."""
     if isinstance(values[0], Duration):
         return np.array([*map(np.timedelta64, values)])
     return np.array([*map(_as_public, values)])
 
 
 class Selection:
-    """The outcome of a search. A pickle of it is for the same version of fastsmooth only.
+    """The outcome of a search, as a smoother's `select` returns it.
+
+    A pickle of it is for the same version of fastsmooth only.
 
     Attributes
     ----------
-    best
+    best : int, float, timedelta or ndarray
         The chosen value of the smoothing parameter, which is an array if each column has its own.
-    smoother
+    smoother : smoother
         The smoother with that value.
-    criterion
+    criterion : str
         The name of the score, or "folds".
-    grid, scores, df
+    grid, scores, df : ndarray
         Every candidate tried, with its score and its degrees of freedom. A given grid keeps its
         order; otherwise they are in increasing order.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> chosen = fs.Regressogram().select(range(12), [0, 1] * 3 + [8, 9] * 3, [1, 2, 4])
+    >>> chosen.best, chosen.smoother
+    (2, Regressogram(bins=2))
+    >>> chosen.grid, chosen.df.round(6), chosen.scores.round(2)
+    (array([1, 2, 4]), array([1., 2., 4.]), array([4.23, 0.36, 1.16]))
     """
 
     def __init__(self, smoother: Description, choice: Choice, sample: Sample) -> None:
@@ -55,9 +67,27 @@ class Selection:
         return f"Selection({self.smoother!r}, criterion={self.criterion!r}, tried={len(self.grid)})"
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw each candidate's score and mark the best, on these matplotlib axes or on new ones.
+        """Draw each candidate's score, and mark the best.
 
         Candidates with a value for each column are placed by their degrees of freedom.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. The default is those of a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+
+        Examples
+        --------
+        >>> import matplotlib.pyplot as plt, fastsmooth as fs
+        >>> ax = fs.Regressogram().select(range(12), [0, 1] * 3 + [8, 9] * 3, [1, 2, 4]).plot()
+        >>> ax.get_legend_handles_labels()[1]
+        ['tried', 'bins = 2']
+        >>> plt.close(ax.figure)
         """
         tried = Tried(self.criterion, self.grid, self.scores, self.df)
         return plot_search(tried, parameter_of(self.smoother).name, self.best, ax)
@@ -113,7 +143,9 @@ class SelectedBandwidths(Selection, np.ndarray[Any, np.dtype[np.float64]]):
 def selected_bandwidth(
     chosen: Selection,
 ) -> SelectedBandwidth | SelectedDuration | SelectedBandwidths:
+    """Return the best bandwidth, as an object that has all the attributes of the selection."""
     single = SelectedBandwidth if isinstance(chosen.best, float) else SelectedDuration
-    bandwidth = (SelectedBandwidths if np.ndim(chosen.best) else single)(chosen.best)
+    kind = SelectedBandwidths if np.ndim(chosen.best) else single
+    bandwidth = kind(chosen.best)
     vars(bandwidth).update(vars(chosen))
     return bandwidth

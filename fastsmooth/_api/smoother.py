@@ -14,7 +14,28 @@ class Smoother(Description):
     """An immutable description of a linear smoother with one smoothing parameter."""
 
     def fit(self, x: ArrayLike, y: ArrayLike, *, weights: ArrayLike | None = None) -> Fit[Self]:
-        """Apply the smoother to a copy of the data. A parameter left as None is chosen for it."""
+        """Apply the smoother to a copy of the data. A parameter left as None is chosen for it.
+
+        Parameters
+        ----------
+        x, y : array_like
+            The rows, as in `locpoly`, with one column of y.
+        weights : array_like, optional
+            As in `locpoly`.
+
+        Returns
+        -------
+        Fit
+            The curve, with its residuals, scores and intervals.
+
+        Examples
+        --------
+        >>> import numpy as np, fastsmooth as fs
+        >>> x = np.linspace(0, 1, 200)
+        >>> y = np.sin(9 * x) + np.random.default_rng(0).normal(0, 0.3, 200)
+        >>> fs.Spline().fit(x, y).smoother
+        Spline(knots=3)
+        """
         return make_fit(self, open_backend(x, y, weights, copy=True))
 
     def select(
@@ -32,25 +53,42 @@ class Smoother(Description):
 
         Parameters
         ----------
-        x, y, weights
-            The data, as in `fit`.
-        grid
+        x, y : array_like
+            The rows, as in `fit`.
+        grid : array_like, optional
             The candidates: numbers, or rows with a bandwidth or a number of bins for each column.
             The default searches from the roughest that makes sense for these x to the smoothest,
             and refines the best.
-        criterion
-            "auto", "aicc", "loocv", "gcv" or "cp". "auto" is AICc with repeated rows counted once.
-        df
+        criterion : {"auto", "aicc", "loocv", "gcv", "cp"}, optional
+            The score to minimise. "auto" is AICc with repeated rows counted once.
+        weights : array_like, optional
+            As in `fit`.
+        df : float, optional
             Choose the parameter, in `grid` if there is one, that comes nearest to these degrees of
             freedom.
-        folds
+        folds : array_like, optional
             A label for each row. The score is then the mean squared error of predicting the rows of
             each label from all the others.
+
+        Returns
+        -------
+        Selection
+            The best value and the smoother that has it, with every candidate's score.
 
         Warns
         -----
         UserWarning
             If the best value may lie beyond an end of `grid`.
+
+        Examples
+        --------
+        >>> import numpy as np, fastsmooth as fs
+        >>> x = np.linspace(0, 1, 200)
+        >>> y = np.sin(9 * x) + np.random.default_rng(0).normal(0, 0.3, 200)
+        >>> fs.NearestNeighbors().select(x, y, [3, 15, 75], criterion="loocv").best
+        15
+        >>> fs.Spline().select(x, y, df=10).smoother
+        Spline(knots=6)
         """
         backend = open_backend(x, y, weights)
         choice = backend.search(self, grid, criterion, df, folds)

@@ -1,4 +1,4 @@
-"""The functions of a local polynomial: arrays in, array out."""
+"""The functions of a local polynomial, which take the data and return a curve or a score."""
 
 from typing import Any
 
@@ -28,41 +28,42 @@ def locpoly(
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
 ) -> Any:
-    """Local polynomial regression, or a derivative of it.
+    """Estimate a curve, or a derivative of it, by local polynomial regression.
 
     At each point, fit a polynomial in x by least squares with weights w·K(‖(x − point)/h‖). A
     window with too few distinct x for the degree is fitted at the degree that it supports.
 
     Parameters
     ----------
-    x, y
+    x, y : array_like
         The rows, in any order: arrays, lists, series or frames. x has shape (n,), or (n, d) for
         several predictors, and may hold dates. y has shape (n,), or (n, m) for several series that
         are each smoothed as if alone. A row with a missing value takes no part. With the Gaussian
         and one column each, they may be Dask arrays, and a result for every row is then lazy.
-    h
+    h : float, duration or array_like, optional
         The bandwidth, in the units of x: the Gaussian's standard deviation, the boxcar's full
-        width, and the half width of the other kernels. Each column may have its own, and dates
-        need a timedelta or text such as "7D". With None it is chosen from the data, and the kernel
+        width, and the half width of the other kernels. Each column may have its own, and dates need
+        a timedelta or text such as "7D". With None it is chosen from the data, and the kernel
         widens where x is sparse; `LocalPolynomial().fit(x, y).smoother` shows how.
-    degree
-        0, 1, 2 or, for one column, 3.
-    deriv
-        Which derivative to estimate, from 0 (the curve itself) to `degree`. For several columns,
-        1 gives the gradient along a last axis of length d. With dates it is per second.
-    at
+    degree : int, optional
+        The degree of the polynomial: 0, 1, 2 or, for one column, 3.
+    deriv : int, optional
+        Which derivative to estimate, from 0 (the curve itself) to `degree`. For several columns, 1
+        gives the gradient along a last axis of length d. With dates it is per second.
+    at : array_like, optional
         The points, or one point. The default is x.
-    kernel
+    kernel : str or Kernel, optional
         "gaussian", "epanechnikov", "boxcar", "triangular", "biweight", "triweight" or "tricube".
-    weights
+    weights : array_like, optional
         A precision for each row, proportional to 1/variance. A row of weight 0 takes no part.
 
     Returns
     -------
-    ndarray, float, or the kind of series or frame that y is
-        One float64 for each point, in the order given; a float if `at` is one number. It is NaN
-        where the point is missing, the window is empty, or the window cannot support `deriv`.
-        Without `at`, it is also NaN at a row that takes no part, if the fit would be extrapolating.
+    ndarray, float, series or frame
+        One float64 for each point, in the order given and in the kind of container that y is; a
+        float if `at` is one number. It is NaN where the point is missing, the window is empty, or
+        the window cannot support `deriv`. Without `at`, it is also NaN at a row that takes no part,
+        if the fit would be extrapolating.
 
     Examples
     --------
@@ -86,7 +87,25 @@ def loclin(
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
 ) -> Any:
-    """Local linear regression: `locpoly` at degree 1, with the same arguments and result.
+    """Estimate a curve by local linear regression, which is `locpoly` at degree 1.
+
+    Parameters
+    ----------
+    x, y : array_like
+        The rows, as in `locpoly`.
+    h : float, duration or array_like, optional
+        The bandwidth, as in `locpoly`. With None it is chosen from the data.
+    at : array_like, optional
+        As in `locpoly`.
+    kernel : str or Kernel, optional
+        As in `locpoly`.
+    weights : array_like, optional
+        As in `locpoly`.
+
+    Returns
+    -------
+    ndarray, float, series or frame
+        The curve at each point, as in `locpoly`.
 
     Examples
     --------
@@ -106,7 +125,25 @@ def nadaraya_watson(
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
 ) -> Any:
-    """The kernel-weighted mean of y: `locpoly` at degree 0, with the same arguments and result.
+    """Estimate a curve by the kernel-weighted mean of y, which is `locpoly` at degree 0.
+
+    Parameters
+    ----------
+    x, y : array_like
+        The rows, as in `locpoly`.
+    h : float, duration or array_like, optional
+        The bandwidth, as in `locpoly`. With None it is chosen from the data.
+    at : array_like, optional
+        As in `locpoly`.
+    kernel : str or Kernel, optional
+        As in `locpoly`.
+    weights : array_like, optional
+        As in `locpoly`.
+
+    Returns
+    -------
+    ndarray, float, series or frame
+        The curve at each point, as in `locpoly`.
 
     Examples
     --------
@@ -120,8 +157,9 @@ def nadaraya_watson(
 def _apply(
     x: Any, y: Any, weights: Any, h: Any, degree: int, kernel: str | Kernel
 ) -> tuple[Backend, Any]:
-    """Return the data and its model, for a function that needs h."""
-    required_value(smoother := LocalPolynomial(h, degree, kernel))
+    """Return the data and its model, for a function that cannot choose h."""
+    smoother = LocalPolynomial(h, degree, kernel)
+    required_value(smoother)  # This refuses h=None.
     backend = open_backend(x, y, weights)
     return backend, backend.apply(smoother)[1]
 
@@ -134,10 +172,26 @@ def leverage(
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
 ) -> Any:
-    """The share S_ii that each row's own y has in its fitted value.
+    """Return the share S_ii that each row's own y has in its fitted value.
 
-    The arguments are those of `locpoly`. The sum is the fit's effective degrees of freedom. A row
-    of weight 0 has leverage 0, and a row whose x is missing has NaN.
+    Parameters
+    ----------
+    x : array_like
+        The rows' x, as in `locpoly`.
+    h : float, duration or array_like
+        The bandwidth, as in `locpoly`.
+    degree : int, optional
+        As in `locpoly`.
+    kernel : str or Kernel, optional
+        As in `locpoly`.
+    weights : array_like, optional
+        As in `locpoly`.
+
+    Returns
+    -------
+    ndarray or series
+        A leverage for each row. Their sum is the fit's effective degrees of freedom. A row of
+        weight 0 has leverage 0, and a row whose x is missing has NaN.
 
     Examples
     --------
@@ -158,10 +212,26 @@ def loocv(
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
 ) -> float:
-    """The weighted mean squared error of predicting each row from all the others, from one fit.
+    """Return the leave-one-out cross-validation score of a local polynomial, from one fit.
 
-    The arguments are those of `locpoly`. A row with no other in its window is predicted by the
-    nearest rows.
+    Parameters
+    ----------
+    x, y : array_like
+        The rows, as in `locpoly`, with one column of y.
+    h : float, duration or array_like
+        The bandwidth, as in `locpoly`.
+    degree : int, optional
+        As in `locpoly`.
+    kernel : str or Kernel, optional
+        As in `locpoly`.
+    weights : array_like, optional
+        As in `locpoly`.
+
+    Returns
+    -------
+    float
+        The weighted mean squared error of predicting each row from all the others. A row with no
+        other in its window is predicted by the nearest rows.
 
     Examples
     --------
@@ -181,7 +251,33 @@ def gcv(
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
 ) -> float:
-    """Generalised cross-validation, mse/(1 − ν/n)². The arguments are those of `locpoly`."""
+    """Return the generalised cross-validation score of a local polynomial.
+
+    Parameters
+    ----------
+    x, y : array_like
+        The rows, as in `locpoly`, with one column of y.
+    h : float, duration or array_like
+        The bandwidth, as in `locpoly`.
+    degree : int, optional
+        As in `locpoly`.
+    kernel : str or Kernel, optional
+        As in `locpoly`.
+    weights : array_like, optional
+        As in `locpoly`.
+
+    Returns
+    -------
+    float
+        mse/(1 − ν/n)², where mse is the weighted mean squared residual and ν is the sum of the
+        leverages of the n rows that take part.
+
+    Examples
+    --------
+    >>> import fastsmooth as fs
+    >>> round(fs.gcv([1, 2, 3, 4], [0, 3, 0, 6], 2.0, degree=0, kernel="boxcar"), 3)
+    17.816
+    """
     return float(_apply(x, y, weights, h, degree, kernel)[1].compute_totals(press=False).gcv)
 
 
@@ -195,10 +291,29 @@ def select_bandwidth(
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
 ) -> SelectedBandwidth | SelectedDuration | SelectedBandwidths:
-    """The bandwidth with the least score, in `grid` or else over the whole range that x allows.
+    """Return the bandwidth with the least score.
 
-    See `LocalPolynomial.select` and `locpoly` for the arguments. The result is a float, a
-    timedelta or an array with a bandwidth for each column, that is also a `Selection`.
+    Parameters
+    ----------
+    x, y : array_like
+        The rows, as in `locpoly`, with one column of y.
+    grid : array_like, optional
+        The candidates, as in `LocalPolynomial.select`. The default searches the whole range that x
+        allows.
+    criterion : str, optional
+        The score, as in `LocalPolynomial.select`.
+    degree : int, optional
+        As in `locpoly`.
+    kernel : str or Kernel, optional
+        As in `locpoly`.
+    weights : array_like, optional
+        As in `locpoly`.
+
+    Returns
+    -------
+    float, timedelta or ndarray
+        The bandwidth, or an array with one for each column. It is also a `Selection`, which holds
+        the score of every candidate.
 
     Examples
     --------

@@ -20,19 +20,21 @@ class LocalPolynomial(Smoother, recipe=_RECIPE):
 
     Parameters
     ----------
-    h
+    h : float, duration or array_like, optional
         The bandwidth, as in `locpoly`. With None, `fit` chooses it.
-    degree, kernel
+    degree : int, optional
         As in `locpoly`.
-    min_neighbors
+    kernel : str or Kernel, optional
+        As in `locpoly`.
+    min_neighbors : int, optional
         Widens the kernel where x is sparse, so that its standard deviation at a point is at least
         half the distance to the `min_neighbors`-th nearest distinct x, in units of h. None means 0,
         except that `fit` chooses it together with h.
-    bridge_gaps
+    bridge_gaps : bool, optional
         Makes the curve a straight line across each gap in x that is wider than three of the
         kernel's standard deviations, or than a tenth of the range. When `fit` chooses both h and
-        `min_neighbors`, it turns this on if the curve would stray in such a gap. It is for
-        one column of x.
+        `min_neighbors`, it turns this on if the curve would stray in such a gap. It is for one
+        column of x.
 
     Examples
     --------

@@ -11,7 +11,7 @@ from fastsmooth._api.smoother import Smoother
 from fastsmooth._io.arguments import as_whole
 from fastsmooth._smoothers.lowess.estimator import LowessEstimator, as_span
 
-_MOST_ITERATIONS = 1000  # a handful is all that ever matters
+_MOST_ITERATIONS = 1000  # A handful is all that ever matters, so more than this is a mistake.
 
 
 @dataclass(frozen=True, init=False)
@@ -20,12 +20,12 @@ class Lowess(Smoother, recipe=Recipe(LowessEstimator)):
 
     Parameters
     ----------
-    span
-        The share of the rows in each window, up to 1. The tricube kernel reaches to the farthest
-        of them. With None, `fit` chooses it.
-    degree
-        0, 1 or 2.
-    iterations
+    span : float or None, optional
+        The share of the rows in each window, up to 1. The tricube kernel reaches to the farthest of
+        them. With None, `fit` chooses it.
+    degree : int, optional
+        The degree of the local polynomial: 0, 1 or 2.
+    iterations : int, optional
         How many times to refit with less weight on the rows that have large residuals. Leverages
         and scores take the last weights as fixed.
 
@@ -59,10 +59,23 @@ def lowess(
     at: ArrayLike | None = None,
     weights: ArrayLike | None = None,
 ) -> Any:
-    """A local polynomial over the nearest share `span` of the rows, which resists outliers in y.
+    """Estimate a curve by a local polynomial over the nearest rows that resists outliers in y.
 
-    `span`, `degree` and `iterations` are as in `Lowess`. The other arguments and the result are as
-    in `locpoly`.
+    Parameters
+    ----------
+    x, y : array_like
+        The rows, as in `locpoly`, with one column of x.
+    span : float or None, optional
+        The share of the rows in each window, as in `Lowess`.
+    degree, iterations : int, optional
+        As in `Lowess`.
+    at, weights : array_like, optional
+        As in `locpoly`.
+
+    Returns
+    -------
+    ndarray, float, series or frame
+        The curve at each point, as in `locpoly`.
 
     Examples
     --------

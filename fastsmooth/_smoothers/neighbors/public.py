@@ -17,7 +17,12 @@ class NearestNeighbors(Smoother, recipe=Recipe(NeighborsEstimator)):
 
     A row is its own neighbour. Rows tied at the k-th distance share the places that are left, so
     the order of the rows never matters. Several columns give a Euclidean distance, so put them
-    in comparable units first. With `k=None`, `fit` chooses it.
+    in comparable units first.
+
+    Parameters
+    ----------
+    k : int, optional
+        The number of neighbours. With None, `fit` chooses it.
 
     Examples
     --------
@@ -40,9 +45,21 @@ def knn(
     at: ArrayLike | None = None,
     weights: ArrayLike | None = None,
 ) -> Any:
-    """The weighted mean of y over the k rows nearest each point.
+    """Estimate a curve by the weighted mean of y over the k rows nearest each point.
 
-    `k` is as in `NearestNeighbors`. The other arguments and the result are as in `locpoly`.
+    Parameters
+    ----------
+    x, y : array_like
+        The rows, as in `locpoly`.
+    k : int, optional
+        The number of neighbours, as in `NearestNeighbors`.
+    at, weights : array_like, optional
+        As in `locpoly`.
+
+    Returns
+    -------
+    ndarray, float, series or frame
+        The curve at each point, as in `locpoly`.
 
     Examples
     --------

@@ -27,12 +27,12 @@ class RegressogramFit(Fit["Regressogram"]):
         return cast(Bins, model_of(self))
 
     def _by_bin(self, values: NDArray[Any]) -> Any:
-        """From a value for every interval."""
+        """Drop the values of the two intervals outside the bins, and give each column an axis."""
         return read_only(values[1:-1].reshape(self._bins.shape))
 
     @cached_property
     def edges(self) -> Any:
-        """One more than there are bins. For several columns, a tuple with the edges of each."""
+        """The bins' edges, one more than the bins. Several columns give a tuple of such arrays."""
         layouts = zip(self._bins.layouts, self._bins.sample.conventions.axes, strict=True)
         edges = tuple(read_only(axis.places(layout.edges)) for layout, axis in layouts)
         return edges if len(edges) > 1 else edges[0]
@@ -55,13 +55,15 @@ _RECIPE = Recipe(BinsEstimator, RegressogramFit, on_dask=lambda: BinsOnDask)
 class Regressogram(Smoother, recipe=_RECIPE):
     """The weighted mean of y in each bin of x, as an immutable description.
 
+    Its `Fit` also has the bins' `edges`, `counts` and `means`.
+
     Parameters
     ----------
-    bins
+    bins : int or array_like, optional
         A number of equal bins over the range of x, or their increasing edges, of which the outer
         two may be infinite. Each holds its left edge, and the last its right edge too. For d
-        columns, either serves them all, or a list gives each its own: so d integers are counts,
-        not edges. With None, `fit` chooses one number.
+        columns, either serves them all, or a list gives each its own: so d integers are counts, not
+        edges. With None, `fit` chooses one number.
 
     Examples
     --------
@@ -85,9 +87,21 @@ def regressogram(
     at: ArrayLike | None = None,
     weights: ArrayLike | None = None,
 ) -> Any:
-    """The weighted mean of y in each point's bin; NaN in an empty bin, or outside the edges.
+    """Estimate a curve by the weighted mean of y in each point's bin.
 
-    `bins` is as in `Regressogram`. The other arguments and the result are as in `locpoly`.
+    Parameters
+    ----------
+    x, y : array_like
+        The rows, as in `locpoly`.
+    bins : int or array_like, optional
+        The number of bins or their edges, as in `Regressogram`.
+    at, weights : array_like, optional
+        As in `locpoly`.
+
+    Returns
+    -------
+    ndarray, float, series or frame
+        The curve at each point, as in `locpoly`. It is NaN in an empty bin, or outside the edges.
 
     Examples
     --------

@@ -32,11 +32,11 @@ class Spline(Smoother, recipe=Recipe(SplineEstimator, SplineFit)):
     """The weighted least-squares cubic spline, as an immutable description.
 
     Where the data does not pin it down, it is the solution with the least ∫ f″². It is NaN outside
-    the range of x.
+    the range of x. Its `Fit` also has the places of the `knots`.
 
     Parameters
     ----------
-    knots
+    knots : int or array_like, optional
         A number of interior knots at equally spaced quantiles of x, or their increasing places.
         With None, `fit` chooses the number.
 
@@ -65,9 +65,21 @@ def spline(
     at: ArrayLike | None = None,
     weights: ArrayLike | None = None,
 ) -> Any:
-    """The weighted least-squares cubic spline; NaN outside the range of x.
+    """Estimate a curve by the weighted least-squares cubic spline.
 
-    `knots` is as in `Spline`. The other arguments and the result are as in `locpoly`.
+    Parameters
+    ----------
+    x, y : array_like
+        The rows, as in `locpoly`, with one column of x.
+    knots : int or array_like, optional
+        The number of interior knots or their places, as in `Spline`.
+    at, weights : array_like, optional
+        As in `locpoly`.
+
+    Returns
+    -------
+    ndarray, float, series or frame
+        The curve at each point, as in `locpoly`. It is NaN outside the range of x.
 
     Examples
     --------
