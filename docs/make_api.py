@@ -1,64 +1,122 @@
-"""Write api.md from the docstrings. A test fails if it is out of date."""
+"""Write api.md from the numpydoc docstrings. A test fails if it is out of date."""
 
 import inspect
 import re
+from itertools import groupby
 from pathlib import Path
 
 import fastsmooth as fs
 from fastsmooth import sklearn
+from fastsmooth._api.description import recipe_of
+from fastsmooth._api.smoother import Smoother
 
 PAGE = Path(__file__).with_name("api.md")
 
+_INTRODUCTION = """\
+# API reference
 
-def _markdown(docstring):
-    text = re.sub(r"^(\w+)\n-{3,}\n", r"**\1**\n\n", docstring, flags=re.M)
-    text = re.sub(r"^>>> .*(\n.+)*", r"```python\n\g<0>\n\n```", text, flags=re.M)
-    entry = r"^([\w, ]+)((?:\n    .+)+)"  # a name, and its indented description
-    return re.sub(entry, lambda m: f"- `{m[1]}`: {' '.join(m[2].split())}", text, flags=re.M)
+`python docs/make_api.py` writes this page from the docstrings. Its examples assume:
+
+```python
+>>> import numpy as np, fastsmooth as fs
+
+```"""
+_HEADING = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.M)
+_ENTRY = re.compile(r"^(\S.*)((?:\n    .+)*)", re.M)  # `name : type`, and its indented description
+_ASSUMED_IMPORT = re.compile(r"^>>> import (numpy as np, )?fastsmooth as fs\n", re.M)
+_EXAMPLE = re.compile(r"^>>> .*(\n.+)*", re.M)
 
 
-def _signature(value):
-    if not callable(value):
-        return ""
-    given = inspect.signature(value).parameters.values()
-    plain = [own.replace(annotation=own.empty) for own in given if own.name != "self"]
+def _prose(text):
+    """Return the text with its examples fenced. The blank line ends a doctest's output."""
+    return _EXAMPLE.sub(r"```python\n\g<0>\n\n```", _ASSUMED_IMPORT.sub("", text)).strip()
+
+
+def _term(head):
+    """Format `name : type`, or a lone type. The signature shows what is optional."""
+    name, _, kind = head.removesuffix(", optional").rpartition(" : ")
+    return f"`{name}` ({kind})" if name else kind
+
+
+def _bullets(section):
+    """Yield a line for each entry. Neighbours with the same description share one."""
+    entries = _ENTRY.findall(section)
+    for text, alike in groupby(entries, lambda entry: " ".join(entry[1].split())):
+        yield f"{', '.join(_term(head) for head, _ in alike)}: {text}"
+
+
+def _markdown(docstring, is_brief):
+    """Yield a docstring's blocks or, if it `is_brief`, only the text before its sections."""
+    opening, *rest = _HEADING.split(docstring)
+    yield _prose(opening)
+    for title, section in () if is_brief else zip(rest[::2], rest[1::2], strict=True):
+        if title in ("Examples", "Notes"):
+            yield _prose(section)
+        elif title in ("Parameters", "Attributes"):
+            yield "\n".join(f"- {line}" for line in _bullets(section))
+        else:
+            yield f"**{title}** {' '.join(_bullets(section))}"
+
+
+def _signature(function):
+    given = inspect.signature(function).parameters.values()
+    plain = [each.replace(annotation=each.empty) for each in given if each.name != "self"]
     return str(inspect.Signature(plain))
 
 
-def _entries(name, value, level):
-    is_made_by_others = value in (fs.Fit, fs.Selection)
-    yield f"{'#' * level} `{name}{'' if is_made_by_others else _signature(value)}`"
-    yield _markdown(inspect.getdoc(value))
-    if is_made_by_others:
-        yield from _members(name, value, level + 1)
+def _entry(name, value, depth, is_brief=False):
+    is_called = callable(value) and value not in (fs.Fit, fs.Selection)
+    yield f"{'#' * depth} `{name}{_signature(value) if is_called else ''}`"
+    yield from _markdown(inspect.getdoc(value), is_brief)
 
 
-def _members(name, kind, level):
-    for member, value in vars(kind).items():
-        if not member.startswith("_"):
-            yield from _entries(f"{name}.{member}", value, level)
+def _members(name, kind, depth):
+    """Yield a table of a class's public properties, and an entry for each public method."""
+    public = {key: value for key, value in vars(kind).items() if not key.startswith("_")}
+    rows = [
+        f"| `{key}` | {inspect.getdoc(value)} |"
+        for key, value in public.items()
+        if not callable(value)
+    ]
+    if rows:
+        yield "\n".join([f"| `{name}` has | |", "|---|---|", *rows])
+    for key, value in public.items():
+        if callable(value):
+            yield from _entry(f"{name}.{key}", value, depth)
+
+
+def _module(module, is_brief):
+    yield from _entry(module.__name__, module, 2)
+    for name in module.__all__:
+        if inspect.isfunction(value := getattr(module, name)) or inspect.isclass(value):
+            yield from _entry(name, value, 3, is_brief)
 
 
 def _blocks():
     public = {name: getattr(fs, name) for name in fs.__all__}
-    yield "# API reference"
-    yield "`python docs/make_api.py` writes this page from the docstrings."
-    for title, is_listed in ("Functions", inspect.isfunction), ("Classes", inspect.isclass):
-        yield f"## {title}"
-        for name, value in public.items():
-            yield from _entries(name, value, 3) if is_listed(value) else ()
+    yield _INTRODUCTION
+    yield "## Functions"
+    for name, value in public.items():
+        if inspect.isfunction(value):
+            yield from _entry(name, value, 3)
+    yield "## Smoothers"
+    for name, value in public.items():
+        if inspect.isclass(value) and issubclass(value, Smoother):
+            yield from _entry(name, value, 3)
+            if fit_class := recipe_of(value()).fit:
+                yield from _members(f"{name}().fit(…)", fit_class, 4)
     yield "## What every smoother has"
-    yield from _members("smoother", fs.LocalPolynomial.__base__, 3)
-    yield "## What some fits add"
-    for smoother in fs.Regressogram, fs.Spline:
-        yield from _members(f"{smoother.__name__}().fit(…)", smoother._fit_type, 3)
-    for module in sklearn, fs.kernels, fs.reference:
-        yield from _entries(module.__name__, module, 2)
-        for name in module.__all__:
-            value = getattr(module, name)
-            yield from (
-                _entries(name, value, 3) if callable(value) and hasattr(value, "__name__") else ()
-            )
+    yield from _members("smoother", Smoother, 3)
+    yield "## Results"
+    for kind in fs.Fit, fs.Selection:
+        yield from _entry(kind.__name__, kind, 3)
+        yield from _members(kind.__name__, kind, 4)
+    # The regressors and the references repeat the parameters above, so their entries are brief.
+    yield from _module(sklearn, is_brief=True)
+    for method in sklearn.SplineRegressor.fit, sklearn.SplineRegressor.predict:
+        yield from _entry(f"regressor.{method.__name__}", method, 3)
+    yield from _module(fs.kernels, is_brief=False)
+    yield from _module(fs.reference, is_brief=True)
 
 
 def page():
