@@ -1,7 +1,7 @@
 """Searching a bandwidth for each column, on logarithmic scales.
 
 A ladder shrinks all the bandwidths together, in proportion to the columns' spreads. From its best
-rung, each column in turn is smoothed out altogether or moved to its own best value.
+rung a coordinate search follows, in rounds that move each column in turn to its best bandwidth.
 """
 
 import math
@@ -13,15 +13,16 @@ from fastsmooth._engine.runtime import Floats
 from fastsmooth._selection.ladder import vertex
 from fastsmooth._selection.trials import Trials
 
-_TOP_RUNG = 2.0  # times the spreads
-_FEW_ROWS = 10_000  # with fewer, ν grows fourfold at each rung rather than eightfold
-_HOPELESS, _ROUGHEST = 1 / 16, 0.9  # the ν/n that ends the ladder: if no better, and in any case
-_ALWAYS_TRIED = 8  # times the ν of one global polynomial
-_STALLED = 1.05  # a ν that grows less is between the scales of the design, so the steps lengthen
-_FIRST_STEP, _LEAST_STEP = math.log(2), 0.03
+_TOP_RUNG = 2.0  # The ladder starts at this many times the spreads.
+_FEW_ROWS = 10_000  # Up to here trials are cheap, so ν grows fourfold a rung and not eightfold.
+# The ladder ends at the first ν/n if the rung is not the best so far, and at the second if it is.
+_HOPELESS, _ROUGHEST = 1 / 16, 0.9
+_ALWAYS_TRIED = 8  # Both limits are raised by this many times the ν of one global polynomial.
+_STALLED = 1.05  # If ν grows by less, h is between the scales of the design and the step doubles.
+_FIRST_STEP, _LEAST_STEP = math.log(2), 0.03  # A step in one column's ln h stays between these.
 _MOST_ROUNDS = 12
-# A round that gains less than this share of the cost of ν, or than the most, is the last.
-_ENOUGH_GAIN, _MOST_GAIN = 0.005, 1e-4
+# A round is the last unless its gain in risk is over this share of the cost of ν, or over the cap.
+_ENOUGH_GAIN, _ENOUGH_GAIN_CAP = 0.005, 1e-4
 
 
 class _Search:
@@ -36,6 +37,7 @@ class _Search:
         return np.array(self._trials.values[self._trials.best()])
 
     def climb_down(self) -> None:
+        """Try the smoothest fit, and then ever rougher rungs until ν is too great."""
         trials, (roughest, spreads, smoothest, _) = self._trials, self._scales
         usual = step = math.log(4 if self._n <= _FEW_ROWS else 8) / min(len(spreads), 6)
         h, df = _TOP_RUNG * spreads, trials.totals[self._try(smoothest)].df
@@ -50,7 +52,10 @@ class _Search:
             h = h * math.exp(-min(step, 20))
 
     def _along(self, direction: Floats, step: float) -> float:
-        """Move to about the best point on a line. Returns how far that was."""
+        """Search a line in ln h through the best trial, and return how far the best has moved.
+
+        Steps double until the risk rises, and a parabola through the last three gives one more.
+        """
         start, risks = self._best, dict[float, float]()
 
         def risk(place: float) -> float:
@@ -68,7 +73,7 @@ class _Search:
         return abs(min(risks, key=lambda place: (risks[place], abs(place))))
 
     def _jump(self, column: int) -> None:
-        """Past the plateau on which a column is all but smoothed out, either way."""
+        """Try smoothing a column out, or bringing it back. Small steps stall on the plateau."""
         _, spreads, smoothest, _ = self._scales
         is_smooth = self._best[column] > spreads[column]
         for value in spreads[column] / np.array([2, 8]) if is_smooth else [smoothest[column]]:
@@ -77,6 +82,7 @@ class _Search:
             self._try(h)
 
     def refine(self, jumping_rounds: int) -> None:
+        """Search each column in turn until a round gains little. The first rounds also jump."""
         trials, (roughest, _, smoothest, _) = self._trials, self._scales
         varied = np.flatnonzero(roughest < smoothest)
         directions, steps = np.eye(len(self._best))[varied], np.full(len(varied), _FIRST_STEP)
@@ -88,7 +94,7 @@ class _Search:
                 moved = self._along(direction, steps[k])
                 steps[k] = min(max(moved, steps[k] / 3, _LEAST_STEP), _FIRST_STEP)
             best = trials.best()
-            enough = min(_ENOUGH_GAIN * (trials.totals[best].df + 10) / self._n, _MOST_GAIN)
+            enough = min(_ENOUGH_GAIN * (trials.totals[best].df + 10) / self._n, _ENOUGH_GAIN_CAP)
             if attempt + 1 >= jumping_rounds and not before - trials.risk(best) > enough:
                 return
 

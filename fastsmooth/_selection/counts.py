@@ -14,24 +14,23 @@ from fastsmooth._selection.design import noise_variance
 from fastsmooth._selection.ladder import hopeless_df
 from fastsmooth._selection.trials import Trials
 
-_FEW_ROWS = 10_000  # the score is more ragged, and cheaper, with fewer
-_ALWAYS_TRIED = 64  # degrees of freedom, as noise is hard to tell from a fast curve on few rows
-_LEAST_PENALTY = 1.5  # times ν/n; every criterion charges about 2
-_RAGGEDNESS = 3  # times √ν/n, which is how far chance moves one count's risk from its neighbours'
-_MOSTLY_ALONE = 0.7  # the ν/n that ends a walk with no estimate of the noise
-_PATIENCE = 4  # times the best so far, at which a walk upwards ends
-_FINE = 1.005  # the ratio to which the best is found on few rows
-_COARSE = 1.02  # the same on many rows, and for its rivals
+_FEW_ROWS = 10_000  # Up to here the score is more ragged and cheaper, so the search is finer.
+_ALWAYS_TRIED = 64  # No ν up to this is hopeless, as few rows cannot tell noise from a fast curve.
+_LEAST_PENALTY = 1.5  # Every criterion charges about 2ν/n, and so at least this times ν/n.
+_RAGGEDNESS = 3  # Chance moves one count's risk from its neighbours' by up to this times √ν/n.
+_MOSTLY_ALONE = 0.7  # Several columns give no estimate of the noise, so a walk ends at this ν/n.
+_PATIENCE = 4  # A walk upwards ends at this many times the best smoothness so far.
+# Gaps are halved down to these ratios: the first beside the best on few rows, and else the second.
+_FINE, _COARSE = 1.005, 1.02
 
 
-def _walk(cache: SampleCache, trials: Trials, scale: Scale, per_octave: int) -> None:
-    noise, smoothness = (
-        noise_variance(cache.sites) if cache.sample.columns == 1 else 0.0,
-        scale.smoothest,
-    )
+def _walk_down(cache: SampleCache, trials: Trials, scale: Scale, per_octave: int) -> None:
+    """Try ever rougher counts, a batch at a time, until no rougher one could be the best."""
+    noise = noise_variance(cache.sites) if cache.sample.columns == 1 else 0.0
+    smoothness = scale.smoothest
     while True:
         steps = (smoothness * 0.5 ** (k / per_octave) for k in range(scale.batch))
-        trials.add(batch := [max(own, scale.roughest) for own in steps])
+        trials.add(batch := [max(step, scale.roughest) for step in steps])
         smoothness = batch[-1]
         totals, best = trials.totals[min(trials.totals)], trials.risk(trials.best())
         unbeatable = best <= trials.log_mean(0, 1) + _LEAST_PENALTY * totals.df / totals.n
@@ -43,6 +42,7 @@ def _walk(cache: SampleCache, trials: Trials, scale: Scale, per_octave: int) -> 
 
 
 def _walk_up(trials: Trials, scale: Scale, per_octave: int) -> None:
+    """Try ever smoother counts, until the best has been left well behind."""
     smoothness = scale.roughest
     while True:
         trials.add([smoothness])
@@ -52,6 +52,7 @@ def _walk_up(trials: Trials, scale: Scale, per_octave: int) -> None:
 
 
 def _gaps_to_halve(trials: Trials, few_rows: bool) -> list[float]:
+    """Return the untried middles of the gaps beside the best, and beside its close rivals."""
     best = trials.best()
     margin = few_rows * _RAGGEDNESS * math.sqrt(trials.totals[best].df) / trials.totals[best].n
 
@@ -72,6 +73,6 @@ def minimise_count(cache: SampleCache, trials: Trials, scale: Scale) -> None:
     if scale.starts_rough:
         _walk_up(trials, scale, per_octave)
     else:
-        _walk(cache, trials, scale, per_octave)
+        _walk_down(cache, trials, scale, per_octave)
     while middles := _gaps_to_halve(trials, few_rows):
         trials.add(middles)

@@ -12,7 +12,7 @@ from fastsmooth._engine.windows import sum_bends
 
 
 def may_repeat_x(sample: Sample) -> bool:
-    """Return False if no two rows share an x. It is a little quicker than a sort."""
+    """Return False only if no two rows share an x. The test is a little quicker than a sort."""
     checked = sample.checked
     if sample.columns > 1:
         return True
@@ -40,7 +40,10 @@ def repeated_rows(sites: Sites) -> int:
 
 
 def noise_variance(sites: Sites) -> float:
-    """Estimate the mse of the true curve with no smoothing, in the engine's units."""
+    """Estimate the mse that the true curve would have, in the engine's units, without a fit.
+
+    It adds the scatter within sites to the bends between them, which leave out four sites.
+    """
     m = len(sites.rows.x)
     squares = float(sites.scatter.sum()) + sum_bends(sites.rows) * m / max(m - 4, 1)
     return squares / (float(sites.rows.w.sum()) or m)

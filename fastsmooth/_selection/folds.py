@@ -1,4 +1,4 @@
-"""Cross-validation that leaves out a whole label at a time."""
+"""Cross-validation by folds, each of which is all the rows that have one label."""
 
 import reprlib
 from collections.abc import Sequence
@@ -17,10 +17,10 @@ from fastsmooth._io.arrays import as_array
 
 
 def fold_numbers(folds: Any, cache: SampleCache) -> Indices:
-    """The number of each usable row's fold, counted from 0, with the rows in order of x."""
+    """Return the number of each usable row's fold, counted from 0, with the rows in order of x."""
     n = len(cache.sample.x)
     folds = as_array(folds, "folds") if isinstance(folds, range) else folds
-    # As objects, or NumPy would turn a NaN among text into the label "nan".
+    # A list is read as objects, or NumPy would turn a NaN among text into the label "nan".
     labels = np.ma.asanyarray(
         np.fromiter(folds, object) if isinstance(folds, (list, tuple)) else folds
     )
@@ -43,12 +43,13 @@ def fold_numbers(folds: Any, cache: SampleCache) -> Indices:
 
 
 def fold_scorer(estimator: Estimator, numbers: Indices, plain: Scorer) -> Scorer:
-    """As `plain`, with PRESS from real refits. Where those give NaN, the nearest rows predict."""
+    """Return a scorer like `plain`, whose PRESS comes from a fit without each fold.
+
+    Where such a fit is NaN, the mean of the nearest rows predicts in its place.
+    """
     sample, (keys, all_y, all_w) = estimator.sample, estimator.cache.sites.members
-    all_x, folds = (
-        keys if sample.columns == 1 else sample.x[keys.astype(np.intp)],
-        numbers.max() + 1,
-    )
+    all_x = keys if sample.columns == 1 else sample.x[keys.astype(np.intp)]
+    folds = numbers.max() + 1
 
     def score(values: Sequence[Any], meter: Meter, residual_df: bool = False) -> list[Totals]:
         press = np.zeros(len(values))

@@ -1,7 +1,8 @@
 """Searching a smoothing parameter on a logarithmic scale, for any linear smoother.
 
-Candidates lie on a ladder from the roughest value to the smoothest. A run of untried rungs is
-halved unless a bound shows that it cannot hold the minimum. The best rungs are then refined.
+The candidates are the rungs of a ladder, evenly spaced in logarithm from the roughest value to the
+smoothest. The search is a branch and bound: a run of untried rungs is split unless a lower bound
+on its risk (see `Trials`) shows that it cannot hold the minimum. The best rungs are then refined.
 """
 
 import itertools
@@ -19,28 +20,33 @@ from fastsmooth._engine.tolerances import DF_MATCH
 from fastsmooth._selection.design import noise_variance
 from fastsmooth._selection.trials import Trials
 
-_PRECISION = 0.005
-_PARABOLAS = 8  # steps of a refinement, after which golden sections make sure that it ends
-_GOLDEN = 0.382
-_MOST_REFINED = 3  # local minima
-_NEGLIGIBLE_DF = 0.01  # a gain no greater than the penalty for this is not looked for
-_FEW_SITES, _MANY_SITES = 10_000, 100_000  # the score is more ragged, and cheaper, with fewer
-# With no bias the risk is ln σ² + cν/n, where c is 0.7 for kernels and 1 for projections.
+_PRECISION = 0.005  # The logarithm of the best value is found to within this.
+_PARABOLAS = 8  # After this many steps of a refinement, golden sections make sure that it ends.
+_GOLDEN = 0.382  # (3 − √5)/2
+_MOST_REFINED = 3  # At most this many local minima are refined.
+_NEGLIGIBLE_DF = 0.01  # A gain no greater than the penalty for this much ν is not looked for.
+# Few sites make the score ragged and cheap. Beyond each of these, an octave has half the rungs.
+_FEW_SITES, _MANY_SITES = 10_000, 100_000
+# With no bias the risk is ln σ² + cν/n. This is below c: 0.7 for kernels and 1 for projections.
 _COST_OF_DF = 0.6
-_NOISE_MARGIN = 2.0  # over √sites: with the rung beyond, three standard errors of the estimated σ²
-_DF_STEPS = 8  # that double in length, from a factor of 4, while looking for the other side
+# The estimate of ln σ² may be off by this over √sites. With the rung that is tried past the limit,
+# that allows for three standard errors.
+_NOISE_MARGIN = 2.0
+_DF_STEPS = 8  # This many doubling steps, from a factor of 4, span over 150 powers of ten.
 
 
 def hopeless_df(sites: Sites, trials: Trials, noise: float, best: float) -> float:
-    """The ν from which variance alone costs more than `best`, given the `noise` in the data."""
-    possible_gain = max(best - trials.log_mean(noise, 1), 0) + _NOISE_MARGIN / math.sqrt(
-        len(sites.rows.x)
-    )
+    """Return the ν from which even an unbiased fit has a risk above `best`, if σ² is `noise`."""
+    margin = _NOISE_MARGIN / math.sqrt(len(sites.rows.x))
+    possible_gain = max(best - trials.log_mean(noise, 1), 0) + margin
     return possible_gain * trials.n / _COST_OF_DF
 
 
 class _Ladder:
-    """Rungs are numbered from the roughest. −1 and len(rungs) stand for its ends."""
+    """The rungs, numbered from the roughest. −1 and len(rungs) stand for the ladder's two ends.
+
+    The `first` to try is the typical one. On few sites, so is every second octave from there.
+    """
 
     def __init__(self, sites: Sites, trials: Trials, scale: Scale) -> None:
         self._sites, self._trials, count = sites, trials, len(sites.rows.x)
@@ -69,15 +75,17 @@ class _Ladder:
         return self._trials.log_mean(self._totals(rung).rss, self._totals(rung).weight)
 
     def _bound(self, rough: int, smooth: int) -> float:
-        """Smoothing more raises the mse, and lowers the penalty that the criterion adds to it."""
+        """Return a lower bound on the risk between two tried rungs, or between one and an end.
+
+        A risk is ln mse plus a penalty. Smoothing more raises the first and lowers the second.
+        """
         if rough < 0:
             return self._trials.log_mean(0, 1) + self.risk(smooth) - self._log_mse(smooth)
         if smooth == len(self.rungs):
             return self._log_mse(rough)
         penalties = (self.risk(rung) - self._log_mse(rung) for rung in (rough, smooth))
-        return self._log_mse(rough) + min(
-            2 * (self._totals(smooth).df + 1) / self._trials.n, *penalties
-        )
+        usual_penalty = 2 * (self._totals(smooth).df + 1) / self._trials.n
+        return self._log_mse(rough) + min(usual_penalty, *penalties)
 
     def _hopeless_df(self, best: float) -> float:
         if self._noise is None:
@@ -93,7 +101,7 @@ class _Ladder:
         return self._totals(smooth).df < self._hopeless_df(best)
 
     def _rung_between(self, rough: int, smooth: int, best: float) -> int:
-        """The middle one, unless ν is on course to be hopeless sooner: rough rungs are slow."""
+        """Return the middle rung or, as rough rungs are slow, the first whose ν looks hopeless."""
         middle = (rough + smooth) // 2
         if smooth == len(self.rungs):
             return middle
@@ -104,6 +112,7 @@ class _Ladder:
         return smooth - (math.ceil(max(steps, 1)) if steps < smooth - middle else smooth - middle)
 
     def next_rungs(self) -> list[int]:
+        """Return a rung from each untried run that may hold the minimum."""
         best = min(map(self.risk, self.tried))
         return [
             self._rung_between(rough, smooth, best)
@@ -112,12 +121,12 @@ class _Ladder:
         ]
 
     def brackets(self) -> list[tuple[float, float]]:
-        """Around the local minima that refining could make the best."""
+        """Return the values on either side of each local minimum that refining could make best."""
         best, found = min(map(self.risk, self.tried)), []
         for k in sorted(self.tried, key=self.risk) if best < math.inf else ():
             rungs = [rung for rung in (k - 1, k, k + 1) if rung in self.tried]
             rises = [self.risk(rung) - self.risk(k) for rung in rungs]
-            # A parabola dips below its lowest rung by at most an eighth of the greater rise.
+            # A parabola dips by at most an eighth of the greater rise, so a half is generous.
             may_win = min(rises) == 0 and self.risk(k) - max(rises) / 2 <= best
             if may_win and any(self._is_promising(a, b, best) for a, b in pairwise(rungs)):
                 found.append((self.rungs[rungs[0]], self.rungs[rungs[-1]]))
@@ -125,7 +134,7 @@ class _Ladder:
 
 
 def vertex(places: list[float], risks: list[float]) -> float:
-    """Where the parabola through three points is least; NaN if it has no minimum."""
+    """Return where the parabola through three points is least, or NaN if it has no minimum."""
     (a, b, c), (risk_a, risk_b, risk_c) = places, risks
     slope, next_slope = (risk_b - risk_a) / (b - a), (risk_c - risk_b) / (c - b)
     curvature = (next_slope - slope) / (c - a)
@@ -133,14 +142,15 @@ def vertex(places: list[float], risks: list[float]) -> float:
 
 
 def _distance(place: float) -> float:
-    """From 0, with a tilt so that rounding does not decide between the two sides."""
+    """Return the distance from 0, tilted so that rounding does not decide between two sides."""
     return abs(place + 1e-6)
 
 
 def _refine(trials: Trials, low: float, high: float) -> None:
     """Close in on a minimum until there is a worse candidate within _PRECISION on each side.
 
-    Unlike SciPy's minimisers, this starts from the candidates that were already tried.
+    It takes parabolic steps and golden sections, as Brent (1973) does. Unlike SciPy's minimisers,
+    it starts from the candidates that were already tried. A place is ln(value/best).
     """
     for attempt in itertools.count():
         inside = [v for v in trials.totals if low <= v <= high]
@@ -174,6 +184,7 @@ def match_df(trials: Trials, scale: Scale, df: float) -> None:
     """Try the values that it takes to find the one nearest these degrees of freedom."""
 
     def excess(log_value: float) -> float:
+        """Return ln(ν/df), or 0 if that is near enough, which ends the search for a root."""
         value = min(max(math.exp(min(log_value, 700)), scale.limits[0]), scale.limits[1])
         trials.add([value])
         ratio = math.log(trials.totals[trials.nearest_valid(value)].df / df)

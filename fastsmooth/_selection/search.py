@@ -30,7 +30,7 @@ class Choice(NamedTuple):
 
 
 class AllRows(Protocol):
-    """What a search uses if the estimator's sample is only a guide to rows beyond memory."""
+    """The scale and scorer of all the rows, if the estimator's sample holds only some of them."""
 
     def scale(self) -> Scale: ...
     def scorer(self, scoring: Scoring) -> Scorer: ...
@@ -43,6 +43,7 @@ def warn(message: str) -> None:
 
 
 def read_candidates(grid: Any, parameter: Parameter, columns: int) -> list[Any]:
+    """Return the checked values of the caller's grid, which are none if it is None."""
     given = [] if grid is None else as_grid(grid, columns)
     return [parameter.read(value, "each value of grid") for value in given]
 
@@ -80,7 +81,7 @@ def _falls_short(best: Smoothness, trials: Trials, df: float | None) -> bool:
     if df is not None:
         reached = [totals.df for totals in trials.totals.values()]
         return not min(reached) * (1 - VALUE_PROMISE) <= df <= max(reached) * (1 + VALUE_PROMISE)
-    beyond = {min(trials.totals): 1 / 4, max(trials.totals): 4}
+    beyond = {min(trials.totals): 1 / 4, max(trials.totals): 4}  # a factor outwards from each end
     if len(beyond) == 1 or best not in beyond:
         return False
     if isinstance(best, tuple):
@@ -115,6 +116,7 @@ def select(
     given = read_candidates(grid, parameter, sample.columns)
     given = [parameter.measure(value, sample) for value in given]
     score = criterion if folds is None else "loocv"
+    # A plain grid needs no sort, unless "auto" has to count the rows that are repeated.
     is_sorted = not given or folds is not None or (score == "auto" and may_repeat_x(sample))
     repeats = repeated_rows(estimator.cache.sites) if score == "auto" and is_sorted else 0
 

@@ -13,20 +13,21 @@ from fastsmooth._engine.tolerances import EQUAL_SCORES
 from fastsmooth._selection.design import negligible_residual
 
 CRITERIA = "auto", "aicc", "loocv", "gcv", "cp"
-_TINY = 1e-250  # below any mean square in scaled units, and above underflow with any weight
+_TINY = 1e-250  # This is below any scaled mean square, and does not underflow with any weight.
 
 
 class Trials:
-    """A candidate is known by its smoothness, and `values` has the value that it stands for.
+    """The `values` of the parameter that have been tried and their `totals`, keyed by smoothness.
 
     A candidate's risk is its score as the logarithm of a mean square, so that one search suits all
     the criteria and any units. Risks that differ only by rounding are made equal.
+
+    AICc leaves the `repeats` out of n. Cp takes σ² from the roughest candidate with ν ≤ n/2.
     """
 
     def __init__(
         self, estimator: Estimator, scorer: Scorer, criterion: str, repeats: int, meter: Meter
     ) -> None:
-        """AICc leaves that many `repeats` out of n."""
         self._estimator, self._meter, self.repeats = estimator, meter, repeats
         self.values: dict[Smoothness, Any] = {}
         self.totals: dict[Smoothness, Totals] = {}
@@ -41,7 +42,7 @@ class Trials:
 
     @property
     def n(self) -> int:
-        """The rows that count, once a candidate has been tried."""
+        """The number of rows less the repeats. A candidate must have been tried."""
         return next(iter(self.totals.values())).n - self.repeats
 
     def nearest_valid(self, smoothness: float) -> Smoothness:
@@ -52,7 +53,7 @@ class Trials:
         self.add_values(map(self._estimator.value_at, smoothnesses))
 
     def add_values(self, values: Iterable[Any]) -> list[Smoothness]:
-        """Score those that are new, and return the smoothness of each."""
+        """Score the values that are new, and return the smoothness of each distinct value."""
         given = {self._estimator.smoothness(value): value for value in values}
         new = {key: value for key, value in given.items() if key not in self.totals}
         self.values.update(new)
@@ -75,7 +76,7 @@ class Trials:
         return self._score(self.totals[key])
 
     def log_mean(self, squares: float, weight: float) -> float:
-        """On the scale of a risk. All fits with negligible residuals are equally good."""
+        """Return ln(squares/weight), with a floor that makes all near-perfect fits equal."""
         return math.log(max(squares / weight, self._perfect))
 
     def _new_risk(self, totals: Totals) -> float:
@@ -97,7 +98,7 @@ class Trials:
         return self._risks[key]
 
     def best(self, among: Iterable[Smoothness] | None = None) -> Smoothness:
-        """The smoothest of the candidates that have the least risk."""
+        """Return the smoothest of the candidates that have the least risk."""
         return min(sorted(self.totals if among is None else among, reverse=True), key=self.risk)
 
     def nearest_in_df(self, df: float) -> Smoothness:
