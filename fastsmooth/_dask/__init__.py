@@ -1,1 +1,1 @@
-"""Passes over Dask arrays, and the exact answers for rows that sums cannot settle."""
+"""Passes over Dask arrays, and exact answers for the rows that merged sums leave in doubt."""

@@ -1,4 +1,4 @@
-"""Rows beyond memory, and the sample that tells what they hold."""
+"""Rows in Dask arrays, with a sample of them in memory to plan the work by."""
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
@@ -20,21 +20,22 @@ from fastsmooth._io.presentation import Conventions
 from fastsmooth._io.reading import NO_Y, finite_survey, usable_in
 from fastsmooth._io.times import as_times, holds_times
 
-_SAMPLED = 1 << 16
+_SAMPLED = 1 << 16  # The sample has about this many rows, few enough to search in a moment.
 
 ByRow = Callable[[Rows], Floats]  # It gives a value for each row of a slice, and can be pickled.
 
 
 class _Drawn(NamedTuple):
-    """Of the rows that take part, as columns in their own dtypes."""
+    """A sample of the rows that take part. Its columns x, y and perhaps w keep their dtypes."""
 
-    total: int
-    others: int  # the rows that take no part
-    picks: list[Any]
-    ends: list[Any]  # the least and the greatest of each column
+    total: int  # This many rows take part,
+    others: int  # and this many do not.
+    picks: list[Any]  # Each column has its sampled values here,
+    ends: list[Any]  # and its least and greatest here.
 
 
 def _ends(column: Any) -> Any:
+    """Return the least and the greatest value, or nothing if the column is empty."""
     if not len(column):
         return column
     if column.dtype.kind in "OUT" and holds_times(column):  # Text need not sort as its dates do.
@@ -44,7 +45,7 @@ def _ends(column: Any) -> Any:
 
 
 def _some(columns: list[Any], count: int) -> list[Any]:
-    """A random choice of rows, which is the same each time."""
+    """Return a random choice of `count` rows, which is the same each time."""
     if count >= (n := len(columns[0])):
         return columns
     picks = np.random.default_rng(n).choice(n, count, replace=False, shuffle=False)
@@ -52,6 +53,7 @@ def _some(columns: list[Any], count: int) -> list[Any]:
 
 
 def _sample_chunk(*columns: Any) -> _Drawn | None:
+    """Check every value in a chunk, and draw a sample from it unless it is empty."""
     if len({*map(len, columns)}) > 1:
         raise MisalignedError
     if not len(columns[0]):
@@ -65,8 +67,8 @@ def _sample_chunk(*columns: Any) -> _Drawn | None:
     if found[0].has_nan or found[1].has_nan or data.has_weight_holes:
         usable = usable_in(data.rows)
         plain = [column[usable] for column in plain]
-    else:  # which saves looking at them again
-        known = {k: np.array(own[:2]) for k, own in enumerate(found) if plain[k].dtype == float}
+    else:  # The surveys have already found the ends of float columns.
+        known = {k: np.array(each[:2]) for k, each in enumerate(found) if plain[k].dtype == float}
     ends = [known[k] if k in known else _ends(column) for k, column in enumerate(plain)]
     n = len(plain[0])
     return _Drawn(n, len(data.rows.x) - n, _some(plain, _SAMPLED), ends)
@@ -77,19 +79,21 @@ def _joined(first: list[Any], second: list[Any]) -> list[Any]:
 
 
 def _merge_samples(first: _Drawn, second: _Drawn) -> _Drawn:
+    """Draw from each sample in proportion to the rows that it stands for."""
     ends = [*map(_ends, _joined(first.ends, second.ends))]
     total = first.total + second.total
     picks = (
-        _some(own.picks, round(_SAMPLED * own.total / (total or 1))) for own in (first, second)
+        _some(part.picks, round(_SAMPLED * part.total / (total or 1))) for part in (first, second)
     )
     return _Drawn(total, first.others + second.others, _joined(*picks), ends)
 
 
 class Chunks:
-    """Making it takes one pass, which checks every value.
+    """Checked data in Dask arrays, of which `n` rows take part. Making it takes one pass.
 
-    The `sample` has two rows made of each column's extremes, so that its range, origin and scales
-    serve all the rows. It guides the work, and no result is computed from it.
+    The `sample` includes two rows made of each column's extremes, so that its range, origin and
+    scales serve all the rows. It guides the work, and no result is computed from it. `x` is its
+    survey, `scales` are those of y and w, and `heaviest` is the greatest scaled weight.
     """
 
     def __init__(self, x: Any, y: Any, weights: Any) -> None:
@@ -112,13 +116,13 @@ class Chunks:
         self.x, self.heaviest = sample.checked.x, 1.0
         if weights:
             self.heaviest = survey(sample.rows.w).high * sample.weight_scale
-        # How far beyond a row's nearest neighbour another may lie, and count as tied with it.
+        # Another row may lie this far beyond a row's nearest neighbour, and count as equally near.
         self.tie_reach = 4 * TIED_DISTANCE * (self.x.high / 2 - self.x.low / 2)
         self.scales = sample.checked.y_scale, sample.weight_scale
         self._reader = Reader(sample.conventions.axes[0], *self.scales)
 
     def reduce[T](self, function: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
-        """One pass. The rows come a slice at a time, scaled and with their holes."""
+        """Make a pass that merges a function of each slice of scaled rows, holes included."""
         return cast(T, self._passes.reduce(self._reader, function, merge))
 
     def lazy_array(self, function: ByRow, deriv: Any, like_y: bool) -> Any:
@@ -134,9 +138,10 @@ def _in_units(function: ByRow, conventions: Conventions, deriv: Any, rows: Rows)
 
 
 def batches[T](candidates: Iterable[T], sizes: Sequence[int], most: int) -> list[list[T]]:
-    """Runs of them that share a pass, with sizes that add up to about `most`."""
+    """Split the candidates into runs that share a pass, whose sizes add up to about `most`."""
     numbered = zip(np.cumsum(sizes) // most, candidates, strict=True)
-    return [[own for _, own in run] for _, run in itertools.groupby(numbered, lambda pair: pair[0])]
+    runs = itertools.groupby(numbered, lambda pair: pair[0])
+    return [[candidate for _, candidate in run] for _, run in runs]
 
 
 def usable_rows(rows: Rows) -> Rows:

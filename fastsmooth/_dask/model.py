@@ -16,7 +16,7 @@ from fastsmooth._io.presentation import At
 from fastsmooth._io.reading import usable_in
 from fastsmooth._selection.search import Choice
 
-Curve = Callable[[Floats], OutFloats]  # It can be pickled, and holds no chunks.
+Curve = Callable[[Floats], OutFloats]  # It maps points to values, is picklable and holds no chunks.
 
 
 def refuse_on_dask(what: str) -> NoReturn:
@@ -34,11 +34,13 @@ def require_supported(options: Mapping[str, Any], supported: Mapping[str, Contai
 
 
 def leverages(unit_leverage: Curve, rows: Rows) -> OutFloats:
+    """Return S_ii for each row: 0 if it takes no part, and NaN if its x is missing."""
     with np.errstate(invalid="ignore"):
         values = unit_leverage(rows.x) * (rows.w if is_present(rows.w) else 1)
     return np.where(usable_in(rows), values, np.where(rows.x == rows.x, 0.0, np.nan))
 
 
+# These are bound with `partial` to make a `ByRow`, as a closure could not be pickled.
 def _predictions(curve: Curve, rows: Rows) -> Floats:
     return curve(rows.x)
 
@@ -60,7 +62,7 @@ def _blanked(function: ByRow, extrapolates: Callable[[Floats], Flags], rows: Row
 
 
 class ChunkedModel(ABC):
-    """It has those results of a `Model` that Dask can give, under the same names.
+    """Those results of a `Model` that can be had from Dask arrays, under the same names.
 
     Each makes the passes that it needs. Where a `Model` has an array with a value for each row,
     this has a function that gives the values for any slice of the rows.
@@ -101,6 +103,7 @@ class ChunkedModel(ABC):
         return self.curve(points, deriv)(points)
 
     def at_x(self, deriv: Any) -> ByRow:
+        """Return the curve or a derivative at each row's x, with every hole filled."""
         return partial(_predictions, self._curve_at_rows if deriv == 0 else self.curve(None, deriv))
 
     def blank(self, values: ByRow) -> ByRow:
@@ -136,7 +139,7 @@ class ChunkedModel(ABC):
 
 
 class ChunkedEstimator[Guide: Estimator = Any](ABC):
-    """The same estimator on the chunks' sample is its `guide`, and plans the work.
+    """An estimator on Dask arrays. Its `guide` is the same estimator on the chunks' sample.
 
     `supports` lists the values that each option may have. Any other is refused before a pass.
     """

@@ -1,4 +1,8 @@
-"""Passes over rows that are held in Dask arrays. No other file knows Dask."""
+"""Passes over rows that are held in Dask arrays. No other file imports Dask.
+
+A pass reads each chunk once, a slice at a time. It either merges a result from each, or maps them
+to a lazy array. Dask reduces only arrays, so each result goes in a box: an array of one object.
+"""
 
 import functools
 import math
@@ -19,11 +23,12 @@ from fastsmooth._io.frames import Columns, is_chunked, open_up, refuse_unaligned
 from fastsmooth._io.reading import NO_Y
 from fastsmooth._io.times import Times
 
-_SLICE_ROWS = 1 << 21  # of a chunk at a time, so that work space does not grow with the chunks
-_FAN_IN = 4  # results that one task merges
+_SLICE_ROWS = 1 << 21  # A slice has at most this many, so work space does not grow with the chunks.
+_FAN_IN = 4  # One task holds and merges this many results, which may be 100 MB each.
 
 
 def _plain(values: Any, name: str) -> Any:
+    """Return an argument in memory as a NumPy array, which Dask can wrap."""
     array = as_array(values, name)
     if not isinstance(array, Columns):
         return array
@@ -34,7 +39,7 @@ def _plain(values: Any, name: str) -> Any:
     return array.parts[0] if len(array.parts) == 1 else real_floats(array, name)
 
 
-def _as_array(values: Any, name: str) -> Any:
+def _as_dask_column(values: Any, name: str) -> Any:
     array = values if is_chunked(values) else da.asarray(_plain(values, name), chunks=-1)
     if array.ndim == 1:
         return array
@@ -53,24 +58,27 @@ class MisalignedError(ValueError):
 
 
 def _aligned(given: dict[str, Any], measure: bool) -> list[Any]:
-    """In the chunks of the first that had any. Unknown sizes are taken to agree, if they may."""
-    arrays = {name: _as_array(values, name) for name, values in given.items()}
-    refuse_unaligned(
-        **{name: open_up(own).labels for name, own in given.items() if not is_chunked(own)}
-    )
-    first = next(name for name in given if is_chunked(given[name]))
-    if any(math.isnan(own.size) for own in arrays.values()):
-        if not measure and len({own.numblocks for own in arrays.values()}) == 1:
+    """Return the arguments as Dask arrays, all in the chunks of the first that was chunked.
+
+    Finding unknown sizes takes a pass. So arrays with equally many chunks are assumed to agree,
+    unless the caller has seen otherwise and says to `measure` them.
+    """
+    arrays = {name: _as_dask_column(values, name) for name, values in given.items()}
+    in_memory = {name: values for name, values in given.items() if not is_chunked(values)}
+    refuse_unaligned(**{name: open_up(values).labels for name, values in in_memory.items()})
+    first = next(name for name in given if name not in in_memory)
+    if any(math.isnan(array.size) for array in arrays.values()):
+        if not measure and len({array.numblocks for array in arrays.values()}) == 1:
             return [*arrays.values()]
-        for name, own in arrays.items():
-            arrays[name] = own.copy().compute_chunk_sizes() if math.isnan(own.size) else own
-    for name, own in arrays.items():
-        if own.size != arrays[first].size:
+        for name, array in arrays.items():
+            arrays[name] = array.copy().compute_chunk_sizes() if math.isnan(array.size) else array
+    for name, array in arrays.items():
+        if array.size != arrays[first].size:
             raise ValueError(
                 f"{name} must have one value for each of the {arrays[first].size} rows of "
-                f"{first}, got {own.size}"
+                f"{first}, got {array.size}"
             )
-    return [own.rechunk(arrays[first].chunks) for own in arrays.values()]
+    return [array.rechunk(arrays[first].chunks) for array in arrays.values()]
 
 
 def _scaled(column: Any, name: str, scale: float) -> Floats:
@@ -79,7 +87,7 @@ def _scaled(column: Any, name: str, scale: float) -> Floats:
 
 
 class Reader(NamedTuple):
-    """What turns a chunk into rows, with the same origin and scales as every other."""
+    """The origin and scales that turn every chunk into rows in the same units."""
 
     axis: Axis | TimeAxis
     y_scale: float
@@ -93,8 +101,10 @@ class Reader(NamedTuple):
 
 
 class _Parcel:
-    """Between processes it travels as one pickle, which keeps each array aligned and as writable
-    as it was. Compiled functions need both, and Dask's own transport keeps neither.
+    """A wrapper whose contents travel between processes as one pickle.
+
+    That keeps each array aligned, and as writable as it was. Compiled functions need both, and
+    Dask's own transport keeps neither.
     """
 
     def __init__(self, contents: Any) -> None:
@@ -112,20 +122,19 @@ def _boxed(value: Any) -> Any:
 
 
 def _merged[T](merge: Callable[[T, T], T], parts: Any) -> T | None:
-    """None stands for no rows."""
-    parts = (own for own in parts if own is not None)
+    """Merge the parts from left to right. None, as a part or as the result, stands for no rows."""
+    parts = (part for part in parts if part is not None)
     first = next(parts, None)
     return None if first is None else functools.reduce(merge, parts, first)
 
 
-# Dask gives each task a thread, so a task takes no more.
 def _summarise(function: Callable[..., Any], *columns: Any) -> Any:
-    with threads(1):
+    with threads(1):  # Dask already runs a task on each thread.
         return _boxed(function(*columns))
 
 
 def _merge_boxes[T](merge: Callable[[T, T], T], boxes: Any, axis: Any, keepdims: bool) -> Any:
-    """Dask may pass a list of boxes, or a single one."""
+    """Merge what Dask passes, which may be a list of boxes or a single one."""
     with threads(1):
         return _boxed(_merged(merge, (parcel.contents for parcel in np.ravel(boxes))))
 
@@ -164,9 +173,12 @@ class Passes:
             self._arrays[1] = self._arrays[0].map_blocks(_zeros, meta=np.empty(0))
 
     def _blocks(self, task: Callable[..., Any], dtype: Any, **options: Any) -> Any:
-        """The task is one node of the graph, so what it holds is sent to each worker only once."""
+        """Return the lazy array of task(x, y, …) for each chunk.
+
+        The task is one node of the graph, so what it holds is sent to each worker only once.
+        """
         shared = dask.delayed(_Parcel(task), traverse=False)
-        arguments = [each for own in self._arrays for each in (own, "i")]
+        arguments = [each for array in self._arrays for each in (array, "i")]
         return da.blockwise(
             _call,
             "i",
@@ -178,7 +190,7 @@ class Passes:
         )
 
     def summarise[T](self, function: Callable[..., T | None], merge: Callable[[T, T], T]) -> Any:
-        """Merge a function of each chunk's columns as they are, in an order that never varies."""
+        """Merge a function of each chunk's raw columns, in an order that never varies."""
         task = functools.partial(_summarise, function)
         boxes = self._blocks(task, object, adjust_chunks={"i": 1})
         merging = functools.partial(_merge_boxes, merge)

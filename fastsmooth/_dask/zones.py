@@ -1,4 +1,4 @@
-"""Which stretches of x a pass is to keep, and in how much detail."""
+"""Zones: the ranges of x that a pass is to keep, and the detail in which it digests each."""
 
 import math
 from typing import NamedTuple
@@ -9,11 +9,12 @@ from fastsmooth._engine.arrays import intervals_to, locate, slots_for
 from fastsmooth._engine.runtime import Flags, Floats
 from fastsmooth._engine.tolerances import EPS
 
-RAW, WIDEST = 0.0, 2.0**1000  # widths that keep every site, and that set no bound
+# A zone's width may keep every site, allow stretches of any length, or keep nothing.
+RAW, WIDEST, DROPPED = 0.0, 2.0**1000, math.inf
 
 
 class Zones(NamedTuple):
-    """Zone k holds x up to uppers[k]. Its width bounds a digest's stretches; infinity drops it."""
+    """Zone k has uppers[k − 1] < x ≤ uppers[k], and stretches of proxies up to widths[k] long."""
 
     uppers: Floats
     widths: Floats
@@ -22,22 +23,26 @@ class Zones(NamedTuple):
         return self.widths[self.uppers.searchsorted(x)]
 
     def holds(self, x: Floats) -> Flags:
-        """It is False for NaN."""
+        """Return which x lie in zones that are kept. NaN lies in none."""
         if len(self.uppers) == 1:
-            return np.asarray((x == x) & (self.widths[0] < math.inf))
+            return np.asarray((x == x) & (self.widths[0] < DROPPED))
         intervals = intervals_to(self.uppers, slots_for(len(self.uppers), len(x)))
-        return np.asarray((self.widths < math.inf).take(locate(intervals, x)) & (x == x))
+        return np.asarray((self.widths < DROPPED).take(locate(intervals, x)) & (x == x))
 
     def covers(self, other: Zones) -> bool:
+        """Whether these zones keep at least as much detail as the other's, at every x."""
         uppers = np.union1d(self.uppers, other.uppers)
         return bool((self.widths_at(uppers) <= other.widths_at(uppers)).all())
 
 
-NOWHERE = Zones(np.array([math.inf]), np.array([math.inf]))
+NOWHERE = Zones(np.array([math.inf]), np.array([DROPPED]))
 
 
 def around(lows: Floats, highs: Floats, reach: float, width: float) -> Zones:
-    """Within reach of these ranges, and a little more for rounding. Both ends are in order."""
+    """Return zones of this width over all x within reach of the ranges, allowing for rounding.
+
+    `lows` and `highs` must each be sorted.
+    """
     if not len(lows):
         return NOWHERE
     with np.errstate(over="ignore"):
@@ -47,14 +52,17 @@ def around(lows: Floats, highs: Floats, reach: float, width: float) -> Zones:
     ends = np.column_stack([lows[np.append(0, gaps + 1)], highs[np.append(gaps, -1)]])
     uppers = np.append(ends, math.inf)
     filled = uppers > np.append(-math.inf, uppers[:-1])
-    return Zones(uppers[filled], np.resize([math.inf, width], len(uppers))[filled])
+    return Zones(uppers[filled], np.resize([DROPPED, width], len(uppers))[filled])
 
 
 def union(zones: list[Zones]) -> Zones:
-    """The finest of them at each x."""
-    uppers = np.unique(np.concatenate([own.uppers for own in zones]))
-    widths = np.full(len(uppers), math.inf)
-    for own in zones:
-        np.minimum(widths, own.widths_at(uppers), out=widths)
+    """Return the zones with the least of the widths at each x.
+
+    Neighbours of equal width are joined, unless they are WIDEST: only their ends bound a stretch.
+    """
+    uppers = np.unique(np.concatenate([each.uppers for each in zones]))
+    widths = np.full(len(uppers), DROPPED)
+    for each in zones:
+        np.minimum(widths, each.widths_at(uppers), out=widths)
     needed = np.append((widths[:-1] != widths[1:]) | (widths[:-1] == WIDEST), True)
     return Zones(uppers[needed], widths[needed])

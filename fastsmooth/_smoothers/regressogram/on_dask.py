@@ -1,4 +1,8 @@
-"""A regressogram on chunks."""
+"""A regressogram on Dask arrays.
+
+One pass sums the bins, and a second tallies the rows. A row of high leverage is doubted, and gets
+a refit from a digest of its bin. A bin has at most one such row.
+"""
 
 import math
 from collections.abc import Sequence
@@ -15,12 +19,12 @@ from fastsmooth._dask.chunks import ByRow, Chunks, batches, joined_rows, usable_
 from fastsmooth._dask.model import ChunkedEstimator, ChunkedModel, Curve, leverages
 from fastsmooth._dask.settling import Findings, Needs, Settler
 from fastsmooth._dask.summary import NO_MARKS, Summary
-from fastsmooth._dask.zones import WIDEST, Zones, around, union
+from fastsmooth._dask.zones import DROPPED, WIDEST, Zones, around, union
 from fastsmooth._engine.arrays import locate
 from fastsmooth._engine.gaussian import with_neighbors
 from fastsmooth._engine.means import Binned, bin_rows, look_up, merged_bins
 from fastsmooth._engine.ordering import sorted_rows
-from fastsmooth._engine.problem import ABSENT, Rows, Target
+from fastsmooth._engine.problem import Rows, Target
 from fastsmooth._engine.runtime import Floats, Indices, Meter, OutFloats, spans
 from fastsmooth._engine.solving import (
     TALLY_SIZE,
@@ -37,13 +41,13 @@ from fastsmooth._smoothers.regressogram.bins import BinLayout, Breaks, binned_ou
 from fastsmooth._smoothers.regressogram.breaks import breaks_by_column
 from fastsmooth._smoothers.regressogram.estimator import BinsEstimator
 
-_MOST_BINS = 1 << 22  # in one pass; their sums take 100 MB
+_MOST_BINS = 1 << 22  # A pass sums about this many at most, which take 100 MB.
 _BATCH = 12  # A pass of a search tries this many counts, which is three octaves.
-_CACHED_ROWS = 1 << 15  # whose outputs stay in cache
+_CACHED_ROWS = 1 << 15  # The outputs of this many rows stay in cache until they are tallied.
 
 
 def _inside(layout: BinLayout, rows: Rows) -> Rows:
-    """Of rows that take part. Those outside the edges do not."""
+    """Return the rows within the outer edges, as the others take no part."""
     inside = layout.holds(rows.x)
     return rows if inside.all() else rows.chosen(inside)
 
@@ -54,17 +58,21 @@ def _look_up(layout: BinLayout, values: Floats, points: Floats) -> OutFloats:
 
 
 class _Sums(NamedTuple):
+    """The sums in one layout's bins, which hold n rows."""
+
     layout: BinLayout
-    binned: Binned
+    binned: Binned  # It does not keep the bin that each row was `found` in.
     n: int
 
 
 def _bin_slice(layouts: list[BinLayout], rows: Rows) -> list[_Sums]:
+    usable = usable_rows(rows)
+
     def sums(layout: BinLayout) -> _Sums:
-        binned = bin_rows(inside := _inside(layout, usable), layout.intervals)
+        inside = _inside(layout, usable)
+        binned = bin_rows(inside, layout.intervals)
         return _Sums(layout, binned._replace(found=binned.found[:0].copy()), len(inside.x))
 
-    usable = usable_rows(rows)
     return [*map(sums, layouts)]
 
 
@@ -75,72 +83,79 @@ def _merge_sums(firsts: list[_Sums], seconds: list[_Sums]) -> list[_Sums]:
 
 class _Tallied(NamedTuple):
     tally: OutFloats
-    strays: Rows  # of high leverage, which it lacks: one in a bin at most
+    doubted: Rows  # The tally lacks these.
 
 
 def _tally_slice(all_sums: list[_Sums], target: Target, rows: Rows) -> list[_Tallied]:
+    usable = usable_rows(rows)
+
     def tallied(sums: _Sums) -> _Tallied:
         inside, tally = _inside(sums.layout, usable), np.zeros(TALLY_SIZE)
         found, unscored = locate(sums.layout.intervals, inside.x), np.zeros(len(inside.x), np.bool_)
         at_rows = binned_outputs(sums.binned._replace(found=found), target)
         for span in spans(len(found), _CACHED_ROWS):
-            tally_rows(
-                ScoredRows(inside.part(span)), at_rows(span), target.outputs, tally, unscored[span]
-            )
+            scored = ScoredRows(inside.part(span))
+            tally_rows(scored, at_rows(span), target.outputs, tally, unscored[span])
         return _Tallied(tally, inside.chosen(unscored.nonzero()[0]))
 
-    usable = usable_rows(rows)
     return [*map(tallied, all_sums)]
 
 
 def _merge_tallies(firsts: list[_Tallied], seconds: list[_Tallied]) -> list[_Tallied]:
     pairs = zip(firsts, seconds, strict=True)
-    return [_Tallied(a.tally + b.tally, joined_rows(a.strays, b.strays)) for a, b in pairs]
+    return [_Tallied(a.tally + b.tally, joined_rows(a.doubted, b.doubted)) for a, b in pairs]
 
 
-def _zones(chunks: Chunks, sums: _Sums, strays: Rows) -> Zones:
-    """The strays' bins and the occupied ones beside them, with no stretch across an edge."""
+def _zones(chunks: Chunks, sums: _Sums, doubted: Rows) -> Zones:
+    """Return the zones that the refits read, with one for each doubted bin so that it is exact.
+
+    A row that is alone in its bin is predicted by the nearest others. Those are in the next
+    occupied bin on either side, or outside all the bins.
+    """
     uppers, occupied = sums.layout.intervals.uppers, sums.binned.weights > 0
-    marked = np.bincount(uppers.searchsorted(strays.x), minlength=len(uppers)) > 0
-    own = Zones(uppers, np.where(marked, WIDEST, math.inf))
-    beside = np.flatnonzero(with_neighbors(marked, occupied))
+    is_doubted = np.bincount(uppers.searchsorted(doubted.x), minlength=len(uppers)) > 0
+    bins = Zones(uppers, np.where(is_doubted, WIDEST, DROPPED))
+    beside = np.flatnonzero(with_neighbors(is_doubted, occupied))
     ends, reach = np.append(-math.inf, uppers), chunks.tie_reach
-    outside = Zones(uppers[[0, -2, -1]], np.array([WIDEST, math.inf, WIDEST]))
-    return union([own, outside, around(ends[beside], ends[beside + 1], reach, WIDEST)])
+    outside = Zones(uppers[[0, -2, -1]], np.array([WIDEST, DROPPED, WIDEST]))
+    return union([bins, outside, around(ends[beside], ends[beside + 1], reach, WIDEST)])
 
 
 class _Scored(NamedTuple):
+    """A layout's totals, with the sorted x of its doubted rows and their loo residuals."""
+
     totals: Totals
-    x: Floats  # of the strays, in order
+    x: Floats
     loo_residuals: Floats
 
 
-def _leave_out(sums: _Sums, strays: Rows, summary: Summary | None, target: Target) -> LeftOut:
-    if not (len(strays.x) and summary and (sites := summary.sites)):
+def _leave_out(sums: _Sums, doubted: Rows, summary: Summary | None, target: Target) -> LeftOut:
+    if not (len(doubted.x) and summary and (sites := summary.sites)):
         return LeftOut(*np.empty((len(LeftOut._fields), 0)))
-    edges = sums.layout.neighborhoods(sites.members.x, strays.x)
-    return means_left_out(sites, strays.x, edges, 0, target)
+    edges = sums.layout.neighborhoods(sites.members.x, doubted.x)
+    return means_left_out(sites, doubted.x, edges, 0, target)
 
 
 def _score(chunks: Chunks, all_sums: list[_Sums], residual_df: bool, press: bool) -> list[_Scored]:
+    """Score several layouts in one pass, and refit all their doubted rows from one digest."""
     target, summary = scoring_target(residual_df), None
     tallied = chunks.reduce(partial(_tally_slice, all_sums, target), _merge_tallies)
-    strays = [sorted_rows(own.strays) for own in tallied]
-    pairs = [*zip(all_sums, strays, strict=True)]
-    if zones := [_zones(chunks, sums, own) for sums, own in pairs if len(own.x)]:
+    all_doubted = [sorted_rows(each.doubted) for each in tallied]
+    pairs = [*zip(all_sums, all_doubted, strict=True)]
+    if zones := [_zones(chunks, sums, doubted) for sums, doubted in pairs if len(doubted.x)]:
 
         def examine(summary: Summary, _: Rows) -> Findings:
-            marks = [summary.nearest_marks(own.x, 0.0) for own in strays if press]
-            return Findings(ABSENT, np.hstack([NO_MARKS, *marks]))
+            marks = [summary.nearest_marks(doubted.x, 0.0) for doubted in all_doubted if press]
+            return Findings(np.hstack([NO_MARKS, *marks]))
 
         summary = Settler(chunks).settle(Needs(union(zones)), examine)[0]
     scored = []
-    for (sums, own), (tally, _) in zip(pairs, tallied, strict=True):
-        tally_left_out(left := _leave_out(sums, own, summary, target), tally := tally.copy())
+    for (sums, doubted), each in zip(pairs, tallied, strict=True):
+        left, tally = _leave_out(sums, doubted, summary, target), each.tally.copy()
+        tally_left_out(left, tally)
         totals = Totals.from_tally(tally, sums.n, residual_df, *chunks.scales)
-        scored.append(
-            _Scored(totals if press else totals._replace(press=math.nan), own.x, left.loo_residuals)
-        )
+        totals = totals if press else totals._replace(press=math.nan)
+        scored.append(_Scored(totals, doubted.x, left.loo_residuals))
     return scored
 
 
@@ -153,12 +168,12 @@ def _layout(chunks: Chunks, bins: Breaks) -> BinLayout:
 def _score_counts(
     chunks: Chunks, press: bool, values: Sequence[int], meter: Meter, residual_df: bool = False
 ) -> list[Totals]:
-    """A `Scorer`, given its first two arguments."""
+    """Return the totals at each count of bins. With two arguments bound, this is a `Scorer`."""
     found = []
     for batch in batches(values, values, _MOST_BINS):
         layouts = [_layout(chunks, count) for count in batch]
         all_sums = chunks.reduce(partial(_bin_slice, layouts), _merge_sums)
-        found += [own.totals for own in _score(chunks, all_sums, residual_df, press)]
+        found += [scored.totals for scored in _score(chunks, all_sums, residual_df, press)]
         meter.advance(len(layouts))
     return found
 
@@ -214,7 +229,7 @@ class BinsModel(ChunkedModel):
 
     @property
     def extrapolates_at(self) -> None:
-        """A mean never does."""
+        """None, as a mean never extrapolates."""
 
     def compute_totals(self, residual_df: bool = False, press: bool = True) -> Totals:
         return self._scored.totals

@@ -19,72 +19,75 @@ from fastsmooth._engine.tolerances import SCORE_ERROR_LIMIT, VALUE_PROMISE
 
 
 def near_points(points: Floats, window: Window) -> Needs:
-    """For sorted points."""
+    """Return what a digest needs in order to serve these sorted points."""
     return Needs(around(points, points, window.radius + window.h, stretch_for(window.h)))
 
 
-class Doubt(NamedTuple):
-    """Runs of cells, given by their `run_bounds`, whose rows are strays."""
+class Doubts(NamedTuple):
+    """The cells whose rows are doubted, for one window and target."""
 
     cells: Cells
-    bounds: Indices
+    bounds: Indices  # These are the `run_bounds` of the doubted cells.
     window: Window
     target: Target
-    refits: bool  # whether the errors of rows that are left out are wanted
-    beside: Indices  # the same with the next occupied cells, if so
+    refits: bool  # Loo residuals are wanted, and a lone row's come from its nearest neighbours.
+    beside: Indices  # For refits, these bounds also take in the next occupied cell on each side.
 
     def _ranges(self, bounds: Indices) -> tuple[Floats, Floats]:
+        """Return the least and the greatest x of each run of cells."""
         per_x, first, size = self.cells
         x = (first + bounds - 0.5) / per_x
         x[bounds <= 0], x[bounds >= size] = -np.inf, np.inf
         return x[0::2], x[1::2]
 
-    def needs(self, chunks: Chunks, spare: float = 0.0) -> Needs:
-        """With this share to `spare`, they may suit a neighbouring bandwidth too."""
+    def needs(self, chunks: Chunks, margin: float = 0.0) -> Needs:
+        """Return the zones for these rows. They also suit any h within the share `margin`."""
         h = self.window.h
-        reach = (1 + spare) * (self.window.radius + h) + self.refits * chunks.tie_reach
-        near = around(*self._ranges(self.beside), reach, stretch_for(h / (1 + spare)))
-        return Needs(near, around(*self._ranges(self.bounds), h * (1e-6 + 2 * spare), RAW))
+        reach = (1 + margin) * (self.window.radius + h) + self.refits * chunks.tie_reach
+        near = around(*self._ranges(self.beside), reach, stretch_for(h / (1 + margin)))
+        return Needs(near, around(*self._ranges(self.bounds), h * (1e-6 + 2 * margin), RAW))
 
-    def among(self, rows: Rows) -> Rows:
-        """The strays among sorted rows."""
+    def _among(self, rows: Rows) -> Rows:
+        """Return those of the sorted rows that lie in the doubted cells."""
         return rows.chosen(concatenated_ranges(*runs_in(rows.x, self.cells, self.bounds)))
 
-    def marks(self, summary: Summary, strays: Rows, allowed: float = VALUE_PROMISE) -> Floats:
-        marks = summary.edge_marks(strays.x, self.window, self.target, allowed)
+    def _marks(self, summary: Summary, doubted: Rows, allowed: float) -> Floats:
+        marks = summary.edge_marks(doubted.x, self.window, self.target, allowed)
         if not self.refits:
             return marks
-        refitted = summary.refit_marks(usable_rows(strays), self.window, self.target.degree)
+        refitted = summary.refit_marks(usable_rows(doubted), self.window, self.target.degree)
         return np.hstack([marks, refitted])
 
     def examine(self, summary: Summary, rows: Rows) -> Findings:
-        return Findings(np.empty(0), self.marks(summary, self.among(rows)))
+        """Mark the blurred edges that would show in the values at the doubted rows."""
+        return Findings(self._marks(summary, self._among(rows), VALUE_PROMISE))
 
     def tally(self, summary: Summary, rows: Rows) -> Findings:
-        """For sorted rows that all take part."""
-        if not (len((strays := self.among(rows)).x) and summary.sites):
-            return Findings(np.zeros(TALLY_SIZE))
-        scored = scored_rows_of(sites_of(*strays, tied=not is_present(strays.w)))
+        """Tally the doubted rows, among sorted rows that all take part, and mark their edges."""
+        doubted = self._among(rows)
+        if not (len(doubted.x) and summary.sites):
+            return Findings(NO_MARKS, np.zeros(TALLY_SIZE))
+        scored = scored_rows_of(sites_of(*doubted, tied=not is_present(doubted.w)))
         tally = tally_in_order(summary.sites, scored, self.window, self.target)
-        return Findings(tally, self.marks(summary, strays, SCORE_ERROR_LIMIT))
+        return Findings(self._marks(summary, doubted, SCORE_ERROR_LIMIT), tally)
 
 
-def doubt_in(
+def doubts_in(
     cells: Cells,
-    marked: Flags,
+    doubted: Flags,
     occupied: Flags | None,
     window: Window,
     target: Target,
     merged: int = 1,
-) -> Doubt:
-    """Each mark is for `merged` cells. Refits need to know which are `occupied`."""
-    beside = marked if occupied is None else with_neighbors(marked, occupied)
-    bounds, beside_bounds = (merged * run_bounds(own) for own in (marked, beside))
-    return Doubt(cells, bounds, window, target, occupied is not None, beside_bounds)
+) -> Doubts:
+    """Return the `Doubts` from a flag for every `merged` cells. Only refits give `occupied`."""
+    beside = doubted if occupied is None else with_neighbors(doubted, occupied)
+    bounds, beside_bounds = merged * run_bounds(doubted), merged * run_bounds(beside)
+    return Doubts(cells, bounds, window, target, occupied is not None, beside_bounds)
 
 
-def tally_doubts(doubts: list[Doubt], summary: Summary, rows: Rows) -> Findings:
-    """With a row of values for each."""
+def tally_doubts(all_doubts: list[Doubts], summary: Summary, rows: Rows) -> Findings:
+    """Return the marks of several bandwidths together, and a table with the tally of each."""
     rows = usable_rows(rows)
-    tallies, marks = zip(*(doubt.tally(summary, rows) for doubt in doubts), strict=True)
-    return Findings(np.array(tallies), np.hstack([NO_MARKS, *marks]))
+    marks, tallies = zip(*(doubts.tally(summary, rows) for doubts in all_doubts), strict=True)
+    return Findings(np.hstack([NO_MARKS, *marks]), np.array(tallies))

@@ -15,7 +15,7 @@ _STEP_DOWN = 4  # The next search starts this many times below the least h that 
 
 
 class _FromLeast(NamedTuple):
-    """All the rows, for a search that goes no lower than `least_h`."""
+    """The `AllRows` of a search that goes no lower than `least_h`, unless that is 0."""
 
     guide: LocalEstimator
     chunks: Chunks
@@ -39,7 +39,11 @@ class GaussianOnDask(ChunkedEstimator[LocalEstimator]):
         return GaussianModel(self.chunks, value, self.guide.form)
 
     def select(self, grid: Any, criterion: Any, df: Any) -> Choice:
-        """Small bandwidths are dear, so they are tried only if scores or the sample call for it."""
+        """Search the bandwidths that one pass serves, and then smaller ones if need be.
+
+        Those cost more passes. They are tried only while the best h, on all the rows or on the
+        sample, is no greater than the least that has been searched.
+        """
         guide, chunks = self.guide, self.chunks
 
         def from_least(h: float) -> Choice:
@@ -48,14 +52,16 @@ class GaussianOnDask(ChunkedEstimator[LocalEstimator]):
         if grid is not None or df is not None:
             return from_least(least_in_one_pass(chunks))
         roughest = guide.scale().roughest
-        chosen = from_least(least := max(least_in_one_pass(chunks), roughest))
+        least = max(least_in_one_pass(chunks), roughest)
+        chosen = from_least(least)
         share = min(guide.sample.n / chunks.n, 1)
         has_ties = 2 * len(guide.cache.sites.distinct) < guide.sample.n
         lowest = roughest if has_ties else roughest * share  # More rows lie closer together.
         hint = select(guide).best
         while lowest < least and (wanted := min(hint, chosen.best)) <= least * 1.001:
-            try:  # The best h falls as the fifth root of n.
-                chosen = from_least(least := max(wanted * share**0.2 / _STEP_DOWN, lowest))
+            least = max(wanted * share**0.2 / _STEP_DOWN, lowest)  # The best h goes as n^(−1/5).
+            try:
+                chosen = from_least(least)
             except TooFineError:
                 warn(
                     "the best h may be smaller than Dask arrays allow; "

@@ -1,4 +1,4 @@
-"""A Gaussian local polynomial on chunks."""
+"""A Gaussian local polynomial on Dask arrays: pieces from the cells, and a digest for the rest."""
 
 import math
 from collections.abc import Callable
@@ -29,19 +29,19 @@ from fastsmooth._io.reading import usable_in
 from fastsmooth._models.extrapolation import beyond_support
 from fastsmooth._smoothers.local_polynomial.form import Form
 from fastsmooth._smoothers.local_polynomial.on_dask.cells import Summed, cells_for, sum_chunks
-from fastsmooth._smoothers.local_polynomial.on_dask.doubts import Doubt, near_points
+from fastsmooth._smoothers.local_polynomial.on_dask.doubts import Doubts, near_points
 from fastsmooth._smoothers.local_polynomial.on_dask.scorer import GaussianScorer
 
 
 @dataclass(frozen=True)
 class _Output:
-    """The cells' polynomials, and the digest for the points that have none."""
+    """A `Curve` of one output, from the cells' pieces or, where they have none, from a digest."""
 
     cells: Cells
     pieces: Floats
     window: Window
     target: Target
-    exponent: int = 0
+    exponent: int = 0  # Values are multiplied by this power of two, to be in the caller's units.
     summary: Summary | None = None
 
     def __call__(self, points: Floats) -> OutFloats:
@@ -57,22 +57,25 @@ class _Output:
 
 
 def _loo_residuals(fit: _Output, unit: _Output, summary: Summary | None, rows: Rows) -> OutFloats:
-    """The two outputs are the cells' alone, and the summary serves the rows that they doubt."""
+    """Return the rows' loo residuals, given the cells' fit and leverage of a unit weight.
+
+    Those two have no summary of their own. This one serves the rows that they doubt.
+    """
     (x, y, w), window, target = rows, fit.window, scoring_target(degree=fit.target.degree)
     weights = np.where(usable_in(rows), w if is_present(w) else 1.0, 0.0)
     fitted, units, needs_refit = fit(x), unit(x), np.zeros(len(x), np.bool_)
     doubted = np.flatnonzero(np.isnan(fitted) & (x == x) & (y == y))
     if len(doubted) and summary and summary.sites:
         doubted = doubted[x[doubted].argsort()]
-        values, marked = scoring_outputs(summary.sites, x[doubted], window, target)
+        values, needed = scoring_outputs(summary.sites, x[doubted], window, target)
         fitted[doubted], units[doubted] = values.reshape(2, -1)
-        needs_refit[doubted] = False if marked is None else marked & (weights[doubted] > 0)
+        needs_refit[doubted] = False if needed is None else needed & (weights[doubted] > 0)
 
     def widths_at(points: Floats) -> Widths:
         return Widths(read_only(np.full(len(points), window.h)))
 
     def refit(chosen: Indices) -> Floats:
-        sites = cast(Sites, summary and summary.sites)  # Cells doubt any row of high leverage.
+        sites = cast(Sites, summary and summary.sites)  # A high leverage is always doubted.
         return refit_residuals(sites, x[chosen], widths_at, window, target)
 
     return loo_residuals(y, fitted, np.where(weights > 0, units, 0.0) * weights, refit, needs_refit)
@@ -96,12 +99,14 @@ class GaussianModel(ChunkedModel):
     def _summed(self) -> Summed:
         return sum_chunks(self.chunks, [cells_for(self.chunks, self._window.h)])[0]
 
-    def _summary_for(self, doubt: Doubt) -> Summary | None:
-        if not len(doubt.bounds):
+    def _summary_for(self, doubts: Doubts) -> Summary | None:
+        """Return a settled summary for the rows of the doubted cells, if there are any."""
+        if not len(doubts.bounds):
             return None
-        return self._settler.settle(doubt.needs(self.chunks), doubt.examine)[0]
+        return self._settler.settle(doubts.needs(self.chunks), doubts.examine)[0]
 
     def _summary_at(self, points: Floats, output: _Output) -> Summary | None:
+        """Return a settled summary for the points that have no piece but are in reach of rows."""
         window, x = self._window, self.chunks.x
         reach = window.radius + window.h
         is_near = (points >= np.nextafter(x.low - reach, -math.inf)) & (points - reach <= x.high)
@@ -110,17 +115,15 @@ class GaussianModel(ChunkedModel):
         require_sorted(doubted)
 
         def examine(summary: Summary, _: Rows) -> Findings:
-            return Findings(
-                np.empty(0), summary.edge_marks(doubted, window, output.target, VALUE_PROMISE)
-            )
+            return Findings(summary.edge_marks(doubted, window, output.target, VALUE_PROMISE))
 
         return self._settler.settle(near_points(doubted, window), examine)[0]
 
-    def _output(self, points: Floats | None, target: Target) -> _Output:
+    def _output(self, at: At, target: Target) -> _Output:
         target, exponent = in_units(self.chunks.sample, target, self._window.h)
-        pieces, doubt = self._summed.solve(self._window, target)
-        output = _Output(doubt.cells, pieces, self._window, target, exponent)
-        summary = self._summary_for(doubt) if points is None else self._summary_at(points, output)
+        pieces, doubts = self._summed.solve(self._window, target)
+        output = _Output(doubts.cells, pieces, self._window, target, exponent)
+        summary = self._summary_for(doubts) if at is None else self._summary_at(at, output)
         return replace(output, summary=summary)
 
     def curve(self, at: At, deriv: Any) -> Curve:
@@ -131,12 +134,12 @@ class GaussianModel(ChunkedModel):
 
     def scaled_loo_residuals(self) -> ByRow:
         target = scoring_target(degree=self._form.degree)
-        pieces, doubt = self._summed.solve(self._window, target, refits=True)
+        pieces, doubts = self._summed.solve_for_scores(self._window, target, refits=True)
         fit, unit = (
-            _Output(doubt.cells, pieces.reshape(-1, 2, LANES)[:, k].ravel(), self._window, target)
+            _Output(doubts.cells, pieces.reshape(-1, 2, LANES)[:, k].ravel(), self._window, target)
             for k in (FIT, LEVERAGE)
         )
-        return partial(_loo_residuals, fit, unit, self._summary_for(doubt))
+        return partial(_loo_residuals, fit, unit, self._summary_for(doubts))
 
     @cached_property
     def extrapolates_at(self) -> Callable[[Floats], Flags] | None:
@@ -145,10 +148,10 @@ class GaussianModel(ChunkedModel):
             return None
         known = chunks.reduce(partial(_landmarks_in, window.h), partial(_merge_landmarks, window.h))
         target = variance_target(chunks.sample, degree, 0, window.h)
-        (pieces, doubt), summary = self._summed.solve(window, target), None
-        if len(doubt.bounds):  # A variance is only compared with a limit, so no edge need be sharp.
-            summary = self._settler.summary(doubt.needs(chunks))
-        variances = _Output(doubt.cells, pieces, window, target, summary=summary)
+        (pieces, doubts), summary = self._summed.solve(window, target), None
+        if len(doubts.bounds):  # A variance is only compared with a limit, so edges may be blurred.
+            summary = self._settler.summary(doubts.needs(chunks))
+        variances = _Output(doubts.cells, pieces, window, target, summary=summary)
         return partial(beyond_support, known, deviation=window.h, variances=variances)
 
     def compute_totals(self, residual_df: bool = False, press: bool = True) -> Totals:
