@@ -1,4 +1,7 @@
-"""Every argument but the data: its plain value, or an error that names it."""
+"""Checking every argument but the data.
+
+Each `as_` function returns an argument's plain value, or raises an error that names the argument.
+"""
 
 import math
 import operator
@@ -26,10 +29,11 @@ from fastsmooth._io.times import holds_times
 from fastsmooth.kernels import KERNELS, Kernel
 
 HIGHEST_DEGREE = 3
-SMALLEST_H, LARGEST_H = 1e-300, 1e300  # so that 1/h and the window's width are finite
+SMALLEST_H, LARGEST_H = 1e-300, 1e300  # Between these, 1/h and the window's width are finite.
 
 
 def is_listed(value: Any) -> bool:
+    """Whether the value is a container of values. Text and arrays with no axes are not."""
     return (
         isinstance(value, Sized)
         and not isinstance(value, str)
@@ -38,6 +42,7 @@ def is_listed(value: Any) -> bool:
 
 
 def _as_number(value: Any, name: str, kind: str) -> float:
+    """Return any one real number as a float. `kind` only words the error, and is not checked."""
     if isinstance(value, float):
         return float(value)
     refuse_lazy(value)
@@ -77,17 +82,17 @@ def as_bandwidth(h: Any, name: str = "h") -> float | Duration:
 
 
 def _as_values(listed: Any, name: str) -> Any:
-    """An array of floats, or of objects if some may be durations."""
+    """Return an array of floats, or of objects if some of the values may be durations."""
     given = as_array(listed, name)
     if isinstance(given, Columns) or holds_numbers(given):
         return real_floats(given, name)
     if given.dtype.kind == "m" and not isinstance(listed, (list, tuple)):
         return np.fromiter(given.flat, object).reshape(given.shape)
-    return np.array(listed, object)  # or NumPy would make numbers into text, or into durations
+    return np.array(listed, object)  # NumPy would otherwise turn numbers into text or durations.
 
 
 def as_bandwidths(h: Any, name: str = "h") -> Any:
-    """One for all the columns, or a tuple with one for each."""
+    """Return one bandwidth for all the columns, or a tuple with one for each."""
     if type(h) is float or not is_listed(h):
         return as_bandwidth(h, name)
     values = _as_values(h, name)
@@ -101,6 +106,7 @@ def as_bandwidths(h: Any, name: str = "h") -> Any:
 
 
 def one_for_each(h: Any, columns: int) -> tuple[Any, ...]:
+    """Return a bandwidth for each column, given what `as_bandwidths` returned."""
     if isinstance(h, tuple) and len(h) != columns:
         each = (
             f" or one for each of the {columns} columns of x"
@@ -123,7 +129,7 @@ def as_variance(sigma2: Any) -> float:
 
 
 def as_grid(grid: Any, columns: int) -> list[Any]:
-    """Numbers, or rows with a number for each column."""
+    """Return a search's candidates, which are single values or lists with one for each column."""
     array = _as_values(grid, "grid")
     if array.ndim == 0 or array.size == 0:
         raise ValueError(f"grid must list one or more candidates, got {reprlib.repr(grid)}")
@@ -142,6 +148,7 @@ def as_kernel(kernel: Any) -> Kernel:
 
 
 def as_whole(value: Any, name: str, least: int, most: int, why: str = "") -> int:
+    """Return an integer from `least` to `most`. An error gives `why` after that range."""
     try:
         whole = operator.index(value)
     except TypeError:
@@ -154,7 +161,7 @@ def as_whole(value: Any, name: str, least: int, most: int, why: str = "") -> int
 
 
 def as_size(value: Any, name: str, least: int, most: int, bytes_each: int = 0) -> int:
-    """A number of things, which may have been worked out as a float."""
+    """Return a number of things. It may be given as a whole float, such as 1e3."""
     number, why = _as_number(value, name, "whole"), ""
     if most < number < math.inf and bytes_each:
         why = f" (this many would take {number * bytes_each / 1e9:,.1f} GB)"
@@ -178,7 +185,10 @@ def as_count(count: Any, name: str) -> int:
 def as_breaks(
     value: Any, name: str, fewest: int, most: int, as_number: Callable[[Any, str], int]
 ) -> int | tuple[Any, ...]:
-    """How many there are to be, or their increasing places. Times and huge integers stay exact."""
+    """Return bins or knots: either their count, read by `as_number`, or their increasing places.
+
+    Times and huge integers stay exact, as they can only be measured once x has an origin.
+    """
     if not is_listed(value):
         return as_number(value, name)
     if isinstance(value, range) and value[most:]:
@@ -192,9 +202,8 @@ def as_breaks(
         exact = np.asarray(given).reshape(-1) if has_huge_integers(given, places) else places
     if not fewest <= len(places) <= most:
         raise ValueError(f"{name} must list from {fewest} to {most:,} places, got {len(places):,}")
-    listed = tuple(
-        (given if isinstance(given, np.ndarray) else value) if are_times else exact.tolist()
-    )
+    times = given if isinstance(given, np.ndarray) else value
+    listed = tuple(times if are_times else exact.tolist())
     if not (is_finite := np.abs(places) <= LARGEST_H).all():
         wrong = is_finite.argmin()
         raise ValueError(
@@ -209,7 +218,7 @@ def as_breaks(
 
 
 def split_open_ends(places: Any) -> tuple[tuple[float, ...], Any, tuple[float, ...]]:
-    """−∞ if the places start with it, the other places, and ∞ if they end with it.
+    """Split the places into a leading (−∞,), the rest and a trailing (∞,). An end may be ().
 
     An array of times cannot hold infinity, so NaT stands for it.
     """

@@ -20,7 +20,7 @@ class Conventions(NamedTuple):
     axes: tuple[Axis | TimeAxis, ...]
     x: Labels | None = None
     y: Labels | None = None
-    y_columns: tuple[int, ...] = ()  # the axis that y has if it is a table
+    y_columns: tuple[int, ...] = ()  # This is y.shape[1:], which is empty unless y is a table.
 
     @property
     def has_times(self) -> bool:
@@ -46,7 +46,7 @@ class Conventions(NamedTuple):
         return "y" if given is None or given == "" else str(given)
 
     def in_units(self, values: Floats, deriv: Any) -> Floats:
-        """A derivative with respect to a time is per second. A gradient is along the last axis."""
+        """Make derivatives with respect to time per second. A gradient lies along the last axis."""
         if not (deriv and self.has_times):
             return values
         with np.errstate(over="ignore"):
@@ -62,7 +62,7 @@ class Query(NamedTuple):
     at: Opened | None = None  # The argument as it was given.
 
     def _index(self, at: Any, labels: Labels | None) -> Any:
-        """That of `at` if it has one, and otherwise the points themselves if they are single."""
+        """Return the result's pandas index: that of `at`, or else the points of a single column."""
         if labels and labels.index is not None:
             return labels.index
         if isinstance(at, pandas.Index):
@@ -77,7 +77,7 @@ class Query(NamedTuple):
         return index.tz_localize("UTC").tz_convert(zone) if zone else index
 
     def present(self, values: Floats, deriv: Any = 0) -> Any:
-        """A float, an array, or the kind of container that y was."""
+        """Return the values as a float, as an array, or in the kind of container that y was."""
         axes, x_labels, labels, y_columns = self.conventions
         slopes = (len(axes),) if deriv and len(axes) > 1 else ()
         values = self.conventions.in_units(values, deriv) if deriv else values
@@ -86,7 +86,7 @@ class Query(NamedTuple):
             return values.item()
         if labels is None or labels.library is None or (slopes and (y_columns or not self.shape)):
             return values
-        if not self.shape:  # one point, and a value for each column
+        if not self.shape:  # There is one point, with a value for each column of y.
             return values if labels.index is None else labels.attach(values, labels.names, [None])
         index = labels.index if self.at is None or labels.index is None else self._index(*self.at)
         names = (x_labels.names if x_labels else range(len(axes))) if slopes else None

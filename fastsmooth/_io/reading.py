@@ -1,4 +1,4 @@
-"""The data boundary: whatever callers hold goes in; float64 or a clear error comes out."""
+"""Reading x, y, weights and `at` from whatever callers hold, as float64 or with a clear error."""
 
 import math
 import reprlib
@@ -27,19 +27,22 @@ from fastsmooth._io.frames import Columns, Labels, Opened, open_up, pick, refuse
 from fastsmooth._io.presentation import Conventions, Query
 from fastsmooth._io.times import holds_times
 
-NO_Y: Any = sentinel("NO_Y")  # for what does not depend on y
+NO_Y: Any = sentinel("NO_Y")  # It is passed as y for leverages, which do not depend on y.
 
 Axes = tuple[Axis | TimeAxis, ...]
 
 
 class Read(NamedTuple):
-    x: Floats
-    rows: Rows  # with the first column of y, and with the row's number for several of x
-    table: Any  # y in its own dtype, if it has several columns
+    """The caller's data in float64, and the conventions for giving results back."""
+
+    x: Floats  # Its shape is (n,), or (n, d) for several columns.
+    rows: Rows  # They have the first column of y, and the rows' numbers if x has several columns.
+    table: Any  # This is y in its own dtype if it has several columns, and otherwise None.
     conventions: Conventions
 
 
 def finite_survey(values: Floats, name: str) -> Survey:
+    """Return the survey of the values, or raise an error that locates an infinite one."""
     found = survey(values.reshape(-1))
     if found.low == -math.inf or found.high == math.inf:
         place = np.argwhere(np.isinf(values))[0].tolist()
@@ -52,7 +55,7 @@ def finite_survey(values: Floats, name: str) -> Survey:
 
 
 def usable_in(rows: Rows) -> Flags:
-    """Which rows take part."""
+    """Return which rows take part: those with an x, a y and a positive weight."""
     usable = np.empty(len(rows.x), np.bool_)
 
     def mark(span: slice) -> None:
@@ -65,26 +68,27 @@ def usable_in(rows: Rows) -> Flags:
     return usable
 
 
-def _own_table(table: Floats) -> Floats:
-    """Trees and grids trust their rows not to change, so several columns are never borrowed."""
+def _copied(table: Floats) -> Floats:
+    """Copy several columns of x, as trees and grids trust their rows not to change."""
     return read_only(copy_of(table))
 
 
 def _measured(axes: Axes, given: Any, name: str) -> Floats:
+    """Return the given places as floats, with each column measured on its axis."""
     if len(axes) > 1 and set(axes) == {NUMBERS} and not isinstance(given, Columns):
-        return _own_table(real_floats(given, name).reshape(-1, len(axes)))
+        return _copied(real_floats(given, name).reshape(-1, len(axes)))
     columns = zip(axes, columns_of(given, len(axes), name), strict=True)
     return side_by_side([axis.measure(*column) for axis, column in columns])
 
 
 def _described(name: str, labels: Labels | None) -> str:
-    """What a message calls an argument, which may be a named series."""
+    """Return what a message calls an argument, which may be a named series."""
     is_series = labels and not labels.is_table and len(labels.names) == 1
     return in_column(name, labels.names[0]) if labels and is_series else name
 
 
 def _read_x(given: Any, name: str) -> tuple[Floats, Axes, bool]:
-    """Also returns whether it is one array of huge integers, which still need their origins."""
+    """Return x as floats, its axes, and whether it has huge integers that still need an origin."""
     columns = count_columns(given.shape, "x", "d")
     if not given.shape[0]:
         raise ValueError("x must have at least one row, got none")
@@ -92,11 +96,12 @@ def _read_x(given: Any, name: str) -> tuple[Floats, Axes, bool]:
         axes, floats = zip(*starmap(read_column, columns_of(given, columns, name)), strict=True)
         return side_by_side([*floats]), axes, False
     x = as_floats(as_real_array(given, name), name)
-    x = x.reshape(-1) if columns == 1 else _own_table(x)
+    x = x.reshape(-1) if columns == 1 else _copied(x)
     return x, (NUMBERS,) * columns, has_huge_integers(given, x)
 
 
-def _as_column(x: Floats) -> Floats:
+def _x_of_rows(x: Floats) -> Floats:
+    """Return one column of x as it is. For several, number the rows, with NaN if x is missing."""
     if x.ndim == 1:
         return x
     numbers = np.arange(float(len(x)))
@@ -105,33 +110,43 @@ def _as_column(x: Floats) -> Floats:
     return read_only(numbers)
 
 
+def _integer_axes(integers: Any, rows: Rows) -> Axes:
+    """Return axes for huge integers. Only the rows that take part have a say in the origins."""
+    usable = np.asarray(integers).reshape(len(rows.x), -1)[usable_in(rows)]
+    return tuple(Axis(integer_origin(column)) for column in usable.T)
+
+
 def read_data(x: Any, y: Any, weights: Any) -> Read:
-    (x, x_labels), (y, y_labels) = open_up(x), open_up(y) if y is not NO_Y else (y, None)
+    """Check the types, shapes and labels of the data, and convert it. Arrays may be borrowed."""
+    x, x_labels = open_up(x)
+    y, y_labels = (y, None) if y is NO_Y else open_up(y)
     weights, weight_labels = open_up(weights)
     if x_labels or y_labels:
         refuse_unaligned(x=x_labels, y=y_labels, weights=weight_labels)
     x_name = _described("x", x_labels)
-    x, axes, is_huge = _read_x(given := as_array(x, x_name), x_name)
-    n, column, table, y_columns = len(x), _as_column(x), None, ()
+    given = as_array(x, x_name)
+    x, axes, needs_origin = _read_x(given, x_name)
+    n, column, table, y_columns = len(x), _x_of_rows(x), None, ()
     if y is NO_Y:
         y, y_labels = column, x_labels and x_labels._replace(names=["leverage"], is_table=False)
     else:
-        y_columns = (y := as_real_array(y, _described("y", y_labels))).shape[1:]
+        y = as_real_array(y, _described("y", y_labels))
+        y_columns = y.shape[1:]
         if count_columns(y.shape, "y", "m") > 1:
             table, y = y, y[:, 0]
         y = as_column(as_floats(y, "y"), "y", n)
     w = ABSENT
     if weights is not None:
         w = as_column(real_floats(weights, _described("weights", weight_labels)), "weights", n)
-    if is_huge:
-        usable = np.asarray(given).reshape(n, -1)[usable_in(Rows(column, y, w))]
-        axes = tuple(Axis(integer_origin(own)) for own in usable.T)
-        column = _as_column(x := _measured(axes, given, "x"))
+    if needs_origin:
+        axes = _integer_axes(given, Rows(column, y, w))
+        x = _measured(axes, given, "x")
+        column = _x_of_rows(x)
     return Read(x, Rows(column, y, w), table, Conventions(axes, x_labels, y_labels, y_columns))
 
 
 def _in_column_order(conventions: Conventions, at: Any) -> Opened:
-    """A table's columns go by their names, if x had names too. So do the entries of one row."""
+    """Open `at`, and match its columns (or a single row's entries) to those of x by their names."""
     opened = open_up(at)
     if len(conventions.axes) == 1 or not conventions.x or not (labels := opened.labels):
         return opened
@@ -145,6 +160,7 @@ def _in_column_order(conventions: Conventions, at: Any) -> Opened:
 
 
 def read_points(conventions: Conventions, at: Any) -> Query:
+    """Check the caller's `at`, and measure it as x was measured."""
     contents, labels = _in_column_order(conventions, at)
     given = as_array(contents, "at")
     shape = shape_of_points(given.shape, len(conventions.axes))
