@@ -16,14 +16,14 @@ BASIS = 4  # A cubic, the highest degree in one column, has this many basis func
 
 
 def read_only(array: Floats) -> Floats:
-    """A view that cannot be written to. Numba matches the arrays in a record by exact type."""
+    """Return a read-only view. Records need one, as Numba matches their arrays by exact type."""
     view = array.view()
     view.setflags(write=False)
     return view
 
 
 def _aligned(padded: OutFloats) -> OutFloats:
-    """All but LANES of the values, from a cache line on, so that no vector lies across two."""
+    """Drop LANES values so that the rest start on a cache line, and no vector lies across two."""
     return padded[-padded.ctypes.data // 8 % LANES :][: len(padded) - LANES]
 
 
@@ -35,11 +35,11 @@ def aligned_zeros(*shape: int) -> OutFloats:
     return _aligned(np.zeros(math.prod(shape) + LANES)).reshape(shape)
 
 
-ABSENT = read_only(np.empty(0))  # stands for an optional column
+ABSENT = read_only(np.empty(0))  # It stands for an optional array that is not there.
 
 
 class Rows(NamedTuple):
-    """The data, as read-only arrays. An empty `w` means that every weight is 1."""
+    """The data, as read-only arrays. If `w` is absent, every weight is 1."""
 
     x: Floats
     y: Floats
@@ -59,7 +59,7 @@ def weight_of(rows: Rows, i: int) -> float:
 
 @inlined
 def load_weights(rows: Rows, i: int, stop: int) -> Vector:
-    """From row i on, with 0 in the lanes from `stop`."""
+    """Return the weights of eight rows from row i on, with 0 for those at or past `stop`."""
     if is_present(rows.w):
         return load_part(rows.w, i, stop, 0.0)
     return where(lane_numbers() < stop - i, 1.0, 0.0)
@@ -69,11 +69,11 @@ class Window(NamedTuple):
     """A kernel at one bandwidth: exp(−u²/2) or (1 − |u|^inner)^outer, for u = (X − x)/h."""
 
     h: float
-    radius: float
+    radius: float  # The kernel is 0 beyond this distance from the point.
     gaussian: bool
     inner: int
     outer: int
-    excess: float = 0.0  # what rounding took from the radius, if that is a distance to some x
+    excess: float = 0.0  # If the radius is a distance to some x, this is what rounding took off.
 
     @property
     def pieces(self) -> int:
@@ -82,12 +82,12 @@ class Window(NamedTuple):
 
 
 def part_of(column: Floats, which: slice | Indices | Flags) -> Floats:
-    """Some of an optional column."""
+    """Return part of an optional column. An absent column stays absent."""
     return read_only(column[which]) if is_present(column) else column
 
 
 class Widths(NamedTuple):
-    """A bandwidth for each point, if the window's own does not serve, and perhaps its excess."""
+    """Each point's h and `Window.excess`. If `h` is absent, one window serves all the points."""
 
     h: Floats = ABSENT
     excess: Floats = ABSENT
@@ -101,6 +101,7 @@ FIXED = Widths()
 
 @inlined
 def window_at(window: Window, widths: Widths, q: int) -> Window:
+    """Return the window of point q, which is the same kernel at that point's bandwidth."""
     if not is_present(widths.h):
         return window
     h, excess = item(widths.h, q), item(widths.excess, q) if is_present(widths.excess) else 0.0
@@ -109,7 +110,7 @@ def window_at(window: Window, widths: Widths, q: int) -> Window:
 
 
 def squared(window: Window) -> Window:
-    """K², which is a kernel of the same family."""
+    """Return the window of K², which is a kernel of the same family."""
     h = window.h * math.sqrt(0.5) if window.gaussian else window.h
     return Window(h, window.radius, window.gaussian, window.inner, 2 * window.outer, window.excess)
 
@@ -117,15 +118,15 @@ def squared(window: Window) -> Window:
 compiled_squared = inlined(squared)
 
 
-# What can be had at a point: Σ ℓ_i y_i, the leverage of a unit weight there, and Σ ℓ_i² Var y_i.
-# Var y is 1/w, unless the rows have a twin whose weights are w²·Var y.
+# The outputs at a point are Σ ℓ_i y_i, the leverage of a unit weight there, and Σ ℓ_i² Var y_i.
+# Var y is 1/w, unless the rows have been given variance weights w²·Var y.
 FIT, LEVERAGE, VARIANCE = range(3)
 
 
 class Target(NamedTuple):
     """The outputs `first` to `last`, for derivative `deriv` with respect to x/unit.
 
-    Results hold one output for all the points, and then the next.
+    A result is a flat array, in which the k-th of these outputs at point q of n is at k·n + q.
     """
 
     degree: int
@@ -141,5 +142,5 @@ class Target(NamedTuple):
 
 @inlined
 def channels(target: Target) -> int:
-    """How many sets of local sums are needed: those under K, and for a variance those under K²."""
+    """Count the sets of local sums needed: one under K, and for a variance another under K²."""
     return 2 if target.last == VARIANCE else 1

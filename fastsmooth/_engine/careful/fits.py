@@ -355,8 +355,8 @@ def solve_carefully(
 ) -> OutFloats:
     """Return the outputs at sorted points.
 
-    `edges` is from `new_edges`, or from `variable_edges` for points with their own `widths`. Such points
-    may be given `degrees`, for refits: each is then a site, and is fitted without that site.
+    `edges` is from `new_edges`, or from `variable_edges` for points with their own `widths`. Such
+    points may be given `degrees`, for refits: each is then a site, and is fitted without that site.
     """
     values = np.empty(target.outputs * len(points))
     tables = tables_about_edge(window.inner, window.outer)

@@ -1,4 +1,4 @@
-"""A local polynomial without the site at its centre, for the rows that are set `apart`."""
+"""Refits of a local polynomial, each without the site at its centre. See `solving.refits`."""
 
 import math
 
@@ -20,17 +20,18 @@ from fastsmooth._engine.windows.spacing import kth_distances
 def _set_degrees(
     x: Floats, edges: IndexTable, degree: int, kept: Indices, lowered: Indices, needed: Flags
 ) -> bool:
-    """The degrees for each window without its own site. Returns whether the two ever differ.
+    """Set two degrees for each window without its central site. Return whether they ever differ.
 
-    The refit has the `lowered` degree. The residual needs the whole window's degree `kept`, if
-    enough sites remain for it: among near-ties they may, though they do not count as distinct.
-    Otherwise the site is `needed`, and the fit passes through it.
+    The loo residual uses the `lowered` degree, which is what the other sites support. The ordinary
+    residual has to be that of the whole window's degree. That degree is `kept` if enough sites
+    remain for it, as they may among near-ties that do not count as distinct. If too few remain, the
+    site is `needed` for the degree, and the fit passes through it.
     """
     differ = False
     for q in range(len(kept)):
-        start, own, stop = edges[0, q + 1], edges[1, q + 1], edges[2, q + 1]
+        start, site, stop = edges[0, q + 1], edges[1, q + 1], edges[2, q + 1]
         whole = supported_degree(x, start, stop, NO_ROW, degree)
-        put(lowered, q, supported_degree(x, start, stop, own, degree))
+        put(lowered, q, supported_degree(x, start, stop, site, degree))
         put(kept, q, whole if stop - start > whole + 1 else item(lowered, q))
         needed[q] = item(kept, q) < whole
         differ |= item(kept, q) != item(lowered, q)
@@ -38,7 +39,11 @@ def _set_degrees(
 
 
 def may_hold_degree(sites: Sites, points: Floats, radius: float | Floats, degree: int) -> Flags:
-    """Among near-ties, which lone rows may be needed for the degree even with a low leverage."""
+    """Return which rows their windows may need for the degree, so that they must be refitted.
+
+    Among near-ties, a high leverage does not reveal them. They are the rows that are alone at their
+    site, in a window that may have fewer than degree + 2 distinct x.
+    """
     members, enough = sites.members.x, degree + 2
     surely_inside = (1 - MOST_SLACK) * radius
     chosen = kth_distances(sites.distinct, points, enough) >= surely_inside
@@ -51,7 +56,7 @@ def may_hold_degree(sites: Sites, points: Floats, radius: float | Floats, degree
 def leave_out(
     sites: Sites, points: Floats, widths: Widths, window: Window, target: Target
 ) -> LeftOut:
-    """For the heaviest row at each of these sorted sites."""
+    """Refit without the heaviest row at each of these sorted sites."""
     x, n = sites.rows.x, len(points)
     edges, longest = variable_edges(x, points, widths.h, window)
     problem = sites.source_for(longest), points, edges, window, target, widths
@@ -59,5 +64,5 @@ def leave_out(
     differ = _set_degrees(x, edges, target.degree, kept, lowered, needed)
     without = solve_carefully(*problem, kept)
     refits = solve_carefully(*problem, lowered) if differ else without
-    without[LEVERAGE * n :][:n][needed] = math.inf
+    without[LEVERAGE * n :][:n][needed] = math.inf  # The other sites are worth a weight of 1/∞.
     return put_back(sites, points, without, refits, target)

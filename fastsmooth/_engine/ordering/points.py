@@ -16,7 +16,7 @@ from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import LONG_ROWS, run, stream_spans
 from fastsmooth._engine.runtime.simd import item, put
 
-IN_PLACE = np.empty(0, np.uint32)
+IN_PLACE = np.empty(0, np.uint32)  # Points that were given in order have this absent `order`.
 
 
 @compiled
@@ -32,14 +32,14 @@ def _collect(values: Floats, order: Order, out: OutFloats) -> None:
 
 
 class Points(NamedTuple):
-    """Sorted points, and their way back, as in `Sorted`. An empty order leaves them in place."""
+    """Sorted points. `order` and `deal` lead back to their original places, as in `Sorted`."""
 
     x: Floats
     order: Order = IN_PLACE
     deal: Deal | None = None
 
     def arrange(self, values: Floats) -> Floats:
-        """A value for each of the points that these were kept from, for these and in order."""
+        """Given a value for each original point, return those of the kept points in order of x."""
         if not is_present(self.order):
             return values[: len(self.x)]
         if self.deal is not None:
@@ -49,7 +49,7 @@ class Points(NamedTuple):
         return out
 
     def places(self, given: int) -> Indices:
-        """Where each point was, among the `given` points that it was kept from."""
+        """Return each sorted point's index among the original points, whose number is `given`."""
         return self.arrange(np.arange(float(given))).astype(np.int64)
 
     def restore(
@@ -70,7 +70,7 @@ class Points(NamedTuple):
 
 
 def order_points(x: Floats) -> tuple[OutFloats, Points]:
-    """Room for a value at each point, with NaN at the missing ones, and the others in order."""
+    """Return room for a value at each point, NaN at the missing ones, and the others in order."""
     if not len(x):
         return np.empty(0), Points(x)
     if (found := survey(x)).sorted:
@@ -91,10 +91,11 @@ def order_rows(
     members: bool,
     is_borrowed: bool,
 ) -> tuple[Sites, Points]:
-    """The sites of the kept rows, with y and w times their `scales`, and those rows' x as points.
+    """Return the sites of the kept rows, and the x of those rows as points.
 
-    `found` is the survey of x. Scores need the sites' `members`, which take memory. Sites without
-    members are only swept, so they alone may go on borrowing the caller's arrays.
+    `found` is the survey of x, and y and w are multiplied by their `scales`. The sites keep their
+    `members` only if asked to, as scores need them but they take memory. Sites without members are
+    only swept, so they alone may go on borrowing the caller's arrays.
     """
     (x, y, w), order, deal = rows, IN_PLACE, None
     if is_sorted_here := keep is not None or not found.sorted:

@@ -20,8 +20,8 @@ from fastsmooth._engine.runtime.vector_type import LANES, Vector
 
 TERMS = LANES // 2  # powers of t in a quartet
 
-# A stage is a buffer of t, w and w·y for up to BUFFER_ROWS rows, few enough to stay in the first cache.
-# It is padded with zero weights to whole vectors.
+# A stage is a buffer of t, w and w·y for up to BUFFER_ROWS rows, few enough to stay in the first
+# cache. It is padded with zero weights to whole vectors.
 BUFFER_ROWS = 256
 T, W, WY = 0, BUFFER_ROWS, 2 * BUFFER_ROWS
 BUFFER_SIZE = 3 * BUFFER_ROWS

@@ -1,4 +1,7 @@
-"""The sorted route: sweep, settle what the sweep doubted, and return or tally the results."""
+"""Estimates at sorted points, from the sweep and then from the careful method where it doubts.
+
+This file cuts that work into tasks. It also spares the sweep the points that are tied or crowded.
+"""
 
 import math
 from functools import partial
@@ -20,18 +23,19 @@ from fastsmooth._engine.sweep.slide import sweep
 from fastsmooth._engine.sweep.thinning import narrow_blocks, solve_thinned
 from fastsmooth._engine.windows.edges import new_edges, variable_edges
 
-TASK_POINTS = 1 << 15  # about half a millisecond of sweeping
-_CROWDED_POINTS = 1 << 17  # in a task, where few of them need solving
-_TASKS_PER_WINDOW = 8  # at most, as each task sums its first window from nothing
-_PLENTY_OF_TASKS = 32  # while there are this many, a task grows to four windows
-_PROBED, _MOSTLY_TIED = 1 << 10, 0.5  # points, and the share from which each x is solved only once
-CAREFUL_POINTS = 1 << 13  # few enough to answer Ctrl-C at the careful method's slowest
+TASK_POINTS = 1 << 15  # Sweeping this many takes about half a millisecond.
+_CROWDED_POINTS = 1 << 17  # A task has this many if they are tied or crowded, as few are solved.
+_TASKS_PER_WINDOW = 8  # More would be wasteful, as each task sums its first window from nothing.
+_PLENTY_OF_TASKS = 32  # While this many are left for the threads, a task grows to four windows.
+_SAMPLED = 1 << 10  # This many points are looked at for ties.
+_MOSTLY_TIED = 0.5  # If over this share of them equal the next point, each x is solved only once.
+CAREFUL_POINTS = 1 << 13  # A task this small answers Ctrl-C even at the careful method's slowest.
 
 
 def sweep_tasks(x: Floats, points: Floats, rows: int, least: int = TASK_POINTS) -> list[slice]:
-    """Spans of the points, each with a bounded number of points and of x among them.
+    """Cut the points into tasks, each with a bounded number of points and of x among them.
 
-    `rows` is the most in a window.
+    The bound is a multiple of `least`. It grows with `rows`, the most x that one window holds.
     """
     if len(x) + len(points) <= least:
         return [slice(0, len(points))]
@@ -47,15 +51,18 @@ def sweep_tasks(x: Floats, points: Floats, rows: int, least: int = TASK_POINTS) 
 
 
 def tasks_for(x: Floats, points: Floats, radius: float, least: int = TASK_POINTS) -> list[slice]:
+    """Return the `sweep_tasks` for a fixed radius, whose fullest window is judged from a sample."""
     if len(x) <= least:
         return sweep_tasks(x, points, len(x), least)
-    marks = x[::least]
+    sampled = x[::least]
     with np.errstate(over="ignore"):
-        longest = (marks.searchsorted(marks + 2 * radius, "right") - np.arange(len(marks))).max()
+        stops = sampled.searchsorted(sampled + 2 * radius, "right")
+    longest = (stops - np.arange(len(sampled))).max()
     return sweep_tasks(x, points, least * longest, least)
 
 
 def is_long(sites: Sites, points: Floats) -> bool:
+    """Whether a task may be so slow that the calling thread should stay free to answer Ctrl-C."""
     return max(len(sites.rows.x), len(points)) > LONG_ROWS
 
 
@@ -68,7 +75,11 @@ def _solve(
     out: OutFloats,
     widths: Widths = FIXED,
 ) -> None:
-    """Several outputs need points in place, and one task."""
+    """Sweep the points, and then solve the doubted ones carefully.
+
+    Values go to out[points.order], or straight to `out` if there is no order. A target with several
+    outputs must have no order and a single task.
+    """
     doubted, in_place = np.zeros(len(points.x), np.bool_), not is_present(points.order)
 
     def sweep_span(span: slice) -> int:
@@ -76,7 +87,7 @@ def _solve(
         return sweep(sites, x, widths.h[span], order, window, target, to, doubted[span])
 
     longest = max(run(sweep_span, tasks, long=is_long(sites, points.x)))
-    if not longest:
+    if not longest:  # No point is doubted.
         return
     source = sites.source_for(longest)
 
@@ -84,7 +95,7 @@ def _solve(
         chosen = doubted[span].nonzero()[0]
         if count := len(chosen):
             x = points.x[span][chosen]
-            if sites.is_borrowed:  # The points may be those same rows.
+            if sites.is_borrowed:  # The points may then be the caller's array too.
                 require_sorted(x)
             if is_present(widths.h):
                 values = estimate_singly(sites, x, window, target, widths.part(span).part(chosen))
@@ -106,8 +117,8 @@ def _swept(
 
 
 def _is_mostly_tied(x: Floats) -> bool:
-    step = len(x) // _PROBED + 1
-    return len(x) > _PROBED and bool(np.mean(x[:-1:step] == x[1::step]) > _MOSTLY_TIED)
+    step = len(x) // _SAMPLED + 1
+    return len(x) > _SAMPLED and bool(np.mean(x[:-1:step] == x[1::step]) > _MOSTLY_TIED)
 
 
 def estimate_in_order(
@@ -127,7 +138,7 @@ def estimate_in_order(
 def estimate_span(
     sites: Sites, points: Floats, window: Window, target: Target, widths: Widths = FIXED
 ) -> OutFloats:
-    """The outputs at one task's worth of sorted points."""
+    """Return the outputs at one task's worth of sorted points."""
     if is_present(widths.h):
         return _swept(sites, window, target, points, widths)
     if _is_mostly_tied(points):
@@ -143,13 +154,13 @@ def estimate_span(
 def estimate_singly(
     sites: Sites, points: Floats, window: Window, target: Target, widths: Widths
 ) -> OutFloats:
-    """The outputs at sorted points that each have their own bandwidth, with no sweep."""
+    """Return the outputs at sorted points with a bandwidth each, by the careful method alone."""
     table = np.empty((target.outputs, len(points)))
 
     def solve_span(span: slice) -> None:
-        x, own = points[span], widths.part(span)
-        edges, longest = variable_edges(sites.rows.x, x, own.h, window)
-        values = solve_carefully(sites.source_for(longest), x, edges, window, target, own)
+        x, part = points[span], widths.part(span)
+        edges, longest = variable_edges(sites.rows.x, x, part.h, window)
+        values = solve_carefully(sites.source_for(longest), x, edges, window, target, part)
         table[:, span] = values.reshape(len(table), -1)
 
     run(solve_span, spans(len(points), CAREFUL_POINTS))
