@@ -76,7 +76,7 @@ class Window(NamedTuple):
     excess: float = 0.0  # If the radius is a distance to some x, this is what rounding took off.
 
     @property
-    def pieces(self) -> int:
+    def branches(self) -> int:
         """How many analytic pieces the kernel has: an odd power of |u| has a kink at 0."""
         return 1 + self.inner % 2
 

@@ -208,7 +208,7 @@ def variable_edges(
 
 def new_edges(window: Window, points: int) -> IndexTable:
     """Make a table for `set_edges`, with room for that many points and one more vector."""
-    return np.zeros((window.pieces + 1, 1 + points + LANES), np.int64)
+    return np.zeros((window.branches + 1, 1 + points + LANES), np.int64)
 
 
 @inlined

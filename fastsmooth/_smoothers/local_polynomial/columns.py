@@ -38,7 +38,7 @@ from fastsmooth._models.extrapolation import holes_where
 from fastsmooth._smoothers.local_polynomial.form import Form
 
 HIGHEST_IN_COLUMNS = 2  # No higher degree is offered in several columns.
-MOST_TERMS = 256  # The equations for this many take 20 MB on each thread.
+MOST_BASIS_SIZE = 256  # The equations for this many take 20 MB on each thread.
 # A hole needs a row within this many standard deviations of the kernel. It allows for rounding.
 _NEAR = 2 * HOLE_DISTANCE_LENIENCE
 
@@ -156,9 +156,9 @@ class ColumnsModel(CloudModel):
         degree, columns = self._form.degree + 1, self.sample.columns
         if degree > HIGHEST_IN_COLUMNS:
             return None
-        if basis_size(columns, degree) > MOST_TERMS:
+        if basis_size(columns, degree) > MOST_BASIS_SIZE:
             raise ValueError(
-                f"bias_correction needs degree {degree}, which has over {MOST_TERMS} "
+                f"bias_correction needs degree {degree}, which has over {MOST_BASIS_SIZE} "
                 f"terms in {columns} columns of x; set it to False"
             )
         return ColumnsModel(self.cache, self.h, self._form._replace(degree=degree))

@@ -24,7 +24,7 @@ from fastsmooth._smoothers.local_polynomial.bandwidths import measure_h, present
 from fastsmooth._smoothers.local_polynomial.bridges import BridgedModel
 from fastsmooth._smoothers.local_polynomial.columns import (
     HIGHEST_IN_COLUMNS,
-    MOST_TERMS,
+    MOST_BASIS_SIZE,
     ColumnsModel,
 )
 from fastsmooth._smoothers.local_polynomial.form import Form
@@ -59,9 +59,9 @@ class LocalEstimator(Estimator):
         if self.bridge_gaps:
             self.sample.refuse_columns("bridge_gaps")
         as_whole(self.degree, "degree", 0, HIGHEST_IN_COLUMNS, " for several columns of x")
-        if (terms := basis_size(columns, self.degree)) > MOST_TERMS:
+        if (terms := basis_size(columns, self.degree)) > MOST_BASIS_SIZE:
             raise ValueError(
-                f"a local polynomial may have at most {MOST_TERMS} terms, but degree "
+                f"a local polynomial may have at most {MOST_BASIS_SIZE} terms, but degree "
                 f"{self.degree} in {columns} columns of x has {terms}; lower either"
             )
 
