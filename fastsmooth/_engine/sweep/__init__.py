@@ -4,10 +4,12 @@ from fastsmooth._engine.sweep.in_order import (
     estimate_in_order,
     estimate_singly,
     estimate_span,
+    outputs_in_order,
     sweep_tasks,
 )
 from fastsmooth._engine.sweep.scores import (
     refit_residuals,
+    rows_to_refit,
     scoring_outputs,
     tally_in_order,
     tally_widened,
@@ -19,7 +21,9 @@ __all__ = [
     "estimate_in_order",
     "estimate_singly",
     "estimate_span",
+    "outputs_in_order",
     "refit_residuals",
+    "rows_to_refit",
     "scoring_outputs",
     "sweep_tasks",
     "tally_in_order",

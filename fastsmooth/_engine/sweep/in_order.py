@@ -16,11 +16,12 @@ from fastsmooth._engine.ordering.points import Points
 from fastsmooth._engine.ordering.sites import Sites
 from fastsmooth._engine.ordering.sort import undeal
 from fastsmooth._engine.problem import FIXED, Target, Widths, Window
-from fastsmooth._engine.runtime.array_types import Floats, OutFloats
+from fastsmooth._engine.runtime.array_types import Floats, OutFloats, OutTable
 from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import LONG_ROWS, run, spans
 from fastsmooth._engine.sweep.slide import sweep
 from fastsmooth._engine.sweep.thinning import narrow_blocks, solve_thinned
+from fastsmooth._engine.tolerances import X_ROUNDING
 from fastsmooth._engine.windows.edges import new_edges, variable_edges
 
 TASK_POINTS = 1 << 15  # Sweeping this many takes about half a millisecond.
@@ -165,3 +166,41 @@ def estimate_singly(
 
     run(solve_span, spans(len(points), CAREFUL_POINTS))
     return table.reshape(-1)
+
+
+def estimate_varying(
+    sites: Sites, points: Floats, window: Window, target: Target, widths: Widths
+) -> OutFloats:
+    """Return the outputs at one task's worth of sorted points, which may have any bandwidths.
+
+    The sweep takes a polynomial kernel whose radius changes no faster than the point moves.
+    """
+    unit = window._replace(h=1.0, radius=window.radius / window.h)
+    if not window.gaussian:
+        radii = unit.radius * widths.h
+        with np.errstate(over="ignore"):
+            is_steady = (np.abs(np.diff(radii)) <= np.diff(points) + X_ROUNDING * radii[1:]).all()
+            start, stop = sites.rows.x.searchsorted([points[0] - radii[0], points[0] + radii[0]])
+        if is_steady and stop - start <= 2 * _TASKS_PER_WINDOW * len(points):
+            return _swept(sites, unit, target, points, widths)
+    return estimate_singly(sites, points, unit, target, widths)
+
+
+def outputs_in_order(
+    sites: Sites, points: Floats, window: Window, target: Target, widths: Widths = FIXED
+) -> OutTable:
+    """Return a row of each output at any number of sorted points."""
+    table, is_varying = np.empty((target.outputs, len(points))), is_present(widths.h)
+    method = estimate_varying if is_varying else estimate_span
+
+    def solve_span(span: slice) -> None:
+        values = method(sites, points[span], window, target, widths.part(span))
+        table[:, span] = values.reshape(len(table), -1)
+
+    if is_varying and window.gaussian:
+        tasks = spans(len(points), CAREFUL_POINTS)
+    else:
+        stretch = widths.h.max() / window.h if is_varying else 1.0
+        tasks = tasks_for(sites.rows.x, points, stretch * window.radius)
+    run(solve_span, tasks, is_long(sites, points))
+    return table

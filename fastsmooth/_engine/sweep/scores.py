@@ -8,7 +8,7 @@ import numpy as np
 from fastsmooth._engine.careful.left_out import leave_out, may_hold_degree
 from fastsmooth._engine.ordering.sites import Sites
 from fastsmooth._engine.problem import ABSENT, FIXED, Target, Widths, Window, read_only
-from fastsmooth._engine.runtime.array_types import Floats, Indices, OutFloats
+from fastsmooth._engine.runtime.array_types import Flags, Floats, Indices, OutFloats
 from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import run, spans
 from fastsmooth._engine.solving.refits import LeftOut, RowOutputs, tally_with_refits
@@ -16,8 +16,8 @@ from fastsmooth._engine.solving.tally import TALLY_SIZE, ScoredRows
 from fastsmooth._engine.sweep.in_order import (
     CAREFUL_POINTS,
     TASK_POINTS,
-    estimate_singly,
     estimate_span,
+    estimate_varying,
     is_long,
     tasks_for,
 )
@@ -39,15 +39,23 @@ def refit_residuals(
     return out
 
 
+def rows_to_refit(
+    sites: Sites, x: Floats, window: Window, degree: int, widths: Widths = FIXED
+) -> Flags | None:
+    """Mark the rows at these sorted x that need a refit whatever their leverage, if any may."""
+    radius = window.radius / window.h * widths.h if is_present(widths.h) else window.radius
+    if not sites.near_tie_reach or np.min(radius) > sites.near_tie_reach:
+        return None
+    return may_hold_degree(sites, x, radius, degree)
+
+
 def scoring_outputs(
     sites: Sites, x: Floats, window: Window, target: Target, widths: Widths = FIXED
 ) -> RowOutputs:
     """Return the outputs at the sorted x of some rows, which may have bandwidths of their own."""
-    method = estimate_singly if is_present(widths.h) else estimate_span
+    method = estimate_varying if is_present(widths.h) else estimate_span
     values = method(sites, x, window, target, widths)
-    if window.radius > sites.near_tie_reach:
-        return RowOutputs(values)
-    return RowOutputs(values, may_hold_degree(sites, x, window.radius, target.degree))
+    return RowOutputs(values, rows_to_refit(sites, x, window, target.degree, widths))
 
 
 def _tally(
@@ -65,10 +73,15 @@ def _tally(
 
 
 def tally_widened(
-    sites: Sites, scored: ScoredRows, window: Window, target: Target, ceiling: float = math.inf
+    sites: Sites,
+    scored: ScoredRows,
+    window: Window,
+    target: Target,
+    above: float,
+    ceiling: float = math.inf,
 ) -> OutFloats:
-    """Return the tally of the rows whose floors are above the window's h, up to `ceiling`."""
-    chosen = np.flatnonzero((window.h < scored.floors) & (scored.floors <= ceiling))
+    """Return the tally of the rows whose floors are in this range, each fitted at its floor."""
+    chosen = np.flatnonzero((above < scored.floors) & (scored.floors <= ceiling))
 
     def tally_part(span: slice) -> OutFloats:
         part = scored.part(chosen[span])

@@ -5,6 +5,7 @@ from typing import Any
 from fastsmooth._core.sample import Sample
 from fastsmooth._io.arguments import as_bandwidths, one_for_each
 from fastsmooth._io.frames import open_up
+from fastsmooth._smoothers.local_polynomial.varying import VaryingBandwidth
 
 
 class _Labelled:
@@ -23,8 +24,8 @@ class _LabelledTuple(_Labelled, tuple[Any, ...]):
 
 def read_h(h: Any) -> Any:
     """Return a valid bandwidth that keeps any labels, or None."""
-    if h is None:
-        return None
+    if h is None or callable(h):
+        return h
     value = as_bandwidths(h)
     labels = None if type(h) is float else open_up(h).labels
     if labels is None or labels.index is None or not isinstance(value, (float, tuple)):
@@ -39,6 +40,8 @@ def measure_h(h: Any, sample: Sample) -> Any:
     conventions = sample.conventions
     if type(h) is float and not conventions.has_times:
         return h
+    if callable(h):
+        return VaryingBandwidth(h, sample)
     if isinstance(h, _Labelled) and sample.columns > 1 and conventions.x:
         names = [*conventions.x.names]
         if h.labels != names and not set(names).isdisjoint(h.labels):

@@ -20,6 +20,7 @@ from fastsmooth._models.matrices import matrix_factors
 from fastsmooth._models.path import ShapesAt
 from fastsmooth._smoothers.local_polynomial.form import Form
 from fastsmooth._smoothers.local_polynomial.model import LocalModel
+from fastsmooth._smoothers.local_polynomial.varying import typical_of
 
 # A gap is wide if it exceeds this many of the kernel's standard deviations at its denser end, or
 # this share of the range of x.
@@ -65,7 +66,7 @@ class BridgedModel(LocalModel):
 
     @cached_property
     def _gaps(self) -> Floats:
-        return wide_gaps(self.cache.sites, self.h, self.form)
+        return wide_gaps(self.cache.sites, typical_of(self.h), self.form)
 
     def _crossings(self, at: At) -> _Crossings:
         is_at_sites = at is None and self.sample.checked.usable is None  # No site is in a gap.

@@ -18,10 +18,11 @@ from fastsmooth._engine.gaussian import (
 )
 from fastsmooth._engine.ordering import order_points
 from fastsmooth._engine.problem import Target, Widths, Window, read_only
-from fastsmooth._engine.runtime import Flags, OutFloats
-from fastsmooth._engine.sweep import estimate_in_order, estimate_singly
+from fastsmooth._engine.runtime import Flags, OutFloats, stream_spans
+from fastsmooth._engine.sweep import estimate_in_order, estimate_singly, outputs_in_order
 from fastsmooth._io.presentation import At
 from fastsmooth._smoothers.local_polynomial.form import Form
+from fastsmooth._smoothers.local_polynomial.varying import Bandwidth
 
 
 class Estimates(NamedTuple):
@@ -116,10 +117,18 @@ def _widen(asked: _Question, at: At, out: OutFloats) -> None:
 
 
 def estimate(
-    cache: SampleCache, at: At, h: float, form: Form, target: Target, noise: Noise | None = None
+    cache: SampleCache, at: At, h: Bandwidth, form: Form, target: Target, noise: Noise | None = None
 ) -> Estimates:
     """Return the target's value at each point, or NaN if it is missing or its window is empty."""
     asked = _Question(cache, form.window(h), form, target, noise)
+    if not isinstance(h, float):
+        sites, (out, ordered) = cache.sites, cache.order_points(at)
+        target, exponent = in_units(cache.sample, target, h.typical)
+        if len(x := ordered.x):
+            sites = noise.on(sites) if noise else sites
+            values = outputs_in_order(sites, x, asked.window, target, Widths(h(x)))[0]
+            ordered.restore(values.__getitem__, stream_spans(len(x)), out)
+        return Estimates(rescale(out, exponent))
     cells = unsorted_cells(cache.sample, asked.window)
     found = _by_cells(asked, at, cells) if cells else None
     if found is None:

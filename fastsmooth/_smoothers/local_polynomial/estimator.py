@@ -37,12 +37,13 @@ from fastsmooth._smoothers.local_polynomial.lengths import (
 )
 from fastsmooth._smoothers.local_polynomial.model import LocalModel
 from fastsmooth._smoothers.local_polynomial.scorer import SharedScorer
+from fastsmooth._smoothers.local_polynomial.varying import VaryingBandwidth
 from fastsmooth.kernels import KERNELS
 
 # The automatic fit tries these in turn. Each step down makes a sparse tail noisier.
 _FEWER_NEIGHBORS = 8, 6, 4, 3, 2, 1
 
-Bandwidth = float | tuple[float, ...]
+_Value = float | tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,9 @@ class LocalEstimator(Estimator):
     def form(self) -> Form:
         return Form(self.degree, KERNELS[self.kernel], self.min_neighbors or 0)
 
-    def model(self, value: Bandwidth) -> Model:
+    def model(self, value: _Value | VaryingBandwidth) -> Model:
+        if isinstance(value, VaryingBandwidth):
+            return LocalModel(self.cache, value, self.form)
         if self.sample.columns == 1 and isinstance(value, float):
             return (BridgedModel if self.bridge_gaps else LocalModel)(self.cache, value, self.form)
         return ColumnsModel(self.cache, for_each_column(value, self.sample.columns), self.form)
@@ -105,12 +108,12 @@ class LocalEstimator(Estimator):
     def scale(self) -> Scale:
         return bandwidth_scale(self.cache, self.form.kernel)
 
-    def value_at(self, smoothness: float) -> Bandwidth:
+    def value_at(self, smoothness: float) -> _Value:
         if self.sample.columns == 1:
             return smoothness
         return in_proportion(self.cache, self.form.kernel, smoothness)
 
-    def smoothness(self, value: Bandwidth) -> Smoothness:
+    def smoothness(self, value: _Value) -> Smoothness:
         """Return h itself or, for several bandwidths, their geometric mean and then each."""
         return (statistics.geometric_mean(value), *value) if isinstance(value, tuple) else value
 

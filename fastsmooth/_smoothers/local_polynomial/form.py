@@ -10,6 +10,7 @@ from fastsmooth._engine.problem import Widths, Window, read_only
 from fastsmooth._engine.runtime import Floats
 from fastsmooth._engine.windows import kth_distances
 from fastsmooth._io.arguments import LARGEST_H
+from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, bandwidths_at, typical_of
 from fastsmooth.kernels import Kernel, gaussian
 
 
@@ -24,8 +25,9 @@ class Form(NamedTuple):
     kernel: Kernel
     neighbors: int
 
-    def window(self, h: float) -> Window:
-        kernel = self.kernel
+    def window(self, bandwidth: Bandwidth) -> Window:
+        """Return the kernel at this bandwidth or, if it varies, at its typical size."""
+        kernel, h = self.kernel, typical_of(bandwidth)
         return Window(h, kernel.radius * h, kernel is gaussian, *(kernel.exponents or (0, 0)))
 
     @property
@@ -46,7 +48,9 @@ class Form(NamedTuple):
         distances *= per_distance
         return read_only(distances)
 
-    def widths(self, sites: Sites, points: Floats, h: float) -> Widths:
+    def widths(self, sites: Sites, points: Floats, h: Bandwidth) -> Widths:
         """Return the bandwidth at each sorted point, which is h or its floor if that is higher."""
-        floors = self.floors(sites, points) if self.neighbors else np.zeros(len(points))
-        return Widths(read_only(np.maximum(floors, h)))
+        given = bandwidths_at(h, points)
+        return Widths(
+            read_only(np.maximum(self.floors(sites, points), given)) if self.neighbors else given
+        )

@@ -11,13 +11,13 @@ from fastsmooth._core.noise import Noise
 from fastsmooth._core.scores import Totals, scoring_target
 from fastsmooth._core.units import variance_target
 from fastsmooth._engine.arrays import NO_ROWS
-from fastsmooth._engine.careful import Shapes, may_hold_degree
+from fastsmooth._engine.careful import Shapes
 from fastsmooth._engine.gaussian import TAPS, cells_over, gaussian_factors
 from fastsmooth._engine.ordering import Sites
 from fastsmooth._engine.problem import LEVERAGE, Target, read_only
 from fastsmooth._engine.runtime import Flags, Floats, Indices, OutFloats, is_present
 from fastsmooth._engine.solving import loo_residuals
-from fastsmooth._engine.sweep import refit_residuals
+from fastsmooth._engine.sweep import refit_residuals, rows_to_refit
 from fastsmooth._io.arguments import HIGHEST_DEGREE, as_deriv
 from fastsmooth._io.presentation import At
 from fastsmooth._models.extrapolation import beyond_fixed_support, beyond_support, holes_where
@@ -26,13 +26,14 @@ from fastsmooth._models.path import ShapesAt, inverse_df_at, length_of_path
 from fastsmooth._smoothers.local_polynomial.estimates import Estimates, estimate
 from fastsmooth._smoothers.local_polynomial.form import Form
 from fastsmooth._smoothers.local_polynomial.totals import totals_at
+from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, typical_of
 from fastsmooth.kernels import boxcar, gaussian
 
 
 class LocalModel(Model):
     """A local polynomial of this form with the bandwidth h, on one column of x."""
 
-    def __init__(self, cache: SampleCache, h: float, form: Form) -> None:
+    def __init__(self, cache: SampleCache, h: Bandwidth, form: Form) -> None:
         super().__init__(cache)
         self.h, self.form = h, form
 
@@ -50,7 +51,7 @@ class LocalModel(Model):
 
     def variance_target(self, deriv: Any) -> Target:
         degree = self.form.degree
-        return variance_target(self.sample, degree, as_deriv(deriv, degree), self.h)
+        return variance_target(self.sample, degree, as_deriv(deriv, degree), typical_of(self.h))
 
     def standard_errors(self, at: At, deriv: Any, noise: Noise) -> OutFloats:
         target = self.variance_target(deriv)
@@ -84,13 +85,11 @@ class LocalModel(Model):
         """
         if not self._leverages.needed_sort:
             return None
-        (sites, ordered), radius = self.cache.order, self.form.window(self.h).radius
-        if radius > sites.near_tie_reach:
-            return None
+        (sites, ordered), form = self.cache.order, self.form
+        widths = form.widths(sites, ordered.x, self.h)
+        marked = rows_to_refit(sites, ordered.x, form.window(self.h), form.degree, widths)
         needed = np.zeros(len(self.sample.x), np.bool_)
-        needed[ordered.places(len(needed))] = may_hold_degree(
-            sites, ordered.x, radius, self.form.degree
-        )
+        needed[ordered.places(len(needed))] = False if marked is None else marked
         return needed
 
     def compute_loo_residuals(self) -> OutFloats:
@@ -115,7 +114,7 @@ class LocalModel(Model):
         def variances(points: Floats) -> Floats:
             return estimate(cache, points, h, form, self.variance_target(0)).values
 
-        if not form.neighbors:
+        if isinstance(h, float) and not form.neighbors:
             return beyond_fixed_support(self.sample, holes, form.deviation * h, variances)
         sites = cache.sites
         bandwidths = cache.in_sorted_spans(
@@ -129,6 +128,8 @@ class LocalModel(Model):
 
     def _gaussian_products(self, at: At, deriv: int, most_entries: float) -> list[Product]:
         """Split ℓ into two short factors, with the matrix itself at the points that they doubt."""
+        if not isinstance(self.h, float):
+            return []
         (sites, ordered), points, n = self.cache.order, self.sample.points(at), len(self.sample.x)
         # Where x is fine enough beside h for cells, no rule on rounding applies.
         is_fine = cells_over(sites.rows.x.item(0), sites.rows.x.item(-1), self.h) is not None

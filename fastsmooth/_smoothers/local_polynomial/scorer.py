@@ -104,7 +104,7 @@ class SharedScorer:
         """
         known = self._widened.setdefault(target, {math.inf: np.zeros(TALLY_SIZE)})
         larger, sites = min(other for other in known if other >= h), self._cache.sites
-        between = tally_widened(sites, self._scored, self._form.window(h), target, larger)
+        between = tally_widened(sites, self._scored, self._form.window(h), target, h, larger)
         known[h] = known[larger] + between
         return known[h]
 

@@ -13,6 +13,7 @@ from fastsmooth._engine.solving import RSS, ScoredRows, scored_rows_of
 from fastsmooth._engine.sweep import tally_in_order, tally_widened
 from fastsmooth._smoothers.local_polynomial.estimates import unsorted_cells
 from fastsmooth._smoothers.local_polynomial.form import Form
+from fastsmooth._smoothers.local_polynomial.varying import Bandwidth
 
 _LEAST_RSS, _MOST_RSS = 1e-100, 1e100  # A sum of squares in between shows that y needs no scaling.
 # Beyond this many bandwidths, the rows that tie as a row's nearest can span more than a window.
@@ -76,12 +77,18 @@ def _unsorted_totals(cache: SampleCache, window: Window, target: Target) -> Tota
     return as_totals(sample, tally, target)
 
 
-def totals_at(cache: SampleCache, h: float, form: Form, residual_df: bool) -> Totals:
+def totals_at(cache: SampleCache, h: Bandwidth, form: Form, residual_df: bool) -> Totals:
     window, target = form.window(h), scoring_target(residual_df, form.degree)
+    if not isinstance(h, float):
+        scored = scored_rows_of(sites := cache.sites)
+        scored = scored._replace(floors=h(scored.rows.x))
+        return as_totals(cache.sample, tally_widened(sites, scored, window, target, 0.0), target)
     if form.neighbors:
         scored = scored_rows_for(sites := cache.sites, form)
         tally = sorted_tally(sites, scored, window, target)
-        return as_totals(cache.sample, tally + tally_widened(sites, scored, window, target), target)
+        return as_totals(
+            cache.sample, tally + tally_widened(sites, scored, window, target, h), target
+        )
     if found := _unsorted_totals(cache, window, target):
         return found
     # The cells have failed or do not apply, so they need no second try.
