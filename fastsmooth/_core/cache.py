@@ -18,10 +18,8 @@ from fastsmooth._engine.ordering import (
     sites_of,
 )
 from fastsmooth._engine.problem import read_only
-from fastsmooth._engine.runtime import Flags, Floats, OutFloats
+from fastsmooth._engine.runtime import Floats, OutFloats
 from fastsmooth._io.presentation import At
-
-_FEW = 16  # Up to one row in this many is quicker to sort afresh than all the rows are once.
 
 
 class Ordered(NamedTuple):
@@ -29,13 +27,13 @@ class Ordered(NamedTuple):
     points: Points  # The x of the sites' members, with their way back to the caller's order.
 
 
-def _sorted(sample: Sample, kept: Flags | None, members: bool) -> Ordered:
+def _sorted(sample: Sample, members: bool) -> Ordered:
     rows, checked = sample.rows, sample.checked
     x_survey, scales = checked.x, (checked.y_scale, sample.weight_scale)
     if sample.columns > 1 and may_have_ties(read_only(sample.x[:, 0].copy()), checked.usable):
         rows = rows._replace(x=read_only(first_duplicates(sample.x)))
         x_survey = survey(rows.x)
-    return Ordered(*order_rows(rows, x_survey, kept, scales, members, sample.is_borrowed))
+    return Ordered(*order_rows(rows, x_survey, checked.usable, scales, members, sample.is_borrowed))
 
 
 class SampleCache:
@@ -61,7 +59,7 @@ class SampleCache:
         """All the rows that take part, in order of x and in the engine's units."""
         checked = self.sample.checked
         if self._like is None:
-            return _sorted(self.sample, checked.usable, members=True)
+            return _sorted(self.sample, members=True)
         sites, points = self._like.order
         require_unchanged(bool(np.all(checked.usable == self._like.sample.checked.usable)))
         x, _, w = sites.members
@@ -78,18 +76,14 @@ class SampleCache:
         """The sites of several columns."""
         return Cloud(self.sample.x, self.sites, self._like.cloud if self._like else None)
 
-    def order_of(self, needed: Flags | None, members: bool = True) -> Ordered:
-        """Return at least the needed rows in order, or with None all that take part.
+    def order_to_sweep(self) -> Ordered:
+        """Return the order for work that has no use for the sites' members.
 
-        A call that is made once sorts no more than it needs and keeps nothing. If it has no use for
-        the sites' `members` either, it saves their memory.
+        A call that is made once then saves their memory, and keeps nothing.
         """
-        if self._like is not None:
+        if self._is_shared or self._like is not None:
             return self.order
-        if self._is_shared and (needed is None or np.count_nonzero(needed) > len(needed) // _FEW):
-            return self.order
-        kept = self.sample.checked.usable if needed is None else needed
-        return _sorted(self.sample, kept, members)
+        return _sorted(self.sample, members=False)
 
     def order_points(self, at: At) -> tuple[OutFloats, Points]:
         """Return room for a value at each point, NaN at missing ones, and the others in order."""

@@ -1,7 +1,6 @@
 """Rows in Dask arrays, with a sample of them in memory to plan the work by."""
 
-import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, cast
 
@@ -10,10 +9,8 @@ import numpy as np
 from fastsmooth._core.cache import SampleCache
 from fastsmooth._core.sample import read_sample
 from fastsmooth._dask.passes import MisalignedError, Passes, Reader
-from fastsmooth._engine.arrays import survey
 from fastsmooth._engine.problem import Rows, read_only
 from fastsmooth._engine.runtime import Floats
-from fastsmooth._engine.tolerances import TIED_DISTANCE
 from fastsmooth._io.arrays import as_array
 from fastsmooth._io.frames import is_chunked
 from fastsmooth._io.presentation import Conventions
@@ -93,7 +90,7 @@ class Chunks:
 
     The `sample` includes two rows made of each column's extremes, so that its range, origin and
     scales serve all the rows. It guides the work, and no result is computed from it. `x` is its
-    survey, `scales` are those of y and w, and `heaviest` is the greatest scaled weight.
+    survey, and `scales` are those of y and w.
     """
 
     def __init__(self, x: Any, y: Any, weights: Any) -> None:
@@ -113,11 +110,7 @@ class Chunks:
         x, y, *weights = _joined(found.picks, found.ends)
         self.sample = sample = read_sample(x, y.reshape(-1, *self.y_columns), *weights).copy()
         self.cache = SampleCache(sample)
-        self.x, self.heaviest = sample.checked.x, 1.0
-        if weights:
-            self.heaviest = survey(sample.rows.w).high * sample.weight_scale
-        # Another row may lie this far beyond a row's nearest neighbour, and count as equally near.
-        self.tie_reach = 4 * TIED_DISTANCE * (self.x.high / 2 - self.x.low / 2)
+        self.x = sample.checked.x
         self.scales = sample.checked.y_scale, sample.weight_scale
         self._reader = Reader(sample.conventions.axes[0], *self.scales)
 
@@ -135,13 +128,6 @@ class Chunks:
 
 def _in_units(function: ByRow, conventions: Conventions, deriv: Any, rows: Rows) -> Floats:
     return conventions.in_units(function(rows), deriv)
-
-
-def batches[T](candidates: Iterable[T], sizes: Sequence[int], most: int) -> list[list[T]]:
-    """Split the candidates into runs that share a pass, whose sizes add up to about `most`."""
-    numbered = zip(np.cumsum(sizes) // most, candidates, strict=True)
-    runs = itertools.groupby(numbered, lambda pair: pair[0])
-    return [[candidate for _, candidate in run] for _, run in runs]
 
 
 def usable_rows(rows: Rows) -> Rows:

@@ -11,6 +11,7 @@ import reprlib
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import cloudpickle
 import dask
 import dask.array as da
 import numpy as np
@@ -111,7 +112,7 @@ class _Parcel:
         self.contents = contents
 
     def __getstate__(self) -> bytes:
-        return pickle.dumps(self.contents, protocol=5)
+        return bytes(cloudpickle.dumps(self.contents, protocol=5))  # It can take the caller's h(x).
 
     def __setstate__(self, state: bytes) -> None:
         self.contents = pickle.loads(state)

@@ -58,10 +58,22 @@ COARSEST_X_ROUNDING = 3e-3
 CELL_FIRST_ORDER_DOUBT = 1e-5
 # Standard errors are promised fewer digits, so their variance's pieces may err this much more.
 CELL_VARIANCE_LENIENCE = 1e3
-# The terms of a cell's squared residuals cancel, and each carries this much rounding.
-CELL_RESIDUAL_ROUNDING = 1e-13
-# Proxies serve bandwidths down to the one that they were made for, which is rounded by this factor.
-H_ROUNDING = 1 + 1e-12
+
+# The Gaussian's leaves and uneven panels.
+
+# Turning a leaf's power sums into shares, and summing those, errs by this share of its weight.
+LEAF_ROUNDING = 64 * EPS
+# The terms of a leaf's squared residuals cancel, and each carries this much rounding.
+LEAF_RESIDUAL_ROUNDING = 1e-13
+# A direct sum over sites errs by this much, most of it from the kernel's exponent.
+DIRECT_ROUNDING = 32 * EPS
+# Picks this far apart, relative to |x|, are far from near-ties, and so count towards the degree.
+DISTINCT_PICKS = 1024 * EPS
+# An uneven panel estimates its error from Chebyshev terms, so it keeps further from the promise.
+PANEL_LIMIT = 1e-10
+# Its pieces assume a bandwidth within twice this of the point's own. A change in ln h can move the
+# weight of a far row u² = 64 times as much.
+PANEL_BANDWIDTH_LIMIT = 1e-12
 
 # The methods on sorted rows.
 
@@ -71,12 +83,6 @@ SWEEP_ROUNDING, SWEEP_DRIFT = 6 * EPS, EPS / 32
 SWEEP_NEGLIGIBLE_TERM = 1e-15
 # The careful method starts afresh before the rows that it has added and dropped can err this much.
 CAREFUL_ROUNDING = 64 * EPS
-# Thinning estimates its error from two Chebyshev terms, so it keeps further from the promise.
-THINNING_LIMIT, THINNING_VARIANCE_LIMIT = 1e-10, 1e-8
-# Those are multiplied by this where an edge passes a row, as steps may leave two small terms.
-THINNING_STEP_FACTOR = 1e-3
-# A change in a fit from a digest may cancel by chance, so its leverage must be this steady too.
-DIGEST_WITNESS_LIMIT = 1e-7
 
 # Splines.
 

@@ -1,62 +1,76 @@
 """The Gaussian kernel in one column, from sums over narrow cells of x and with no sort."""
 
+from fastsmooth._engine.gaussian import with_neighbors
 from fastsmooth._engine.gaussian.cells import (
     Cells,
     CellSums,
-    bulk,
+    cells_around,
     cells_over,
-    finest_h,
     merged_sums,
     place_cells,
-    run_bounds,
-    runs_in,
     sum_cells,
 )
+from fastsmooth._engine.gaussian.direct import reach_of, runs_in_windows, solve_directly, work_of
 from fastsmooth._engine.gaussian.factors import TAPS, gaussian_factors
+from fastsmooth._engine.gaussian.leaf_scores import tally_leaves
+from fastsmooth._engine.gaussian.leaves import (
+    BASELINE,
+    COUNT,
+    LEAF_SIZE,
+    WY,
+    Condensed,
+    condense,
+    merged_leaves,
+    sum_leaves,
+)
+from fastsmooth._engine.gaussian.panels import Panels, evaluate_panels, fit_panels
 from fastsmooth._engine.gaussian.pieces import (
-    cells_holding,
-    evaluate,
-    rows_near,
+    Transformed,
+    evaluate_cells,
     solve_cells,
     tally_pieces,
-    with_neighbors,
 )
-from fastsmooth._engine.gaussian.proxies import (
-    Proxies,
-    Tallied,
-    condense,
-    merged_proxies,
-    tally_proxies,
-    tier_for,
-)
-from fastsmooth._engine.gaussian.tables import CELL, CELL_SIZE, PANEL_CELLS
+from fastsmooth._engine.gaussian.plans import Plan, draw_plan, refine_plan
+from fastsmooth._engine.gaussian.single_points import solve_points
+from fastsmooth._engine.gaussian.summaries import Summary, summarise
+from fastsmooth._engine.gaussian.tables import CELL
 
 __all__ = [
+    "BASELINE",
     "CELL",
-    "CELL_SIZE",
-    "PANEL_CELLS",
+    "COUNT",
+    "LEAF_SIZE",
     "TAPS",
+    "WY",
     "CellSums",
     "Cells",
-    "Proxies",
-    "Tallied",
-    "bulk",
-    "cells_holding",
+    "Condensed",
+    "Panels",
+    "Plan",
+    "Summary",
+    "Transformed",
+    "cells_around",
     "cells_over",
     "condense",
-    "evaluate",
-    "finest_h",
+    "draw_plan",
+    "evaluate_cells",
+    "evaluate_panels",
+    "fit_panels",
     "gaussian_factors",
-    "merged_proxies",
+    "merged_leaves",
     "merged_sums",
     "place_cells",
-    "rows_near",
-    "run_bounds",
-    "runs_in",
+    "reach_of",
+    "refine_plan",
+    "runs_in_windows",
     "solve_cells",
+    "solve_directly",
+    "solve_points",
     "sum_cells",
+    "sum_leaves",
+    "summarise",
+    "tally_leaves",
     "tally_pieces",
-    "tally_proxies",
-    "tier_for",
     "with_neighbors",
+    "work_of",
 ]

@@ -12,7 +12,7 @@ import numpy as np
 from fastsmooth._engine.arrays.surveys import survey_span
 from fastsmooth._engine.gaussian.tables import CELL, CELL_SIZE, PANEL_CELLS
 from fastsmooth._engine.problem import Rows, aligned_empty
-from fastsmooth._engine.runtime.array_types import Flags, Floats, Indices, OutFloats
+from fastsmooth._engine.runtime.array_types import Floats, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, inlined
 from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import STREAM_ROWS, run, spans
@@ -28,7 +28,6 @@ from fastsmooth._engine.runtime.simd import (
     magnitude,
     nearest,
     prefetch,
-    put,
     scratch,
     smaller,
     splat,
@@ -79,7 +78,7 @@ class CellSums(NamedTuple):
     skipped: int  # Rows may be skipped for lying outside, having no weight or not being finite.
 
 
-def bulk(sample: Floats, width: float) -> tuple[float, float]:
+def _bulk(sample: Floats, width: float) -> tuple[float, float]:
     """Return the fullest range of at most that width, or NaNs if it holds only half or less."""
     sample = np.sort(sample[np.abs(sample) < 1e300])
     held = sample.searchsorted(sample + width) - np.arange(len(sample))
@@ -109,17 +108,27 @@ def cells_over(low: float, high: float, h: float, overhang: float = 0) -> Cells 
     return Cells(per_x, float(round(low * per_x - margin)), panels * PANEL_CELLS)
 
 
-def place_cells(x: Floats, h: float) -> Cells | None:
-    """Return cells over the bulk of x, or None where sorting is the better method."""
-    n = len(x)
-    # A cell takes a third of the time of sorting and sweeping a row, and the memory of 25.
-    affordable = max(min(3 * n, _FREE_CELLS), min(n // 8, _MOST_CELLS))
-    sample = x if n <= 4 * _SAMPLE else x[:: n // _SAMPLE].copy()
+def cells_around(
+    sample: Floats, h: float, most: int, overhang: float = 0, margin: float = 0
+) -> Cells | None:
+    """Return about `most` cells or fewer: over the whole sample of x, or else over its bulk.
+
+    On each side they go farther by a share `overhang` of that range, and by `margin` times h.
+    """
     low, high, _, _, _ = survey_span(sample)
-    widest = affordable * CELL * min(h, 1e100)
+    widest = most * CELL * min(h, 1e100)
     if not 0 <= high - low <= widest:
-        low, high = bulk(sample, widest)
-    return cells_over(low, high, h, 0 if sample is x else 8 / _SAMPLE)
+        low, high = _bulk(sample, widest)
+    return cells_over(low - margin * h, high + margin * h, h, overhang)
+
+
+def place_cells(x: Floats, h: float) -> Cells | None:
+    """Return cells over the bulk of x in memory, or None if they would outnumber its rows."""
+    # A cell takes a third of the time of sorting and sweeping a row, and the memory of 25.
+    most = max(min(3 * len(x), _FREE_CELLS), min(len(x) // 8, _MOST_CELLS))
+    if len(x) <= 4 * _SAMPLE:
+        return cells_around(x, h, most)
+    return cells_around(x[:: len(x) // _SAMPLE].copy(), h, most, overhang=8 / _SAMPLE)
 
 
 @inlined
@@ -251,13 +260,7 @@ def merged_sums(first: CellSums, second: CellSums) -> CellSums:
     return CellSums(sums, baselines, first.skipped + second.skipped)
 
 
-def parts_of(rows: int, cells: Cells, one_thread: bool) -> list[slice]:
-    """Cut the rows into spans that are each worth a separate copy of the cells."""
-    shared = max(STREAM_ROWS, rows // 32, 4 * cells.size)
-    return spans(rows, min(rows if one_thread else shared, _MOST_PART_ROWS))
-
-
-def sum_cells(rows: Rows, cells: Cells, one_thread: bool = False) -> CellSums:
+def sum_cells(rows: Rows, cells: Cells) -> CellSums:
     """Sum the rows into the cells. The rows may hold anything, as unusable ones are skipped."""
     n = len(rows.x)
     if n <= STREAM_ROWS:
@@ -268,33 +271,9 @@ def sum_cells(rows: Rows, cells: Cells, one_thread: bool = False) -> CellSums:
         sums, baselines = aligned_empty(cells.size * CELL_SIZE), np.empty(cells.size)
         return CellSums(sums, baselines, _sum_rows(rows.part(span), cells, sums, baselines))
 
-    first, *others = parts = run(sum_part, parts_of(n, cells, one_thread))
+    # Each part of the rows has to be worth a separate copy of the cells.
+    most = min(max(STREAM_ROWS, n // 32, 4 * cells.size), _MOST_PART_ROWS)
+    first, *others = parts = run(sum_part, spans(n, most))
     for part in others:
         _merge_cells(part.sums, part.baselines, first.sums, first.baselines)
     return first._replace(skipped=sum(part.skipped for part in parts))
-
-
-def run_bounds(marked: Flags) -> Indices:
-    """Return the start and the stop of each run of marked cells, alternately."""
-    return np.flatnonzero(np.diff(marked, prepend=False, append=False))
-
-
-@compiled
-def _find_starts(x: Floats, cells: Cells, numbers: Indices) -> None:
-    """Replace each cell's number by the place of the first x that is in it or past it."""
-    for k in range(len(numbers)):
-        low, high = 0, len(x)
-        while low < high:
-            middle = (low + high) // 2
-            if lane(cell_of(splat(item(x, middle)), cells), 0) < item(numbers, k):
-                low = middle + 1
-            else:
-                high = middle
-        put(numbers, k, low)
-
-
-def runs_in(x: Floats, cells: Cells, bounds: Indices) -> tuple[Indices, Indices]:
-    """Return the starts and stops in sorted x of the runs of cells that `run_bounds` gave."""
-    places = bounds.copy()
-    _find_starts(x, cells, places)
-    return places[0::2], places[1::2]

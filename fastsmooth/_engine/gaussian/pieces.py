@@ -1,18 +1,20 @@
 """The Gaussian kernel's second pass: evaluate each cell's piece, at points in any order.
 
-A doubted cell's piece is NaN, and so are its points, which go on to the methods on sorted rows.
-The last functions here find the rows that those methods need.
+A doubted cell's piece is NaN, and so are its points.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.gaussian.cells import WINDOW_CELLS, Cells, CellSums, cell_of, offset_in
+from fastsmooth._engine.gaussian.cells import Cells, CellSums, cell_of, offset_in
+from fastsmooth._engine.gaussian.grid import TILE, Problem
 from fastsmooth._engine.gaussian.tables import CELL, PANEL_CELLS, squared_table
-from fastsmooth._engine.gaussian.transform import TILE, Problem, transform
+from fastsmooth._engine.gaussian.transform import transform
 from fastsmooth._engine.problem import ABSENT, VARIANCE, Target
-from fastsmooth._engine.runtime.array_types import Flags, Floats, OutFloats
+from fastsmooth._engine.runtime.array_types import Flags, Floats, OutFloats, OutTable
 from fastsmooth._engine.runtime.compiling import compiled, inlined
-from fastsmooth._engine.runtime.pool import STREAM_ROWS, run, spans, stream_spans
+from fastsmooth._engine.runtime.pool import STREAM_ROWS, run, stream_spans
 from fastsmooth._engine.runtime.simd import (
     every,
     item,
@@ -43,20 +45,29 @@ _BLOCK = 64  # The cells of this many points are found together.
 _VALUES_SIZE = (VARIANCE + 1) * _BLOCK
 
 
-def solve_cells(
-    binned: CellSums, per_x: float, target: Target, variance_sums: CellSums | None = None
-) -> OutFloats:
-    """Return the pieces, as coefficients of powers of t with the axes [cell, output, power].
+class Transformed(NamedTuple):
+    """The cells with their sums, and their pieces: powers of t with the axes [cell, output, power]."""
 
-    `variance_sums` are the sums of the variance weights. Without them, Var y is 1/w.
-    """
-    size = len(binned.baselines)
-    pieces = np.empty(size * target.outputs * LANES)
-    ends = WINDOW_CELLS + 1 if binned.skipped else 1  # A skipped row may lie just outside.
+    cells: Cells
+    problem: Problem
+    pieces: OutFloats
+
+    @property
+    def doubts_rows(self) -> bool:
+        """Whether any cell that holds rows has no piece."""
+        firsts = self.pieces[:: self.problem.target.outputs * LANES]
+        return bool((np.isnan(firsts) & ~np.isnan(self.problem.binned.baselines)).any())
+
+
+def solve_cells(
+    cells: Cells, binned: CellSums, target: Target, variance_sums: CellSums | None = None
+) -> Transformed:
+    """`variance_sums` are the sums of the variance weights. Without them, Var y is 1/w."""
+    pieces = np.empty(cells.size * target.outputs * LANES)
     squared = squared_table() if target.last == VARIANCE else ABSENT
-    problem = Problem(binned, variance_sums or binned, per_x * CELL, target, squared)
-    run(lambda first: transform(problem, first, ends, pieces), range(0, size // PANEL_CELLS, TILE))
-    return pieces
+    problem = Problem(binned, variance_sums or binned, cells.per_x * CELL, target, squared)
+    run(lambda first: transform(problem, first, pieces), range(0, cells.size // PANEL_CELLS, TILE))
+    return Transformed(cells, problem, pieces)
 
 
 @inlined
@@ -69,7 +80,7 @@ def piece_at(c: Columns, t: Vector) -> Vector:
 
 @inlined
 def _evaluate_block(
-    points: Floats, cells: Cells, pieces: Floats, outputs: int, values: OutFloats
+    points: Floats, cells: Cells, pieces: Floats, outputs: int, values: OutFloats, stride: int
 ) -> Vector:
     """Set each output at up to a block of points. Return 0, but NaN in a lane that had a NaN."""
     at, ts, missing = scratch(_BLOCK, np.int64), scratch(_BLOCK, np.float64), splat(0.0)
@@ -84,7 +95,7 @@ def _evaluate_block(
         store(ts, i, offset_in(x, cell, cells))
     one_cell = every(high <= low)
     for output in range(outputs):
-        output_pieces, output_values = pieces[output * LANES :], values[output * size :]
+        output_pieces, output_values = pieces[output * LANES :], values[output * stride :]
         for i in range(0, size, LANES):
             if one_cell:
                 c = load_broadcast(output_pieces, item(at, 0))
@@ -97,22 +108,28 @@ def _evaluate_block(
 
 
 @compiled
-def _evaluate(points: Floats, cells: Cells, pieces: Floats, values: OutFloats) -> bool:
+def _evaluate(
+    points: Floats, cells: Cells, pieces: Floats, outputs: int, values: OutFloats, stride: int
+) -> bool:
     missing = splat(0.0)
     for start in range(0, len(points), _BLOCK):
         for i in range(start, start + _BLOCK, LANES):
             prefetch(values, i + 4 * _BLOCK)
-        missing += _evaluate_block(points[start : start + _BLOCK], cells, pieces, 1, values[start:])
+        block = points[start : start + _BLOCK]
+        missing += _evaluate_block(block, cells, pieces, outputs, values[start:], stride)
     return bool(every(missing <= 0.0))
 
 
-def evaluate(points: Floats, cells: Cells, pieces: Floats, values: OutFloats) -> bool:
-    """Set the values of a single output, and return whether every point got one."""
-    if len(points) <= STREAM_ROWS:
-        return _evaluate(points, cells, pieces, values)
-    return all(
-        run(lambda s: _evaluate(points[s], cells, pieces, values[s]), stream_spans(len(points)))
-    )
+def evaluate_cells(transformed: Transformed, points: Floats, table: OutTable) -> bool:
+    """Set a row of the table to each output, and return whether every point got its values."""
+    (cells, _, pieces), values, (outputs, m) = transformed, table.ravel(), table.shape
+    if m <= STREAM_ROWS:
+        return _evaluate(points, cells, pieces, outputs, values, m)
+
+    def evaluate_span(span: slice) -> bool:
+        return _evaluate(points[span], cells, pieces, outputs, values[span.start :], m)
+
+    return all(run(evaluate_span, stream_spans(m)))
 
 
 @compiled
@@ -132,18 +149,18 @@ def _tally_pieces(
         x = scored.rows.x[start : start + _BLOCK]
         for i in range(start, start + _BLOCK, LANES):
             prefetch(scored.rows.y, i + 4 * _BLOCK)
-        _evaluate_block(x, cells, pieces, outputs, values)
+        _evaluate_block(x, cells, pieces, outputs, values, len(x))
         whole &= tally_span(scored, start, start + len(x), h, values, outputs, lanes, unscored)
     add_lanes(lanes, tally)
     return whole
 
 
 def tally_pieces(
-    scored: ScoredRows, h: float, cells: Cells, pieces: Floats
+    transformed: Transformed, scored: ScoredRows, h: float
 ) -> tuple[OutFloats, Flags | None]:
     """Score the rows. Return the tally, and flags for those it lacks or else None."""
     unscored = np.zeros(len(scored.rows.x), np.bool_)
-    outputs = len(pieces) // (cells.size * LANES)
+    (cells, _, pieces), outputs = transformed, transformed.problem.target.outputs
     if len(unscored) <= STREAM_ROWS:
         tally = np.zeros(TALLY_SIZE)
         return tally, None if _tally_pieces(
@@ -159,46 +176,3 @@ def tally_pieces(
 
     whole = all(run(tally_part, range(len(parts))))
     return tallies.sum(axis=0), None if whole else unscored
-
-
-@compiled
-def _mark_cells(x: Floats, cells: Cells, marked: Flags) -> None:
-    numbers = scratch(LANES, np.int64)
-    for i in range(0, len(x), LANES):
-        store_indices(numbers, 0, cell_of(load_part(x, i, len(x), 0.0), cells))
-        for k in range(min(LANES, len(x) - i)):
-            marked[item(numbers, k)] = True
-
-
-@compiled
-def _choose_marked(x: Floats, cells: Cells, marked: Flags, chosen: Flags) -> None:
-    numbers = scratch(LANES, np.int64)
-    for i in range(0, len(x), LANES):
-        store_indices(numbers, 0, cell_of(load_part(x, i, len(x), 0.0), cells))
-        for k in range(min(LANES, len(x) - i)):
-            chosen[i + k] = item(marked, item(numbers, k))
-
-
-def cells_holding(points: Floats, cells: Cells) -> Flags:
-    marked = np.zeros(cells.size, np.bool_)
-    run(lambda s: _mark_cells(points[s], cells, marked), spans(len(points), STREAM_ROWS))
-    return marked
-
-
-def with_neighbors(marked: Flags, occupied: Flags) -> Flags:
-    """Return the marks, extended to the next occupied cell on each side of every marked one."""
-    ranked, widened = (occupied | marked).nonzero()[0], marked.copy()
-    beside = marked[ranked]
-    widened[ranked[:-1][beside[1:]]] = widened[ranked[1:][beside[:-1]]] = True
-    return widened
-
-
-def rows_near(x: Floats, points: Floats, cells: Cells, occupied: Flags | None = None) -> Flags:
-    """Flag the x that may be in the window of a point, or of the `occupied` cells next to one."""
-    marked, near = cells_holding(points, cells), np.empty(len(x), np.bool_)
-    if occupied is not None:
-        marked = with_neighbors(marked, occupied)
-    marks_before = np.pad(marked, (WINDOW_CELLS + 1, WINDOW_CELLS)).cumsum()
-    reached = marks_before[2 * WINDOW_CELLS + 1 :] > marks_before[: cells.size]
-    run(lambda s: _choose_marked(x[s], cells, reached, near[s]), spans(len(x), STREAM_ROWS))
-    return near

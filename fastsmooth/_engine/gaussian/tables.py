@@ -133,20 +133,8 @@ def _error_scale() -> Table:
     return np.asarray(uncut + core + truncated)
 
 
-def _proxy_tables() -> tuple[Table, Table]:
-    """Tabulate the maps to a cell's proxies from its power sums, and from its halves' proxies.
-
-    The axes are [power or half's proxy, node]. The entries are the coefficients of each node's
-    Lagrange polynomial, and its values at the halves' nodes.
-    """
-    lagrange = _power_coefficients(np.eye(LANES))
-    others = ~np.eye(LANES, dtype=np.bool_)
-    halves = np.append(CELL_NODES - 0.5, CELL_NODES + 0.5)[:, None, None] / 2
-    gaps = np.where(others, CELL_NODES[:, None] - CELL_NODES, 1)
-    return lagrange.T.copy(), np.where(others, (halves - CELL_NODES) / gaps, 1).prod(axis=2)
-
-
-FROM_POWERS, FROM_HALVES = _proxy_tables()
+# [k, node]: what Σ w t^k gives to the share of each of a leaf's proxies.
+FROM_POWERS = _power_coefficients(np.eye(LANES)).T.copy()
 # The dot product of this with values at a cell's nodes is their coefficient of T_7.
 TOP_COEFFICIENT = np.cos((LANES - 1) * chebyshev_angles(LANES)) * 2 / LANES
 SPREAD, READ, ERROR_SCALE_PER_WEIGHT = _spread(), _read(), _error_scale()

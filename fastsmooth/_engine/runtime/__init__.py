@@ -16,6 +16,7 @@ from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import (
     LONG_ROWS,
     STREAM_ROWS,
+    batches,
     run,
     spans,
     stream_spans,
@@ -37,6 +38,7 @@ __all__ = [
     "OutFloats",
     "OutTable",
     "Table",
+    "batches",
     "is_present",
     "progress",
     "run",

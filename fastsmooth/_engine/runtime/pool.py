@@ -6,11 +6,12 @@ cut at places that depend on the data alone, so the thread count never changes a
 
 import contextlib
 import functools
+import itertools
 import operator
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import ContextVar
 
@@ -153,3 +154,12 @@ def run[Task, Result](
         if not future.cancel():
             future.result()
     return [results[index] for index in range(len(tasks))]
+
+
+def batches[T](candidates: Iterable[T], sizes: Sequence[int], most: int) -> list[list[T]]:
+    """Split the candidates into runs that share a pass, whose sizes add up to about `most`."""
+    numbered = zip(
+        (total // most for total in itertools.accumulate(sizes)), candidates, strict=True
+    )
+    runs = itertools.groupby(numbered, lambda pair: pair[0])
+    return [[candidate for _, candidate in run] for _, run in runs]

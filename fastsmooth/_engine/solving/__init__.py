@@ -12,9 +12,9 @@ from fastsmooth._engine.solving.refits import (
 )
 from fastsmooth._engine.solving.robustness import History, gather_stage, reweigh
 from fastsmooth._engine.solving.tally import (
+    PRESS,
     RSS,
     TALLY_SIZE,
-    TRACE,
     ScoredRows,
     scored_rows_of,
     tally_rows,
@@ -22,9 +22,9 @@ from fastsmooth._engine.solving.tally import (
 
 __all__ = [
     "INVERSE_DF_GRID",
+    "PRESS",
     "RSS",
     "TALLY_SIZE",
-    "TRACE",
     "Factor",
     "History",
     "LeftOut",

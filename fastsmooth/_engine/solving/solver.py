@@ -13,12 +13,13 @@ where G₂ has K² in place of K. At degree 1 in powers of X − x, the fit is
 (S_2 T_0 − S_1 T_1)/(S_0 S_2 − S_1²), the local linear closed form.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from fastsmooth._engine.problem import BASIS, FIT, LEVERAGE, VARIANCE, Target
-from fastsmooth._engine.runtime.array_types import Floats, OutFloats
+from fastsmooth._engine.runtime.array_types import Floats, OutFloats, OutTable
 from fastsmooth._engine.runtime.compiling import helper, inlined
 from fastsmooth._engine.runtime.simd import (
     larger,
@@ -29,9 +30,15 @@ from fastsmooth._engine.runtime.simd import (
     smaller,
     splat,
     store,
+    store_part,
+    where,
 )
 from fastsmooth._engine.runtime.vector_type import LANES, Vector
-from fastsmooth._engine.tolerances import LENIENCE_FOR_SCORES, LENIENCE_FOR_STANDARD_ERRORS
+from fastsmooth._engine.tolerances import (
+    DOUBT_LIMIT,
+    LENIENCE_FOR_SCORES,
+    LENIENCE_FOR_STANDARD_ERRORS,
+)
 
 
 class Parts(NamedTuple):
@@ -257,3 +264,24 @@ def lopsidedness(system: Floats, target: Target, reach: Vector, per_x: Vector) -
         length = reach / (per_x * target.unit)
         leverage *= length * length
     return root(smaller(leverage, sum_of_inverses) / load(system, INVERSE))
+
+
+@inlined
+def set_outputs(
+    system: Floats,
+    doubt: Vector,
+    baseline: Vector,
+    target: Target,
+    start: int,
+    stop: int,
+    table: OutTable,
+) -> None:
+    """Write a solved system's outputs to the table's columns start:stop, as NaN where doubted."""
+    unless_infinite = splat(0.0)  # It turns to NaN in a lane with an output that is not finite.
+    for output in range(target.first, target.last + 1):
+        unless_infinite *= load(system, VALUE + output * LANES)
+    for output in range(target.first, target.last + 1):
+        value = load(system, VALUE + output * LANES)
+        value += baseline if adds_baseline(target, output) else splat(0.0)
+        value = where(doubt + unless_infinite <= DOUBT_LIMIT, value, math.nan)
+        store_part(table[output - target.first], start, stop, value)

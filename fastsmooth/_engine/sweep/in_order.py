@@ -1,10 +1,9 @@
 """Estimates at sorted points, from the sweep and then from the careful method where it doubts.
 
-This file cuts that work into tasks. It also spares the sweep the points that are tied or crowded.
+This file cuts that work into tasks. It also spares the sweep the points that are tied.
 """
 
 import math
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -20,12 +19,11 @@ from fastsmooth._engine.runtime.array_types import Floats, OutFloats, OutTable
 from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import LONG_ROWS, run, spans
 from fastsmooth._engine.sweep.slide import sweep
-from fastsmooth._engine.sweep.thinning import narrow_blocks, solve_thinned
 from fastsmooth._engine.tolerances import X_ROUNDING
 from fastsmooth._engine.windows.edges import new_edges, variable_edges
 
 TASK_POINTS = 1 << 15  # Sweeping this many takes about half a millisecond.
-_CROWDED_POINTS = 1 << 17  # A task has this many if they are tied or crowded, as few are solved.
+_TIED_POINTS = 1 << 17  # A task has this many if they are tied, as few are solved.
 _TASKS_PER_WINDOW = 8  # More would be wasteful, as each task sums its first window from nothing.
 _PLENTY_OF_TASKS = 32  # While this many are left for the threads, a task grows to four windows.
 _SAMPLED = 1 << 10  # This many points are looked at for ties.
@@ -126,8 +124,8 @@ def estimate_in_order(
     sites: Sites, points: Points, window: Window, target: Target, out: OutFloats
 ) -> None:
     """Write the one output at each point to its original place in `out`."""
-    if _is_mostly_tied(x := points.x) or narrow_blocks(x, window) is not None:
-        tasks = tasks_for(sites.rows.x, x, window.radius, _CROWDED_POINTS)
+    if _is_mostly_tied(x := points.x):
+        tasks = tasks_for(sites.rows.x, x, window.radius, _TIED_POINTS)
         points.restore(lambda span: estimate_span(sites, x[span], window, target), tasks, out)
         return
     dealt = out if points.deal is None else np.empty(len(points.x))
@@ -146,10 +144,7 @@ def estimate_span(
         values, counts = runs_of(points)
         once = estimate_span(sites, values, window, target).reshape(target.outputs, -1)
         return once.repeat(counts, axis=1).reshape(-1)
-    if (narrow := narrow_blocks(points, window)) is None:
-        return _swept(sites, window, target, points)
-    solve = partial(_swept, sites, window, target)
-    return solve_thinned(solve, sites.rows, points, narrow, window, target)
+    return _swept(sites, window, target, points)
 
 
 def estimate_singly(

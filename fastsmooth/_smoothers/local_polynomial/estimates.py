@@ -1,139 +1,157 @@
-"""Values at points. The Gaussian tries its cells first, and sorted rows serve the rest."""
+"""Results for rows in memory. The Gaussian condenses them, and otherwise they are sorted."""
 
+import contextlib
+import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._core.cache import Ordered, SampleCache
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._core.estimator import Scoring
+from fastsmooth._core.model import Model
 from fastsmooth._core.noise import Noise
-from fastsmooth._core.sample import Sample
+from fastsmooth._core.scores import Totals, scoring_target
 from fastsmooth._core.units import in_units, rescale
-from fastsmooth._engine.gaussian import (
-    Cells,
-    evaluate,
-    place_cells,
-    rows_near,
-    solve_cells,
-    sum_cells,
-)
+from fastsmooth._engine.gaussian import solve_cells, sum_cells
 from fastsmooth._engine.ordering import order_points
-from fastsmooth._engine.problem import Target, Widths, Window, read_only
-from fastsmooth._engine.runtime import Flags, OutFloats, stream_spans
-from fastsmooth._engine.sweep import estimate_in_order, estimate_singly, outputs_in_order
+from fastsmooth._engine.problem import Target, Widths
+from fastsmooth._engine.runtime import Floats, Indices, Meter, OutFloats, stream_spans
+from fastsmooth._engine.solving import PRESS, RSS, ScoredRows, loo_residuals, scored_rows_of
+from fastsmooth._engine.sweep import (
+    estimate_in_order,
+    estimate_singly,
+    outputs_in_order,
+    refit_residuals,
+    rows_to_refit,
+    tally_in_order,
+    tally_widened,
+)
 from fastsmooth._io.presentation import At
+from fastsmooth._smoothers.local_polynomial.condensed.curves import Curve
+from fastsmooth._smoothers.local_polynomial.condensed.refining import Refiner
+from fastsmooth._smoothers.local_polynomial.condensed.sources import InMemoryRows, TooFineError
 from fastsmooth._smoothers.local_polynomial.form import Form
-from fastsmooth._smoothers.local_polynomial.varying import Bandwidth
+from fastsmooth._smoothers.local_polynomial.scorer import SharedScorer, as_totals
+from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, typical_of
+from fastsmooth.kernels import gaussian
+
+_LEAST_RSS, _MOST_RSS = 1e-100, 1e100  # A sum of squares in between shows that y needs no scaling.
 
 
 class Estimates(NamedTuple):
-    """The values, and what the route to them has shown."""
-
     values: OutFloats
     may_have_holes: bool = True  # Otherwise the cells have seen that every row takes part.
-    needed_sort: bool = True  # Otherwise the cells were sure of every point.
 
 
-class _Question(NamedTuple):
-    """Everything about a call of `estimate` but its points."""
+class LocalProblem(NamedTuple):
+    """A local polynomial on a sample."""
 
     cache: SampleCache
-    window: Window
+    h: Bandwidth
     form: Form
-    target: Target
-    noise: Noise | None  # It gives Var y, if the target is a variance.
 
-    @property
-    def needs_all_sorted(self) -> bool:
-        """Floors and variance weights are worked out on all the sorted rows."""
-        return bool(self.form.neighbors or self.noise)
+    def _curve(self, target: Target, noise: Noise | None = None, press: bool = True) -> Curve:
+        """Raise TooFineError, now or when the curve is used, if the rows are better sorted."""
+        sample, h = self.cache.sample, self.h
+        if not (self.form.kernel is gaussian and sample.needs_no_scaling):
+            raise TooFineError
+        source = InMemoryRows(self.cache, typical_of(h), noise)
+        refiner, transformed = Refiner(source, h, target.degree), None
+        if isinstance(h, float) and (cells := source.cells_for(h)):
+            sums = sum_cells(sample.rows, cells)
+            variance_sums = sum_cells(noise.variance_rows(), cells) if noise else None
+            if sums.skipped:
+                _ = sample.checked  # This refuses infinite values.
+            transformed = solve_cells(cells, sums, target, variance_sums)
+        elif refiner.is_exact:
+            if isinstance(h, float):
+                raise TooFineError
+        else:
+            _ = refiner.plan  # If it would keep most rows, that is found before any work is done.
+        return Curve(h, target, transformed, refiner, press)
 
-    def order_of(self, needed: Flags | None) -> Ordered:
-        """Return at least the needed rows in order, with variance weights if there is a noise."""
-        if not self.needs_all_sorted:
-            return self.cache.order_of(needed, members=False)
-        sites, points = self.cache.order
-        return Ordered(self.noise.on(sites) if self.noise else sites, points)
-
-
-def unsorted_cells(sample: Sample, window: Window) -> Cells | None:
-    """Return the Gaussian's cells, if they can take the rows as they are."""
-    if window.gaussian and sample.needs_no_scaling:
-        return place_cells(sample.rows.x, window.h)
-    return None
-
-
-def _by_sorting(asked: _Question, at: At, needed: Flags | None = None) -> OutFloats:
-    """Return the values from sorted rows. `needed` may mark all the rows in the points' windows."""
-    sample, (sites, ordered) = asked.cache.sample, asked.order_of(needed)
-    if at is None and len(ordered.x) == len(sample.x):
-        out = np.empty(len(sample.x))
-    else:
-        del ordered  # This frees its memory for the next sort.
-        out, ordered = order_points(sample.points(at))
-    target, exponent = in_units(sample, asked.target, asked.window.h)
-    if len(ordered.x):
-        estimate_in_order(sites, ordered, asked.window, target, out)
-    return rescale(out, exponent)
-
-
-def _by_cells(asked: _Question, at: At, cells: Cells) -> Estimates | None:
-    """Return the values from the cells, sorting only the rows near the points that they doubt.
-
-    The result is None if those points outnumber half the rows.
-    """
-    sample, noise = asked.cache.sample, asked.noise
-    points, sums = sample.points(at), sum_cells(sample.rows, cells)
-    variance_sums = sum_cells(noise.variance_rows(), cells) if noise else None
-    may_have_holes = bool(sums.skipped) and sample.checked.usable is not None
-    pieces = solve_cells(sums, cells.per_x, asked.target, variance_sums)
-    del sums, variance_sums
-    out = np.empty(len(points))
-    if evaluate(points, cells, pieces, out):
-        return Estimates(out, may_have_holes, needed_sort=False)
-
-    del pieces
-    doubted = np.flatnonzero(np.isnan(out))
-    doubted = doubted[~np.isnan(points[doubted])]
-    if len(doubted) > len(sample.x) / 2:
-        return None
-    if len(some := read_only(points[doubted])):
-        needed = None
-        if not asked.needs_all_sorted:
-            needed = sample.usable_among(rows_near(sample.rows.x, some, cells))
-        if needed is None or needed.any():
-            out[doubted] = _by_sorting(asked, some, needed)
-    return Estimates(out, may_have_holes, needed_sort=len(some) > 0)
-
-
-def _widen(asked: _Question, at: At, out: OutFloats) -> None:
-    """Replace the values at the points whose floor is above h."""
-    sites, ordered = asked.order_of(None).sites, asked.cache.order_points(at)[1]
-    floors = asked.form.floors(sites, ordered.x)
-    if (widened := floors > asked.window.h).any():
-        target, exponent = in_units(asked.cache.sample, asked.target, asked.window.h)
-        widths = Widths(floors).part(widened)
-        values = estimate_singly(sites, ordered.x[widened], asked.window, target, widths)
-        out[ordered.places(len(out))[widened]] = rescale(values, exponent)
-
-
-def estimate(
-    cache: SampleCache, at: At, h: Bandwidth, form: Form, target: Target, noise: Noise | None = None
-) -> Estimates:
-    """Return the target's value at each point, or NaN if it is missing or its window is empty."""
-    asked = _Question(cache, form.window(h), form, target, noise)
-    if not isinstance(h, float):
-        sites, (out, ordered) = cache.sites, cache.order_points(at)
-        target, exponent = in_units(cache.sample, target, h.typical)
-        if len(x := ordered.x):
-            sites = noise.on(sites) if noise else sites
-            values = outputs_in_order(sites, x, asked.window, target, Widths(h(x)))[0]
+    def _by_sorting(self, at: At, target: Target, noise: Noise | None) -> OutFloats:
+        cache, sample, window = self.cache, self.cache.sample, self.form.window(self.h)
+        is_plain = not (self.form.neighbors or noise)  # Otherwise the sites' members are needed.
+        sites, ordered = cache.order_to_sweep() if is_plain else cache.order
+        sites = noise.on(sites) if noise else sites
+        if at is None and len(ordered.x) == len(sample.x):
+            out = np.empty(len(sample.x))
+        else:
+            del ordered  # This frees its memory for the next sort.
+            out, ordered = order_points(sample.points(at))
+        target, exponent = in_units(sample, target, window.h)
+        if not len(x := ordered.x):
+            return out
+        if isinstance(self.h, float):
+            estimate_in_order(sites, ordered, window, target, out)
+        else:
+            [values] = outputs_in_order(sites, x, window, target, Widths(self.h(x)))
             ordered.restore(values.__getitem__, stream_spans(len(x)), out)
-        return Estimates(rescale(out, exponent))
-    cells = unsorted_cells(cache.sample, asked.window)
-    found = _by_cells(asked, at, cells) if cells else None
-    if found is None:
-        found = Estimates(_by_sorting(asked, at))
-    if form.neighbors:
-        _widen(asked, at, found.values)
-        return Estimates(found.values)
-    return found
+        return rescale(out, exponent)
+
+    def _widen(self, at: At, target: Target, noise: Noise | None, out: OutFloats) -> None:
+        """Replace the values at the points whose floor is above h."""
+        sites, ordered = self.cache.sites, self.cache.order_points(at)[1]
+        floors, window = self.form.floors(sites, ordered.x), self.form.window(self.h)
+        if (widened := floors > window.h).any():
+            target, exponent = in_units(self.cache.sample, target, window.h)
+            sites, widths = noise.on(sites) if noise else sites, Widths(floors).part(widened)
+            values = estimate_singly(sites, ordered.x[widened], window, target, widths)
+            out[ordered.places(len(out))[widened]] = rescale(values, exponent)
+
+    def estimate(self, at: At, target: Target, noise: Noise | None = None) -> Estimates:
+        """Return the one output at each point, or NaN if it is missing or its window is empty."""
+        found = None
+        with contextlib.suppress(TooFineError):
+            curve = self._curve(target, noise)
+            has_seen_all = curve.transformed and not curve.transformed.problem.binned.skipped
+            found = Estimates(curve.outputs(self.cache.sample.points(at))[0], not has_seen_all)
+        found = found or Estimates(self._by_sorting(at, target, noise))
+        if self.form.neighbors:
+            self._widen(at, target, noise, found.values)
+        return found
+
+    def loo_residuals(self, model: Model) -> OutFloats:
+        """On sorted rows, they follow from the model's fitted values and leverages."""
+        sample, form, target = self.cache.sample, self.form, scoring_target(degree=self.form.degree)
+        with contextlib.suppress(TooFineError):
+            if not form.neighbors:
+                return self._curve(target).loo_residuals(sample.rows)
+        (sites, ordered), window = self.cache.order, form.window(self.h)
+        widths_at, needs_refit = partial(form.widths, sites, h=self.h), None
+        if sites.near_tie_reach:
+            marked = rows_to_refit(sites, ordered.x, window, form.degree, widths_at(ordered.x))
+            needs_refit = np.zeros(len(sample.x), np.bool_)
+            needs_refit[ordered.places(len(sample.x))] = False if marked is None else marked
+
+        def refit(chosen: Indices) -> Floats:
+            scaled = refit_residuals(sites, sample.rows.x[chosen], widths_at, window, target)
+            with np.errstate(over="ignore"):
+                return scaled / sample.checked.y_scale
+
+        return loo_residuals(sample.rows.y, model.fitted, model.leverage, refit, needs_refit)
+
+    def totals(self, residual_df: bool, press: bool) -> Totals:
+        sample, h, form = self.cache.sample, self.h, self.form
+        target = scoring_target(residual_df, form.degree)
+        if form.neighbors:
+            scorer = SharedScorer(
+                self.cache, form, Scoring(h, press, is_sorted=True), is_single=True
+            )
+            return scorer([typical_of(h)], Meter("", None, wanted=False), residual_df)[0]
+        with contextlib.suppress(TooFineError):
+            curve = self._curve(target, press=press)
+            tally = curve.tally(ScoredRows(sample.rows))
+            tally[PRESS] = tally[PRESS] if press else math.nan
+            has_seen_all = curve.transformed and not curve.transformed.problem.binned.skipped
+            if has_seen_all and _LEAST_RSS < tally[RSS] < _MOST_RSS:  # The rows need no other look.
+                return Totals.from_tally(tally, len(sample.x), residual_df, 1.0, 1.0)
+            if sample.checked.y_scale == 1:
+                return as_totals(sample, tally, target)
+        scored, window = scored_rows_of(sites := self.cache.sites), form.window(h)
+        if isinstance(h, float):
+            return as_totals(sample, tally_in_order(sites, scored, window, target), target)
+        scored = scored._replace(floors=h(scored.rows.x))
+        return as_totals(sample, tally_widened(sites, scored, window, target, 0.0), target)

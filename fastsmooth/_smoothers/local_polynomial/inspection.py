@@ -29,7 +29,7 @@ def find_flaws(cache: SampleCache, h: float, form: Form) -> Flaws:
     left, right = gaps[:, half_difference(gaps[0], gaps[1]).argsort()[:_GAPS]]
     share = np.linspace(0, 1, _POINTS)[:, None]
     points = (1 - share) * left + share * right
-    found = estimate(cache, points.ravel(), h, form, Target(form.degree))
+    found = LocalProblem(cache, h, form).estimate(points.ravel(), Target(form.degree))
     curve = found.values.reshape(points.shape)
     ends, allowed = curve[[0, -1]], 2 * _MOST_OVERSHOOT * half_difference(y.high, y.low)
     with np.errstate(over="ignore"):

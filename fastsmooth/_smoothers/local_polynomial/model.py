@@ -1,6 +1,6 @@
 """A local polynomial in one column."""
 
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from fastsmooth._core.cache import SampleCache
 from fastsmooth._core.model import Model, Product
 from fastsmooth._core.noise import Noise
-from fastsmooth._core.scores import Totals, scoring_target
+from fastsmooth._core.scores import Totals
 from fastsmooth._core.units import variance_target
 from fastsmooth._engine.arrays import NO_ROWS
 from fastsmooth._engine.careful import Shapes
@@ -16,16 +16,13 @@ from fastsmooth._engine.gaussian import TAPS, cells_over, gaussian_factors
 from fastsmooth._engine.ordering import Sites
 from fastsmooth._engine.problem import LEVERAGE, Target, read_only
 from fastsmooth._engine.runtime import Flags, Floats, Indices, OutFloats, is_present
-from fastsmooth._engine.solving import loo_residuals
-from fastsmooth._engine.sweep import refit_residuals, rows_to_refit
 from fastsmooth._io.arguments import HIGHEST_DEGREE, as_deriv
 from fastsmooth._io.presentation import At
 from fastsmooth._models.extrapolation import beyond_fixed_support, beyond_support, holes_where
 from fastsmooth._models.matrices import matrix_factors, outline_at
 from fastsmooth._models.path import ShapesAt, inverse_df_at, length_of_path
-from fastsmooth._smoothers.local_polynomial.estimates import Estimates, estimate
+from fastsmooth._smoothers.local_polynomial.estimates import Estimates, LocalProblem
 from fastsmooth._smoothers.local_polynomial.form import Form
-from fastsmooth._smoothers.local_polynomial.totals import totals_at
 from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, typical_of
 from fastsmooth.kernels import boxcar, gaussian
 
@@ -35,11 +32,11 @@ class LocalModel(Model):
 
     def __init__(self, cache: SampleCache, h: Bandwidth, form: Form) -> None:
         super().__init__(cache)
-        self.h, self.form = h, form
+        self.h, self.form, self._problem = h, form, LocalProblem(cache, h, form)
 
     def _estimate(self, at: At, deriv: Any) -> Estimates:
         target = Target(self.form.degree, as_deriv(deriv, self.form.degree))
-        return estimate(self.cache, at, self.h, self.form, target)
+        return self._problem.estimate(at, target)
 
     def predict(self, at: At, deriv: Any) -> OutFloats:
         return self._estimate(at, deriv).values
@@ -55,7 +52,7 @@ class LocalModel(Model):
 
     def standard_errors(self, at: At, deriv: Any, noise: Noise) -> OutFloats:
         target = self.variance_target(deriv)
-        variances = estimate(self.cache, at, self.h, self.form, target, noise).values
+        variances = self._problem.estimate(at, target, noise).values
         return noise.roots(variances, target)
 
     def matrix(self, at: At) -> Any:
@@ -63,56 +60,29 @@ class LocalModel(Model):
         widths = form.widths(sites, outline.x, self.h)
         return outline.fill_windows(sites, widths, form.window(self.h), form.degree)
 
-    @cached_property
-    def _leverages(self) -> Estimates:
-        """S_ii for each row, which is its weight times the leverage of a unit weight at its x."""
+    def compute_leverage(self) -> OutFloats:
+        """S_ii is the row's weight times the leverage of a unit weight at its x."""
         sample, (x, _, w) = self.sample, self.sample.rows
         target = Target(self.form.degree, 0, LEVERAGE, LEVERAGE)
-        found = estimate(self.cache, None, self.h, self.form, target)
+        found = self._problem.estimate(None, target)
         if is_present(w):
             np.multiply(found.values, w * sample.weight_scale, out=found.values, where=w > 0)
         if found.may_have_holes and (usable := sample.checked.usable) is not None:
             found.values[~usable & (x == x)] = 0
-        return found
-
-    def compute_leverage(self) -> OutFloats:
-        return self._leverages.values
-
-    def _needs_refit(self) -> Flags | None:
-        """Mark the rows among near-ties without which a window might support a lower degree.
-
-        The cells doubt every such window, so there is no such row if they were sure of every point.
-        """
-        if not self._leverages.needed_sort:
-            return None
-        (sites, ordered), form = self.cache.order, self.form
-        widths = form.widths(sites, ordered.x, self.h)
-        marked = rows_to_refit(sites, ordered.x, form.window(self.h), form.degree, widths)
-        needed = np.zeros(len(self.sample.x), np.bool_)
-        needed[ordered.places(len(needed))] = False if marked is None else marked
-        return needed
+        return found.values
 
     def compute_loo_residuals(self) -> OutFloats:
-        (x, y, _), form = self.sample.rows, self.form
-
-        def refit(chosen: Indices) -> Floats:
-            sites, target = self.cache.sites, scoring_target(degree=form.degree)
-            widths_at = partial(form.widths, sites, h=self.h)
-            scaled = refit_residuals(sites, x[chosen], widths_at, form.window(self.h), target)
-            with np.errstate(over="ignore"):
-                return scaled / self.sample.checked.y_scale
-
-        return loo_residuals(y, self.fitted, self.leverage, refit, self._needs_refit())
+        return self._problem.loo_residuals(self)
 
     def compute_totals(self, residual_df: bool = False, press: bool = True) -> Totals:
-        return totals_at(self.cache, self.h, self.form, residual_df)
+        return self._problem.totals(residual_df, press)
 
     def extrapolates_at(self, holes: Floats) -> Flags:
         """Return whether the fit would be extrapolating at each of these holes' x."""
         cache, h, form = self.cache, self.h, self.form
 
         def variances(points: Floats) -> Floats:
-            return estimate(cache, points, h, form, self.variance_target(0)).values
+            return self._problem.estimate(points, self.variance_target(0)).values
 
         if isinstance(h, float) and not form.neighbors:
             return beyond_fixed_support(self.sample, holes, form.deviation * h, variances)

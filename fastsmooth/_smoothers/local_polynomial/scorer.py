@@ -1,5 +1,6 @@
-"""Totals at many bandwidths, which share the sort and the Gaussian's proxies."""
+"""Totals at many bandwidths for rows in memory, which share the Gaussian's summaries or the sort."""
 
+import contextlib
 import math
 from collections.abc import Sequence
 from functools import cached_property
@@ -8,94 +9,87 @@ import numpy as np
 
 from fastsmooth._core.cache import SampleCache
 from fastsmooth._core.estimator import Scoring
+from fastsmooth._core.sample import Sample
 from fastsmooth._core.scores import Totals, scoring_target
-from fastsmooth._engine.arrays import concatenated_ranges
-from fastsmooth._engine.gaussian import (
-    CELL,
-    Proxies,
-    Tallied,
-    cells_over,
-    condense,
-    run_bounds,
-    runs_in,
-    tally_proxies,
-    tier_for,
-)
-from fastsmooth._engine.problem import Target
-from fastsmooth._engine.runtime import LONG_ROWS, Meter, OutFloats, is_present, run
-from fastsmooth._engine.solving import TALLY_SIZE, ScoredRows
+from fastsmooth._engine.gaussian import Summary
+from fastsmooth._engine.problem import VARIANCE, Target
+from fastsmooth._engine.runtime import LONG_ROWS, Meter, OutFloats, run
+from fastsmooth._engine.solving import TALLY_SIZE, ScoredRows, scored_rows_of
 from fastsmooth._engine.sweep import tally_in_order, tally_widened
-from fastsmooth._engine.tolerances import H_ROUNDING
+from fastsmooth._smoothers.local_polynomial.condensed.scorer import GaussianScorer
+from fastsmooth._smoothers.local_polynomial.condensed.sources import InMemoryRows, TooFineError
 from fastsmooth._smoothers.local_polynomial.form import Form
-from fastsmooth._smoothers.local_polynomial.totals import (
-    MOST_GATHERED,
-    as_totals,
-    scored_rows_for,
-    sorted_tally,
-)
 from fastsmooth.kernels import gaussian
 
-_ROWS_PER_CELL = 32  # With fewer, a cell's proxies are no quicker to score than its rows.
-_LEAST_CELLS, _MOST_CELLS = 1 << 6, 1 << 16  # The proxies of the most cells take 25 MB.
-_MOST_SWEPT = 1 / 16  # Sweeping a greater share of the rows is slower than giving all to the cells.
-_MANY_ROWS, _MANY_BANDWIDTHS = 1 << 13, 16  # From these on, each thread takes whole bandwidths.
+_MANY_ROWS, _MANY_BANDWIDTHS = 1 << 13, 16  # From these on, each thread sweeps whole bandwidths.
+
+
+def as_totals(sample: Sample, tally: OutFloats, target: Target) -> Totals:
+    scales = sample.checked.y_scale, sample.weight_scale
+    return Totals.from_tally(tally, sample.n, target.last == VARIANCE, *scales)
 
 
 class SharedScorer:
-    """A `Scorer` for one column.
+    """A `Scorer` for one column. Widened rows are left out of each tally, and added last."""
 
-    Each bandwidth is scored from a pyramid of proxies if one of its tiers serves. The sorted rows
-    then supply what the proxies left unscored, and the widened rows are added last.
-    """
-
-    def __init__(self, cache: SampleCache, form: Form, scoring: Scoring) -> None:
+    def __init__(
+        self, cache: SampleCache, form: Form, scoring: Scoring, is_single: bool = False
+    ) -> None:
+        """A scorer that `is_single` serves one bandwidth, which does not repay making leaves."""
         self._cache, self._form, self._scoring = cache, form, scoring
         self._widened: dict[Target, dict[float, OutFloats]] = {}
+        self._gaussian: GaussianScorer | None = None
+        if form.kernel is gaussian:
+            with contextlib.suppress(TooFineError):
+                source = InMemoryRows(cache, math.inf)
+                scoring = scoring._replace(roughest=math.inf) if is_single else scoring
+                self._gaussian = GaussianScorer(source, form.degree, scoring)
 
     @cached_property
-    def _scored(self) -> ScoredRows:
-        return scored_rows_for(self._cache.sites, self._form)
+    def _sorted(self) -> ScoredRows:
+        """The sorted rows, with their floors if the form widens."""
+        scored, form = scored_rows_of(sites := self._cache.sites), self._form
+        return (
+            scored._replace(floors=form.floors(sites, scored.rows.x)) if form.neighbors else scored
+        )
 
     @cached_property
-    def _pyramid(self) -> list[Proxies]:
-        """The finest tier of proxies, or nothing where they would be wrong or no quicker.
+    def _highest_floor(self) -> float:
+        return float(self._sorted.floors.max()) if self._form.neighbors else 0.0
 
-        `tier_for` appends the coarser tiers, whose cells double in width.
-        """
-        (roughest, press, is_sorted), sample = self._scoring, self._cache.sample
-        checked = sample.checked
-        count = len(self._scored.rows.x) if is_sorted else sample.n
-        most = min(count // _ROWS_PER_CELL, _MOST_CELLS)
-        if self._form.kernel is not gaussian or most < _LEAST_CELLS:
-            return []
-        if press and is_present(sample.rows.w):  # The leverage varies from row to row in a cell.
-            return []
-        if checked.y_scale != 1 or sample.weight_scale != 1:
-            return []
-        # Proxies hold every row, so they may serve no bandwidth at which one is widened.
-        floor = self._scored.floors.max().item() * H_ROUNDING**2 if self._form.neighbors else 0.0
-        low, high = checked.x.low, checked.x.high
-        cells = cells_over(low, high, max(roughest, floor, (high - low) / (CELL * most)))
-        rows = self._cache.sites.members if is_sorted or self._form.neighbors else sample.rows
-        return [condense(rows, cells)] if cells else []
+    def _by_leaves(self, values: Sequence[float], target: Target) -> dict[float, OutFloats]:
+        """Leaves hold every row, so they serve no bandwidth at which one is widened."""
+        with contextlib.suppress(TooFineError):
+            if self._gaussian:
+                return self._gaussian.by_leaves(
+                    [h for h in values if h >= self._highest_floor], target
+                )
+        return {}
 
-    def _finish(
-        self, h: float, target: Target, start: Tallied | None, one_thread: bool
-    ) -> OutFloats:
-        """Add the rows that the proxies' tally `start` lacks, or else begin again from the rows."""
-        sites, scored, window = self._cache.sites, self._scored, self._form.window(h)
-        if start and (proxies := tier_for(self._pyramid, h)):
-            bounds = run_bounds(start.unscored) * proxies.merged
-            starts, stops = runs_in(scored.rows.x, proxies.cells, bounds)
-            share = (stops - starts).sum() / len(scored.rows.x)
-            # Where the proxies could not even be solved, this h's own cells would do no better.
-            is_unsolved = start.declined <= _MOST_SWEPT
-            if is_unsolved and share > MOST_GATHERED:
-                return tally_in_order(sites, scored, window, target, one_thread)
-            if is_unsolved or share <= _MOST_SWEPT:
-                rest = scored.part(concatenated_ranges(starts, stops))
-                return start.tally + tally_in_order(sites, rest, window, target, one_thread)
-        return sorted_tally(sites, scored, window, target, one_thread)
+    def _by_pieces(self, h: float, target: Target) -> OutFloats | None:
+        is_sorted = self._scoring.is_sorted or self._form.neighbors
+        with contextlib.suppress(TooFineError):
+            if self._gaussian:
+                exact = Summary.of_sites(self._cache.sites) if is_sorted else None
+                curve = self._gaussian.curves([h], target, exact)[h]
+                if curve.transformed or not curve.summaries.is_exact:
+                    return curve.tally(
+                        self._sorted if is_sorted else ScoredRows(self._cache.sample.rows)
+                    )
+        return None
+
+    def _by_sweeping(
+        self, values: Sequence[float], target: Target, meter: Meter
+    ) -> list[OutFloats]:
+        sites, scored = self._cache.sites, self._sorted  # This sorts with every thread.
+        one_thread_each = len(scored.rows.x) > _MANY_ROWS and len(values) >= _MANY_BANDWIDTHS
+
+        @meter.counting
+        def tally(h: float) -> OutFloats:
+            return tally_in_order(sites, scored, self._form.window(h), target, one_thread_each)
+
+        is_long = len(scored.rows.x) > LONG_ROWS
+        return run(tally, values, is_long) if one_thread_each else [*map(tally, values)]
 
     def _widened_tally(self, h: float, target: Target) -> OutFloats:
         """Return the tally of the rows that are widened at h.
@@ -104,7 +98,7 @@ class SharedScorer:
         """
         known = self._widened.setdefault(target, {math.inf: np.zeros(TALLY_SIZE)})
         larger, sites = min(other for other in known if other >= h), self._cache.sites
-        between = tally_widened(sites, self._scored, self._form.window(h), target, h, larger)
+        between = tally_widened(sites, self._sorted, self._form.window(h), target, h, larger)
         known[h] = known[larger] + between
         return known[h]
 
@@ -112,21 +106,15 @@ class SharedScorer:
         self, values: Sequence[float], meter: Meter, residual_df: bool = False
     ) -> list[Totals]:
         target = scoring_target(residual_df, self._form.degree)
-        served = {h: proxies for h in values if (proxies := tier_for(self._pyramid, h))}
-        begun = run(lambda h: tally_proxies(served[h], h, target), [*served])
-        starts = dict(zip(served, begun, strict=True))
-        tallies = {h: start.tally for h, start in starts.items() if not start.unscored.any()}
+        tallies = self._by_leaves(values, target)
         meter.advance(len(tallies))
+        for h in values:
+            if h not in tallies and (tally := self._by_pieces(h, target)) is not None:
+                tallies[h] = tally
+                meter.advance()
         if rest := [h for h in values if h not in tallies]:
-            rows = len(self._scored.rows.x)  # This sorts with every thread, before any task.
-            one_thread_each = rows > _MANY_ROWS and len(rest) >= _MANY_BANDWIDTHS
-
-            @meter.counting
-            def finish(h: float) -> OutFloats:
-                return self._finish(h, target, starts.get(h), one_thread_each)
-
-            done = run(finish, rest, rows > LONG_ROWS) if one_thread_each else map(finish, rest)
-            tallies.update(zip(rest, done, strict=True))
+            tallies.update(zip(rest, self._by_sweeping(rest, target, meter), strict=True))
         for h in sorted(tallies, reverse=True) if self._form.neighbors else ():
             tallies[h] += self._widened_tally(h, target)
-        return [as_totals(self._cache.sample, tallies[h], target) for h in values]
+        totals = [as_totals(self._cache.sample, tallies[h], target) for h in values]
+        return totals if self._scoring.press else [each._replace(press=math.nan) for each in totals]

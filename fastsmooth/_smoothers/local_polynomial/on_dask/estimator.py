@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 from fastsmooth._core.estimator import Scale, Scorer, Scoring
 from fastsmooth._dask.chunks import Chunks
 from fastsmooth._dask.model import ChunkedEstimator, ChunkedModel
-from fastsmooth._dask.settling import TooFineError
 from fastsmooth._selection.search import Choice, select, warn
+from fastsmooth._smoothers.local_polynomial.condensed.scorer import least_for_leaves
+from fastsmooth._smoothers.local_polynomial.condensed.sources import TooFineError
 from fastsmooth._smoothers.local_polynomial.estimator import LocalEstimator
-from fastsmooth._smoothers.local_polynomial.on_dask.model import GaussianModel
-from fastsmooth._smoothers.local_polynomial.on_dask.scorer import GaussianScorer, least_in_one_pass
+from fastsmooth._smoothers.local_polynomial.on_dask.model import ChunkedScorer, GaussianModel
+from fastsmooth._smoothers.local_polynomial.on_dask.source import ChunkedRows
+from fastsmooth._smoothers.local_polynomial.varying import Bandwidth
 
 _STEP_DOWN = 4  # The next search starts this many times below the least h that may be the best.
 
@@ -20,6 +22,7 @@ class _FromLeast(NamedTuple):
     guide: LocalEstimator
     chunks: Chunks
     least_h: float
+    has_grid: bool
 
     def scale(self) -> Scale:
         scale = self.guide.scale()
@@ -27,7 +30,8 @@ class _FromLeast(NamedTuple):
         return scale._replace(roughest=roughest, typical=max(scale.typical, roughest))
 
     def scorer(self, scoring: Scoring) -> Scorer:
-        return GaussianScorer(self.chunks, self.guide.form, scoring.roughest, scoring.press)
+        smoothest = None if self.has_grid else self.scale().smoothest
+        return ChunkedScorer(self.chunks, self.guide.degree, scoring, smoothest)
 
 
 class GaussianOnDask(ChunkedEstimator[LocalEstimator]):
@@ -35,8 +39,8 @@ class GaussianOnDask(ChunkedEstimator[LocalEstimator]):
         degree=range(4), kernel=["gaussian"], min_neighbors=[None, 0], bridge_gaps=[False]
     )
 
-    def model(self, value: float) -> ChunkedModel:
-        return GaussianModel(self.chunks, value, self.guide.form)
+    def model(self, value: Bandwidth) -> ChunkedModel:
+        return GaussianModel(self.chunks, value, self.guide.degree)
 
     def select(self, grid: Any, criterion: Any, df: Any) -> Choice:
         """Search the bandwidths that one pass serves, and then smaller ones if need be.
@@ -47,12 +51,15 @@ class GaussianOnDask(ChunkedEstimator[LocalEstimator]):
         guide, chunks = self.guide, self.chunks
 
         def from_least(h: float) -> Choice:
-            return select(guide, grid, criterion, df, all_rows=_FromLeast(guide, chunks, h))
+            return select(
+                guide, grid, criterion, df, all_rows=_FromLeast(guide, chunks, h, grid is not None)
+            )
 
+        least = least_for_leaves(ChunkedRows(chunks), guide.degree)
         if grid is not None or df is not None:
-            return from_least(least_in_one_pass(chunks))
+            return from_least(least)
         roughest = guide.scale().roughest
-        least = max(least_in_one_pass(chunks), roughest)
+        least = max(least, roughest)
         chosen = from_least(least)
         share = min(guide.sample.n / chunks.n, 1)
         has_ties = 2 * len(guide.cache.sites.distinct) < guide.sample.n

@@ -1,159 +1,172 @@
-"""A Gaussian local polynomial on Dask arrays: pieces from the cells, and a digest for the rest."""
+"""A Gaussian local polynomial on chunks.
+
+A lazy result cannot ask for a finer summary when it is computed. So if any row may need one, the
+work is first rehearsed on every chunk, and its values are thrown away.
+"""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
 
+from fastsmooth._core.estimator import Scoring
 from fastsmooth._core.scores import Totals, scoring_target
 from fastsmooth._core.units import in_units, rescale, variance_target
 from fastsmooth._dask.chunks import ByRow, Chunks
 from fastsmooth._dask.model import ChunkedModel, Curve
-from fastsmooth._dask.settling import Findings, Settler, refuse_many
-from fastsmooth._dask.summary import Summary
-from fastsmooth._engine.arrays import require_sorted
-from fastsmooth._engine.gaussian import Cells, evaluate
-from fastsmooth._engine.ordering import Sites, order_points
-from fastsmooth._engine.problem import FIT, LEVERAGE, Rows, Target, Widths, Window, read_only
-from fastsmooth._engine.runtime import LANES, Flags, Floats, Indices, OutFloats, is_present
-from fastsmooth._engine.solving import loo_residuals
-from fastsmooth._engine.sweep import estimate_in_order, refit_residuals, scoring_outputs
-from fastsmooth._engine.tolerances import VALUE_PROMISE
+from fastsmooth._engine.gaussian import Cells, CellSums, solve_cells
+from fastsmooth._engine.problem import LEVERAGE, Rows, Target, read_only
+from fastsmooth._engine.runtime import Flags, Floats, Meter, OutFloats, OutTable
 from fastsmooth._engine.windows import landmarks
 from fastsmooth._io.arguments import as_deriv
 from fastsmooth._io.presentation import At
 from fastsmooth._io.reading import usable_in
 from fastsmooth._models.extrapolation import beyond_support
-from fastsmooth._smoothers.local_polynomial.form import Form
-from fastsmooth._smoothers.local_polynomial.on_dask.cells import Summed, cells_for, sum_chunks
-from fastsmooth._smoothers.local_polynomial.on_dask.doubts import Doubts, near_points
-from fastsmooth._smoothers.local_polynomial.on_dask.scorer import GaussianScorer
+from fastsmooth._smoothers.local_polynomial.condensed.curves import Curve as GaussianCurve
+from fastsmooth._smoothers.local_polynomial.condensed.curves import over_rows
+from fastsmooth._smoothers.local_polynomial.condensed.refining import Refiner, refuse_many
+from fastsmooth._smoothers.local_polynomial.condensed.scorer import GaussianScorer, tally_chunk
+from fastsmooth._smoothers.local_polynomial.condensed.sources import sum_rows
+from fastsmooth._smoothers.local_polynomial.on_dask.source import ChunkedRows
+from fastsmooth._smoothers.local_polynomial.varying import (
+    Bandwidth,
+    VaryingBandwidth,
+    bandwidths_at,
+    typical_of,
+)
 
 
-@dataclass(frozen=True)
-class _Output:
-    """A `Curve` of one output, from the cells' pieces or, where they have none, from a digest."""
-
-    cells: Cells
-    pieces: Floats
-    window: Window
-    target: Target
-    exponent: int = 0  # Values are multiplied by this power of two, to be in the caller's units.
-    summary: Summary | None = None
-
-    def __call__(self, points: Floats) -> OutFloats:
-        out = np.empty(len(points))
-        is_whole = evaluate(points, self.cells, self.pieces, out)
-        if not is_whole and self.summary and (sites := self.summary.sites):
-            doubted = np.flatnonzero(np.isnan(out) & (points == points))
-            if len(doubted):
-                values, ordered = order_points(points[doubted])
-                estimate_in_order(sites, ordered, self.window, self.target, values)
-                out[doubted] = values
-        return rescale(out, self.exponent)
+def _values(curve: GaussianCurve, exponent: int, points: Floats) -> OutFloats:
+    return rescale(curve.outputs(points)[0], exponent)
 
 
-def _loo_residuals(fit: _Output, unit: _Output, summary: Summary | None, rows: Rows) -> OutFloats:
-    """Return the rows' loo residuals, given the cells' fit and leverage of a unit weight.
+def _at_rows(curve: GaussianCurve, rows: Rows) -> OutTable:
+    return curve.outputs(rows.x)
 
-    Those two have no summary of their own. This one serves the rows that they doubt.
-    """
-    (x, y, w), window, target = rows, fit.window, scoring_target(degree=fit.target.degree)
-    weights = np.where(usable_in(rows), w if is_present(w) else 1.0, 0.0)
-    fitted, units, needs_refit = fit(x), unit(x), np.zeros(len(x), np.bool_)
-    doubted = np.flatnonzero(np.isnan(fitted) & (x == x) & (y == y))
-    if len(doubted) and summary and summary.sites:
-        doubted = doubted[x[doubted].argsort()]
-        values, needed = scoring_outputs(summary.sites, x[doubted], window, target)
-        fitted[doubted], units[doubted] = values.reshape(2, -1)
-        needs_refit[doubted] = False if needed is None else needed & (weights[doubted] > 0)
 
-    def widths_at(points: Floats) -> Widths:
-        return Widths(read_only(np.full(len(points), window.h)))
+def _extrapolates(known: Floats, curve: GaussianCurve, holes: Floats) -> Flags:
+    h = bandwidths_at(curve.h, holes)
+    return beyond_support(known, holes, h, partial(_values, curve, 0))
 
-    def refit(chosen: Indices) -> Floats:
-        sites = cast(Sites, summary and summary.sites)  # A high leverage is always doubted.
-        return refit_residuals(sites, x[chosen], widths_at, window, target)
 
-    return loo_residuals(y, fitted, np.where(weights > 0, units, 0.0) * weights, refit, needs_refit)
+def _holes_in(rows: Rows) -> Floats:
+    return read_only(rows.x[~usable_in(rows) & (rows.x == rows.x)])
+
+
+def _at_holes(known: Floats, curve: GaussianCurve, rows: Rows) -> Flags:
+    return _extrapolates(known, curve, _holes_in(rows))
+
+
+def _least_at_holes(h: VaryingBandwidth, rows: Rows) -> float:
+    return float(h(holes).min()) if len(holes := _holes_in(rows)) else math.inf
 
 
 def _landmarks_in(h: float, rows: Rows) -> Floats:
     return landmarks(np.sort(rows.x[usable_in(rows)]), h)
 
 
-def _merge_landmarks(h: float, first: Floats, second: Floats) -> Floats:
-    refuse_many(len(merged := landmarks(np.sort(np.append(first, second)), h)))
+def _merge_landmarks(h: float, most: float, first: Floats, second: Floats) -> Floats:
+    refuse_many(len(merged := landmarks(np.sort(np.append(first, second)), h)), most)
     return merged
 
 
+def _rehearse(work: Callable[[GaussianCurve, Rows], Any], curve: GaussianCurve, rows: Rows) -> bool:
+    work(curve, rows)
+    return True
+
+
 class GaussianModel(ChunkedModel):
-    def __init__(self, chunks: Chunks, h: float, form: Form) -> None:
+    def __init__(self, chunks: Chunks, h: Bandwidth, degree: int) -> None:
         super().__init__(chunks)
-        self._form, self._window, self._settler = form, form.window(h), Settler(chunks)
+        self.h, self._degree, self._source = h, degree, ChunkedRows(chunks)
 
     @cached_property
-    def _summed(self) -> Summed:
-        return sum_chunks(self.chunks, [cells_for(self.chunks, self._window.h)])[0]
+    def _summed(self) -> tuple[Cells, CellSums] | None:
+        cells = self._source.cells_for(self.h) if isinstance(self.h, float) else None
+        return None if cells is None else (cells, sum_rows(self._source, [cells])[0])
 
-    def _summary_for(self, doubts: Doubts) -> Summary | None:
-        """Return a settled summary for the rows of the doubted cells, if there are any."""
-        if not len(doubts.bounds):
-            return None
-        return self._settler.settle(doubts.needs(self.chunks), doubts.examine)[0]
+    def _curve(self, target: Target) -> GaussianCurve:
+        transformed = self._summed and solve_cells(*self._summed, target)
+        return GaussianCurve(
+            self.h, target, transformed, Refiner(self._source, self.h, self._degree)
+        )
 
-    def _summary_at(self, points: Floats, output: _Output) -> Summary | None:
-        """Return a settled summary for the points that have no piece but are in reach of rows."""
-        window, x = self._window, self.chunks.x
-        reach = window.radius + window.h
-        is_near = (points >= np.nextafter(x.low - reach, -math.inf)) & (points - reach <= x.high)
-        if not len(doubted := np.unique(points[np.isnan(output(points)) & is_near])):
-            return None
-        require_sorted(doubted)
-
-        def examine(summary: Summary, _: Rows) -> Findings:
-            return Findings(summary.edge_marks(doubted, window, output.target, VALUE_PROMISE))
-
-        return self._settler.settle(near_points(doubted, window), examine)[0]
-
-    def _output(self, at: At, target: Target) -> _Output:
-        target, exponent = in_units(self.chunks.sample, target, self._window.h)
-        pieces, doubts = self._summed.solve(self._window, target)
-        output = _Output(doubts.cells, pieces, self._window, target, exponent)
-        summary = self._summary_for(doubts) if at is None else self._summary_at(at, output)
-        return replace(output, summary=summary)
+    def _settled(
+        self, target: Target, work: Callable[[GaussianCurve, Rows], Any], is_plain: bool = False
+    ) -> GaussianCurve:
+        """Return a curve that can do this work on any chunk. Plain work only reads it at the rows."""
+        curve = self._curve(target)
+        cells = curve.transformed
+        if not (is_plain and cells and not cells.doubts_rows and not cells.problem.binned.skipped):
+            over_rows(self._source, {target: curve}, partial(_rehearse, work), operator.and_)
+        return replace(curve, summaries=cast(Refiner, curve.summaries).snapshot())
 
     def curve(self, at: At, deriv: Any) -> Curve:
-        return self._output(at, Target(self._form.degree, as_deriv(deriv, self._form.degree)))
+        target = Target(self._degree, as_deriv(deriv, self._degree))
+        target, exponent = in_units(self.sample, target, typical_of(self.h))
+        curve = (
+            self._settled(target, _at_rows, is_plain=True) if at is None else self._curve(target)
+        )
+        return partial(_values, curve, exponent)
 
     def unit_leverage(self) -> Curve:
-        return self._output(None, Target(self._form.degree, 0, LEVERAGE, LEVERAGE))
+        target = Target(self._degree, 0, LEVERAGE, LEVERAGE)
+        return partial(_values, self._settled(target, _at_rows, is_plain=True), 0)
 
     def scaled_loo_residuals(self) -> ByRow:
-        target = scoring_target(degree=self._form.degree)
-        pieces, doubts = self._summed.solve_for_scores(self._window, target, refits=True)
-        fit, unit = (
-            _Output(doubts.cells, pieces.reshape(-1, 2, LANES)[:, k].ravel(), self._window, target)
-            for k in (FIT, LEVERAGE)
-        )
-        return partial(_loo_residuals, fit, unit, self._summary_for(doubts))
+        target = scoring_target(degree=self._degree)
+        return self._settled(target, GaussianCurve.loo_residuals).loo_residuals
 
     @cached_property
     def extrapolates_at(self) -> Callable[[Floats], Flags] | None:
-        chunks, window, degree = self.chunks, self._window, self._form.degree
-        if not (degree and chunks.has_holes):
+        source, h = self._source, self.h
+        if not (self._degree and self.chunks.has_holes):
             return None
-        known = chunks.reduce(partial(_landmarks_in, window.h), partial(_merge_landmarks, window.h))
-        target = variance_target(chunks.sample, degree, 0, window.h)
-        (pieces, doubts), summary = self._summed.solve(window, target), None
-        if len(doubts.bounds):  # A variance is only compared with a limit, so edges may be blurred.
-            summary = self._settler.summary(doubts.needs(chunks))
-        variances = _Output(doubts.cells, pieces, window, target, summary=summary)
-        return partial(beyond_support, known, deviation=window.h, variances=variances)
+        least = h if isinstance(h, float) else source.reduce(partial(_least_at_holes, h), min)
+        if least == math.inf:  # Only x is ever missing.
+            return None
+        merge = partial(_merge_landmarks, least, source.limits.raw_rows)
+        known = source.reduce(partial(_landmarks_in, least), merge)
+        target = variance_target(self.sample, self._degree, 0, typical_of(h))
+        return partial(_extrapolates, known, self._settled(target, partial(_at_holes, known)))
 
     def compute_totals(self, residual_df: bool = False, press: bool = True) -> Totals:
-        scorer = GaussianScorer(self.chunks, self._form, self._window.h, press)
-        return scorer.totals([self._window.h], residual_df)[0]
+        target = scoring_target(residual_df, self._degree)
+        if isinstance(self.h, float):
+            scorer = ChunkedScorer(self.chunks, self._degree, Scoring(self.h, press, False))
+            return scorer.totals([self.h], residual_df)[0]
+        curves = {target: replace(self._curve(target), press=press)}
+        tally = over_rows(self._source, curves, tally_chunk, operator.add)[target]
+        return Totals.from_tally(tally, self.n, residual_df, *self.chunks.scales)
+
+
+class ChunkedScorer:
+    """A `Scorer`. Its first pass makes the tiers up to the `smoothest` bandwidth, if that is known."""
+
+    def __init__(
+        self, chunks: Chunks, degree: int, scoring: Scoring, smoothest: float | None = None
+    ) -> None:
+        self._chunks, self._degree, self._press = chunks, degree, scoring.press
+        self._scorer = GaussianScorer(ChunkedRows(chunks), degree, scoring)
+        if smoothest is not None:
+            octaves = math.log2(smoothest) - math.log2(scoring.roughest)
+            self._scorer.prepare(
+                np.geomspace(scoring.roughest, smoothest, int(octaves) + 2).tolist()
+            )
+
+    def totals(self, values: Sequence[float], residual_df: bool) -> list[Totals]:
+        tallies = self._scorer.tallies(values, scoring_target(residual_df, self._degree))
+        n, scales = self._chunks.n, self._chunks.scales
+        found = [Totals.from_tally(tallies[h], n, residual_df, *scales) for h in values]
+        return found if self._press else [each._replace(press=math.nan) for each in found]
+
+    def __call__(
+        self, values: Sequence[float], meter: Meter, residual_df: bool = False
+    ) -> list[Totals]:
+        found = self.totals(values, residual_df)
+        meter.advance(len(values))
+        return found

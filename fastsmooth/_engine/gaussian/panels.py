@@ -1,0 +1,254 @@
+"""Pieces for crowded points that the cells cannot serve, as in a cluster or with a varying h.
+
+The answer is analytic in x, so it is solved at the sixteen nodes of a panel and interpolated by six
+pieces, as in `transform`. Here the panels are uneven. They start as wide as the cells' panels, and
+each is halved until its pieces follow the answer. A sample of the points shows where they are worth
+having, and draws each panel in around its points.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastsmooth._engine.arrays.chebyshev import differentiation_matrix
+from fastsmooth._engine.arrays.intervals import (
+    BLOCK,
+    Intervals,
+    intervals_to,
+    locate_block,
+    slots_for,
+)
+from fastsmooth._engine.gaussian.pieces import piece_at
+from fastsmooth._engine.gaussian.tables import (
+    CELL,
+    NODES,
+    PANEL_CELLS,
+    PANEL_NODES,
+    PIECES,
+    ROUGHNESS,
+)
+from fastsmooth._engine.problem import FIT, GAUSSIAN_RADIUS, VARIANCE, Rows, Target, read_only
+from fastsmooth._engine.runtime.array_types import Floats, OutFloats, OutTable, Table
+from fastsmooth._engine.runtime.compiling import compiled
+from fastsmooth._engine.runtime.optional import is_present
+from fastsmooth._engine.runtime.pool import run, stream_spans
+from fastsmooth._engine.runtime.simd import (
+    item,
+    load,
+    load_indexed_columns,
+    load_part,
+    magnitude,
+    put,
+    scratch,
+    store_part,
+    where,
+)
+from fastsmooth._engine.runtime.vector_type import LANES
+from fastsmooth._engine.tolerances import (
+    EPS,
+    LENIENCE_FOR_SCORES,
+    PANEL_BANDWIDTH_LIMIT,
+    PANEL_LIMIT,
+    ROUNDING_OF_Y,
+)
+
+_WIDEST = PANEL_CELLS * CELL  # in units of h
+_MOST_HALVINGS = 8
+_NARROWEST = (
+    2**12 * EPS
+)  # Unless it has no width, a panel spans this share of |x|, so that nodes differ.
+_PLACES = PANEL_NODES / _WIDEST  # The nodes lie this share of the width from the centre.
+_SLOPES = differentiation_matrix(_PLACES)
+_SHIFTS = np.arange(PANEL_CELLS) - (PANEL_CELLS - 1) / 2  # From a panel's centre to each piece's.
+_BLUR = 0.05  # No point of a panel is farther than this share of its width from a node.
+_HALVES = 0.5 ** np.arange(LANES)
+
+# It returns a row of each output at sorted nodes, given each one's bandwidth and blur. The blur is
+# how far the edges move between a node and any point that it stands for.
+type SolveNodes = Callable[[Floats, Floats, Floats], OutTable]
+
+
+class Panels(NamedTuple):
+    """In interval k, t = (x − centres[k])·per_x[k] − shifts[k]. Between panels the pieces are NaN.
+
+    The pieces have the axes [interval, output, power]. A last output is the bandwidth.
+    """
+
+    intervals: Intervals
+    centres: Floats
+    per_x: Floats
+    shifts: Floats
+    pieces: Floats
+
+
+def _first_panels(sample: Floats, bandwidths: Floats) -> tuple[Floats, Floats]:
+    """Return the ends of adjacent panels that are about the widest allowed, with none across a gap."""
+    steps = np.diff(sample) / (_WIDEST * np.minimum(bandwidths[:-1], bandwidths[1:]))
+    is_gap = ~(steps < 0.5)
+    numbers = np.floor(np.append(0.0, np.where(is_gap, 1.0, steps).cumsum()))
+    cuts = np.flatnonzero(np.diff(numbers))
+    highs = np.where(is_gap[cuts], sample[cuts], np.nextafter(sample[cuts + 1], -math.inf))
+    return sample[np.append(0, cuts + 1)], np.append(highs, sample[-1])
+
+
+def _drawn_in(sample: Floats, lows: Floats, highs: Floats, least: int) -> tuple[Floats, Floats]:
+    """Keep the panels with that many sampled points, and shrink any that those fill only in part."""
+    starts, stops = sample.searchsorted(lows), sample.searchsorted(highs, "right")
+    kept = stops - starts >= least
+    lows, highs, first, last = (
+        lows[kept],
+        highs[kept],
+        sample[starts[kept]],
+        sample[stops[kept] - 1],
+    )
+    margin = last - first  # Other points may lie a little beyond those of the sample.
+    return np.maximum(lows, first - margin), np.minimum(highs, last + margin)
+
+
+def _pieces_of(values: OutTable, jitter: Table) -> tuple[Any, Any]:
+    """Return the pieces and their errors, from values with the axes [output, panel, node].
+
+    Each node was rounded to a float, which moved it by the `jitter` times the panel's width.
+    """
+    first = values[..., :1]
+    values = values - first
+    values -= np.einsum("opn,mn->opm", values, _SLOPES) * jitter
+    pieces = np.einsum("opn,nck->opck", values, PIECES)
+    pieces[..., 0] += first
+    return pieces, np.abs(np.einsum("opn,nk->opk", values, ROUGHNESS)).sum(axis=-1)
+
+
+def _allowed_errors(
+    pieces: Any, centres: Floats, h: Floats, target: Target, guide: Rows
+) -> OutTable:
+    """Return the error that each output may have in each panel, and then that of the bandwidth."""
+    # A piece stays within `spread` of its value at its centre.
+    middles, spread = (
+        np.abs(pieces[..., 0]),
+        np.einsum("opck,k->opc", np.abs(pieces[..., 1:]), _HALVES[1:]),
+    )
+    allowed = np.maximum(middles - spread, 0).min(axis=-1) * PANEL_LIMIT
+    allowed[-1] *= PANEL_BANDWIDTH_LIMIT / PANEL_LIMIT
+    if target.last == VARIANCE:
+        allowed[-2] *= LENIENCE_FOR_SCORES
+    if target.first == FIT:
+        # The y of a few of the guide's rows show at least part of the range of y in the window.
+        starts, stops = guide.x.searchsorted(centres + np.outer([-1, 1], GAUSSIAN_RADIUS * h))
+        y = guide.y.take(
+            (starts + np.outer(_PLACES / 2 + 0.5, stops - starts)).astype(int), mode="clip"
+        )
+        of_y = PANEL_LIMIT * np.ptp(y, axis=0) + ROUNDING_OF_Y * np.abs(y).max(axis=0)
+        of_y *= (starts < stops) * (target.unit / h) ** target.deriv
+        allowed[FIT] = np.maximum(allowed[FIT], of_y) if target.deriv else of_y
+    return np.asarray(allowed)
+
+
+def _joined(lows: Floats, highs: Floats, pieces: Any, points: int) -> Panels:
+    """Lay out trusted panels, given in any order, with an interval before each and after the last."""
+    order = lows.argsort()
+    lows, highs, pieces = lows[order, None], highs[order, None], pieces[:, order]
+    centres, widths = lows / 2 + highs / 2, highs - lows
+    inner = centres + widths * ((_SHIFTS[:-1] + 0.5) / PANEL_CELLS)
+    uppers = np.append(np.hstack([np.nextafter(lows, -math.inf), inner, highs]), math.inf)
+    per_x = np.divide(PANEL_CELLS, widths, out=np.zeros_like(widths), where=widths > 0)
+
+    def by_interval(values: Any, gap: float, *shape: int) -> Floats:
+        table = np.full((len(lows) + 1, 1 + PANEL_CELLS, *shape), gap)
+        table[:-1, 1:] = values
+        return read_only(table.ravel())
+
+    centres, per_x, shifts = (by_interval(values, 0.0) for values in (centres, per_x, _SHIFTS))
+    pieces = by_interval(pieces.transpose(1, 2, 0, 3), math.nan, len(pieces), LANES)
+    return Panels(intervals_to(uppers, slots_for(len(uppers), points)), centres, per_x, shifts, pieces)
+
+
+def fit_panels(
+    sample: Floats,
+    least: int,
+    points: int,
+    h_at: Callable[[Floats], Floats],
+    solve_nodes: SolveNodes,
+    target: Target,
+    guide: Rows,
+) -> Panels | None:
+    """Return trusted panels wherever the sorted sample has `least` points to each, if anywhere.
+
+    `h_at` gives NaN where there is no bandwidth. `guide` is a sorted sample of the rows.
+    """
+    found = []
+    with np.errstate(all="ignore"):
+        lows, highs = _first_panels(sample, h_at(sample))
+        for _ in range(_MOST_HALVINGS):
+            lows, highs = _drawn_in(sample, lows, highs, least)
+            if not len(lows):
+                break
+            centres, widths = (lows / 2 + highs / 2)[:, None], (highs - lows)[:, None]
+            nodes = centres + widths * _PLACES
+            jitter = np.where(widths > 0, (nodes - centres) / widths - _PLACES, 0.0)
+            h = h_at(nodes.ravel()).reshape(nodes.shape)
+            blurs = _BLUR * (widths + GAUSSIAN_RADIUS * np.ptp(h, axis=1, keepdims=True))
+            is_resolved = (widths == 0) | (widths > _NARROWEST * np.abs(centres) + 1e-290)
+            order = np.flatnonzero((is_resolved & (blurs < h)).ravel())
+            order = order[nodes.ravel()[order].argsort()]
+            values = np.full((target.outputs + 1, nodes.size), math.nan)
+            values[-1] = h.ravel()
+            if len(order):
+                asked = nodes.ravel()[order], h.ravel()[order], blurs.ravel()[order // NODES]
+                values[:-1, order] = solve_nodes(*asked)
+            values = values.reshape(-1, *nodes.shape)
+            pieces, errors = _pieces_of(values, jitter)
+            allowed = _allowed_errors(pieces, centres[:, 0], h[:, 0], target, guide)
+            is_trusted = ((errors <= allowed) & (allowed < math.inf)).all(axis=0)
+            found.append((lows[is_trusted], highs[is_trusted], pieces[:, is_trusted]))
+            # Halving is no use where every node was doubted.
+            split = ~is_trusted & (widths[:, 0] > 0) & ~np.isnan(values[0]).all(axis=1)
+            middles = centres[split, 0]
+            lows = np.append(lows[split], np.nextafter(middles, math.inf))
+            highs = np.append(middles, highs[split])
+        if not any(len(lows) for lows, _, _ in found):
+            return None
+        all_lows, all_highs, all_pieces = zip(*found, strict=True)
+        return _joined(
+            np.concatenate(all_lows), np.concatenate(all_highs), np.hstack(all_pieces), points
+        )
+
+
+@compiled
+def _evaluate_panels(
+    panels: Panels, points: Floats, bandwidths: Floats, outputs: int, values: OutFloats, stride: int
+) -> None:
+    found, at, ts = scratch(BLOCK, np.int32), scratch(BLOCK, np.int64), scratch(BLOCK, np.float64)
+    for start in range(0, len(points), BLOCK):
+        size = min(BLOCK, len(points) - start)
+        locate_block(panels.intervals, points[start : start + size], found)
+        for i in range(size + -size % LANES):
+            k, x = item(found, min(i, size - 1)), item(points, start + min(i, size - 1))
+            put(at, i, k * (outputs + 1) * LANES)
+            put(
+                ts,
+                i,
+                (x - item(panels.centres, k)) * item(panels.per_x, k) - item(panels.shifts, k),
+            )
+        for i in range(0, size, LANES):
+            t = load(ts, i)
+            if is_present(bandwidths):  # The point's own h must be the one that the piece assumes.
+                h = load_part(bandwidths[start:], i, size, 1.0)
+                assumed = piece_at(load_indexed_columns(panels.pieces[outputs * LANES :], at, i), t)
+                t = where(magnitude(h - assumed) <= 2 * PANEL_BANDWIDTH_LIMIT * h, t, math.nan)
+            for output in range(outputs):
+                row = values[output * stride + start :]
+                value = piece_at(load_indexed_columns(panels.pieces[output * LANES :], at, i), t)
+                known = load_part(row, i, size, 0.0)
+                store_part(row, i, size, where(known <= math.inf, known, value))
+
+
+def evaluate_panels(panels: Panels, points: Floats, bandwidths: Floats, table: OutTable) -> None:
+    """Replace the table's NaNs at the points that lie in a panel. A varying h gives `bandwidths`."""
+    values, (outputs, m) = table.ravel(), table.shape
+
+    def evaluate_span(span: slice) -> None:
+        _evaluate_panels(panels, points[span], bandwidths[span], outputs, values[span.start :], m)
+
+    run(evaluate_span, stream_spans(m))
