@@ -26,6 +26,10 @@ class KernSmooth:
         return cls.curve(d.x, d.y, d.h, d.x, **options)
 
     @classmethod
+    def varying(cls, d):
+        return cls.curve(d.x, d.y, d.varying_h(np.linspace(d.x.min(), d.x.max(), 401)), d.x)
+
+    @classmethod
     def with_holes(cls, d):
         known = ~np.isnan(d.y_with_holes)
         return cls.curve(d.x[known], d.y_with_holes[known], d.h, d.x)

@@ -113,7 +113,7 @@ WORKLOADS = {
     "loclin": _function(
         lambda fs, d: fs.loclin(d.x, d.y, d.h),
         targets=_by_order(
-            {100: (1, 1), 1000: (2, 2), 10**4: (2, 2), MILLION: (4, 12), 10 * MILLION: (4, 12)}
+            {100: (1, 1), 1000: (2, 2), 10**4: (2, 2), MILLION: (5, 20), 10 * MILLION: (5, 20)}
         ),
     ),
     "loclin, epanechnikov": _function(
@@ -134,6 +134,12 @@ WORKLOADS = {
         lambda d: KernSmooth.curve(d.rounded_x, d.y, d.h, d.rounded_x),
     ),
     "loclin, narrow": _function(lambda fs, d: fs.loclin(d.x, d.y, d.range / len(d.x)), peer=None),
+    "loclin, varying h": Workload(
+        lambda fs, d: fs.loclin(d.x, d.y, d.varying_h), KernSmooth.varying
+    ),
+    "loclin, varying h, epanechnikov": Workload(
+        lambda fs, d: fs.loclin(d.x, d.y, d.varying_h, kernel="epanechnikov"), KernSmooth.varying
+    ),
     "loclin, no h": Workload(lambda fs, d: fs.loclin(d.x, d.y), KernSmooth.automatic),
     "loclin, pandas": Workload(
         lambda fs, d: fs.loclin(d.frame["x"], d.frame["y"], d.h), KernSmooth.fitted

@@ -8,6 +8,7 @@ import inspect
 
 from benchmarks.compare import (
     beside_peers,
+    by_design,
     chunks,
     columns,
     containers,
@@ -25,6 +26,7 @@ SECTIONS = {
     "wide": [beside_peers.wide],
     "main": [beside_peers.targets, beside_peers.peers, beside_peers.headline],
     "calls": [beside_peers.call_times],
+    "designs": [by_design.design_targets, by_design.design_passes, by_design.design_times],
     "scaling": [scaling.exact_methods, scaling.time_against_n],
     "worst": [studies.worst_cases],
     "others": [studies.worst_of_others],
@@ -46,6 +48,7 @@ IN_DOCS = {
     beside_peers.peers,
     beside_peers.headline,
     beside_peers.call_times,
+    by_design.design_times,
     scaling.exact_methods,
     scaling.time_against_n,
     columns.column_times,

@@ -10,7 +10,7 @@ import numpy as np
 
 import fastsmooth as fs
 from benchmarks.compare.pages import duration, number, speed_up, table
-from benchmarks.designs import MILLION, sample
+from benchmarks.designs import MILLION, Sample, sample
 from benchmarks.measure import interleaved
 from benchmarks.workloads import SIZES, USUAL_DESIGNS, WORKLOADS, sample_for
 
@@ -57,8 +57,8 @@ class Timing(NamedTuple):
         return self.peer / self.ours
 
 
-def _beside_peer(name, design, n):
-    workload, data = WORKLOADS[name], sample_for(name, design, n)
+def beside_peer(name, data):
+    workload = WORKLOADS[name]
     ours = partial(workload.call, fs, data)
     if workload.peer is None:
         return Timing(*interleaved(ours))
@@ -68,6 +68,13 @@ def _beside_peer(name, design, n):
         except ValueError:
             return Timing(*interleaved(ours))
         return Timing(*interleaved(ours, partial(workload.peer, data), rounds=3), has_holes)
+
+
+def peer_cell(timing):
+    """The peer's time as users are shown it, or that it could not do the job."""
+    if timing.peer == math.inf:
+        return "grid too coarse"
+    return "gives NaN" if timing.peer_has_holes else duration(timing.peer)
 
 
 def _cell(timing, n):
@@ -84,7 +91,11 @@ def wide(names=WORKLOADS, sizes=SIZES, designs=USUAL_DESIGNS):
     that raised an error.
     """
     columns = [(design, n) for n in sizes for design in designs]
-    timings = {(name, *column): _beside_peer(name, *column) for column in columns for name in names}
+    timings = {
+        (name, *column): beside_peer(name, sample_for(name, *column))
+        for column in columns
+        for name in names
+    }
 
     def least_speed(name):
         return min(timings[name, *column].speed for column in columns)
@@ -175,5 +186,7 @@ def headline():
         return f"{_HEADLINES[name]}, {order} x", duration(ours), duration(peer)
 
     orders = {"uniform": "shuffled", "sorted": "sorted"}
-    rows = (row(name, *order) for name in _HEADLINES for order in orders.items())
+    rows = [row(name, *order) for name in _HEADLINES for order in orders.items()]
+    skewed = beside_peer("loclin", Sample("lognormal", 10 * MILLION, central=True))
+    rows.insert(1, ("Gaussian, lognormal x", duration(skewed.ours), peer_cell(skewed)))
     return table(["", "fastsmooth, exact", "KernSmooth, Gaussian on a grid"], rows)
