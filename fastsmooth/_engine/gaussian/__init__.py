@@ -1,6 +1,5 @@
 """The Gaussian kernel in one column, from sums over narrow cells of x and with no sort."""
 
-from fastsmooth._engine.gaussian import with_neighbors
 from fastsmooth._engine.gaussian.cells import (
     Cells,
     CellSums,
@@ -71,6 +70,5 @@ __all__ = [
     "summarise",
     "tally_leaves",
     "tally_pieces",
-    "with_neighbors",
     "work_of",
 ]

@@ -165,7 +165,9 @@ def condense(plan: Plan, rows: Rows, variance_weights: Floats = ABSENT) -> Conde
     def condense_part(span: slice) -> Condensed:
         part, weights = rows.part(span), variance_weights[span]
         records, raw = aligned_empty(size * LEAF_SIZE), np.empty(len(part.x), np.uint32)
-        kept = raw[: _condense(part, weights, intervals, plan.is_raw, records, raw)].astype(np.int64)
+        kept = raw[: _condense(part, weights, intervals, plan.is_raw, records, raw)].astype(
+            np.int64
+        )
         return Condensed(records, part.chosen(kept), part_of(weights, kept))
 
     def merged(*parts: Condensed) -> Condensed:

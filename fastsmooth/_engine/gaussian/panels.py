@@ -161,7 +161,9 @@ def _joined(lows: Floats, highs: Floats, pieces: Any, points: int) -> Panels:
 
     centres, per_x, shifts = (by_interval(values, 0.0) for values in (centres, per_x, _SHIFTS))
     pieces = by_interval(pieces.transpose(1, 2, 0, 3), math.nan, len(pieces), LANES)
-    return Panels(intervals_to(uppers, slots_for(len(uppers), points)), centres, per_x, shifts, pieces)
+    return Panels(
+        intervals_to(uppers, slots_for(len(uppers), points)), centres, per_x, shifts, pieces
+    )
 
 
 def fit_panels(

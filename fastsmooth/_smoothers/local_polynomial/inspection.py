@@ -8,7 +8,7 @@ from fastsmooth._core.cache import SampleCache
 from fastsmooth._core.spacing import half_difference
 from fastsmooth._engine.problem import Target
 from fastsmooth._smoothers.local_polynomial.bridges import wide_gaps
-from fastsmooth._smoothers.local_polynomial.estimates import estimate
+from fastsmooth._smoothers.local_polynomial.estimates import LocalProblem
 from fastsmooth._smoothers.local_polynomial.form import Form
 
 _GAPS, _POINTS = 64, 33  # This many of the widest gaps are looked at, each at this many points.

@@ -17,13 +17,13 @@ from numpy.typing import NDArray
 from fastsmooth._core.estimator import Scale, Scorer, Scoring
 from fastsmooth._core.scores import Totals, scoring_target
 from fastsmooth._core.units import in_units, rescale
-from fastsmooth._dask.chunks import ByRow, Chunks, batches, joined_rows, usable_rows
+from fastsmooth._dask.chunks import ByRow, Chunks, joined_rows, usable_rows
 from fastsmooth._dask.model import ChunkedEstimator, ChunkedModel, Curve, leverages
 from fastsmooth._engine.arrays import Intervals, concatenated_ranges, intervals_to, locate
 from fastsmooth._engine.means import Binned, bin_rows, look_up, merged_bins
 from fastsmooth._engine.ordering import Sites, sorted_rows
 from fastsmooth._engine.problem import ABSENT, Rows, Target
-from fastsmooth._engine.runtime import Floats, Indices, Meter, OutFloats, spans
+from fastsmooth._engine.runtime import Floats, Indices, Meter, OutFloats, batches, spans
 from fastsmooth._engine.solving import (
     TALLY_SIZE,
     LeftOut,
