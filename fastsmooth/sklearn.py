@@ -153,9 +153,9 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         points = sample.query(X).points
         values: NDArray[np.float64] = model.predict(points, 0)
         if (empty := np.isnan(values)).any():
-            # Take the fit at the nearest row that has one, with distances in units of any h.
+            # Take the fit at the nearest row that has one, with distances in units of a fixed h.
             fitted = np.where(sample.usable_among(np.isfinite(model.fitted)), model.fitted, np.nan)
-            has_h = isinstance(self.smoother_, LocalPolynomial)
+            has_h = isinstance(self.smoother_, LocalPolynomial) and not callable(self.smoother_.h)
             unit = np.array(measured_value(self.smoother_, sample) if has_h else 1.0)
             values[empty] = knn(sample.x / unit, fitted, 1, at=points[empty] / unit)
         return values
@@ -166,7 +166,7 @@ class LocalPolynomialRegressor(_Regressor):
 
     Parameters
     ----------
-    h : float, duration or array_like, optional
+    h : float, duration, array_like or callable, optional
         As in `fastsmooth.LocalPolynomial`.
     degree : int, optional
         As in `fastsmooth.LocalPolynomial`.

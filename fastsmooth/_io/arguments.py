@@ -73,6 +73,11 @@ def as_bandwidth(h: Any, name: str = "h") -> float | Duration:
         return duration
     if isinstance(h, str):
         raise TypeError(f'{name} must be a positive number, or a duration such as "7D", got {h!r}')
+    if callable(h):
+        raise TypeError(
+            f"{name} must be a number or a duration, got a function; "
+            "a function of x can only be the whole of h, for one column"
+        )
     number = as_positive(h, name)
     if not SMALLEST_H <= number <= LARGEST_H:
         raise ValueError(

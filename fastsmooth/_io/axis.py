@@ -26,6 +26,7 @@ from fastsmooth._io.frames import Columns
 from fastsmooth._io.times import Times, as_times, first_text, holds_times
 
 _ORIGIN_SAMPLE = 255  # times at most; the origin need only lie among the bulk of them
+_MOST_TICKS = 2.0**63 - 1024  # This is the greatest float that a timedelta64 can count to.
 
 
 class Axis(NamedTuple):
@@ -58,6 +59,16 @@ class Axis(NamedTuple):
     def length(self, measured: float) -> float | Duration:
         """Convert a float back to a length."""
         return measured
+
+    def measure_lengths(self, column: Any, name: str) -> Floats:
+        """Convert a column of lengths to floats, whatever their values."""
+        if isinstance(column, Times) or holds_times(column):
+            raise TypeError(f"{name} must be numbers, as x holds numbers, got durations or dates")
+        return NUMBERS.measure(column, name)
+
+    def lengths(self, floats: Floats, longest: float | None = None) -> Any:
+        """Convert floats back to an array of lengths."""
+        return floats
 
 
 NUMBERS = Axis()
@@ -128,6 +139,28 @@ class TimeAxis(NamedTuple):
         """Convert a float to a duration, rounded to the microsecond if it is a second or more."""
         nanoseconds = Fraction(measured) * nanoseconds_in(self.unit)
         return duration_of(round(nanoseconds, -3) if nanoseconds >= 10**9 else nanoseconds)
+
+    def measure_lengths(self, column: Any, name: str) -> Floats:
+        column = column.values if isinstance(column, Times) else column
+        # A timedelta64 with no unit is a bare number.
+        if holds_times(column) and column.dtype.name != "timedelta64":
+            times = as_times(column, name)
+            if times.values.dtype.kind == "m":
+                return TimeAxis(0, "m", self.unit, None).measure(times, name)
+        raise TypeError(
+            f"{name} must be durations, as x holds times: an array of timedelta64, one timedelta "
+            f'or one text such as "7D", got {reprlib.repr(column.item(0))}'
+        )
+
+    def lengths(self, floats: Floats, longest: float | None = None) -> Any:
+        """Convert floats to timedelta64, in the unit of `places` if that can hold the longest.
+
+        Otherwise they are in microseconds. For one part of an array, give the whole's `longest`.
+        """
+        longest = np.fmax.reduce(floats, initial=0) if longest is None else longest
+        unit = min(self.unit, "us", key=nanoseconds_in) if longest <= _MOST_TICKS else "us"
+        ticks = floats * float(nanoseconds_in(self.unit) / nanoseconds_in(unit))
+        return np.rint(ticks.clip(-_MOST_TICKS, _MOST_TICKS)).astype(f"m8[{unit}]")
 
 
 def _times_in(column: Any, name: str) -> Times:

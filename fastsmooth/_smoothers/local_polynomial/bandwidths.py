@@ -1,4 +1,4 @@
-"""The bandwidth as callers give it, which may be a duration or one for each column."""
+"""The bandwidth as callers give it, which may be a duration, a function or one for each column."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ class _LabelledTuple(_Labelled, tuple[Any, ...]):
 
 
 def read_h(h: Any) -> Any:
-    """Return a valid bandwidth that keeps any labels, or None."""
+    """Return a valid bandwidth that keeps any labels. None and a function stay as they are."""
     if h is None or callable(h):
         return h
     value = as_bandwidths(h)
@@ -36,7 +36,7 @@ def read_h(h: Any) -> Any:
 
 
 def measure_h(h: Any, sample: Sample) -> Any:
-    """Return a float or a tuple of floats, in the units that x is measured in."""
+    """Return a float, a tuple of floats or a `VaryingBandwidth`, in the measured units of x."""
     conventions = sample.conventions
     if type(h) is float and not conventions.has_times:
         return h

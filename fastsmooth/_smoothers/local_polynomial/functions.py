@@ -40,11 +40,14 @@ def locpoly(
         several predictors, and may hold dates. y has shape (n,), or (n, m) for several series that
         are each smoothed as if alone. A row with a missing value takes no part. With the Gaussian
         and one column each, they may be Dask arrays, and a result for every row is then lazy.
-    h : float, duration or array_like, optional
+    h : float, duration, array_like or callable, optional
         The bandwidth, in the units of x: the Gaussian's standard deviation, the boxcar's full
         width, and the half width of the other kernels. Each column may have its own, and dates need
         a timedelta or text such as "7D". With None it is chosen from the data, and the kernel
-        widens where x is sparse; `LocalPolynomial().fit(x, y).smoother` shows how.
+        widens where x is sparse; `LocalPolynomial().fit(x, y).smoother` shows how. For one column
+        it may be a vectorised function of x, and the fit at each point then has the bandwidth
+        h(point). The function gets a read-only array of points, and returns a positive number for
+        each, or a duration if x holds dates.
     degree : int, optional
         The degree of the polynomial: 0, 1, 2 or, for one column, 3.
     deriv : int, optional
@@ -71,6 +74,8 @@ def locpoly(
     >>> x = np.linspace(0, 2, 101)
     >>> fs.locpoly(x, x**2, 0.1, degree=2, deriv=1, at=[0.5, 1.5, 9.0]).round(6)
     array([ 1.,  3., nan])
+    >>> fs.locpoly(x, x**2, lambda t: 0.1 + 0.2 * t, degree=2, deriv=1, at=[0.5, 9.0]).round(6)
+    array([ 1., 18.])
     >>> xy = np.random.default_rng(0).random((500, 2))
     >>> fs.locpoly(xy, xy[:, 0] * xy[:, 1], [0.1, 0.2], degree=2, deriv=1, at=[0.25, 0.5]).round(6)
     array([0.5 , 0.25])
@@ -93,7 +98,7 @@ def loclin(
     ----------
     x, y : array_like
         The rows, as in `locpoly`.
-    h : float, duration or array_like, optional
+    h : float, duration, array_like or callable, optional
         The bandwidth, as in `locpoly`. With None it is chosen from the data.
     at : array_like, optional
         As in `locpoly`.
@@ -131,7 +136,7 @@ def nadaraya_watson(
     ----------
     x, y : array_like
         The rows, as in `locpoly`.
-    h : float, duration or array_like, optional
+    h : float, duration, array_like or callable, optional
         The bandwidth, as in `locpoly`. With None it is chosen from the data.
     at : array_like, optional
         As in `locpoly`.
@@ -178,7 +183,7 @@ def leverage(
     ----------
     x : array_like
         The rows' x, as in `locpoly`.
-    h : float, duration or array_like
+    h : float, duration, array_like or callable
         The bandwidth, as in `locpoly`.
     degree : int, optional
         As in `locpoly`.
@@ -218,7 +223,7 @@ def loocv(
     ----------
     x, y : array_like
         The rows, as in `locpoly`, with one column of y.
-    h : float, duration or array_like
+    h : float, duration, array_like or callable
         The bandwidth, as in `locpoly`.
     degree : int, optional
         As in `locpoly`.
@@ -257,7 +262,7 @@ def gcv(
     ----------
     x, y : array_like
         The rows, as in `locpoly`, with one column of y.
-    h : float, duration or array_like
+    h : float, duration, array_like or callable
         The bandwidth, as in `locpoly`.
     degree : int, optional
         As in `locpoly`.

@@ -20,7 +20,7 @@ class LocalPolynomial(Smoother, recipe=_RECIPE):
 
     Parameters
     ----------
-    h : float, duration or array_like, optional
+    h : float, duration, array_like or callable, optional
         The bandwidth, as in `locpoly`. With None, `fit` chooses it.
     degree : int, optional
         As in `locpoly`.
@@ -29,12 +29,12 @@ class LocalPolynomial(Smoother, recipe=_RECIPE):
     min_neighbors : int, optional
         Widens the kernel where x is sparse, so that its standard deviation at a point is at least
         half the distance to the `min_neighbors`-th nearest distinct x, in units of h. None means 0,
-        except that `fit` chooses it together with h.
+        except that `fit` chooses it together with h. It must be None or 0 if h is a function.
     bridge_gaps : bool, optional
         Makes the curve a straight line across each gap in x that is wider than three of the
         kernel's standard deviations, or than a tenth of the range. When `fit` chooses both h and
         `min_neighbors`, it turns this on if the curve would stray in such a gap. It is for one
-        column of x.
+        column of x, and an h that is not a function.
 
     Examples
     --------
@@ -68,3 +68,9 @@ class LocalPolynomial(Smoother, recipe=_RECIPE):
             min_neighbors=min_neighbors,
             bridge_gaps=as_flag(bridge_gaps, "bridge_gaps"),
         )
+        if callable(h) and (min_neighbors or bridge_gaps):
+            option = f"min_neighbors={min_neighbors}" if min_neighbors else "bridge_gaps=True"
+            raise ValueError(
+                f"{option} needs a fixed h, got a function; leave it out, and let the function "
+                "widen the kernel where x is sparse"
+            )
