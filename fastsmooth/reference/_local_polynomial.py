@@ -81,6 +81,11 @@ def _smoother_row(
     return row
 
 
+def _bandwidth_at(h: Any, point: Any) -> Any:
+    """Return the bandwidth at a point. Throughout, `h` may be a function of one point."""
+    return h(point) if callable(h) else h
+
+
 def _weights_at(
     x: Floats, w: Floats, point: Any, h: Any, kernel: Kernel, degree: int, deriv: int
 ) -> tuple[NDArray[np.bool_], Floats | None]:
@@ -89,6 +94,7 @@ def _weights_at(
     ℓ is None if the window is empty or, in one column, cannot support the derivative. For a
     gradient it has a row for each slope.
     """
+    h = _bandwidth_at(h, point)
     if x.ndim == 1:
         inside = _in_window(np.abs(x - point), point, kernel.radius * h, kernel)
         supported = _count_distinct(x[inside], degree + 1) - 1
@@ -117,37 +123,49 @@ def estimate(
 
 
 def extrapolates(x: Floats, w: Floats, point: Any, h: Any, kernel: Kernel, degree: int) -> bool:
-    """Return whether the fit extrapolates at a hole. `h` may be a function of the point."""
+    """Return whether the fit extrapolates at a hole."""
 
     def variance(at: Any) -> float:
         """Return Σ ℓ²/w or, for several columns, Σ ℓ²."""
-        inside, row = _weights_at(x, w, at, h(at) if callable(h) else h, kernel, degree, 0)
+        inside, row = _weights_at(x, w, at, h, kernel, degree, 0)
         if row is None:
             return math.nan
         return float(np.sum(row**2 / (w[inside] if x.ndim == 1 else 1)))
 
     if degree == 0:
         return False
-    deviation = math.sqrt(kernel.mu2) * (h(point) if callable(h) else h)
+    deviation = math.sqrt(kernel.mu2) * _bandwidth_at(h, point)
     if x.ndim == 1:
         return is_beyond_support(x, point, deviation, variance)
     is_near = lengths((x - point) / deviation).min() <= 2 * LENIENCE
     return not (is_near and variance(point) <= MOST_GROWTH)
 
 
+def _leverages(x: Floats, w: Floats, h: Any, kernel: Kernel, degree: int) -> Floats:
+    """Return ℓ_i(x_i) for rows that all take part."""
+    values = np.empty(len(x))
+    for i, point in enumerate(x):
+        inside, row = _weights_at(x, w, point, h, kernel, degree, 0)
+        values[i] = np.asarray(row)[np.count_nonzero(inside[:i])]  # ℓ covers the window only.
+    return values
+
+
 def _read_form(
-    sample: Sample, h: ArrayLike, degree: int, kernel: str | Kernel
+    sample: Sample, h: Any, degree: int, kernel: str | Kernel
 ) -> tuple[Any, Kernel, int]:
     """Return valid h, kernel and degree. For several columns, h has a value for each."""
     smoother = LocalPolynomial(h, degree, kernel)
-    each = for_each_column(measured(smoother, sample), sample.columns)
-    return each if sample.columns > 1 else each.item(), as_kernel(kernel), smoother.degree
+    given, options = measured(smoother, sample), (as_kernel(kernel), smoother.degree)
+    if callable(given):
+        return lambda point: given(np.array([point])).item(), *options
+    each = for_each_column(given, sample.columns)
+    return each if sample.columns > 1 else each.item(), *options
 
 
 def locpoly(
     x: ArrayLike,
     y: ArrayLike,
-    h: ArrayLike,
+    h: Any,
     *,
     degree: int = 1,
     deriv: int = 0,
@@ -161,7 +179,7 @@ def locpoly(
     ----------
     x, y : array_like
         As in `fastsmooth.locpoly`.
-    h : float, duration or array_like
+    h : float, duration, array_like or callable
         As in `fastsmooth.locpoly`.
     degree, deriv : int, optional
         As in `fastsmooth.locpoly`.
@@ -199,7 +217,7 @@ def locpoly(
 def loclin(
     x: ArrayLike,
     y: ArrayLike,
-    h: ArrayLike,
+    h: Any,
     *,
     at: ArrayLike | None = None,
     kernel: str | Kernel = "gaussian",
@@ -211,7 +229,7 @@ def loclin(
     ----------
     x, y : array_like
         As in `fastsmooth.loclin`.
-    h : float, duration or array_like
+    h : float, duration, array_like or callable
         As in `fastsmooth.loclin`.
     at : array_like, optional
         As in `fastsmooth.loclin`.
@@ -237,7 +255,7 @@ def loclin(
 def nadaraya_watson(
     x: ArrayLike,
     y: ArrayLike,
-    h: ArrayLike,
+    h: Any,
     *,
     at: ArrayLike | None = None,
     kernel: str | Kernel = "gaussian",
@@ -249,7 +267,7 @@ def nadaraya_watson(
     ----------
     x, y : array_like
         As in `fastsmooth.nadaraya_watson`.
-    h : float, duration or array_like
+    h : float, duration, array_like or callable
         As in `fastsmooth.nadaraya_watson`.
     at : array_like, optional
         As in `fastsmooth.nadaraya_watson`.
@@ -274,7 +292,7 @@ def nadaraya_watson(
 
 def leverage(
     x: ArrayLike,
-    h: ArrayLike,
+    h: Any,
     *,
     degree: int = 1,
     kernel: str | Kernel = "gaussian",
@@ -286,7 +304,7 @@ def leverage(
     ----------
     x : array_like
         As in `fastsmooth.leverage`.
-    h : float, duration or array_like
+    h : float, duration, array_like or callable
         As in `fastsmooth.leverage`.
     degree : int, optional
         As in `fastsmooth.leverage`.
@@ -310,16 +328,14 @@ def leverage(
     form = _read_form(sample, h, degree, kernel)
     usable, xs, _, ws = usable_rows(sample)
     values = np.where(np.isnan(sample.rows.x), np.nan, 0.0)
-    for i, place in enumerate(np.flatnonzero(usable)):
-        inside, row = _weights_at(xs, ws, xs[i], *form, 0)
-        values[place] = np.asarray(row)[np.count_nonzero(inside[:i])]  # ℓ covers the window only.
+    values[usable] = _leverages(xs, ws, *form)
     return values
 
 
 def loocv(
     x: ArrayLike,
     y: ArrayLike,
-    h: ArrayLike,
+    h: Any,
     *,
     degree: int = 1,
     kernel: str | Kernel = "gaussian",
@@ -331,7 +347,7 @@ def loocv(
     ----------
     x, y : array_like
         As in `fastsmooth.loocv`.
-    h : float, duration or array_like
+    h : float, duration, array_like or callable
         As in `fastsmooth.loocv`.
     degree : int, optional
         As in `fastsmooth.loocv`.
@@ -370,7 +386,7 @@ def loocv(
 def gcv(
     x: ArrayLike,
     y: ArrayLike,
-    h: ArrayLike,
+    h: Any,
     *,
     degree: int = 1,
     kernel: str | Kernel = "gaussian",
@@ -382,7 +398,7 @@ def gcv(
     ----------
     x, y : array_like
         As in `fastsmooth.gcv`.
-    h : float, duration or array_like
+    h : float, duration, array_like or callable
         As in `fastsmooth.gcv`.
     degree : int, optional
         As in `fastsmooth.gcv`.
@@ -404,9 +420,9 @@ def gcv(
     """
     sample = read_sample(x, y, weights)
     _, xs, ys, ws = usable_rows(sample)
-    h = _read_form(sample, h, degree, kernel)[0]
-    fitted = locpoly(xs, ys, h, degree=degree, kernel=kernel, weights=ws)
-    mean_leverage = leverage(xs, h, degree=degree, kernel=kernel, weights=ws).mean()
+    form = _read_form(sample, h, degree, kernel)
+    fitted = np.array([estimate(xs, ys, ws, point, *form, 0) for point in xs])
+    mean_leverage = _leverages(xs, ws, *form).mean()
     if mean_leverage < 1:
         return float(np.average((ys - fitted) ** 2, weights=ws) / (1 - mean_leverage) ** 2)
     return math.inf
