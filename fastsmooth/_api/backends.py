@@ -3,8 +3,10 @@
 A backend holds the data of a call. Both kinds have the same methods, so no caller tells them apart.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
+
+import numpy as np
 
 from fastsmooth._api.description import (
     Description,
@@ -74,6 +76,10 @@ class InMemory:
         conventions = conventions if like_y else conventions._replace(y_columns=())
         return Query(conventions, None, self.sample.rows.x.shape).present(values, deriv)
 
+    def present_lengths(self, values: Floats) -> Any:
+        """Label a length in x for each row, which is a duration if x holds times."""
+        return self.sample.query(None).present_lengths(values)
+
 
 class OnDask:
     """The backend for Dask arrays. It refuses mistakes before the passes that they would waste."""
@@ -135,6 +141,14 @@ class OnDask:
     def present_rows(self, values: Any, deriv: Any = 0, like_y: bool = True) -> Any:
         """Return a lazy array, given a function that has the values for any slice of the rows."""
         return self._chunks.lazy_array(values, deriv, like_y)
+
+    def present_lengths(self, values: Any) -> Any:
+        """Return a lazy array of lengths. The sample chooses one unit for all the durations."""
+        floats, conventions = self.present_rows(values), self.sample.conventions
+        if not conventions.has_times:
+            return floats
+        lengths = partial(conventions.axes[0].lengths, longest=values(self.sample.rows).max())
+        return floats.map_blocks(lengths, meta=lengths(np.empty((0,) * floats.ndim)))
 
 
 type Backend = InMemory | OnDask

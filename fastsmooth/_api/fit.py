@@ -104,6 +104,38 @@ class Fit[S: Description = Any]:
         query = self._backend.sample.query(at)
         return query.present(self._model.predict(query.points, deriv), deriv)
 
+    def bandwidth(self, at: ArrayLike | None = None) -> Any:
+        """Return the h in use at each point, for a local polynomial or LOWESS.
+
+        A local polynomial's is its h, or h(point) if that is a function, after any widening by
+        `min_neighbors`. LOWESS's is the distance to the k-th nearest row.
+
+        Parameters
+        ----------
+        at : array_like, optional
+            As in `predict`.
+
+        Returns
+        -------
+        ndarray, float, timedelta64, series or frame
+            A bandwidth for each point, in the kind of container that `predict` gives. It is a
+            timedelta64 if x holds dates, and NaN or NaT at a missing point. For several columns,
+            a last axis has the bandwidth of each.
+
+        Examples
+        --------
+        >>> import fastsmooth as fs
+        >>> x, y = [1, 2, 4, 8], [0, 4, 8, 2]
+        >>> fs.LocalPolynomial(lambda t: t / 2).fit(x, y).bandwidth()
+        array([0.5, 1. , 2. , 4. ])
+        >>> fs.Lowess(0.75).fit(x, y).bandwidth([2, 7])
+        array([2., 5.])
+        """
+        if at is None:
+            return self._backend.present_lengths(self._model.bandwidths(None))
+        query = self._backend.sample.query(at)
+        return query.present_lengths(self._model.bandwidths(query.points))
+
     def _present(self, query: Query, values: Floats, deriv: int) -> Any:
         """Label values at the query's points. Without `at`, the unfilled holes get NaN."""
         return query.present(self._model.blank(values) if query.points is None else values, deriv)

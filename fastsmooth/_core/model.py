@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -21,6 +21,10 @@ class Product(NamedTuple):
 
     points: Flags
     factors: list[Factor]
+
+
+def refuse_bandwidth() -> NoReturn:
+    raise TypeError("bandwidth is for local polynomials and LOWESS; the other smoothers have no h")
 
 
 class Model(ABC):
@@ -71,6 +75,10 @@ class Model(ABC):
         """Return the holes at which the fit would be extrapolating. They are to get NaN."""
 
     # What a model may add.
+
+    def bandwidths(self, at: At) -> Floats:
+        """Return the h in use at each point, or NaN at a missing one. Each column has its own."""
+        refuse_bandwidth()
 
     def factors(self, at: At, deriv: int, most_entries: float) -> list[Product]:
         """Return ℓ in a form that serves any y, or nothing. Later products override earlier."""

@@ -34,7 +34,10 @@ class Labels(NamedTuple):
     packed_as: str | None = None  # the name of a polars Array series, whose rows hold the columns
 
     def attach(self, values: Any, index: Any, names: Any = None) -> Any:
-        """Wrap a vector as a series, or a matrix as a frame, of the caller's library."""
+        """Wrap a vector as a series, or a matrix as a frame, of the caller's library.
+
+        The values are floats, durations or, in a matrix with columns of both, objects.
+        """
         if names is None and values.ndim == 2 and self.packed_as is not None:
             return self.attach(values.ravel(), None, [self.packed_as]).reshape(values.shape)
         names = self.names if names is None else names
@@ -42,12 +45,20 @@ class Labels(NamedTuple):
             pandas = nw.dependencies.get_pandas()
             if values.ndim == 1:
                 return pandas.Series(values, index, name=names[0], copy=False)
-            return pandas.DataFrame(values, index, names, copy=False)
+            table = pandas.DataFrame(values, index, names, copy=False)
+            return table.infer_objects() if values.dtype == object else table
         # In these libraries a missing value is null, and NaN is a number that spoils any sum.
-        has_nan = values.size and survey(values.ravel()).has_nan
+        are_floats = values.dtype.kind == "f"
+        has_nan = are_floats and values.size and survey(values.ravel()).has_nan
         if values.ndim == 1:
             series = nw.new_series(names[0], values, backend=self.library)
             return (series.fill_nan(None) if has_nan else series).to_native()
+        if not are_floats:
+            typed = (np.array([*each]) if each.dtype == object else each for each in values.T)
+            frame = nw.from_dict(
+                dict(zip(map(str, names), typed, strict=True)), backend=self.library
+            )
+            return frame.with_columns(nw.selectors.numeric().fill_nan(None)).to_native()
         frame = nw.from_numpy(values, [*map(str, names)], backend=self.library)
         return (frame.with_columns(nw.all().fill_nan(None)) if has_nan else frame).to_native()
 

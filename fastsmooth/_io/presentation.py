@@ -52,6 +52,14 @@ class Conventions(NamedTuple):
         with np.errstate(over="ignore"):
             return np.asarray(values * np.array([axis.per_second for axis in self.axes]) ** deriv)
 
+    def as_lengths(self, values: Floats) -> Any:
+        """Return a table of lengths in x, with durations for times. Mixed columns make objects."""
+        table = values.reshape(-1, len(self.axes))
+        columns = [axis.lengths(column) for axis, column in zip(self.axes, table.T, strict=True)]
+        if len({column.dtype for column in columns}) > 1:
+            columns = [np.fromiter(column, object) for column in columns]
+        return np.stack(columns, axis=-1)
+
 
 class Query(NamedTuple):
     """Where the caller wants results, and what it takes to put them in the caller's terms."""
@@ -78,18 +86,26 @@ class Query(NamedTuple):
 
     def present(self, values: Floats, deriv: Any = 0) -> Any:
         """Return the values as a float, as an array, or in the kind of container that y was."""
-        axes, x_labels, labels, y_columns = self.conventions
-        slopes = (len(axes),) if deriv and len(axes) > 1 else ()
         values = self.conventions.in_units(values, deriv) if deriv else values
-        values = values.reshape(self.shape + y_columns + slopes)
+        return self._contained(values, for_each_column=bool(deriv))
+
+    def present_lengths(self, values: Floats) -> Any:
+        """Return a copy of these lengths in x, in the shape and container of a gradient."""
+        return self._contained(self.conventions.as_lengths(values), for_each_column=True)
+
+    def _contained(self, values: Any, for_each_column: bool) -> Any:
+        """Shape and label the values. One `for_each_column` of several in x makes a last axis."""
+        axes, x_labels, labels, y_columns = self.conventions
+        last = (len(axes),) if for_each_column and len(axes) > 1 else ()
+        values = values.reshape(self.shape + y_columns + last)
         if not values.ndim:
-            return values.item()
-        if labels is None or labels.library is None or (slopes and (y_columns or not self.shape)):
+            return values[()] if values.dtype.kind == "m" else values.item()
+        if labels is None or labels.library is None or (last and (y_columns or not self.shape)):
             return values
         if not self.shape:  # There is one point, with a value for each column of y.
             return values if labels.index is None else labels.attach(values, labels.names, [None])
         index = labels.index if self.at is None or labels.index is None else self._index(*self.at)
-        names = (x_labels.names if x_labels else range(len(axes))) if slopes else None
+        names = (x_labels.names if x_labels else range(len(axes))) if last else None
         return labels.attach(values, index, names)
 
 

@@ -59,6 +59,17 @@ class ColumnsModel(CloudModel):
     def _site_stretches(self) -> Floats:
         return self._stretches(None)
 
+    def _stretched(self, stretches: Floats) -> Table:
+        """Return a row of bandwidths for each column of x. With no widening it has one value."""
+        return self.h[:, None] * (stretches if is_present(stretches) else 1)
+
+    def bandwidths(self, at: At) -> Floats:
+        def widened(points: At) -> OutTable:
+            count = len(self.sample.points(points))
+            return np.broadcast_to(self._stretched(self._stretches(points)), (len(self.h), count))
+
+        return self.where_known(at, len(self.h), widened).T
+
     def _at_sites(self, target: Target) -> tuple[OutTable, Indices]:
         """Return the outputs, and the sites whose fits might lose a direction without them."""
         target = target._replace(degree=self._form.degree)
@@ -119,8 +130,7 @@ class ColumnsModel(CloudModel):
             if not target.deriv:
                 return rescale(out, exponent)
             # The cloud's slopes are per bandwidth. One shift for both exponents avoids overflow.
-            bandwidths = self.h[:, None] * (stretches if is_present(stretches) else 1)
-            fractions, exponents = np.frexp(bandwidths)
+            fractions, exponents = np.frexp(self._stretched(stretches))
             with np.errstate(over="ignore"):
                 return np.asarray(np.ldexp(out / fractions, exponent - exponents))
 

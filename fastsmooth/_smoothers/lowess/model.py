@@ -24,6 +24,7 @@ from fastsmooth._engine.problem import FIT, LEVERAGE, VARIANCE, Target, Widths, 
 from fastsmooth._engine.runtime import Flags, Floats, Indices, OutFloats, OutTable
 from fastsmooth._engine.solving import LeftOut, RowOutputs
 from fastsmooth._engine.sweep import estimate_singly
+from fastsmooth._engine.windows import kth_distances
 from fastsmooth._io.arguments import as_deriv
 from fastsmooth._io.presentation import At
 from fastsmooth._models.extrapolation import beyond_support, holes_where
@@ -144,6 +145,10 @@ class LowessModel(RowModel):
         target, exponent = in_units(self.sample, Target(0, as_deriv(deriv, self._degree)))
         estimate = self._staged_fitter(target)
         return rescale(self._in_sorted_spans(at, lambda x: estimate(x)[0][FIT]), exponent)
+
+    def bandwidths(self, at: At) -> Floats:
+        known = self._windows.x
+        return self._in_sorted_spans(at, lambda x: kth_distances(known, x, self._k))
 
     def matrix(self, at: At) -> Any:
         stages, whole = self._stages, outline_at(self.cache, at)

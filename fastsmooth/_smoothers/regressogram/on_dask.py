@@ -7,12 +7,13 @@ a refit from a digest of its bin. A bin has at most one such row.
 import math
 from collections.abc import Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastsmooth._core.estimator import Scale, Scorer, Scoring
+from fastsmooth._core.model import refuse_bandwidth
 from fastsmooth._core.scores import Totals, scoring_target
 from fastsmooth._core.units import in_units, rescale
 from fastsmooth._dask.chunks import ByRow, Chunks, batches, joined_rows, usable_rows
@@ -217,6 +218,9 @@ class BinsModel(ChunkedModel):
     def curve(self, at: At, deriv: Any) -> Curve:
         step_target(deriv)
         return partial(_look_up, self.layouts[0], self.means())
+
+    def bandwidths(self, at: At) -> NoReturn:
+        refuse_bandwidth()
 
     def unit_leverage(self) -> Curve:
         weights = self._sums.binned.weights
