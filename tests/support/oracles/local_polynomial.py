@@ -59,7 +59,9 @@ def exact(x, y, w, point, h, kernel, degree):
 
 
 def widened(x, points, h, kernel, neighbors):
-    """The bandwidth at each point under `min_neighbors`."""
+    """The bandwidth at each point, under `min_neighbors` or as a function gives it."""
+    if callable(h):
+        return h(points)
     if not neighbors:
         return np.full(len(points), h)
     kept = [x.min()]
@@ -148,8 +150,10 @@ def assert_exact(
     order = np.argsort(points)
     gaps = np.diff(points[order], prepend=-np.inf, append=np.inf)
     loneliest = order[np.argsort(-np.maximum(gaps[1:], gaps[:-1]))[: samples // 2]]
-    for i in {*loneliest, *np.random.default_rng(0).integers(len(points), size=samples // 2)}:
-        expected, unit_leverage = exact(x, y, w, points[i], h, kernel, degree)
+    chosen = {*loneliest, *np.random.default_rng(0).integers(len(points), size=samples // 2)}
+    bandwidths = widened(x, points, h, kernel, 0).tolist()
+    for i in chosen:
+        expected, unit_leverage = exact(x, y, w, points[i], bandwidths[i], kernel, degree)
         for j, (value, allowed) in enumerate(expected):
             assert curves[j][i] == pytest.approx(value, rel=0, abs=allowed, nan_ok=True), (i, j)
         if leverage is not None:
