@@ -26,7 +26,7 @@ from fastsmooth._models.path import ShapesAt, inverse_df_at, length_of_path
 from fastsmooth._smoothers.local_polynomial.estimates import Estimates, estimate
 from fastsmooth._smoothers.local_polynomial.form import Form
 from fastsmooth._smoothers.local_polynomial.totals import totals_at
-from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, typical_of
+from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, bandwidths_at, typical_of
 from fastsmooth.kernels import boxcar, gaussian
 
 
@@ -48,6 +48,13 @@ class LocalModel(Model):
         """Skip the pass that looks for holes if the cells have seen that there are none."""
         found = self._estimate(None, deriv)
         return self.blank(found.values) if found.may_have_holes else found.values
+
+    def bandwidths(self, at: At) -> Floats:
+        cache, h, form = self.cache, self.h, self.form
+        if not form.neighbors:
+            return bandwidths_at(h, self.sample.points(at))
+        widths_at = partial(form.widths, cache.sites, h=h)
+        return cache.in_sorted_spans(at, lambda x: widths_at(x).h, lambda x: [slice(0, len(x))])
 
     def variance_target(self, deriv: Any) -> Target:
         degree = self.form.degree
@@ -116,11 +123,8 @@ class LocalModel(Model):
 
         if isinstance(h, float) and not form.neighbors:
             return beyond_fixed_support(self.sample, holes, form.deviation * h, variances)
-        sites = cache.sites
-        bandwidths = cache.in_sorted_spans(
-            holes, lambda x: form.widths(sites, x, h).h, lambda x: [slice(0, len(x))]
-        )
-        return beyond_support(sites.rows.x, holes, form.deviation * bandwidths, variances)
+        deviations = form.deviation * self.bandwidths(holes)
+        return beyond_support(cache.sites.rows.x, holes, deviations, variances)
 
     def extrapolates(self) -> Indices:
         """At degree 0 the fit is a mean, which never extrapolates."""

@@ -31,6 +31,7 @@ from fastsmooth._smoothers.local_polynomial.form import Form
 from fastsmooth._smoothers.local_polynomial.on_dask.cells import Summed, cells_for, sum_chunks
 from fastsmooth._smoothers.local_polynomial.on_dask.doubts import Doubts, near_points
 from fastsmooth._smoothers.local_polynomial.on_dask.scorer import GaussianScorer
+from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, bandwidths_at
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,10 @@ def _loo_residuals(fit: _Output, unit: _Output, summary: Summary | None, rows: R
     return loo_residuals(y, fitted, np.where(weights > 0, units, 0.0) * weights, refit, needs_refit)
 
 
+def _bandwidths(h: Bandwidth, rows: Rows) -> Floats:
+    return bandwidths_at(h, rows.x).copy()  # The chunks of a result are writable.
+
+
 def _landmarks_in(h: float, rows: Rows) -> Floats:
     return landmarks(np.sort(rows.x[usable_in(rows)]), h)
 
@@ -94,6 +99,7 @@ class GaussianModel(ChunkedModel):
     def __init__(self, chunks: Chunks, h: float, form: Form) -> None:
         super().__init__(chunks)
         self._form, self._window, self._settler = form, form.window(h), Settler(chunks)
+        self._h = h
 
     @cached_property
     def _summed(self) -> Summed:
@@ -128,6 +134,9 @@ class GaussianModel(ChunkedModel):
 
     def curve(self, at: At, deriv: Any) -> Curve:
         return self._output(at, Target(self._form.degree, as_deriv(deriv, self._form.degree)))
+
+    def bandwidths(self, at: At) -> Floats | ByRow:
+        return partial(_bandwidths, self._h) if at is None else bandwidths_at(self._h, at)
 
     def unit_leverage(self) -> Curve:
         return self._output(None, Target(self._form.degree, 0, LEVERAGE, LEVERAGE))
