@@ -134,10 +134,10 @@ WORKLOADS = {
         lambda d: KernSmooth.curve(d.rounded_x, d.y, d.h, d.rounded_x),
     ),
     "loclin, narrow": _function(lambda fs, d: fs.loclin(d.x, d.y, d.range / len(d.x)), peer=None),
-    "loclin, varying h": Workload(
+    "loclin, varying h": _function(
         lambda fs, d: fs.loclin(d.x, d.y, d.varying_h), KernSmooth.varying
     ),
-    "loclin, varying h, epanechnikov": Workload(
+    "loclin, varying h, epanechnikov": _function(
         lambda fs, d: fs.loclin(d.x, d.y, d.varying_h, kernel="epanechnikov"), KernSmooth.varying
     ),
     "loclin, no h": Workload(lambda fs, d: fs.loclin(d.x, d.y), KernSmooth.automatic),

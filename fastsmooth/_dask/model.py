@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NoReturn
 import numpy as np
 
 from fastsmooth._core.estimator import Estimator
+from fastsmooth._core.model import refuse_bandwidth
 from fastsmooth._core.scores import Totals
 from fastsmooth._dask.chunks import ByRow, Chunks
 from fastsmooth._engine.problem import Rows, read_only
@@ -94,6 +95,9 @@ class ChunkedModel(ABC):
     @abstractmethod
     def extrapolates_at(self) -> Callable[[Floats], Flags] | None:
         """A test of whether the fit would be extrapolating at a hole, or None if it never is."""
+
+    def bandwidths(self, at: At) -> Any:
+        refuse_bandwidth()
 
     @cached_property
     def _curve_at_rows(self) -> Curve:

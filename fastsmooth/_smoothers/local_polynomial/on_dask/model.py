@@ -65,6 +65,10 @@ def _least_at_holes(h: VaryingBandwidth, rows: Rows) -> float:
     return float(h(holes).min()) if len(holes := _holes_in(rows)) else math.inf
 
 
+def _bandwidths(h: Bandwidth, rows: Rows) -> Floats:
+    return bandwidths_at(h, rows.x).copy()  # The chunks of a result are writable.
+
+
 def _landmarks_in(h: float, rows: Rows) -> Floats:
     return landmarks(np.sort(rows.x[usable_in(rows)]), h)
 
@@ -112,6 +116,9 @@ class GaussianModel(ChunkedModel):
             self._settled(target, _at_rows, is_plain=True) if at is None else self._curve(target)
         )
         return partial(_values, curve, exponent)
+
+    def bandwidths(self, at: At) -> Floats | ByRow:
+        return partial(_bandwidths, self.h) if at is None else bandwidths_at(self.h, at)
 
     def unit_leverage(self) -> Curve:
         target = Target(self._degree, 0, LEVERAGE, LEVERAGE)
