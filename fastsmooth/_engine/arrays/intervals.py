@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._engine.problem import read_only
-from fastsmooth._engine.runtime.array_types import Floats, Numbers, OutFloats
+from fastsmooth._engine.runtime.array_types import Floats, Indices, Numbers, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, helper, inlined
-from fastsmooth._engine.runtime.pool import run, stream_spans
+from fastsmooth._engine.runtime.pool import STREAM_ROWS, run, spans, stream_spans
 from fastsmooth._engine.runtime.simd import (
     bit_length,
+    every,
     greatest,
     item,
     larger,
@@ -174,3 +175,26 @@ def interpolate(points: Floats, places: Floats, values: Floats, out: OutFloats) 
     intervals = intervals_to(np.append(places, np.inf), slots_for(len(places), len(points)))
     padded = np.append(values, np.nan)
     run(lambda s: _interpolate(padded, intervals, points[s], out[s]), stream_spans(len(points)))
+
+
+@compiled
+def _list_outside(x: Floats, low: float, high: float, found: Indices) -> int:
+    count = 0
+    for i in range(0, len(x), LANES):
+        prefetch(x, i + BLOCK)
+        values = load_part(x, i, len(x), low)
+        if not every(larger(low - values, values - high) <= 0.0):
+            for k in range(i, min(i + LANES, len(x))):
+                put(found, count, k)
+                count += not low <= item(x, k) <= high
+    return count
+
+
+def indices_outside(x: Floats, low: float, high: float) -> Indices:
+    """Return the places of the x that are not from low to high. It is quickest if they are few."""
+
+    def in_span(span: slice) -> Indices:
+        found = np.empty(span.stop - span.start, np.int64)
+        return span.start + found[: _list_outside(x[span], low, high, found)]
+
+    return np.asarray(np.concatenate(run(in_span, spans(len(x), STREAM_ROWS))))

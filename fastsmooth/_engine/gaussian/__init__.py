@@ -22,7 +22,7 @@ from fastsmooth._engine.gaussian.leaves import (
     merged_leaves,
     sum_leaves,
 )
-from fastsmooth._engine.gaussian.panels import Panels, evaluate_panels, fit_panels
+from fastsmooth._engine.gaussian.panels import evaluate_panels, fit_panels
 from fastsmooth._engine.gaussian.pieces import (
     Transformed,
     evaluate_cells,
@@ -44,7 +44,6 @@ __all__ = [
     "CellSums",
     "Cells",
     "Condensed",
-    "Panels",
     "Plan",
     "Summary",
     "Transformed",

@@ -199,21 +199,11 @@ def _add_scattered(
         store_indices(numbers, i - start, cell)
         store(ts, i - start, offset_in(x, cell, cells))
         store(ws, i - start, w)
-    i = 0
-    while i < stop - start:
-        number = item(numbers, i)
-        baseline = open_cell(number, item(rows.y, start + i), sums, baselines)
-        low, high = load(sums, number * CELL_SIZE), load(sums, number * CELL_SIZE + LANES)
-        while True:  # Consecutive rows in one cell are added in registers.
-            t, w = item(ts, i), item(ws, i)
-            terms = quartet(t, w, w * (item(rows.y, start + i) - baseline))
-            low += terms
-            high += terms * ((t * t) * (t * t))
-            i += 1
-            if i == stop - start or item(numbers, i) != number:
-                break
-        store(sums, number * CELL_SIZE, low)
-        store(sums, number * CELL_SIZE + LANES, high)
+    for i in range(stop - start):
+        number, t, w, y = item(numbers, i), item(ts, i), item(ws, i), item(rows.y, start + i)
+        terms = quartet(t, w, w * (y - open_cell(number, y, sums, baselines)))
+        accumulate(sums, number * CELL_SIZE, terms)
+        accumulate(sums, number * CELL_SIZE + LANES, terms * ((t * t) * (t * t)))
     padding = (start - stop) % LANES
     return float(total(skipped) - padding)
 

@@ -19,6 +19,7 @@ from fastsmooth._engine.gaussian.leaves import (
     LEAF_SIZE,
     MOST_PART_ROWS,
     SQUARE,
+    WEIGHT,
     WIDTH,
     WY,
     Leaves,
@@ -80,6 +81,7 @@ from fastsmooth._engine.tolerances import (
     TIED_DISTANCE,
     X_ROUNDING,
 )
+from fastsmooth._engine.windows.edges import first_near
 
 _KERNEL_AT_EDGE = math.exp(-(GAUSSIAN_RADIUS**2) / 2)
 # For each degree p, a leaf's terms past degree 7 are at most this times (width·rate/4)^8, where the
@@ -162,7 +164,7 @@ def _set_picks(sources: Sources, window: _Window, degree: int, picks: OutFloats)
 class _Terms(NamedTuple):
     """Eight rows or proxies at x + offset, with w·K, w·K·y, and their errors.
 
-    Their share of σ_a² is `error`·φ_a² + `truncation`·ψ_a², where ψ_a is φ_a with `reach` added to
+    Their share of σ_a² is `error`·φ_a² + `truncation`·ψ_a², where ψ_a is φ_a with (9 − 2p)/2 added to
     the size of each factor.
     """
 
@@ -172,7 +174,6 @@ class _Terms(NamedTuple):
     wy: Vector
     error: Vector
     truncation: Vector
-    reach: Vector
 
 
 @inlined
@@ -189,7 +190,7 @@ def _add_terms(terms: _Terms, picks: Floats, per_h: float, degree: int, sums: Ou
                 accumulate(sums, gram(b, a), terms.w * phi * load(phis, b * LANES))
             factor = ((terms.x - item(picks, a)) + terms.offset) * per_h
             phi *= factor
-            psi *= terms.reach + magnitude(factor)
+            psi *= (4.5 - degree) + magnitude(factor)
 
 
 @inlined
@@ -206,19 +207,20 @@ def _leaf_terms(
     wy = load(leaf, WY) + (item(leaf, BASELINE) - baseline) * shares
 
     # The sums' rounding is relative to the leaf's width, which its rows may fill only in part.
-    fill = max(item(leaves.deviations, k) * window.per_h * 4 / width, width)
     rounding = LEAF_ROUNDING + EPS / 8 * min(item(leaf, COUNT), MOST_PART_ROWS)
-    error = kernel * (rounding / min(fill, 1.0)) if width < 1 else splat(math.inf)
+    filled = 4 * item(leaves.deviations, k) * window.per_h
+    if filled < width / 2:
+        rounding *= width / max(filled, width * width)
+    error = kernel * (rounding if width < 1 else math.inf)
     if max(window.point - item(leaves.lows, k), item(leaves.highs, k) - window.point) > window.sure:
-        error += _KERNEL_AT_EDGE**power
-    rate = power * (u + 2)
-    fourth = (rate * (width / 4)) * (rate * (width / 4))
-    fourth *= fourth
-    truncation = kernel * item(_TRUNCATION, degree) * fourth * fourth
-    even = abs(total(shares)) / LANES
-    reach = (9 - 2 * degree) / rate
+        error += _KERNEL_AT_EDGE if power == 1 else _KERNEL_AT_EDGE**2
+    term = (u + 2) * (power * width / 4)
+    term *= term
+    term *= term
+    truncation = kernel * item(_TRUNCATION, degree) * term * term
+    even = (item(leaf, WEIGHT) if measure == W else abs(total(shares))) / LANES
     return _Terms(
-        splat(centre), offset, kernel * shares, kernel * wy, even * error, even * truncation, reach
+        splat(centre), offset, kernel * shares, kernel * wy, even * error, even * truncation
     )
 
 
@@ -227,11 +229,11 @@ def _site_terms(sites: Rows, i: int, power: int, window: _Window, baseline: floa
     """Return the terms of up to eight sites from i on, under K^power."""
     x, zero = load_part(sites.x, i, window.stop_site, window.point), splat(0.0)
     distance, w = magnitude(x - window.point), _weights(sites, i, window.stop_site, x, window)
-    u = distance * window.per_h
+    u, at_edge = distance * window.per_h, _KERNEL_AT_EDGE if power == 1 else _KERNEL_AT_EDGE**2
     kw = w * exp(larger(-0.5 * power * u * u, -700.0))
-    error = DIRECT_ROUNDING * kw + where(distance > window.sure, _KERNEL_AT_EDGE**power * w, 0.0)
+    error = DIRECT_ROUNDING * kw + where(distance > window.sure, at_edge * w, 0.0)
     y = load_part(sites.y, i, window.stop_site, baseline) - baseline
-    return _Terms(x, zero, kw, kw * y, error, zero, zero)
+    return _Terms(x, zero, kw, kw * y, error, zero)
 
 
 @helper
@@ -332,12 +334,21 @@ def reach_of(points: Floats, bandwidths: Floats) -> Floats:
     )
 
 
+@compiled
+def _set_runs(leaves: Leaves, x: Floats, points: Floats, reach: Floats, runs: IndexTable) -> None:
+    i = j = k = m = 0
+    for q in range(len(points)):
+        low, high = item(points, q) - item(reach, q), item(points, q) + item(reach, q)
+        i, j = first_near(leaves.highs, i, low), first_near(leaves.lows, j, high)
+        k, m = first_near(x, k, low), first_near(x, m, high)
+        runs[q, 0], runs[q, 1], runs[q, 2], runs[q, 3] = i, j, k, m
+
+
 def runs_in_windows(summary: Summary, points: Floats, reach: Floats) -> IndexTable:
     """Return for each point the start and stop of its spread leaves, and then those of its sites."""
-    with np.errstate(over="ignore"):
-        lows, highs, x = points - reach, points + reach, summary.sites.rows.x
-    runs = *summary.spread_within(lows, highs), x.searchsorted(lows), x.searchsorted(highs, "right")
-    return np.column_stack(runs)
+    runs = np.empty((len(points), 4), np.int64)
+    _set_runs(summary.spread, summary.sites.rows.x, points, reach, runs)
+    return runs
 
 
 def work_of(runs: IndexTable) -> Indices:

@@ -179,7 +179,7 @@ def condense(plan: Plan, rows: Rows, variance_weights: Floats = ABSENT) -> Conde
         return functools.reduce(merged, map(condense_part, parts))
 
     tasks = spans(n, max(STREAM_ROWS, n // 32, _ROWS_PER_RECORD * size))
-    return merged(*run(condense_task, tasks))
+    return merged(*run(condense_task, tasks)) if n else condense_part(slice(0, 0))
 
 
 @compiled

@@ -36,12 +36,18 @@ from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import run, stream_spans
 from fastsmooth._engine.runtime.simd import (
     item,
+    larger,
     load,
     load_indexed_columns,
     load_part,
     magnitude,
+    nearest,
+    prefetch,
     put,
     scratch,
+    smaller,
+    store,
+    store_indices,
     store_part,
     where,
 )
@@ -61,7 +67,7 @@ _NARROWEST = (
 )  # Unless it has no width, a panel spans this share of |x|, so that nodes differ.
 _PLACES = PANEL_NODES / _WIDEST  # The nodes lie this share of the width from the centre.
 _SLOPES = differentiation_matrix(_PLACES)
-_SHIFTS = np.arange(PANEL_CELLS) - (PANEL_CELLS - 1) / 2  # From a panel's centre to each piece's.
+_MIDDLE = (PANEL_CELLS - 1) / 2  # A panel's centre lies this many cells from that of its first.
 _BLUR = 0.05  # No point of a panel is farther than this share of its width from a node.
 _HALVES = 0.5 ** np.arange(LANES)
 
@@ -71,15 +77,15 @@ type SolveNodes = Callable[[Floats, Floats, Floats], OutTable]
 
 
 class Panels(NamedTuple):
-    """In interval k, t = (x − centres[k])·per_x[k] − shifts[k]. Between panels the pieces are NaN.
+    """Interval 2k + 1 is panel k, and the others are the gaps, whose pieces are NaN.
 
-    The pieces have the axes [interval, output, power]. A last output is the bandwidth.
+    A point lies (x − centres)·per_x pieces from its panel's centre. The pieces have the axes
+    [interval, cell, output, power], where a last output is the bandwidth.
     """
 
     intervals: Intervals
     centres: Floats
     per_x: Floats
-    shifts: Floats
     pieces: Floats
 
 
@@ -148,22 +154,14 @@ def _allowed_errors(
 def _joined(lows: Floats, highs: Floats, pieces: Any, points: int) -> Panels:
     """Lay out trusted panels, given in any order, with an interval before each and after the last."""
     order = lows.argsort()
-    lows, highs, pieces = lows[order, None], highs[order, None], pieces[:, order]
-    centres, widths = lows / 2 + highs / 2, highs - lows
-    inner = centres + widths * ((_SHIFTS[:-1] + 0.5) / PANEL_CELLS)
-    uppers = np.append(np.hstack([np.nextafter(lows, -math.inf), inner, highs]), math.inf)
-    per_x = np.divide(PANEL_CELLS, widths, out=np.zeros_like(widths), where=widths > 0)
-
-    def by_interval(values: Any, gap: float, *shape: int) -> Floats:
-        table = np.full((len(lows) + 1, 1 + PANEL_CELLS, *shape), gap)
-        table[:-1, 1:] = values
-        return read_only(table.ravel())
-
-    centres, per_x, shifts = (by_interval(values, 0.0) for values in (centres, per_x, _SHIFTS))
-    pieces = by_interval(pieces.transpose(1, 2, 0, 3), math.nan, len(pieces), LANES)
-    return Panels(
-        intervals_to(uppers, slots_for(len(uppers), points)), centres, per_x, shifts, pieces
-    )
+    lows, highs, widths = lows[order], highs[order], (highs - lows)[order]
+    uppers = np.append(np.column_stack([np.nextafter(lows, -math.inf), highs]), math.inf)
+    centres, per_x = np.zeros((2, len(uppers)))
+    centres[1::2], per_x[1::2] = lows / 2 + highs / 2, np.where(widths > 0, PANEL_CELLS / widths, 0)
+    table = np.full((len(uppers), PANEL_CELLS, len(pieces), LANES), math.nan)
+    table[1::2] = pieces[:, order].transpose(1, 2, 0, 3)
+    intervals = intervals_to(uppers, slots_for(len(uppers), points))
+    return Panels(intervals, *map(read_only, (centres, per_x, table.ravel())))
 
 
 def fit_panels(
@@ -222,27 +220,36 @@ def _evaluate_panels(
     panels: Panels, points: Floats, bandwidths: Floats, outputs: int, values: OutFloats, stride: int
 ) -> None:
     found, at, ts = scratch(BLOCK, np.int32), scratch(BLOCK, np.int64), scratch(BLOCK, np.float64)
+    size_of_cell, firsts = (outputs + 1) * LANES, scratch(BLOCK, np.float64)
     for start in range(0, len(points), BLOCK):
         size = min(BLOCK, len(points) - start)
         locate_block(panels.intervals, points[start : start + size], found)
-        for i in range(size + -size % LANES):
-            k, x = item(found, min(i, size - 1)), item(points, start + min(i, size - 1))
-            put(at, i, k * (outputs + 1) * LANES)
-            put(
-                ts,
-                i,
-                (x - item(panels.centres, k)) * item(panels.per_x, k) - item(panels.shifts, k),
-            )
+        for i in range(size):
+            k = item(found, i)
+            put(firsts, i, k)
+            put(ts, i, (item(points, start + i) - item(panels.centres, k)) * item(panels.per_x, k))
         for i in range(0, size, LANES):
-            t = load(ts, i)
-            if is_present(bandwidths):  # The point's own h must be the one that the piece assumes.
-                h = load_part(bandwidths[start:], i, size, 1.0)
-                assumed = piece_at(load_indexed_columns(panels.pieces[outputs * LANES :], at, i), t)
-                t = where(magnitude(h - assumed) <= 2 * PANEL_BANDWIDTH_LIMIT * h, t, math.nan)
-            for output in range(outputs):
-                row = values[output * stride + start :]
-                value = piece_at(load_indexed_columns(panels.pieces[output * LANES :], at, i), t)
-                known = load_part(row, i, size, 0.0)
+            prefetch(values, start + i + BLOCK)
+            place = load_part(ts, i, size, 0.0)
+            cell = smaller(larger(nearest(place + _MIDDLE), 0.0), PANEL_CELLS - 1)
+            store(ts, i, place - (cell - _MIDDLE))
+            store_indices(
+                at, i, (load_part(firsts, i, size, 0.0) * PANEL_CELLS + cell) * size_of_cell
+            )
+        if is_present(bandwidths):  # A point's own h must be the one that its piece assumes.
+            given, pieces = bandwidths[start:], panels.pieces[outputs * LANES :]
+            for i in range(0, size, LANES):
+                prefetch(given, i + BLOCK)
+                t, h = load(ts, i), load_part(given, i, size, 1.0)
+                error = magnitude(h - piece_at(load_indexed_columns(pieces, at, i), t))
+                store(ts, i, where(error <= 2 * PANEL_BANDWIDTH_LIMIT * h, t, math.nan))
+        for output in range(outputs):
+            row, pieces = values[output * stride + start :], panels.pieces[output * LANES :]
+            for i in range(0, size, LANES):
+                value, known = (
+                    piece_at(load_indexed_columns(pieces, at, i), load(ts, i)),
+                    load_part(row, i, size, 0.0),
+                )
                 store_part(row, i, size, where(known <= math.inf, known, value))
 
 

@@ -12,15 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmooth._engine.problem import read_only
-from fastsmooth._engine.runtime.array_types import Flags, Floats
+from fastsmooth._engine.runtime.array_types import Flags, Floats, Table
 from fastsmooth._engine.tolerances import DISTINCT_PICKS
 
 _LEAST_ROWS = 4  # Where a leaf would hold fewer rows than this, they stay raw.
 _LEAST_LEAVES = 64  # No leaf is meant to hold more than one row in this many.
 # A cluster ends where the next few gaps in the sample are this many times wider than the last few.
 _FEW_GAPS, _CLUSTER_RATIO = 3, 64
-_MOST_RAW_LEAF = 1 << 14  # A refined leaf of up to this many rows becomes raw,
-_SPLITS = np.linspace(0, 1, 33)  # and a fuller one is split at these shares of its extent.
+_MOST_RAW_LEAF = 256  # A refined leaf of up to this many rows becomes raw,
+_SPLITS = np.linspace(0, 1, 17)  # and a fuller one is split at these shares of its extent.
 
 
 class Plan(NamedTuple):
@@ -35,9 +35,8 @@ def _before(x: Floats) -> Floats:
     return np.nextafter(x, -math.inf)
 
 
-def draw_plan(sample: Floats, n: int, widths: float | Floats) -> Plan:
-    """Plan for n rows, given the greatest width of a leaf: overall, or at each x of the sample."""
-    rows_each = n / len(sample)
+def draw_plan(sample: Floats, rows_each: float, widths: float | Floats) -> Plan:
+    """Each x of the sample stands for that many rows. A leaf may be as wide as `widths` there."""
     if not isinstance(widths, float):
         widths = np.minimum(widths[:-1], widths[1:])
     with np.errstate(over="ignore", invalid="ignore"):
@@ -48,7 +47,7 @@ def draw_plan(sample: Floats, n: int, widths: float | Floats) -> Plan:
         is_end = np.maximum(left, right) > _CLUSTER_RATIO * np.minimum(left, right)
 
     # Breaks come at equal steps of a measure that counts both widths and rows.
-    steps = np.where(is_sparse, 0.0, leaves + _LEAST_LEAVES / len(sample))
+    steps = np.where(is_sparse, 0.0, leaves + min(_LEAST_LEAVES / len(sample), 1 / _FEW_GAPS))
     measure = np.append(0.0, steps.cumsum())
     even = np.interp(np.arange(1, measure[-1]), measure, sample)
     # A sampled value that repeats gets an interval to itself, and so do the ends of a sparse gap.
@@ -63,13 +62,20 @@ def draw_plan(sample: Floats, n: int, widths: float | Floats) -> Plan:
     return Plan(read_only(uppers), is_raw, rows_each * np.count_nonzero(is_sparse))
 
 
-def refine_plan(plan: Plan, lows: Floats, highs: Floats, counts: Floats) -> Plan:
-    """Return a finer plan for the leaves whose rows have these extents and counts."""
+def refine_plan(plan: Plan, lows: Floats, highs: Floats, counts: Floats, edges: Table) -> Plan:
+    """Return a finer plan for the leaves whose rows have these extents and counts.
+
+    Each row of `edges` is a narrow range where a window ends. It becomes raw, so no leaf is cut.
+    """
     is_coarse = highs - lows < DISTINCT_PICKS * np.abs(highs)  # Splitting will leave only heaps.
     is_split, is_raw = ((counts > _MOST_RAW_LEAF) | is_coarse) & (lows < highs), plan.is_raw.copy()
     is_raw[plan.uppers.searchsorted(highs[~is_split])] = True
     breaks = lows[is_split, None] + (highs - lows)[is_split, None] * _SPLITS
     breaks[:, -1] = highs[is_split]
-    uppers = np.union1d(plan.uppers, np.append(breaks, _before(lows[is_split])))
-    raw_rows = plan.raw_rows + counts[~is_split].sum()
-    return Plan(read_only(uppers), is_raw[plan.uppers.searchsorted(uppers)], raw_rows)
+    starts, stops = np.sort(_before(edges[:, 0])), np.sort(edges[:, 1])
+    uppers = np.unique(
+        np.concatenate([plan.uppers, *breaks, _before(lows[is_split]), starts, stops])
+    )
+    is_raw = is_raw[plan.uppers.searchsorted(uppers)]
+    is_raw |= starts.searchsorted(uppers) > stops.searchsorted(uppers)
+    return Plan(read_only(uppers), is_raw, plan.raw_rows + counts[~is_split].sum())

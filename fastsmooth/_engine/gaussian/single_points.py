@@ -48,7 +48,6 @@ from fastsmooth._engine.solving.solver import (
 
 _BARYCENTRIC_WEIGHTS = barycentric_weights(PANEL_NODES)
 _SHARES_SIZE = NODES * LANES
-_ERROR_GROWTH = 1.7  # Interpolation can magnify the nodes' errors by the square of this.
 
 
 @inlined
@@ -106,7 +105,7 @@ def _solve_points(problem: Problem, cells: Cells, points: Floats, table: OutTabl
             for at in range(0, channels(target) * SQUARED_SYSTEMS, SQUARED_SYSTEMS):
                 _interpolate(at_nodes[at:], shares, GRAM, 2 * degree + 1, system[at:])
                 for a in range(at + ERROR_SCALE, at + ERROR_SCALE + (degree + 1) * LANES, LANES):
-                    store(system, a, _ERROR_GROWTH * load(at_nodes, a))
+                    store(system, a, load(at_nodes, a))
             _interpolate(at_nodes, shares, RESPONSE, degree + 1, system)
             set_power_probe(system, splat(0.0), splat(problem.per_x), target)
             solve(system, 1, POWERS, degree)

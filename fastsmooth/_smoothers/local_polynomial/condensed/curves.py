@@ -13,14 +13,14 @@ from typing import cast
 
 import numpy as np
 
-from fastsmooth._engine.arrays import NO_ROWS, require_sorted, require_unchanged, spread_picks
+from fastsmooth._engine.arrays import NO_ROWS, require_sorted, require_unchanged
 from fastsmooth._engine.gaussian import (
-    Panels,
     Summary,
     Transformed,
     evaluate_cells,
     evaluate_panels,
     fit_panels,
+    reach_of,
     solve_points,
     tally_pieces,
 )
@@ -69,8 +69,10 @@ from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, bandwidths
 from fastsmooth.kernels import gaussian
 
 _SAMPLED = 1 << 12  # This many of the points show where they crowd together.
-_FEW_POINTS = 1 << 12  # Fewer doubted points than this are not worth any panels.
-_POINTS_PER_PANEL = 48  # A panel costs as much as about half this many points.
+# Panels need this many doubted points in all, and this many in each. Single points are far cheaper
+# on the cells' grid, so the second figures are for a curve that has one.
+_FEW_POINTS, _POINTS_PER_PANEL = (1 << 11, 1 << 14), (32, 128)
+_MOSTLY = 1 / 4  # Unless this share of the points is doubted, they are copied out from the others.
 _POINT_WORK = 12  # To sort and solve a point costs at least this many vectors of direct sums.
 
 
@@ -128,32 +130,36 @@ class Curve:
                 ):
                     needs_refit[rest] = marked
 
-            self.summaries.settle(solve_rest)
+            reach = reach_of(asked.x, asked.h) + (0.0 if blurs is None else blurs[rest])
+            self.summaries.settle(solve_rest, asked.x - reach, asked.x + reach)
         return table
 
-    def _panels(self, points: Floats, values: Floats) -> Panels | None:
-        """Return panels for the points that have no value, if enough of those crowd together."""
-        m = len(points)
-        picks = spread_picks(m, _SAMPLED) if m > 2 * _SAMPLED else slice(None)
-        picked = points[picks]
-        sample, each = picked[np.isnan(values[picks]) & np.isfinite(picked)], m / len(picked)
-        if len(sample) * each < _FEW_POINTS:
-            return None
+    def _set_by_panels(self, points: Floats, bandwidths: Floats, table: OutTable) -> None:
+        """Replace the table's NaNs wherever most points have one, and they crowd together."""
+        has_grid, step = self.transformed is not None, len(points) // _SAMPLED | 1
+        if len(points) < _FEW_POINTS[has_grid]:
+            return
+        picked = points[::step]
+        sample = np.sort(picked[np.isnan(table[0, ::step]) & np.isfinite(picked)])
+        if len(sample) < max(_MOSTLY * len(picked), _FEW_POINTS[has_grid] / step):
+            return
         h_at = partial(bandwidths_at, self.h) if isinstance(self.h, float) else self.h.where_valid
-        least, guide = max(math.ceil(_POINTS_PER_PANEL / each), 2), self.summaries.guide
-        return fit_panels(np.sort(sample), least, m, h_at, self._singly, self.target, guide)
+        least, guide = max(_POINTS_PER_PANEL[has_grid] // step, 2), self.summaries.guide
+        if panels := fit_panels(sample, least, len(points), h_at, self._singly, self.target, guide):
+            evaluate_panels(panels, points, bandwidths, table)
 
     def _set_doubted(
         self, points: Floats, bandwidths: Floats, table: OutTable, needs_refit: Flags | None
     ) -> None:
         """Replace the table's NaNs. A varying h gives the points' `bandwidths`."""
-        if panels := len(points) >= _FEW_POINTS and self._panels(points, table[0]):
-            evaluate_panels(panels, points, bandwidths, table)
+        self._set_by_panels(points, bandwidths, table)
         if not len(rest := _doubted(points, table[0])):
             return
         marked = None if needs_refit is None else np.zeros(len(rest), np.bool_)
-        if panels and 2 * len(rest) < len(points):  # A sample of the rest shows them more closely.
-            values = np.full((len(table), len(rest)), math.nan)
+        if _FEW_POINTS[self.transformed is not None] <= len(rest) < len(points) / 2:
+            values = np.full(
+                (len(table), len(rest)), math.nan
+            )  # Their own sample shows them closely.
             self._set_doubted(read_only(points[rest]), part_of(bandwidths, rest), values, marked)
         else:
             is_dear = not is_present(bandwidths) and not self.summaries.is_exact
@@ -188,9 +194,11 @@ class Curve:
         order, left = x.argsort(), np.empty((len(LeftOut._fields), len(x)))
         require_sorted(x := read_only(x[order]))
         asked, most_work = self._asked(x, bandwidths_at(self.h, x)), self.summaries.most_work
-        left[:, order] = self.summaries.settle(
-            lambda s: left_out_on(s, asked, most_work, self.press)
-        )
+        reach = (
+            math.inf if self.press else reach_of(x, asked.h)
+        )  # The nearest rows may be anywhere.
+        work = partial(left_out_on, asked=asked, most_work=most_work, press=self.press)
+        left[:, order] = self.summaries.settle(work, x - reach, x + reach)
         return LeftOut(*left)
 
     def loo_residuals(self, rows: Rows) -> OutFloats:
@@ -252,5 +260,5 @@ def over_rows[Key, T](
     refiners = {key: cast(Refiner, curve.summaries) for key, curve in curves.items()}
     for key, curve in curves.items():  # This saves the pass that would find that it is needed.
         if curve.transformed is None or curve.transformed.doubts_rows:
-            refiners[key].refine(NO_ROWS)
+            refiners[key].want()
     return until_settled(refiners, attempt_all)

@@ -63,14 +63,21 @@ def _refine_windows(summary: Summary, asked: Asked) -> NoReturn:
     """Ask for the leaves that these points' edges cut through or, failing any, for all of theirs."""
     x, outer = asked.x, reach_of(asked.x, asked.h)
     inner = 2 * GAUSSIAN_RADIUS * asked.h - outer
-    starts, stops = summary.spread_within(x - outer, x + outer)
-    left_stops = summary.spread_within(x - outer, x - inner)[1]
-    right_starts = summary.spread_within(x + inner, x + outer)[0]
-    left_stops = np.where((starts < left_stops) | (right_starts < stops), left_stops, stops)
+    margin = 2 * X_ROUNDING * (np.abs(x) + outer)
+    lows, highs = (
+        np.array([x - outer, x + inner]) - margin,
+        np.array([x - inner, x + outer]) + margin,
+    )
+    starts, stops = summary.spread_within(lows, highs)
+    is_cut = starts < stops
+    is_whole = ~is_cut.any(axis=0)
+    starts, stops = (
+        np.append(starts[is_cut], starts[0, is_whole]),
+        np.append(stops[is_cut], stops[1, is_whole]),
+    )
     size = len(summary.spread.lows) + 1
-    opened = np.bincount(np.append(starts, right_starts), minlength=size)
-    closed = np.bincount(np.append(left_stops, stops), minlength=size)
-    raise TooCoarseError(np.flatnonzero((opened - closed).cumsum() > 0))
+    depths = (np.bincount(starts, minlength=size) - np.bincount(stops, minlength=size)).cumsum()
+    raise TooCoarseError(np.flatnonzero(depths), np.column_stack([lows[is_cut], highs[is_cut]]))
 
 
 def _directly(

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from fastsmooth._engine.arrays import NO_ROWS
+from fastsmooth._engine.arrays import NO_ROWS, indices_outside
 from fastsmooth._engine.gaussian import (
     CELL,
     COUNT,
@@ -26,8 +26,8 @@ from fastsmooth._engine.gaussian import (
     refine_plan,
     summarise,
 )
-from fastsmooth._engine.problem import Rows
-from fastsmooth._engine.runtime import Floats, Indices, is_present
+from fastsmooth._engine.problem import Rows, part_of
+from fastsmooth._engine.runtime import Floats, Indices, Table, is_present
 from fastsmooth._smoothers.local_polynomial.condensed.sources import (
     RowSource,
     TooFineError,
@@ -35,11 +35,21 @@ from fastsmooth._smoothers.local_polynomial.condensed.sources import (
 )
 from fastsmooth._smoothers.local_polynomial.varying import Bandwidth
 
-_MOST_REFINEMENTS = 64  # Each divides a leaf's width by 32, so only x of wild scales needs a dozen.
+_MOST_REFINEMENTS = 64  # Each divides a leaf's width by 16, so only x of wild scales needs a dozen.
+_NO_EDGES = np.empty((0, 2))
 
 
 class TooCoarseError(Exception):
-    """Its argument lists the leaves to refine. If it lists none, there is no summary yet."""
+    """It lists leaves to refine, and ranges where windows end. With no leaf, it asks for a summary."""
+
+    def __init__(self, leaves: Indices = NO_ROWS, edges: Table = _NO_EDGES) -> None:
+        super().__init__(leaves, edges)
+        self.leaves, self.edges = leaves, edges
+
+    @classmethod
+    def of_all(cls, errors: Sequence[TooCoarseError]) -> TooCoarseError:
+        leaves = np.unique(np.concatenate([error.leaves for error in errors]))
+        return cls(leaves, np.concatenate([error.edges for error in errors]))
 
 
 def leaf_width(degree: int) -> float:
@@ -64,9 +74,9 @@ class Snapshot(NamedTuple):
     most_work: float
     is_exact: bool
 
-    def settle[T](self, work: Callable[[Summary], T]) -> T:
+    def settle[T](self, work: Callable[[Summary], T], lows: Floats, highs: Floats) -> T:
         if self.summary is None:
-            raise TooCoarseError(NO_ROWS)
+            raise TooCoarseError
         return work(self.summary)
 
 
@@ -79,6 +89,7 @@ class Refiner:
         self.source, self._h, self._degree, self._exact = source, h, degree, exact
         self.summary: Summary | None = None
         self.is_wanted, self._refinements = False, 0
+        self.skipped: tuple[float, float] | None = None  # The summary lacks the rows in this range.
 
     @property
     def is_exact(self) -> bool:
@@ -95,43 +106,73 @@ class Refiner:
     @cached_property
     def plan(self) -> Plan:
         x = self.guide.x
-        h = self._h if isinstance(self._h, float) else self._h.where_valid(x) / 2
-        return self._affordable(draw_plan(x, self.source.n, leaf_width(self._degree) * h))
+        rows_each = self.source.n / len(x)
+        if self.skipped:
+            x = np.concatenate([x[x < self.skipped[0]], self.skipped, x[x > self.skipped[1]]])
+        h = self._h if isinstance(self._h, float) else self._h.where_valid(x)
+        return self._affordable(draw_plan(x, rows_each, leaf_width(self._degree) * h))
 
     def _affordable(self, plan: Plan) -> Plan:
         refuse_many(max(plan.raw_rows, len(plan.uppers)), self.source.limits.raw_rows)
         return plan
 
-    def refine(self, marked: Indices) -> None:
-        """Ask for a summary with these leaves in more detail, or with none for the first one."""
-        self.is_wanted = True
-        if self.summary is not None and len(marked):
-            self._refinements += 1
-            if self._refinements > _MOST_REFINEMENTS:
-                refuse_many(math.inf, self.source.limits.raw_rows)
-            leaves, marked = self.summary.leaves, np.unique(marked)
-            extents = leaves.lows[marked], leaves.highs[marked], leaves.facts(COUNT)[marked]
-            self.plan, self.summary = self._affordable(refine_plan(self.plan, *extents)), None
-        elif self.summary is None:
-            self.summary = self._exact or self.source.exact
+    def want(self) -> None:
+        """Have the next pass make the summary, unless there is one."""
+        self.is_wanted, self.summary = True, self.summary or self._exact or self.source.exact
+
+    def refine(self, error: TooCoarseError) -> None:
+        self.want()
+        if self.summary is None or not len(marked := error.leaves):
+            return
+        self._refinements += 1
+        if self._refinements > _MOST_REFINEMENTS:
+            refuse_many(math.inf, self.source.limits.raw_rows)
+        leaves = self.summary.leaves
+        extents = leaves.lows[marked], leaves.highs[marked], leaves.facts(COUNT)[marked]
+        self.plan, self.summary = (
+            self._affordable(refine_plan(self.plan, *extents, error.edges)),
+            None,
+        )
 
     def snapshot(self) -> Snapshot:
         return Snapshot(self.summary, self.guide, self.most_work, self.is_exact)
 
-    def settle[T](self, work: Callable[[Summary], T]) -> T:
-        """Return the work's result on the first summary that is fine enough for it."""
-        marked = NO_ROWS
+    def _cover(self, lows: Floats, highs: Floats) -> None:
+        """Let a first summary skip the bulk of the rows if it lies outside all these ranges."""
+        if self.skipped and ((lows <= self.skipped[1]) & (self.skipped[0] <= highs)).any():
+            self.skipped = self.summary = None
+            del self.plan
+        elif not (self.is_wanted or self.is_exact):
+            x = self.guide.x
+            middle = x.item(len(x) // 2)
+            low = np.nextafter(highs[lows <= middle].max(initial=x[0]), math.inf)
+            high = np.nextafter(lows[lows > middle].min(initial=x[-1]), -math.inf)
+            if x.searchsorted(high) - x.searchsorted(low) > len(x) / 2:
+                self.skipped = float(low), float(high)
+                vars(self).pop("plan", None)
+
+    def settle[T](self, work: Callable[[Summary], T], lows: Floats, highs: Floats) -> T:
+        """Return the work's result on a summary that is fine enough. It needs only these ranges."""
+        self._cover(lows, highs)
+        self.want()
         while True:
-            self.refine(marked)
             make_summaries([self])
             try:
                 return work(cast(Summary, self.summary))
             except TooCoarseError as error:
-                [marked] = error.args
+                self.refine(error)
 
 
-def _condense_each(plans: list[Plan], variance_weights: Floats, rows: Rows) -> list[Condensed]:
-    return [condense(plan, rows, variance_weights) for plan in plans]
+def _condense_each(
+    jobs: list[tuple[Plan, tuple[float, float] | None]], variance_weights: Floats, rows: Rows
+) -> list[Condensed]:
+    def condensed(plan: Plan, skipped: tuple[float, float] | None) -> Condensed:
+        if skipped is None:
+            return condense(plan, rows, variance_weights)
+        kept = indices_outside(rows.x, *skipped)
+        return condense(plan, rows.chosen(kept), part_of(variance_weights, kept))
+
+    return [condensed(*job) for job in jobs]
 
 
 def _merge(most_raw: float, first: Condensed, second: Condensed) -> Condensed:
@@ -143,9 +184,9 @@ def make_summaries(refiners: Sequence[Refiner]) -> None:
     """Make all the summaries that are wanted of one source, in one pass."""
     if not (stale := [*dict.fromkeys(r for r in refiners if r.is_wanted and r.summary is None)]):
         return
-    source, plans = stale[0].source, [refiner.plan for refiner in stale]
+    source, jobs = stale[0].source, [(refiner.plan, refiner.skipped) for refiner in stale]
     merge = partial(merge_each, partial(_merge, source.limits.raw_rows))
-    found = source.reduce(partial(_condense_each, plans, source.variance_weights), merge)
+    found = source.reduce(partial(_condense_each, jobs, source.variance_weights), merge)
     for refiner, condensed in zip(stale, found, strict=True):
         refiner.summary = summarise(condensed, is_present(source.variance_weights))
 
@@ -154,14 +195,17 @@ def attempt[T](work: Callable[..., T], *arguments: Any) -> T | TooCoarseError:
     try:
         return work(*arguments)
     except TooCoarseError as error:
-        return TooCoarseError(*error.args)  # This drops the traceback, and the arrays it holds.
+        return error.with_traceback(None)  # The traceback would keep the work's arrays alive.
 
 
 def merge_attempts[T](
     merge: Callable[[T, T], T], first: T | TooCoarseError, second: T | TooCoarseError
 ) -> T | TooCoarseError:
-    errors = [each.args[0] for each in (first, second) if isinstance(each, TooCoarseError)]
-    return TooCoarseError(np.unique(np.concatenate(errors))) if errors else merge(first, second)  # type: ignore[arg-type]
+    if isinstance(first, TooCoarseError):
+        return (
+            TooCoarseError.of_all([first, second]) if isinstance(second, TooCoarseError) else first
+        )
+    return second if isinstance(second, TooCoarseError) else merge(first, second)
 
 
 def until_settled[Key, T](
@@ -173,12 +217,12 @@ def until_settled[Key, T](
     while waiting := {key: each for key, each in refiners.items() if key not in results}:
         make_summaries([*waiting.values()])
         outcomes = attempt_all({key: each.snapshot() for key, each in waiting.items()})
-        marks = defaultdict(list)
+        errors = defaultdict(list)
         for key, outcome in zip(waiting, outcomes, strict=True):
             if isinstance(outcome, TooCoarseError):
-                marks[waiting[key]].append(outcome.args[0])
+                errors[waiting[key]].append(outcome)
             else:
                 results[key] = outcome
-        for refiner, marked in marks.items():
-            refiner.refine(np.concatenate(marked))
+        for refiner, its_errors in errors.items():
+            refiner.refine(TooCoarseError.of_all(its_errors))
     return results

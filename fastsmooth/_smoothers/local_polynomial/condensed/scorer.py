@@ -12,7 +12,6 @@ from typing import Any, cast
 import numpy as np
 
 from fastsmooth._core.estimator import Scoring
-from fastsmooth._engine.arrays import NO_ROWS
 from fastsmooth._engine.gaussian import (
     COUNT,
     Summary,
@@ -41,6 +40,7 @@ _TIER = 8
 _SMALL_TIER = 1200  # With up to this many leaves, a tier serves the wider bandwidths too.
 _MOST_DECLINED = 1 / 16  # If the declined leaves hold a greater share of the rows, all are scored.
 _MOST_CELLS = 1 << 20  # The bandwidths that share a pass have about this many, which take 270 MB.
+_DENSE = 6  # With this many raw rows to a bandwidth, cells are quicker than the sweep.
 _MARGIN = (
     2 * GAUSSIAN_RADIUS
 )  # Cells go this many h beyond the leaves, so few mixed windows remain.
@@ -87,11 +87,14 @@ class GaussianScorer:
         """Make the tiers for all these bandwidths, in one pass."""
         tiers = [tier for h in values if (tier := self.tier(h))]
         for tier in tiers:
-            tier.refine(NO_ROWS)
+            tier.want()
         make_summaries(tiers)
 
     def _transformed(self, summary: Summary, h: float, target: Target) -> Transformed | None:
-        x = summary.leaves.means if len(summary.leaves.means) else summary.raw.x
+        raw, means = summary.raw.x, summary.leaves.means
+        with np.errstate(over="ignore"):
+            dense = raw[_DENSE:][raw[_DENSE:] - raw[:-_DENSE] < h]
+        x = np.concatenate([means, dense[:1], dense[-1:]]) if len(means) else raw
         cells = cells_around(x, h, 2 * self._source.limits.leaves + _SMALL_TIER, margin=_MARGIN)
         return cells and solve_cells(cells, sum_leaves(summary.leaves, summary.raw, cells), target)
 
