@@ -197,4 +197,5 @@ def indices_outside(x: Floats, low: float, high: float) -> Indices:
         found = np.empty(span.stop - span.start, np.int64)
         return span.start + found[: _list_outside(x[span], low, high, found)]
 
-    return np.asarray(np.concatenate(run(in_span, spans(len(x), STREAM_ROWS))))
+    outside: Indices = np.concatenate(run(in_span, spans(len(x), STREAM_ROWS)))
+    return outside

@@ -54,6 +54,10 @@ _WELL_INSIDE = 0.5 - 1e-9  # Up to this |t|, `cell_of` is sure to round to the s
 _BLOCK = 64  # The cells of this many rows are found together.
 WINDOW_CELLS = math.ceil(8.1 / CELL) + 1  # A window reaches at most this many cells on each side.
 _MARGIN = WINDOW_CELLS + 3 * PANEL_CELLS  # Cells extend past the sample, as the ends go unsolved.
+# Cells reach beyond the sample by this many times the range of its few outermost values, but by no
+# more than one cell for this many rows.
+_TAIL, _OUTERMOST, _ROWS_PER_TAIL_CELL = 8, 4, 256
+_APART = 5  # Clusters that are this many h apart have little say in each other's fits.
 _FREE_CELLS = 1 << 14  # Up to this many cells (3 MB), only their time counts against them.
 _MOST_CELLS = 1 << 18  # These take 36 MB of sums for each part of the rows.
 _MOST_PART_ROWS = 1 << 20  # The error scale allows for the rounding of a running sum this long.
@@ -88,47 +92,58 @@ def _bulk(sample: Floats, width: float) -> tuple[float, float]:
     return sample.item(start), sample.item(start + held[start] - 1)
 
 
-def finest_h(low: float, high: float) -> float:
-    """Return the h below which x is rounded too coarsely for cells from low to high."""
-    return X_ROUNDING * max(-low, high) / COARSEST_X_ROUNDING
-
-
-def cells_over(low: float, high: float, h: float, overhang: float = 0) -> Cells | None:
-    """Return cells from low to high, and the share `overhang` of that range more on each side.
+def cells_over(low: float, high: float, h: float) -> Cells | None:
+    """Return cells from low to high.
 
     The result is None if x is too coarse beside h, or if h is so extreme that sums could overflow
     or underflow.
     """
-    if not (1e-90 < h < 1e90 and finest_h(low, high) < h):
+    if not (1e-90 < h < 1e90 and X_ROUNDING * max(-low, high) < COARSEST_X_ROUNDING * h):
         return None
     per_x = 1 / (CELL * h)
-    inner = (high - low) * per_x
-    margin = _MARGIN + inner * overhang
-    panels = math.ceil((inner + 2 * margin) / PANEL_CELLS)
-    return Cells(per_x, float(round(low * per_x - margin)), panels * PANEL_CELLS)
+    panels = math.ceil(((high - low) * per_x + 2 * _MARGIN) / PANEL_CELLS)
+    return Cells(per_x, float(round(low * per_x - _MARGIN)), panels * PANEL_CELLS)
 
 
 def cells_around(
-    sample: Floats, h: float, most: int, overhang: float = 0, margin: float = 0
+    sample: Floats, h: float, most: int, below: float = 0.0, above: float = 0.0
 ) -> Cells | None:
-    """Return about `most` cells or fewer: over the whole sample of x, or else over its bulk.
+    """Return cells over the whole sample of x or, if that takes over `most`, over its bulk.
 
-    On each side they go farther by a share `overhang` of that range, and by `margin` times h.
+    They also reach this far below it and above it.
     """
     low, high, _, _, _ = survey_span(sample)
     widest = most * CELL * min(h, 1e100)
     if not 0 <= high - low <= widest:
         low, high = _bulk(sample, widest)
-    return cells_over(low - margin * h, high + margin * h, h, overhang)
+    return cells_over(low - below, high + above, h)
+
+
+def _is_all_clusters(sample: Floats, h: float) -> bool:
+    """Whether the sorted sample is all in tight clusters that are far apart, which cells doubt."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        gaps = np.diff(sample)
+        is_wide = gaps > _APART * h
+        return not (is_wide[1:] & is_wide[:-1]).any() and bool(gaps[~is_wide].sum() < CELL * h / 8)
 
 
 def place_cells(x: Floats, h: float) -> Cells | None:
-    """Return cells over the bulk of x in memory, or None if they would outnumber its rows."""
+    """Return cells over the bulk of x in memory, or None if they would be of little use."""
     # A cell takes a third of the time of sorting and sweeping a row, and the memory of 25.
     most = max(min(3 * len(x), _FREE_CELLS), min(len(x) // 8, _MOST_CELLS))
     if len(x) <= 4 * _SAMPLE:
         return cells_around(x, h, most)
-    return cells_around(x[:: len(x) // _SAMPLE].copy(), h, most, overhang=8 / _SAMPLE)
+    sample = np.sort(x[:: len(x) // _SAMPLE])
+    sample = sample[: sample.searchsorted(math.inf)]
+    if len(sample) <= 2 * _OUTERMOST or (len(x) > STREAM_ROWS and _is_all_clusters(sample, h)):
+        return None
+    # Other rows reach the farther, the more spread out the sample's outermost values are.
+    inner, farthest = (
+        sample[_OUTERMOST:-_OUTERMOST],
+        len(x) / _ROWS_PER_TAIL_CELL * CELL * min(h, 1e100),
+    )
+    below, above = inner.item(0) - sample.item(0), sample.item(-1) - inner.item(-1)
+    return cells_around(inner, h, most, min(farthest, _TAIL * below), min(farthest, _TAIL * above))
 
 
 @inlined

@@ -39,7 +39,7 @@ def draw_plan(sample: Floats, rows_each: float, widths: float | Floats) -> Plan:
     """Each x of the sample stands for that many rows. A leaf may be as wide as `widths` there."""
     if not isinstance(widths, float):
         widths = np.minimum(widths[:-1], widths[1:])
-    with np.errstate(over="ignore", invalid="ignore"):
+    with np.errstate(all="ignore"):
         leaves = np.diff(sample) / widths
         is_sparse = ~(leaves <= rows_each / _LEAST_ROWS)
         spans = sample[_FEW_GAPS:] - sample[:-_FEW_GAPS]

@@ -14,7 +14,7 @@ import numpy as np
 from fastsmooth._core.sample import Sample
 from fastsmooth._engine.arrays import spread_picks, survey
 from fastsmooth._engine.problem import read_only
-from fastsmooth._engine.runtime import Flags, Floats
+from fastsmooth._engine.runtime import Flags, Floats, spans
 from fastsmooth._io.arguments import LARGEST_H, SMALLEST_H
 from fastsmooth._io.arrays import as_array
 from fastsmooth._io.axis import columns_of
@@ -22,6 +22,7 @@ from fastsmooth._io.durations import Duration, as_duration
 
 _NAME = "the result of h"  # Errors call the function's values by this name.
 _SAMPLED = 63  # The typical h is the median at this many rows, as only its magnitude matters.
+_CACHED_POINTS = 1 << 15  # The function gets this many at a time, so its work stays in cache.
 # Halving finds each end of a function's domain among a million sorted points in 40 calls.
 _MOST_CALLS = 128
 # All threads share the warning filters, so they must restore them in the order that they set them.
@@ -81,7 +82,12 @@ class VaryingBandwidth:
 
     def __call__(self, points: Floats) -> Floats:
         """Return h at these points, or NaN at missing ones. Any other invalid h is an error."""
-        return _where_finite(self._checked, points)
+        if len(points) <= _CACHED_POINTS:
+            return _where_finite(self._checked, points)
+        h = np.empty(len(points))
+        for span in spans(len(points), _CACHED_POINTS):
+            h[span] = _where_finite(self._checked, points[span])
+        return read_only(h)
 
     def where_valid(self, points: Floats) -> Floats:
         """Return h at places that the caller never asked for, with NaN wherever it is not valid.

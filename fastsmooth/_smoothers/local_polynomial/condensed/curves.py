@@ -72,7 +72,7 @@ _SAMPLED = 1 << 12  # This many of the points show where they crowd together.
 # Panels need this many doubted points in all, and this many in each. Single points are far cheaper
 # on the cells' grid, so the second figures are for a curve that has one.
 _FEW_POINTS, _POINTS_PER_PANEL = (1 << 11, 1 << 14), (32, 128)
-_MOSTLY = 1 / 4  # Unless this share of the points is doubted, they are copied out from the others.
+_MOSTLY = 1 / 16  # Unless this share of the points is doubted, they are copied out from the others.
 _POINT_WORK = 12  # To sort and solve a point costs at least this many vectors of direct sums.
 
 

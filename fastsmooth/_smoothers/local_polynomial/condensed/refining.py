@@ -29,6 +29,7 @@ from fastsmooth._engine.gaussian import (
 from fastsmooth._engine.problem import Rows, part_of
 from fastsmooth._engine.runtime import Floats, Indices, Table, is_present
 from fastsmooth._smoothers.local_polynomial.condensed.sources import (
+    FEW_ROWS_TO_SORT,
     RowSource,
     TooFineError,
     merge_each,
@@ -36,6 +37,7 @@ from fastsmooth._smoothers.local_polynomial.condensed.sources import (
 from fastsmooth._smoothers.local_polynomial.varying import Bandwidth
 
 _MOST_REFINEMENTS = 64  # Each divides a leaf's width by 16, so only x of wild scales needs a dozen.
+_MOST_OF = 7 / 8  # To copy out the other rows pays only if this share of them can be skipped.
 _NO_EDGES = np.empty((0, 2))
 
 
@@ -110,6 +112,8 @@ class Refiner:
         if self.skipped:
             x = np.concatenate([x[x < self.skipped[0]], self.skipped, x[x > self.skipped[1]]])
         h = self._h if isinstance(self._h, float) else self._h.where_valid(x)
+        if self.skipped and rows_each * len(x) <= 2 * FEW_ROWS_TO_SORT:
+            h = 0.0  # So few rows all stay raw, and the sweep can take every window.
         return self._affordable(draw_plan(x, rows_each, leaf_width(self._degree) * h))
 
     def _affordable(self, plan: Plan) -> Plan:
@@ -147,7 +151,7 @@ class Refiner:
             middle = x.item(len(x) // 2)
             low = np.nextafter(highs[lows <= middle].max(initial=x[0]), math.inf)
             high = np.nextafter(lows[lows > middle].min(initial=x[-1]), -math.inf)
-            if x.searchsorted(high) - x.searchsorted(low) > len(x) / 2:
+            if x.searchsorted(high) - x.searchsorted(low) > _MOST_OF * len(x):
                 self.skipped = float(low), float(high)
                 vars(self).pop("plan", None)
 

@@ -40,7 +40,7 @@ _TIER = 8
 _SMALL_TIER = 1200  # With up to this many leaves, a tier serves the wider bandwidths too.
 _MOST_DECLINED = 1 / 16  # If the declined leaves hold a greater share of the rows, all are scored.
 _MOST_CELLS = 1 << 20  # The bandwidths that share a pass have about this many, which take 270 MB.
-_DENSE = 6  # With this many raw rows to a bandwidth, cells are quicker than the sweep.
+_DENSE = 12  # With this many raw rows to a bandwidth, cells are quicker than the sweep.
 _MARGIN = (
     2 * GAUSSIAN_RADIUS
 )  # Cells go this many h beyond the leaves, so few mixed windows remain.
@@ -95,7 +95,9 @@ class GaussianScorer:
         with np.errstate(over="ignore"):
             dense = raw[_DENSE:][raw[_DENSE:] - raw[:-_DENSE] < h]
         x = np.concatenate([means, dense[:1], dense[-1:]]) if len(means) else raw
-        cells = cells_around(x, h, 2 * self._source.limits.leaves + _SMALL_TIER, margin=_MARGIN)
+        cells = cells_around(
+            x, h, 2 * self._source.limits.leaves + _SMALL_TIER, _MARGIN * h, _MARGIN * h
+        )
         return cells and solve_cells(cells, sum_leaves(summary.leaves, summary.raw, cells), target)
 
     def _tally_leaves(self, h: float, target: Target, snapshot: Snapshot) -> OutFloats | None:

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from fastsmooth._core.cache import SampleCache
 from fastsmooth._core.noise import Noise
 from fastsmooth._core.units import in_units
@@ -21,9 +23,10 @@ from fastsmooth._engine.problem import ABSENT, Rows, Target
 from fastsmooth._engine.runtime import Floats
 from fastsmooth._io.reading import usable_in
 
-_FEW_ROWS = 1 << 13  # Up to here, sorting the rows is as quick as condensing them.
+FEW_ROWS_TO_SORT = 1 << 13  # Up to here, sorting the rows is as quick as condensing them.
 _ROWS_PER_PICK, _LEAST_PICKS, _MOST_PICKS = 256, 1 << 10, 1 << 14  # These size the guide.
 _ROWS_PER_LEAF = 128  # With fewer, a search is quicker to score the rows themselves.
+_MOSTLY_HOLES = 16  # If under one row in this many takes part, those few are quick to sort.
 _SORTED_WORK = 6  # Sorting and sweeping a row costs as much as this many vectors of direct sums.
 
 
@@ -81,7 +84,8 @@ class InMemoryRows:
 
     @property
     def limits(self) -> Limits:
-        return Limits(self.n // _ROWS_PER_LEAF, self.n / 2, _SORTED_WORK * self.n)
+        size = len(self._rows.x)
+        return Limits(size // _ROWS_PER_LEAF, size / 2, _SORTED_WORK * size)
 
     @cached_property
     def variance_weights(self) -> Floats:
@@ -90,13 +94,16 @@ class InMemoryRows:
     @cached_property
     def guide(self) -> Rows:
         size = len(self._rows.x)
-        count = min(max(self.n // _ROWS_PER_PICK, _LEAST_PICKS), _MOST_PICKS) * size // self.n
+        count = min(max(size // _ROWS_PER_PICK, _LEAST_PICKS), _MOST_PICKS)
         picked = self._rows.chosen(spread_picks(size, count)) if count < size else self._rows
-        return sorted_rows(picked, usable_in(picked))
+        usable = usable_in(picked) & np.isfinite(picked.x)
+        if size > FEW_ROWS_TO_SORT and np.count_nonzero(usable) < count / _MOSTLY_HOLES:
+            raise TooFineError
+        return sorted_rows(picked, usable)
 
     @cached_property
     def exact(self) -> Summary | None:
-        if self.n > _FEW_ROWS:
+        if len(self._rows.x) > FEW_ROWS_TO_SORT or not self.n:
             return None
         sites = self._cache.sites
         return Summary.of_sites(self._noise.on(sites) if self._noise else sites)

@@ -7,7 +7,7 @@ from functools import cached_property
 from fastsmooth._dask.chunks import Chunks
 from fastsmooth._engine.gaussian import Cells, cells_around
 from fastsmooth._engine.ordering import sorted_rows
-from fastsmooth._engine.problem import ABSENT, GAUSSIAN_RADIUS, Rows
+from fastsmooth._engine.problem import ABSENT, Rows
 from fastsmooth._smoothers.local_polynomial.condensed.sources import Limits
 
 MOST_RAW_ROWS = 1 << 22  # They take 130 MB on one worker.
@@ -35,7 +35,7 @@ class ChunkedRows:
         return sorted_rows(self._chunks.sample.scaled_rows(None).part(slice(-_EXTREMES)))
 
     def cells_for(self, h: float) -> Cells | None:
-        return cells_around(self._chunks.sample.x, h, self._cells, margin=GAUSSIAN_RADIUS)
+        return cells_around(self._chunks.sample.x, h, self._cells)
 
     def reduce[T](self, function: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
         return self._chunks.reduce(function, merge)
