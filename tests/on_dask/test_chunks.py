@@ -12,8 +12,10 @@ import pytest
 import xarray as xr
 
 import fastsmooth as fs
-from fastsmooth._dask import passes, settling
+from fastsmooth._dask import passes
 from fastsmooth._dask.chunks import Chunks
+from fastsmooth._engine.gaussian import LEAF_SIZE
+from fastsmooth._smoothers.local_polynomial.on_dask import source
 from fastsmooth.sklearn import LocalPolynomialRegressor
 from tests.support.designs import DESIGNS, clusters
 from tests.support.oracles.local_polynomial import exact
@@ -78,7 +80,7 @@ def test_every_design_matches_memory(design):
 
 @pytest.mark.parametrize("gap", [0.05, 0.075, 0.0799, 0.2])
 def test_a_lone_row_beside_a_dense_edge_meets_the_definition(gap, degree):
-    """Its window ends among rows that a digest would blur."""
+    """Its window ends among rows that a leaf would blur."""
     x, y, w = np.append(X[:6000] / 30, -gap), Y[:6001], np.ones(6001)
     at = [-gap, -0.06, -0.079]
     for deriv in {0, degree}:
@@ -118,7 +120,6 @@ def test_an_outlier_is_predicted_by_all_the_rows_tied_for_nearest(far):
 
 
 def test_many_strays_are_settled_in_their_chunks(monkeypatch):
-    monkeypatch.setattr(settling, "_FEW_DOUBTED", 10)
     monkeypatch.setattr(passes, "_SLICE_ROWS", 3000)
     assert_same_fit(fs.LocalPolynomial(0.01, 2), clusters(np.random.default_rng(1), N, 4, 1e-6), Y)
 
@@ -170,7 +171,8 @@ def test_a_search_goes_as_low_as_the_data_needs(case):
 
 
 def test_a_search_says_when_the_best_is_out_of_reach(monkeypatch):
-    monkeypatch.setattr(settling, "MOST_DIGEST_ROWS", 20_000)
+    monkeypatch.setattr(source, "MOST_RAW_ROWS", 20_000)
+    monkeypatch.setattr(source, "_MOST_LEAVES", 2000)
     with pytest.warns(UserWarning, match="smaller than Dask arrays allow") as caught:
         fs.select_bandwidth(*lazy(X, np.sin(3000 * X)))
     assert caught[0].filename == __file__
@@ -340,7 +342,7 @@ def test_bad_data_is_named(x, y, w, message):
 
 
 def test_limits_are_stated(monkeypatch):
-    monkeypatch.setattr(settling, "MOST_DIGEST_ROWS", 1000)
+    monkeypatch.setattr(source, "MOST_RAW_ROWS", 1000)
     with pytest.raises(ValueError, match="at most 1,000 rows"):
         fs.loclin(*lazy(X, Y), 1e-7)
     with pytest.raises(ValueError, match="at most 4,194,304 on Dask"):
@@ -358,7 +360,8 @@ def test_a_tail_whose_windows_hold_every_row_brings_back_few_of_them(results):
     x = da.random.default_rng(0).standard_normal(2_000_000, chunks=250_000)
     at = np.linspace(-8, 8, 33)
     assert fs.loclin(x, 2 * x, 1.0, at=at) == pytest.approx(2 * at, abs=1e-8)
-    assert 0 < len(results[2].digest.kinds) < 30_000
+    [summary] = results[-1]
+    assert len(summary.raw.x) + len(summary.records) // LEAF_SIZE < 30_000
 
 
 @pytest.mark.parametrize("mode", ["r", "r+"])

@@ -4,18 +4,19 @@ import numpy as np
 import pytest
 
 import fastsmooth as fs
-from fastsmooth._engine.sweep import in_order
 from fastsmooth._smoothers.local_polynomial import estimates
 from tests.support.compiled import (
     BUILD_TREE,
     CAREFUL,
+    CONDENSE,
+    DIRECT,
     EVALUATE_PIECES,
-    MARK_CELLS,
     MERGE_CELLS,
     MERGE_TIES,
+    PANELS,
+    SINGLE_POINTS,
     SORT,
     SWEEP,
-    THIN,
 )
 from tests.support.designs import DESIGNS, clusters
 
@@ -27,6 +28,19 @@ FAR = np.append(UNIFORM[1:], 1e9)
 HOLES = np.where(RNG.random(N) < 0.05, np.nan, 1.0)
 
 CELLS = MERGE_CELLS, EVALUATE_PIECES
+THEN_RAW = *CELLS, SINGLE_POINTS, CONDENSE, SWEEP
+STEPS = (
+    *CELLS,
+    SINGLE_POINTS,
+    CONDENSE,
+    DIRECT,
+    PANELS,
+    SORT,
+    MERGE_TIES,
+    SWEEP,
+    CAREFUL,
+    BUILD_TREE,
+)
 POLYNOMIAL = {"kernel": "epanechnikov"}
 
 CASES = {
@@ -35,10 +49,10 @@ CASES = {
     "cells, many tiles": (UNIFORM, 3e-4, {}, {*CELLS}),
     "cells, other points": (UNIFORM, 0.01, {"at": SORTED[::2]}, {*CELLS}),
     "cells, missing weights": (SORTED, 0.01, {"weights": HOLES}, {*CELLS}),
-    "cells, then the ends": (UNIFORM, 0.003, {"degree": 3}, {*CELLS, MARK_CELLS, SORT, SWEEP}),
-    "cells, then sparse tails": (NORMAL, 0.003, {}, {*CELLS, MARK_CELLS, SWEEP, CAREFUL}),
-    "cells, then an outlier": (FAR, 0.01, {}, {*CELLS, MARK_CELLS, SWEEP, CAREFUL}),
-    "cells, then everything": (UNIFORM, 1e4, {}, {*CELLS, SORT, SWEEP, CAREFUL, BUILD_TREE}),
+    "cells, then the ends": (UNIFORM, 0.003, {"degree": 3}, {*THEN_RAW, SORT}),
+    "cells, then sparse tails": (NORMAL, 0.003, {}, {*THEN_RAW, CAREFUL}),
+    "cells, then an outlier": (FAR, 0.01, {}, {*THEN_RAW, CAREFUL}),
+    "panels, one cluster": (UNIFORM, 1e4, {}, {CONDENSE, DIRECT, PANELS}),
     "too many cells": (UNIFORM, 2e-5, {}, {SORT, SWEEP}),
     "too large an offset": (1e12 + SORTED, 0.01, {}, {MERGE_TIES, SWEEP}),
     "sweep, sorted": (SORTED, 0.01, POLYNOMIAL, {SWEEP}),
@@ -49,7 +63,7 @@ CASES = {
     "careful, tiny windows": (SORTED, 3e-6, POLYNOMIAL, {SWEEP, CAREFUL}),
     "careful, ties": (np.floor(5 * UNIFORM), 0.5, POLYNOMIAL, {SORT, MERGE_TIES, SWEEP, CAREFUL}),
     "tree": (FAR, 2e9, {"degree": 3, "kernel": "tricube"}, {SORT, SWEEP, CAREFUL, BUILD_TREE}),
-    "tree, Gaussian": (FAR, 1e9, {"degree": 3}, {*CELLS, SORT, SWEEP, CAREFUL, BUILD_TREE}),
+    "panels, an outlier": (FAR, 1e9, {"degree": 3}, {CONDENSE, DIRECT, PANELS}),
     "tree, clusters": (
         TIGHT,
         0.03,
@@ -63,7 +77,7 @@ CASES = {
 def test_path_is_taken_and_right(case, calls):
     x, h, options, expected = CASES[case]
     fitted = fs.locpoly(x, NOISE, h, **options)
-    assert calls.among(*CELLS, MARK_CELLS, SORT, MERGE_TIES, SWEEP, CAREFUL, BUILD_TREE) == expected
+    assert calls.among(*STEPS) == expected
     points = options.get("at", x)
     assert np.array_equal(np.isnan(fitted), np.isnan(points))
     chosen = np.argsort(points)[np.r_[:3, -3:0, 5 : len(points) : len(points) // 8]]
@@ -99,16 +113,14 @@ CROWDED = {
 
 
 @pytest.mark.parametrize("case", CROWDED)
-def test_crowded_points_get_what_they_would_one_by_one(case, degree, calls, monkeypatch):
+def test_crowded_points_get_what_sorted_rows_give(case, degree, monkeypatch):
     def outputs():
         fit = fs.LocalPolynomial(h, degree).fit(x, NOISE, weights=WEIGHTS)
         return fit.fitted, fit.predict(deriv=degree), fit.leverage, fit.se(), fit.sigma2
 
     x, h = CROWDED[case]
-    monkeypatch.setattr(estimates, "place_cells", lambda x, h: None)
     fitted, slopes, leverage, errors, sigma2 = outputs()
-    assert calls[THIN]
-    monkeypatch.setattr(in_order, "narrow_blocks", lambda points, window: None)
+    monkeypatch.setattr(estimates, "gaussian", None)  # No kernel is then condensed.
     expected = outputs()
     np.testing.assert_allclose(fitted, expected[0], rtol=0, atol=1e-9)
     np.testing.assert_allclose(slopes, expected[1], rtol=1e-8, atol=1e-8 / h**degree)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import fastsmooth as fs
-from tests.support.compiled import REFIT, SWEEP, TALLY_PIECES, TALLY_PROXIES
+from tests.support.compiled import REFIT, SWEEP, TALLY_LEAVES, TALLY_PIECES
 from tests.support.designs import DESIGNS, clusters, hostile_case
 from tests.support.oracles.local_polynomial import assert_scores_exact
 
@@ -105,7 +105,7 @@ CASES = {
     ),
     "cells, missing x": (np.where(NORMAL > 2, np.nan, UNIFORM), 0.01, {}, {TALLY_PIECES}),
     "sweep": (UNIFORM, 0.01, {"kernel": "epanechnikov"}, {SWEEP}),
-    "sweep, ties": (np.floor(30 * UNIFORM), 0.1, {}, {TALLY_PIECES, SWEEP}),
+    "sweep, ties": (np.floor(30 * UNIFORM), 0.1, {}, {SWEEP}),
     "sweep, clusters": (clusters(RNG, N, 9, 1e-7), 1e-4, {}, {SWEEP, REFIT}),
 }
 
@@ -114,7 +114,7 @@ CASES = {
 def test_loocv_of_many_rows_is_the_mean_over_them(case, calls):
     x, h, options, expected = CASES[case]
     value, weights = fs.loocv(x, BIG_NOISE, h, **options), options.get("weights")
-    assert calls.among(TALLY_PIECES, TALLY_PROXIES, SWEEP, REFIT) == expected
+    assert calls.among(TALLY_PIECES, TALLY_LEAVES, SWEEP, REFIT) == expected
     fit = fs.LocalPolynomial(h, kernel=options.get("kernel", "gaussian")).fit(
         x, BIG_NOISE, weights=weights
     )
@@ -145,7 +145,7 @@ def test_a_grid_scores_as_its_bandwidths_do_alone(case, criterion, degree, calls
     x, noise, weights = SHARED[case]
     y, grid = np.sin(9 * x) + noise * BIG_NOISE, np.ptp(x) * np.geomspace(0.002, 0.3, 17)
     chosen = fs.select_bandwidth(x, y, grid, criterion=criterion, degree=degree, weights=weights)
-    assert bool(calls[TALLY_PROXIES]) == (weights is None or criterion != "loocv")
+    assert bool(calls[TALLY_LEAVES]) == (weights is None or criterion != "loocv")
     roughest = fs.LocalPolynomial(grid[0], degree).fit(x, y, weights=weights)
     for k in 0, 5, 11, 16:
         fit = roughest.refit(fs.LocalPolynomial(grid[k], degree))

@@ -14,6 +14,7 @@ from fastsmooth._engine.columns import direct
 from fastsmooth._engine.columns.grid import patches
 from tests.support import column_designs
 from tests.support.compiled import before_each_call
+from tests.support.condensing import condensing
 from tests.support.designs import DESIGNS, hostile_case
 from tests.support.racing import change_between_steps
 
@@ -47,10 +48,22 @@ def _search_many_rows():
 
 
 def _score_a_sparse_tail():
-    """Score a tail that the proxies leave to its rows, and folds with empty windows."""
+    """Score a tail whose rows stay raw, and folds with empty windows."""
     x, y = np.sort(-np.log(UNIFORM[:50_000])), UNIFORM[-50_000:]
     fs.select_bandwidth(x, y, np.geomspace(0.01, 0.5, 9))
     fs.LocalPolynomial().select(x, y, [0.01], folds=np.arange(len(x)) % 3)
+
+
+def _condense_every_design():
+    rng = np.random.default_rng(3)
+    for design in DESIGNS:
+        for n in 9, 130, 1025:
+            (x, y, h), options = hostile_case(design, rng, n, "gaussian")
+            with condensing(with_cells=n > 130):
+                for bandwidth in h, lambda t, h=h: np.full(t.shape, h):
+                    smoother = fs.LocalPolynomial(bandwidth, rng.integers(4))
+                    fit = smoother.fit(x, y, weights=options["weights"])
+                    fit.sigma2, fit.loocv, fit.se(), fit.predict(options["at"])
 
 
 def _fit_dates():
@@ -71,7 +84,7 @@ def _smooth_many_series():
 
 
 def _fit_chunks():
-    """Digest the rows of Dask arrays near doubted points, and merge the chunks' proxies."""
+    """Condense the chunks of Dask arrays, and merge their leaves."""
     rng = np.random.default_rng(2)
     with dask.config.set(scheduler="synchronous"):
         for design in DESIGNS.values():
@@ -87,6 +100,7 @@ def one_column():
     _fit_every_design()
     _search_many_rows()
     _score_a_sparse_tail()
+    _condense_every_design()
     _fit_dates()
     _smooth_many_series()
     _fit_chunks()

@@ -195,7 +195,7 @@ def indices_outside(x: Floats, low: float, high: float) -> Indices:
 
     def in_span(span: slice) -> Indices:
         found = np.empty(span.stop - span.start, np.int64)
-        return span.start + found[: _list_outside(x[span], low, high, found)]
+        return np.add(span.start, found[: _list_outside(x[span], low, high, found)])
 
     outside: Indices = np.concatenate(run(in_span, spans(len(x), STREAM_ROWS)))
     return outside

@@ -138,10 +138,8 @@ def place_cells(x: Floats, h: float) -> Cells | None:
     if len(sample) <= 2 * _OUTERMOST or (len(x) > STREAM_ROWS and _is_all_clusters(sample, h)):
         return None
     # Other rows reach the farther, the more spread out the sample's outermost values are.
-    inner, farthest = (
-        sample[_OUTERMOST:-_OUTERMOST],
-        len(x) / _ROWS_PER_TAIL_CELL * CELL * min(h, 1e100),
-    )
+    inner = sample[_OUTERMOST:-_OUTERMOST]
+    farthest = len(x) / _ROWS_PER_TAIL_CELL * CELL * min(h, 1e100)
     below, above = inner.item(0) - sample.item(0), sample.item(-1) - inner.item(-1)
     return cells_around(inner, h, most, min(farthest, _TAIL * below), min(farthest, _TAIL * above))
 

@@ -95,7 +95,7 @@ _TASK_WORK = 1 << 15  # A task sums about this many vectors, in a third of a mil
 
 
 class Sources(NamedTuple):
-    """What the sums run over. `variance_weights` are the sites', and the leaves' are their squares."""
+    """What the sums run over. The leaves keep their own variance weights, as their squares."""
 
     leaves: Leaves
     sites: Rows
@@ -104,7 +104,7 @@ class Sources(NamedTuple):
 
 
 class _Window(NamedTuple):
-    """One point's leaves and sites. Those beyond `sure` may lie outside the window of some point."""
+    """One point's leaves and sites. Those beyond `sure` may lie outside some point's window."""
 
     point: float
     per_h: float
@@ -164,8 +164,8 @@ def _set_picks(sources: Sources, window: _Window, degree: int, picks: OutFloats)
 class _Terms(NamedTuple):
     """Eight rows or proxies at x + offset, with w·K, w·K·y, and their errors.
 
-    Their share of σ_a² is `error`·φ_a² + `truncation`·ψ_a², where ψ_a is φ_a with (9 − 2p)/2 added to
-    the size of each factor.
+    Their share of σ_a² is `error`·φ_a² + `truncation`·ψ_a², where ψ_a is φ_a with (9 − 2p)/2 added
+    to the size of each factor.
     """
 
     x: Vector
@@ -345,7 +345,7 @@ def _set_runs(leaves: Leaves, x: Floats, points: Floats, reach: Floats, runs: In
 
 
 def runs_in_windows(summary: Summary, points: Floats, reach: Floats) -> IndexTable:
-    """Return for each point the start and stop of its spread leaves, and then those of its sites."""
+    """Return each point's start and stop among the spread leaves, and then among the sites."""
     runs = np.empty((len(points), 4), np.int64)
     _set_runs(summary.spread, summary.sites.rows.x, points, reach, runs)
     return runs

@@ -227,7 +227,7 @@ def spread_tile(problem: Problem, first: int, count: int, grid: OutFloats) -> No
 
 @inlined
 def is_solvable(problem: Problem, grid: Floats, g: int, cell: int) -> bool:
-    """Whether the panel at group g and this cell has rows nearby, and all those within its reach."""
+    """Whether the panel at group g and this cell has rows nearby, and misses none in reach."""
     ends = WINDOW_CELLS + 1 if problem.binned.skipped else 1  # A skipped row may lie just outside.
     is_inside = ends <= cell <= len(problem.binned.baselines) - PANEL_CELLS - ends
     return is_inside and total(load(grid, _WEIGHT + g - (LANES - PANEL_GROUPS) // 2)) > 0

@@ -51,7 +51,7 @@ from fastsmooth._engine.tolerances import (
 )
 
 _SLOPES = np.ascontiguousarray(differentiation_matrix(CELL_NODES).T)
-_MOST_JITTER = 1e-4  # Up to this share of a leaf's width, a first-order correction is enough.
+_MOST_JITTER = 1e-5  # Up to this share of a leaf's width, a first-order correction is enough.
 
 
 @inlined

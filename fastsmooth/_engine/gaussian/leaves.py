@@ -61,9 +61,7 @@ from fastsmooth._engine.solving.power_sums import quartet
 CENTRE, PER_WIDTH, BASELINE, LOW, HIGH, COUNT, WIDTH, WEIGHT = range(LANES)
 W, WY, SQUARE, LEAF_SIZE = range(LANES, 5 * LANES, LANES)
 
-_ROWS_PER_RECORD = (
-    128  # With fewer, clearing and merging a thread's records would be most of its work.
-)
+_ROWS_PER_RECORD = 128  # With fewer, a thread would mostly clear and merge its records.
 MOST_PART_ROWS = 1 << 18  # No running sum is longer, which bounds its rounding.
 _LEAST_WIDTH = 1e-300  # An interval of one float counts as this wide, so that 1/width is finite.
 
@@ -165,9 +163,8 @@ def condense(plan: Plan, rows: Rows, variance_weights: Floats = ABSENT) -> Conde
     def condense_part(span: slice) -> Condensed:
         part, weights = rows.part(span), variance_weights[span]
         records, raw = aligned_empty(size * LEAF_SIZE), np.empty(len(part.x), np.uint32)
-        kept = raw[: _condense(part, weights, intervals, plan.is_raw, records, raw)].astype(
-            np.int64
-        )
+        count = _condense(part, weights, intervals, plan.is_raw, records, raw)
+        kept = raw[:count].astype(np.int64)
         return Condensed(records, part.chosen(kept), part_of(weights, kept))
 
     def merged(*parts: Condensed) -> Condensed:

@@ -62,9 +62,7 @@ from fastsmooth._engine.tolerances import (
 
 _WIDEST = PANEL_CELLS * CELL  # in units of h
 _MOST_HALVINGS = 8
-_NARROWEST = (
-    2**12 * EPS
-)  # Unless it has no width, a panel spans this share of |x|, so that nodes differ.
+_NARROWEST = 2**12 * EPS  # A panel with a width spans this share of |x|, so that its nodes differ.
 _PLACES = PANEL_NODES / _WIDEST  # The nodes lie this share of the width from the centre.
 _SLOPES = differentiation_matrix(_PLACES)
 _MIDDLE = (PANEL_CELLS - 1) / 2  # A panel's centre lies this many cells from that of its first.
@@ -90,7 +88,7 @@ class Panels(NamedTuple):
 
 
 def _first_panels(sample: Floats, bandwidths: Floats) -> tuple[Floats, Floats]:
-    """Return the ends of adjacent panels that are about the widest allowed, with none across a gap."""
+    """Return the ends of adjacent panels of about the greatest width, with none across a gap."""
     steps = np.diff(sample) / (_WIDEST * np.minimum(bandwidths[:-1], bandwidths[1:]))
     is_gap = ~(steps < 0.5)
     numbers = np.floor(np.append(0.0, np.where(is_gap, 1.0, steps).cumsum()))
@@ -100,17 +98,12 @@ def _first_panels(sample: Floats, bandwidths: Floats) -> tuple[Floats, Floats]:
 
 
 def _drawn_in(sample: Floats, lows: Floats, highs: Floats, least: int) -> tuple[Floats, Floats]:
-    """Keep the panels with that many sampled points, and shrink any that those fill only in part."""
+    """Keep the panels with that many sampled points, and shrink any that they fill in part."""
     starts, stops = sample.searchsorted(lows), sample.searchsorted(highs, "right")
     kept = stops - starts >= least
-    lows, highs, first, last = (
-        lows[kept],
-        highs[kept],
-        sample[starts[kept]],
-        sample[stops[kept] - 1],
-    )
+    first, last = sample[starts[kept]], sample[stops[kept] - 1]
     margin = last - first  # Other points may lie a little beyond those of the sample.
-    return np.maximum(lows, first - margin), np.minimum(highs, last + margin)
+    return np.maximum(lows[kept], first - margin), np.minimum(highs[kept], last + margin)
 
 
 def _pieces_of(values: OutTable, jitter: Table) -> tuple[Any, Any]:
@@ -120,10 +113,14 @@ def _pieces_of(values: OutTable, jitter: Table) -> tuple[Any, Any]:
     """
     first = values[..., :1]
     values = values - first
-    values -= np.einsum("opn,mn->opm", values, _SLOPES) * jitter
+    moves = np.einsum("opn,mn->opm", values, _SLOPES) * jitter
+    values -= moves
     pieces = np.einsum("opn,nck->opck", values, PIECES)
     pieces[..., 0] += first
-    return pieces, np.abs(np.einsum("opn,nk->opk", values, ROUGHNESS)).sum(axis=-1)
+    truncation = np.abs(np.einsum("opn,nk->opk", values, ROUGHNESS)).sum(axis=-1)
+    # The slopes erred by those of the moves, which Markov's inequality bounds.
+    second_order = 2 * NODES**2 * np.abs(moves).max(axis=-1) * np.abs(jitter).max(axis=-1)
+    return pieces, truncation + second_order
 
 
 def _allowed_errors(
@@ -131,10 +128,8 @@ def _allowed_errors(
 ) -> OutTable:
     """Return the error that each output may have in each panel, and then that of the bandwidth."""
     # A piece stays within `spread` of its value at its centre.
-    middles, spread = (
-        np.abs(pieces[..., 0]),
-        np.einsum("opck,k->opc", np.abs(pieces[..., 1:]), _HALVES[1:]),
-    )
+    middles = np.abs(pieces[..., 0])
+    spread = np.einsum("opck,k->opc", np.abs(pieces[..., 1:]), _HALVES[1:])
     allowed = np.maximum(middles - spread, 0).min(axis=-1) * PANEL_LIMIT
     allowed[-1] *= PANEL_BANDWIDTH_LIMIT / PANEL_LIMIT
     if target.last == VARIANCE:
@@ -152,7 +147,7 @@ def _allowed_errors(
 
 
 def _joined(lows: Floats, highs: Floats, pieces: Any, points: int) -> Panels:
-    """Lay out trusted panels, given in any order, with an interval before each and after the last."""
+    """Lay out trusted panels, given in any order, with a gap on each side of each."""
     order = lows.argsort()
     lows, highs, widths = lows[order], highs[order], (highs - lows)[order]
     uppers = np.append(np.column_stack([np.nextafter(lows, -math.inf), highs]), math.inf)
@@ -246,15 +241,13 @@ def _evaluate_panels(
         for output in range(outputs):
             row, pieces = values[output * stride + start :], panels.pieces[output * LANES :]
             for i in range(0, size, LANES):
-                value, known = (
-                    piece_at(load_indexed_columns(pieces, at, i), load(ts, i)),
-                    load_part(row, i, size, 0.0),
-                )
+                value = piece_at(load_indexed_columns(pieces, at, i), load(ts, i))
+                known = load_part(row, i, size, 0.0)
                 store_part(row, i, size, where(known <= math.inf, known, value))
 
 
 def evaluate_panels(panels: Panels, points: Floats, bandwidths: Floats, table: OutTable) -> None:
-    """Replace the table's NaNs at the points that lie in a panel. A varying h gives `bandwidths`."""
+    """Replace the table's NaNs at the points in a panel. A varying h gives `bandwidths`."""
     values, (outputs, m) = table.ravel(), table.shape
 
     def evaluate_span(span: slice) -> None:

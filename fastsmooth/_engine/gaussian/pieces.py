@@ -46,7 +46,7 @@ _VALUES_SIZE = (VARIANCE + 1) * _BLOCK
 
 
 class Transformed(NamedTuple):
-    """The cells with their sums, and their pieces: powers of t with the axes [cell, output, power]."""
+    """The cells, their sums, and their pieces: powers of t with the axes [cell, output, power]."""
 
     cells: Cells
     problem: Problem
@@ -163,9 +163,8 @@ def tally_pieces(
     (cells, _, pieces), outputs = transformed, transformed.problem.target.outputs
     if len(unscored) <= STREAM_ROWS:
         tally = np.zeros(TALLY_SIZE)
-        return tally, None if _tally_pieces(
-            scored, h, cells, pieces, outputs, tally, unscored
-        ) else unscored
+        whole = _tally_pieces(scored, h, cells, pieces, outputs, tally, unscored)
+        return tally, None if whole else unscored
     parts = stream_spans(len(unscored))
     tallies = np.zeros((len(parts), TALLY_SIZE))
 

@@ -1,8 +1,8 @@
 """Plans for condensing rows: which intervals of x become leaves, and which keep their raw rows.
 
-A plan is drawn up from a sorted sample of x. A leaf is at most one cell wide, so that polynomials of
-degree 7 match the kernel across it. It also holds a small share of the rows, so that leaves follow
-a tight cluster, and so that little is in doubt when an edge cuts through one. No plan can make a
+A plan is drawn up from a sorted sample of x. A leaf is at most one cell wide, so that polynomials
+of degree 7 match the kernel across it. It also holds a small share of the rows, so that leaves
+follow a tight cluster, and little is in doubt when an edge cuts through one. No plan can make a
 result wrong, as the guard objects to any leaf that is too coarse. That leaf is then refined.
 """
 

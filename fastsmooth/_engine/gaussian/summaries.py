@@ -1,4 +1,4 @@
-"""A summary of the rows: leaves where they are dense, and the rows themselves where they are not."""
+"""A summary of the rows: leaves where they are dense, and the rows themselves elsewhere."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -83,7 +83,7 @@ def _sites_of(rows: Rows, variance_weights: Floats) -> Sites:
 def _joined(
     rows: Rows, variance_weights: Floats, tied: Table, copies: int, has_variance_weights: bool
 ) -> tuple[Rows, Floats]:
-    """Add the records of tied rows to sorted rows, each as that many copies that share its weight."""
+    """Add the records of tied rows to sorted rows, each as copies that share its weight."""
     if not len(tied):
         return rows, variance_weights
     x, weights = tied[:, LOW], tied[:, W] / copies

@@ -1,4 +1,4 @@
-"""The Gauss transform: each panel is solved at its nodes, and gives a piece to each of its cells."""
+"""The Gauss transform: each panel is solved at its nodes, and gives each of its cells a piece."""
 
 import math
 

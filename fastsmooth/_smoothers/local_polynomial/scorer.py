@@ -1,4 +1,4 @@
-"""Totals at many bandwidths for rows in memory, which share the Gaussian's summaries or the sort."""
+"""Totals at many bandwidths in memory, which share the Gaussian's summaries or the sort."""
 
 import contextlib
 import math

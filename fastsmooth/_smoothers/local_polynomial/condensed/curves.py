@@ -117,22 +117,31 @@ class Curve:
             table = solve_points(self.transformed, x)
         else:
             table = np.full((self.target.outputs, len(x)), math.nan)
-        if (rest := np.isnan(table[0])).any():
-            asked, most_work = self._asked(x[rest], h[rest]), self.summaries.most_work
-
-            def solve_rest(summary: Summary) -> None:
-                table[:, rest] = outputs_on(
-                    summary, asked, most_work, None if blurs is None else blurs[rest]
-                )
-                if (
-                    needs_refit is not None
-                    and (marked := marked_for_refits(summary, asked)) is not None
-                ):
-                    needs_refit[rest] = marked
-
-            reach = reach_of(asked.x, asked.h) + (0.0 if blurs is None else blurs[rest])
-            self.summaries.settle(solve_rest, asked.x - reach, asked.x + reach)
+        if not (rest := np.isnan(table[0])).any():
+            return table
+        marked = None if needs_refit is None else needs_refit[rest]
+        if self.transformed and blurs is None and rest.sum() >= _FEW_POINTS[False]:
+            # The grid was no help, so fewer points now make panels worth having.
+            table[:, rest] = replace(self, transformed=None).outputs(read_only(x[rest]), marked)
+        else:
+            asked = self._asked(x[rest], h[rest])
+            table[:, rest] = self._on_summary(asked, None if blurs is None else blurs[rest], marked)
+        if needs_refit is not None:
+            needs_refit[rest] = marked
         return table
+
+    def _on_summary(
+        self, asked: Asked, blurs: Floats | None, needs_refit: Flags | None
+    ) -> OutTable:
+        def solve(summary: Summary) -> OutTable:
+            table = outputs_on(summary, asked, self.summaries.most_work, blurs)
+            if needs_refit is not None:
+                marked = marked_for_refits(summary, asked)
+                needs_refit[:] = False if marked is None else marked
+            return table
+
+        reach = reach_of(asked.x, asked.h) + (0.0 if blurs is None else blurs)
+        return self.summaries.settle(solve, asked.x - reach, asked.x + reach)
 
     def _set_by_panels(self, points: Floats, bandwidths: Floats, table: OutTable) -> None:
         """Replace the table's NaNs wherever most points have one, and they crowd together."""
@@ -157,9 +166,8 @@ class Curve:
             return
         marked = None if needs_refit is None else np.zeros(len(rest), np.bool_)
         if _FEW_POINTS[self.transformed is not None] <= len(rest) < len(points) / 2:
-            values = np.full(
-                (len(table), len(rest)), math.nan
-            )  # Their own sample shows them closely.
+            # A sample of these points alone shows more closely where they crowd.
+            values = np.full((len(table), len(rest)), math.nan)
             self._set_doubted(read_only(points[rest]), part_of(bandwidths, rest), values, marked)
         else:
             is_dear = not is_present(bandwidths) and not self.summaries.is_exact
@@ -194,9 +202,8 @@ class Curve:
         order, left = x.argsort(), np.empty((len(LeftOut._fields), len(x)))
         require_sorted(x := read_only(x[order]))
         asked, most_work = self._asked(x, bandwidths_at(self.h, x)), self.summaries.most_work
-        reach = (
-            math.inf if self.press else reach_of(x, asked.h)
-        )  # The nearest rows may be anywhere.
+        # PRESS predicts a lone row from the nearest rows, which may be anywhere.
+        reach = math.inf if self.press else reach_of(x, asked.h)
         work = partial(left_out_on, asked=asked, most_work=most_work, press=self.press)
         left[:, order] = self.summaries.settle(work, x - reach, x + reach)
         return LeftOut(*left)

@@ -60,21 +60,17 @@ class Asked(NamedTuple):
 
 
 def _refine_windows(summary: Summary, asked: Asked) -> NoReturn:
-    """Ask for the leaves that these points' edges cut through or, failing any, for all of theirs."""
+    """Ask for the leaves that these points' edges cut or, failing any, for all of theirs."""
     x, outer = asked.x, reach_of(asked.x, asked.h)
     inner = 2 * GAUSSIAN_RADIUS * asked.h - outer
     margin = 2 * X_ROUNDING * (np.abs(x) + outer)
-    lows, highs = (
-        np.array([x - outer, x + inner]) - margin,
-        np.array([x - inner, x + outer]) + margin,
-    )
+    lows = np.array([x - outer, x + inner]) - margin
+    highs = np.array([x - inner, x + outer]) + margin
     starts, stops = summary.spread_within(lows, highs)
     is_cut = starts < stops
     is_whole = ~is_cut.any(axis=0)
-    starts, stops = (
-        np.append(starts[is_cut], starts[0, is_whole]),
-        np.append(stops[is_cut], stops[1, is_whole]),
-    )
+    starts = np.append(starts[is_cut], starts[0, is_whole])
+    stops = np.append(stops[is_cut], stops[1, is_whole])
     size = len(summary.spread.lows) + 1
     depths = (np.bincount(starts, minlength=size) - np.bincount(stops, minlength=size)).cumsum()
     raise TooCoarseError(np.flatnonzero(depths), np.column_stack([lows[is_cut], highs[is_cut]]))
@@ -83,7 +79,7 @@ def _refine_windows(summary: Summary, asked: Asked) -> NoReturn:
 def _directly(
     summary: Summary, asked: Asked, blurs: float | Floats, most_work: float, without_site: bool
 ) -> tuple[OutTable, Flags]:
-    """Return the outputs where direct sums are in order and trusted, and which windows are mixed."""
+    """Return the outputs where direct sums pay and are trusted, and which windows are mixed."""
     table = np.full((asked.target.outputs, len(asked.x)), math.nan)
     if not (len(summary.spread.lows) or asked.is_varying or np.any(blurs)):
         return table, np.zeros(len(asked.x), np.bool_)
@@ -131,7 +127,7 @@ def marked_for_refits(summary: Summary, asked: Asked) -> Flags | None:
 
 
 def _predict_by_nearest(summary: Summary, asked: Asked, left: LeftOut) -> None:
-    """Mend the loo residuals of rows that are alone in their windows, if a leaf is among the nearest."""
+    """Mend the loo residual of a row that is alone in its window, if a leaf is nearest to it."""
     x, sites, leaves = asked.x, summary.sites, summary.spread
     places, first = sites.rows.x.searchsorted(x), leaves.lows.searchsorted(x)
 
@@ -165,12 +161,9 @@ def _predict_by_nearest(summary: Summary, asked: Asked, left: LeftOut) -> None:
 def left_out_on(summary: Summary, asked: Asked, most_work: float, press: bool) -> LeftOut:
     """Refit without the heaviest row at each point. Without `press`, loo residuals may be wrong."""
     x, sites, leaves = asked.x, summary.sites, summary.leaves
-    if len(
-        holding := np.flatnonzero(
-            x.searchsorted(leaves.lows) < x.searchsorted(leaves.highs, "right")
-        )
-    ):
-        raise TooCoarseError(holding)
+    holds_a_point = x.searchsorted(leaves.lows) < x.searchsorted(leaves.highs, "right")
+    if holds_a_point.any():
+        raise TooCoarseError(np.flatnonzero(holds_a_point))
     require_unchanged(
         bool(np.all(sites.rows.x.searchsorted(x, "right") > sites.rows.x.searchsorted(x)))
     )

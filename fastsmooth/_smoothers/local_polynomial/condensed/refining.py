@@ -1,8 +1,8 @@
 """Making a summary when it is first needed, and refining it until the guard is content.
 
 Work on a summary raises `TooCoarseError` with the leaves that it needs in more detail. A `Refiner`
-then makes another pass over the rows. Threads and Dask's workers cannot, so they get its `snapshot`,
-and send their errors back to `until_settled`.
+then makes another pass over the rows. Threads and Dask's workers cannot, so they get its
+`snapshot`, and send their errors back to `until_settled`.
 """
 
 import math
@@ -42,7 +42,7 @@ _NO_EDGES = np.empty((0, 2))
 
 
 class TooCoarseError(Exception):
-    """It lists leaves to refine, and ranges where windows end. With no leaf, it asks for a summary."""
+    """It lists leaves to refine, and ranges where windows end. With none, it wants a summary."""
 
     def __init__(self, leaves: Indices = NO_ROWS, edges: Table = _NO_EDGES) -> None:
         super().__init__(leaves, edges)
@@ -55,7 +55,7 @@ class TooCoarseError(Exception):
 
 
 def leaf_width(degree: int) -> float:
-    """Return the greatest width of a leaf, in units of h. Higher degrees leave fewer powers for K."""
+    """Return a leaf's greatest width, in units of h. Higher degrees leave fewer powers for K."""
     return CELL if degree < 2 else CELL / 2
 
 
@@ -69,7 +69,7 @@ def refuse_many(count: float, most: float) -> None:
 
 
 class Snapshot(NamedTuple):
-    """A refiner's summary as it stands, if it has one, with what else a curve needs of the source."""
+    """A refiner's summary as it stands, if any, with what else a curve needs of the source."""
 
     summary: Summary | None
     guide: Rows
@@ -133,10 +133,8 @@ class Refiner:
             refuse_many(math.inf, self.source.limits.raw_rows)
         leaves = self.summary.leaves
         extents = leaves.lows[marked], leaves.highs[marked], leaves.facts(COUNT)[marked]
-        self.plan, self.summary = (
-            self._affordable(refine_plan(self.plan, *extents, error.edges)),
-            None,
-        )
+        self.plan = self._affordable(refine_plan(self.plan, *extents, error.edges))
+        self.summary = None
 
     def snapshot(self) -> Snapshot:
         return Snapshot(self.summary, self.guide, self.most_work, self.is_exact)
@@ -216,7 +214,7 @@ def until_settled[Key, T](
     refiners: dict[Key, Refiner],
     attempt_all: Callable[[dict[Key, Snapshot]], Sequence[T | TooCoarseError]],
 ) -> dict[Key, T]:
-    """Attempt each job on its refiner's snapshot, until none asks for more. They share each pass."""
+    """Attempt each job on its refiner's snapshot, in shared passes, until none asks for more."""
     results: dict[Key, T] = {}
     while waiting := {key: each for key, each in refiners.items() if key not in results}:
         make_summaries([*waiting.values()])

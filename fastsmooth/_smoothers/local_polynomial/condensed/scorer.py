@@ -41,9 +41,8 @@ _SMALL_TIER = 1200  # With up to this many leaves, a tier serves the wider bandw
 _MOST_DECLINED = 1 / 16  # If the declined leaves hold a greater share of the rows, all are scored.
 _MOST_CELLS = 1 << 20  # The bandwidths that share a pass have about this many, which take 270 MB.
 _DENSE = 12  # With this many raw rows to a bandwidth, cells are quicker than the sweep.
-_MARGIN = (
-    2 * GAUSSIAN_RADIUS
-)  # Cells go this many h beyond the leaves, so few mixed windows remain.
+# Cells go this many h beyond the leaves, so few mixed windows remain.
+_MARGIN = 2 * GAUSSIAN_RADIUS
 
 
 def least_for_leaves(source: RowSource, degree: int) -> float:

@@ -102,7 +102,7 @@ class GaussianModel(ChunkedModel):
     def _settled(
         self, target: Target, work: Callable[[GaussianCurve, Rows], Any], is_plain: bool = False
     ) -> GaussianCurve:
-        """Return a curve that can do this work on any chunk. Plain work only reads it at the rows."""
+        """Return a curve that can do this work on any chunk. Plain work only reads it."""
         curve = self._curve(target)
         cells = curve.transformed
         if not (is_plain and cells and not cells.doubts_rows and not cells.problem.binned.skipped):
@@ -152,7 +152,7 @@ class GaussianModel(ChunkedModel):
 
 
 class ChunkedScorer:
-    """A `Scorer`. Its first pass makes the tiers up to the `smoothest` bandwidth, if that is known."""
+    """A `Scorer`. Its first pass makes the tiers up to the `smoothest` h, if that is known."""
 
     def __init__(
         self, chunks: Chunks, degree: int, scoring: Scoring, smoothest: float | None = None

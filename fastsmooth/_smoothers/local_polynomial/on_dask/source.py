@@ -14,9 +14,7 @@ MOST_RAW_ROWS = 1 << 22  # They take 130 MB on one worker.
 _FREE_CELLS, _MOST_CELLS = 1 << 14, 1 << 20  # The sums of the most take 140 MB.
 _ROWS_PER_CELL = 16  # With fewer, a summary is the smaller.
 _MOST_LEAVES = 1 << 16  # They take 17 MB.
-_EXTREMES = (
-    2  # The chunks' sample ends with this many rows that are made of each column's extremes.
-)
+_EXTREMES = 2  # The chunks' sample ends with this many rows that hold each column's extremes.
 
 
 class ChunkedRows:

@@ -1,0 +1,26 @@
+"""Settings under which a hundred rows are condensed and given panels, as a million would be."""
+
+import contextlib
+import math
+from unittest import mock
+
+from fastsmooth._engine.gaussian import plans
+from fastsmooth._smoothers.local_polynomial.condensed import curves, refining, sources
+
+
+@contextlib.contextmanager
+def condensing(with_cells=True):
+    """Nothing falls back on sorting all the rows, as on Dask."""
+    limits = sources.Limits(leaves=1000, raw_rows=math.inf, work=math.inf)
+    with contextlib.ExitStack() as stack:
+        for patch in (
+            mock.patch.multiple(sources, FEW_ROWS_TO_SORT=1, _LEAST_PICKS=40, _MOSTLY_HOLES=100),
+            mock.patch.multiple(refining, FEW_ROWS_TO_SORT=1),
+            mock.patch.multiple(plans, _LEAST_ROWS=0.2, _LEAST_LEAVES=4, _MOST_RAW_LEAF=6),
+            mock.patch.multiple(curves, _FEW_POINTS=(8, 8), _POINTS_PER_PANEL=(3, 3)),
+            mock.patch.object(sources.InMemoryRows, "limits", limits),
+        ):
+            stack.enter_context(patch)
+        if not with_cells:
+            stack.enter_context(mock.patch.object(sources, "place_cells", return_value=None))
+        yield
