@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -61,6 +61,12 @@ class Scorer(Protocol):
         self, values: Sequence[Any], meter: Meter, residual_df: bool = False
     ) -> list[Totals]:
         """Return the totals at each value of the parameter, and count each on the meter."""
+
+
+@runtime_checkable
+class RoughScorer(Scorer, Protocol):
+    def finish(self) -> None:
+        """Give exact totals from now on. Those so far were only near enough to guide a search."""
 
 
 class Scoring(NamedTuple):

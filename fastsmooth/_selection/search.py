@@ -136,6 +136,7 @@ def select(
                 _minimise(estimator, trials, scale)
             else:
                 match_df(trials, scale, df)
+            trials.finish()
         chosen = trials.best() if df is None else trials.nearest_in_df(df)
 
     if given and _falls_short(chosen, trials, df):

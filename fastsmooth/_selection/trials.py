@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from fastsmooth._core.estimator import Estimator, Scorer, Smoothness
+from fastsmooth._core.estimator import Estimator, RoughScorer, Scorer, Smoothness
 from fastsmooth._core.scores import Totals
 from fastsmooth._engine.runtime import Meter
 from fastsmooth._engine.tolerances import EQUAL_SCORES
@@ -63,6 +63,14 @@ class Trials:
             self._variance_from = min(moderate, default=max(self.totals))
             self._risks.clear()
         return [*given]
+
+    def finish(self) -> None:
+        """Make all the totals exact, if the scorer's were rough."""
+        if isinstance(self._scorer, RoughScorer):
+            self._scorer.finish()
+            self._with_variance.cache_clear()
+            self.totals, self._risks = {}, {}
+            self.add_values([*self.values.values()])
 
     def _score(self, totals: Totals) -> float:
         if self._criterion == "aicc":

@@ -356,6 +356,15 @@ def test_a_grid_and_a_curve_take_two_passes_each(results):
     assert len(results) == 4
 
 
+def test_a_search_among_clusters_takes_few_passes_and_scores_exactly(results):
+    x = clusters(np.random.default_rng(1), 10 * N, 6, 1e-3)
+    y = np.sin(9 * x) + np.random.default_rng(2).normal(size=len(x))
+    found = fs.select_bandwidth(*lazy(x, y))
+    assert len(results) <= 5
+    expected = fs.select_bandwidth(x, y, found.grid, criterion="aicc")
+    assert found.scores == pytest.approx(expected.scores, rel=0, abs=1e-7)
+
+
 def test_a_tail_whose_windows_hold_every_row_brings_back_few_of_them(results):
     x = da.random.default_rng(0).standard_normal(2_000_000, chunks=250_000)
     at = np.linspace(-8, 8, 33)

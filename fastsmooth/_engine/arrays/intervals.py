@@ -13,7 +13,7 @@ import numpy as np
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.runtime.array_types import Floats, Indices, Numbers, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, helper, inlined
-from fastsmooth._engine.runtime.pool import STREAM_ROWS, run, spans, stream_spans
+from fastsmooth._engine.runtime.pool import run, stream_spans
 from fastsmooth._engine.runtime.simd import (
     bit_length,
     every,
@@ -192,10 +192,5 @@ def _list_outside(x: Floats, low: float, high: float, found: Indices) -> int:
 
 def indices_outside(x: Floats, low: float, high: float) -> Indices:
     """Return the places of the x that are not from low to high. It is quickest if they are few."""
-
-    def in_span(span: slice) -> Indices:
-        found = np.empty(span.stop - span.start, np.int64)
-        return np.add(span.start, found[: _list_outside(x[span], low, high, found)])
-
-    outside: Indices = np.concatenate(run(in_span, spans(len(x), STREAM_ROWS)))
-    return outside
+    found = np.empty(len(x), np.int64)
+    return found[: _list_outside(x, low, high, found)].copy()

@@ -274,8 +274,9 @@ def sum_cells(rows: Rows, cells: Cells) -> CellSums:
         sums, baselines = aligned_empty(cells.size * CELL_SIZE), np.empty(cells.size)
         return CellSums(sums, baselines, _sum_rows(rows.part(span), cells, sums, baselines))
 
-    # Each part of the rows has to be worth a separate copy of the cells.
-    most = min(max(STREAM_ROWS, n // 32, 4 * cells.size), _MOST_PART_ROWS)
+    # Each part has its own cells. Beyond four parts, they take less memory than the result.
+    worthwhile = max(4 * cells.size, min(20 * cells.size, n // 4))
+    most = min(max(STREAM_ROWS, n // 32, worthwhile), _MOST_PART_ROWS)
     first, *others = parts = run(sum_part, spans(n, most))
     for part in others:
         _merge_cells(part.sums, part.baselines, first.sums, first.baselines)

@@ -375,6 +375,8 @@ def solve_directly(
         summary.spread, sites.rows, sites.squared.rows.w, summary.has_variance_weights
     )
     blurs, work = reach - GAUSSIAN_RADIUS * bandwidths, int(work_of(runs).sum())
+    if summary.is_rough:
+        blurs[:] = -math.inf
 
     def solve_span(span: slice) -> OutTable:
         table = np.empty((target.outputs, span.stop - span.start))

@@ -15,6 +15,7 @@ import numpy as np
 from fastsmooth._engine.arrays.intervals import (
     BLOCK,
     Intervals,
+    indices_outside,
     intervals_to,
     locate_block,
     slots_for,
@@ -155,13 +156,21 @@ def merged_leaves(*parts: Condensed, has_variance_weights: bool = False) -> Cond
     return Condensed(records, Rows(x, y, w), variance_weights)
 
 
-def condense(plan: Plan, rows: Rows, variance_weights: Floats = ABSENT) -> Condensed:
-    """Make the pass over some rows. It skips those with a missing value or no weight."""
+def condense(
+    plan: Plan,
+    rows: Rows,
+    variance_weights: Floats = ABSENT,
+    skipped: tuple[float, float] | None = None,
+) -> Condensed:
+    """Make the pass over some rows. It skips holes, and the rows in the `skipped` range of x."""
     n, size = len(rows.x), len(plan.uppers)
     intervals = intervals_to(plan.uppers, slots_for(size, n))
 
     def condense_part(span: slice) -> Condensed:
         part, weights = rows.part(span), variance_weights[span]
+        if skipped:
+            outside = indices_outside(part.x, *skipped)
+            part, weights = part.chosen(outside), part_of(weights, outside)
         records, raw = aligned_empty(size * LEAF_SIZE), np.empty(len(part.x), np.uint32)
         count = _condense(part, weights, intervals, plan.is_raw, records, raw)
         kept = raw[:count].astype(np.int64)
@@ -175,7 +184,9 @@ def condense(plan: Plan, rows: Rows, variance_weights: Floats = ABSENT) -> Conde
         parts = (slice(task.start + span.start, task.start + span.stop) for span in shorter)
         return functools.reduce(merged, map(condense_part, parts))
 
-    tasks = spans(n, max(STREAM_ROWS, n // 32, _ROWS_PER_RECORD * size))
+    # Beyond eight tasks, their records take under a byte for each row.
+    worthwhile = max(_ROWS_PER_RECORD * size, min(4 * _ROWS_PER_RECORD * size, n // 8))
+    tasks = spans(n, max(STREAM_ROWS, n // 32, worthwhile))
     return merged(*run(condense_task, tasks)) if n else condense_part(slice(0, 0))
 
 

@@ -46,6 +46,7 @@ class Summary:
     raw: Rows
     sites: Sites
     has_variance_weights: bool  # Otherwise Var y is 1/w, and the leaves' squares are w·y².
+    is_rough: bool = False  # A leaf that an edge cuts then counts whole, with no doubt.
 
     @classmethod
     def of_sites(cls, sites: Sites) -> Summary:

@@ -5,7 +5,7 @@ exact sites, so the methods on sorted rows can take it, however nearly singular 
 """
 
 import math
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 import numpy as np
 
@@ -59,16 +59,24 @@ class Asked(NamedTuple):
         return Widths(self.h) if self.is_varying else FIXED
 
 
-def _refine_windows(summary: Summary, asked: Asked) -> NoReturn:
-    """Ask for the leaves that these points' edges cut or, failing any, for all of theirs."""
-    x, outer = asked.x, reach_of(asked.x, asked.h)
+def _refine_windows(summary: Summary, asked: Asked, blurs: Floats | None = None) -> None:
+    """Ask for the leaves that these points' edges cut or, failing any, for all of theirs.
+
+    A panel's node asks only if no row is near its edges, as a finer leaf would still be there.
+    """
+    x, outer = asked.x, reach_of(asked.x, asked.h) + (0.0 if blurs is None else blurs)
     inner = 2 * GAUSSIAN_RADIUS * asked.h - outer
     margin = 2 * X_ROUNDING * (np.abs(x) + outer)
     lows = np.array([x - outer, x + inner]) - margin
     highs = np.array([x - inner, x + outer]) + margin
     starts, stops = summary.spread_within(lows, highs)
-    is_cut = starts < stops
+    is_cut, sites = starts < stops, summary.sites.rows.x
     is_whole = ~is_cut.any(axis=0)
+    if blurs is not None:
+        is_whole &= (sites.searchsorted(lows) == sites.searchsorted(highs)).all(axis=0)
+        is_cut[:] = False
+        if not is_whole.any():
+            return
     starts = np.append(starts[is_cut], starts[0, is_whole])
     stops = np.append(stops[is_cut], stops[1, is_whole])
     size = len(summary.spread.lows) + 1
@@ -100,14 +108,11 @@ def _directly(
 def outputs_on(
     summary: Summary, asked: Asked, most_work: float, blurs: Floats | None = None
 ) -> OutTable:
-    """Return a row of each output.
-
-    A panel's nodes come with their `blurs`. They are NaN where doubted, and ask for no refinement.
-    """
+    """Return a row of each output. A panel's nodes come with their `blurs`, and may get NaN."""
     table, is_mixed = _directly(summary, asked, 0.0 if blurs is None else blurs, most_work, False)
     is_doubted = np.isnan(table[0])
-    if blurs is None and (failed := is_doubted & is_mixed).any():
-        _refine_windows(summary, asked.part(failed))
+    if (failed := is_doubted & is_mixed).any():
+        _refine_windows(summary, asked.part(failed), None if blurs is None else blurs[failed])
     rest = is_doubted & ~is_mixed & (True if blurs is None else blurs == 0)
     if rest.any() and len(summary.sites.rows.x):
         x, _, window, target, _ = part = asked.part(rest)

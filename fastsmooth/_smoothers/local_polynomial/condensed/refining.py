@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from fastsmooth._engine.arrays import NO_ROWS, indices_outside
+from fastsmooth._engine.arrays import NO_ROWS
 from fastsmooth._engine.gaussian import (
     CELL,
     COUNT,
@@ -26,7 +26,7 @@ from fastsmooth._engine.gaussian import (
     refine_plan,
     summarise,
 )
-from fastsmooth._engine.problem import Rows, part_of
+from fastsmooth._engine.problem import Rows
 from fastsmooth._engine.runtime import Floats, Indices, Table, is_present
 from fastsmooth._smoothers.local_polynomial.condensed.sources import (
     FEW_ROWS_TO_SORT,
@@ -168,13 +168,7 @@ class Refiner:
 def _condense_each(
     jobs: list[tuple[Plan, tuple[float, float] | None]], variance_weights: Floats, rows: Rows
 ) -> list[Condensed]:
-    def condensed(plan: Plan, skipped: tuple[float, float] | None) -> Condensed:
-        if skipped is None:
-            return condense(plan, rows, variance_weights)
-        kept = indices_outside(rows.x, *skipped)
-        return condense(plan, rows.chosen(kept), part_of(variance_weights, kept))
-
-    return [condensed(*job) for job in jobs]
+    return [condense(plan, rows, variance_weights, skipped) for plan, skipped in jobs]
 
 
 def _merge(most_raw: float, first: Condensed, second: Condensed) -> Condensed:

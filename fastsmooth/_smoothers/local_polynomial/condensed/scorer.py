@@ -7,6 +7,7 @@ Its leaves are summed, solved for and scored in place of the rows.
 import math
 import operator
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -68,6 +69,7 @@ class GaussianScorer:
         if source.exact is None:
             self._least = max(scoring.roughest, least_for_leaves(source, degree))
         self._tiers: list[Refiner] = []
+        self.is_rough = False  # Tallies then need fewer passes, and serve only to guide a search.
 
     def tier(self, h: float) -> Refiner | None:
         if h < self._least:
@@ -100,7 +102,8 @@ class GaussianScorer:
         return cells and solve_cells(cells, sum_leaves(summary.leaves, summary.raw, cells), target)
 
     def _tally_leaves(self, h: float, target: Target, snapshot: Snapshot) -> OutFloats | None:
-        summary = cast(Summary, snapshot.summary)
+        summary = replace(cast(Summary, snapshot.summary), is_rough=self.is_rough)
+        snapshot = snapshot._replace(summary=summary)
         curve = Curve(h, target, self._transformed(summary, h, target), snapshot, self._press)
         tally, declined = tally_leaves(summary, curve.outputs(summary.nodes))
         if not declined.any():

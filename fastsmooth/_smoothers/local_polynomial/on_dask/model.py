@@ -152,7 +152,11 @@ class GaussianModel(ChunkedModel):
 
 
 class ChunkedScorer:
-    """A `Scorer`. Its first pass makes the tiers up to the `smoothest` h, if that is known."""
+    """A `Scorer`. For a search up to a `smoothest` h, its first pass makes all the tiers.
+
+    It then gives rough totals until it is told to `finish`, so that all the candidates share the
+    passes that refine their summaries.
+    """
 
     def __init__(
         self, chunks: Chunks, degree: int, scoring: Scoring, smoothest: float | None = None
@@ -160,10 +164,14 @@ class ChunkedScorer:
         self._chunks, self._degree, self._press = chunks, degree, scoring.press
         self._scorer = GaussianScorer(ChunkedRows(chunks), degree, scoring)
         if smoothest is not None:
+            self._scorer.is_rough = True
             octaves = math.log2(smoothest) - math.log2(scoring.roughest)
             self._scorer.prepare(
                 np.geomspace(scoring.roughest, smoothest, int(octaves) + 2).tolist()
             )
+
+    def finish(self) -> None:
+        self._scorer.is_rough = False
 
     def totals(self, values: Sequence[float], residual_df: bool) -> list[Totals]:
         tallies = self._scorer.tallies(values, scoring_target(residual_df, self._degree))
