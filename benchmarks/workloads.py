@@ -282,6 +282,7 @@ WORKLOADS = {
         lambda fit, d: fit.refit(type(fit.smoother)(2 * d.h)).fitted,
         lambda d: KernSmooth.curve(d.x, d.y, 2 * d.h, d.x),
     ),
+    "Fit.bandwidth": _of_fit(lambda fit, d: fit.bandwidth(), peer=None),
     "Fit.se": _of_fit(lambda fit, d: fit.se(), peer=None),
     "Fit.interval": _of_fit(lambda fit, d: fit.interval()[0], peer=None),
     "Fit.interval, simultaneous": _of_fit(

@@ -98,7 +98,9 @@ def test_derivatives_in_extreme_units(sign, h, kernel):
     x_unit, options = 2.0 ** (400 * sign), {"degree": 3, "deriv": 3, "kernel": kernel}
     scaled = fs.locpoly(X * x_unit, NOISE * 2.0 ** (900 * sign), h * x_unit, **options)
     expected = fs.locpoly(X, NOISE, h, **options) * 2.0 ** (-300 * sign)
-    assert scaled == pytest.approx(expected, rel=1e-7, abs=0, nan_ok=True)
+    # Where the derivative crosses 0, the promise is relative to its usual size.
+    usual = np.nanmedian(np.abs(expected))
+    assert scaled == pytest.approx(expected, rel=1e-7, abs=1e-9 * usual, nan_ok=True)
 
 
 def test_tiny_y_with_tiny_weights(kernel):

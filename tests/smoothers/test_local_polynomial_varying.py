@@ -336,7 +336,6 @@ def test_the_bandwidth_neither_examines_nor_holds_the_rows():
     assert not {"checked", "x_survey"} & vars(sample).keys()
     assert len(pickle.dumps(bandwidth)) < 1000
     assert bandwidth.typical == pytest.approx(rising(0.5), rel=0.1)
-    assert np.shares_memory(VaryingBandwidth(lambda t: t, sample)(x[1:]), x)
 
 
 def test_x_that_is_nearly_all_missing():

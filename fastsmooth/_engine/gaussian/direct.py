@@ -29,6 +29,7 @@ from fastsmooth._engine.gaussian.summaries import Summary
 from fastsmooth._engine.gaussian.tables import CELL_NODES
 from fastsmooth._engine.problem import (
     BASIS,
+    FIT,
     GAUSSIAN_RADIUS,
     VARIANCE,
     Rows,
@@ -68,6 +69,7 @@ from fastsmooth._engine.solving.solver import (
     RESPONSE,
     SUMS_SIZE,
     SYSTEM_SIZE,
+    cancellation_doubt,
     gram,
     set_outputs,
     set_variance,
@@ -320,6 +322,8 @@ def _solve_directly(
                 _set_sums(sources, window, picks, target.degree, 1 + channel, baseline, system)
         solve(systems, 1, GENERAL, target.degree)
         doubt = load(systems, DOUBT)
+        if target.first == FIT:
+            doubt += cancellation_doubt(systems, target.degree)
         if target.last == VARIANCE:
             doubt += set_variance(
                 systems, systems[SYSTEM_SIZE:], GENERAL, target.degree, 1.0, target

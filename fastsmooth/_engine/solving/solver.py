@@ -36,6 +36,7 @@ from fastsmooth._engine.runtime.simd import (
 from fastsmooth._engine.runtime.vector_type import LANES, Vector
 from fastsmooth._engine.tolerances import (
     DOUBT_LIMIT,
+    EPS,
     LENIENCE_FOR_SCORES,
     LENIENCE_FOR_STANDARD_ERRORS,
 )
@@ -73,8 +74,8 @@ GENERAL, POWERS = BASIS, 1
 
 COEFFICIENTS_SIZE = BASIS * LANES
 
-# The doubt divides by at least this variance, so that a window with no noise is not doubted.
-_LEAST_VARIANCE = 1e-300
+# A doubt divides by at least this, so that a window with no noise is not doubted.
+_TINY = 1e-300
 # This is added to every error scale, so that sums near underflow are never trusted.
 _ERROR_SCALE_FLOOR = 1e-130
 
@@ -221,7 +222,7 @@ def set_variance(
     variance = quadratic_form(squares[GRAM:], stride, degree + 1, c)
     store(system, VALUE + VARIANCE * LANES, variance)
     lenience = LENIENCE_FOR_STANDARD_ERRORS if target.first == VARIANCE else LENIENCE_FOR_SCORES
-    return error_scale * error_scale / (lenience * larger(variance, _LEAST_VARIANCE))
+    return error_scale * error_scale / (lenience * larger(variance, _TINY))
 
 
 @inlined
@@ -264,6 +265,22 @@ def lopsidedness(system: Floats, target: Target, reach: Vector, per_x: Vector) -
         length = reach / (per_x * target.unit)
         leverage *= length * length
     return root(smaller(leverage, sum_of_inverses) / load(system, INVERSE))
+
+
+@inlined
+def cancellation_doubt(system: Floats, degree: int) -> Vector:
+    """Return the relative error of a solved system's fit as its terms e_a T_a/d_a cancel.
+
+    They do if a light row far from the others decides the fit. The first term is the window's mean,
+    so neither it nor the fit exceeds the range of y times Σ|ℓ|.
+    """
+    sizes = term = splat(0.0)
+    for a in range(degree * LANES, -1, -LANES):
+        inverse, probe = load(system, INVERSE + a), load(system, PROBE + a)
+        term = magnitude(probe * inverse * load(system, RESPONSE + a))
+        sizes += term
+    fit = magnitude(load(system, VALUE + FIT * LANES))
+    return 8 * EPS * sizes / (fit + term + _TINY)
 
 
 @inlined
