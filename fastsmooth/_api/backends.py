@@ -12,6 +12,7 @@ from fastsmooth._api.description import (
     Description,
     apply_in_memory,
     estimator_of,
+    left_open,
     measured_value,
     options_of,
     parameter_of,
@@ -110,11 +111,10 @@ class OnDask:
         return kind(estimator_of(smoother, self._chunks.cache), self._chunks)
 
     def apply[S: Description](self, smoother: S) -> tuple[S, ChunkedModel]:
-        estimator = self._estimator(smoother)
         if value_of(smoother) is None:
-            best = estimator.select(None, "aicc", None).best
-            smoother = with_choice(smoother, {parameter_of(smoother).name: best}, self.sample)
-        return smoother, estimator.model(measured_value(smoother, self.sample))
+            smoother = left_open(smoother)
+            smoother = with_choice(smoother, self._estimator(smoother).choose(), self.sample)
+        return smoother, self._estimator(smoother).model(measured_value(smoother, self.sample))
 
     def search(
         self, smoother: Description, grid: Any, criterion: Any, df: Any, folds: Any
@@ -124,8 +124,6 @@ class OnDask:
             refuse_on_dask("folds")
         check_options(criterion, df, folds)
         read_candidates(grid, parameter_of(smoother), 1)
-        # "auto" would count repeated rows once, but chunks cannot see each other's rows.
-        criterion = "aicc" if criterion == "auto" else criterion
         return self._estimator(smoother).select(grid, criterion, df)
 
     def smooth(self, smoother: Description, at: Any, deriv: Any) -> Any:

@@ -63,6 +63,12 @@ def estimator_of(smoother: Description, cache: SampleCache) -> Estimator:
     return smoother._recipe.estimator(cache, **options_of(smoother))
 
 
+def left_open[S: Description](smoother: S) -> S:
+    """Return the smoother without the options that belong to its parameter's value."""
+    companions = [name for name in parameter_of(smoother).companions if vars(smoother)[name]]
+    return replace(smoother, **dict.fromkeys(companions)) if companions else smoother  # type: ignore[type-var]
+
+
 def with_choice[S: Description](smoother: S, chosen: dict[str, Any], sample: Sample) -> S:
     """Return a copy with the chosen fields, and its parameter put back in the caller's terms."""
     parameter = parameter_of(smoother)
@@ -78,5 +84,6 @@ def measured_value(smoother: Description, sample: Sample) -> Any:
 def apply_in_memory[S: Description](smoother: S, cache: SampleCache) -> tuple[S, Model]:
     """Return the smoother, with its parameter chosen if need be, and its model."""
     if value_of(smoother) is None:
+        smoother = left_open(smoother)
         smoother = with_choice(smoother, estimator_of(smoother, cache).choose(), cache.sample)
     return smoother, estimator_of(smoother, cache).model(measured_value(smoother, cache.sample))

@@ -104,16 +104,18 @@ class Fit[S: Description = Any]:
         query = self._backend.sample.query(at)
         return query.present(self._model.predict(query.points, deriv), deriv)
 
-    def bandwidth(self, at: ArrayLike | None = None) -> Any:
+    def bandwidth(self, at: ArrayLike | None = None, deriv: int = 0) -> Any:
         """Return the h in use at each point, for a local polynomial or LOWESS.
 
-        A local polynomial's is its h, or h(point) if that is a function, after any widening by
+        A local polynomial's is its h, or h(point) if that varies, after any widening by
         `min_neighbors`. LOWESS's is the distance to the k-th nearest row.
 
         Parameters
         ----------
         at : array_like, optional
             As in `predict`.
+        deriv : int, optional
+            As in `predict`. Only the automatic fit gives a derivative a bandwidth of its own.
 
         Returns
         -------
@@ -132,15 +134,15 @@ class Fit[S: Description = Any]:
         array([2., 5.])
         """
         if at is None:
-            return self._backend.present_lengths(self._model.bandwidths(None))
+            return self._backend.present_lengths(self._model.bandwidths(None, deriv))
         query = self._backend.sample.query(at)
-        return query.present_lengths(self._model.bandwidths(query.points))
+        return query.present_lengths(self._model.bandwidths(query.points, deriv))
 
     def _present(self, query: Query, values: Floats, deriv: int) -> Any:
         """Label values at the query's points. Without `at`, the unfilled holes get NaN."""
         return query.present(self._model.blank(values) if query.points is None else values, deriv)
 
-    def se(self, at: ArrayLike | None = None, *, deriv: int = 0, variance: str = "robust") -> Any:
+    def se(self, at: ArrayLike | None = None, *, deriv: int = 0, variance: str = "auto") -> Any:
         """Return the standard error of `predict(at, deriv)`, which ignores the curve's bias.
 
         Parameters
@@ -149,9 +151,10 @@ class Fit[S: Description = Any]:
             As in `predict`.
         deriv : int, optional
             As in `predict`.
-        variance : {"robust", "constant"}, optional
-            A "robust" variance is Σ ℓ²e², for the `loo_residuals` e, and is right however the noise
-            varies. A "constant" one is `sigma2`·Σ ℓ²/w.
+        variance : {"auto", "robust", "constant"}, optional
+            "auto" is Σ ℓ²v, where the noise v is pooled from nearby rows, and allows for ties and
+            weights. "robust" is Σ ℓ²e², for the `loo_residuals` e, and "constant" is
+            `sigma2`·Σ ℓ²/w.
 
         Returns
         -------
@@ -162,7 +165,7 @@ class Fit[S: Description = Any]:
         --------
         >>> import fastsmooth as fs
         >>> fit = fs.NearestNeighbors(2).fit([1, 2, 4, 8], [0, 4, 8, 2])
-        >>> fit.se([1, 8]).round(3)
+        >>> fit.se([1, 8], variance="robust").round(3)
         array([3.   , 3.606])
         """
         model = self._in_memory("se")
@@ -176,7 +179,7 @@ class Fit[S: Description = Any]:
         level: float = 0.95,
         kind: str = "pointwise",
         deriv: int = 0,
-        variance: str = "robust",
+        variance: str = "auto",
         bias_correction: bool = True,
     ) -> tuple[Any, Any]:
         """Return a confidence interval for the curve, or a prediction interval for a new row.
@@ -192,7 +195,7 @@ class Fit[S: Description = Any]:
             whole range of one column of x at once. "prediction" covers the y of a new row.
         deriv : int, optional
             As in `predict`.
-        variance : {"robust", "constant"}, optional
+        variance : {"auto", "robust", "constant"}, optional
             As in `se`. With a "constant" variance, a prediction interval has a constant width.
         bias_correction : bool, optional
             Centre the interval of a local polynomial or of LOWESS on the fit of the next degree, so

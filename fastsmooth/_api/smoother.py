@@ -5,15 +5,26 @@ from typing import Self
 from numpy.typing import ArrayLike
 
 from fastsmooth._api.backends import open_backend
-from fastsmooth._api.description import Description
+from fastsmooth._api.description import Description, left_open, parameter_of, value_of
 from fastsmooth._api.fit import Fit, make_fit
 from fastsmooth._api.selection import Selection
+from fastsmooth._io.arguments import as_choice
+from fastsmooth._selection.trials import CRITERIA
 
 
 class Smoother(Description):
     """An immutable description of a linear smoother with one smoothing parameter."""
 
-    def fit(self, x: ArrayLike, y: ArrayLike, *, weights: ArrayLike | None = None) -> Fit[Self]:
+    def fit(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        *,
+        weights: ArrayLike | None = None,
+        criterion: str = "auto",
+        df: float | None = None,
+        folds: ArrayLike | None = None,
+    ) -> Fit[Self]:
         """Apply the smoother to a copy of the data. A parameter left as None is chosen for it.
 
         Parameters
@@ -22,6 +33,9 @@ class Smoother(Description):
             The rows, as in `locpoly`, with one column of y.
         weights : array_like, optional
             As in `locpoly`.
+        criterion, df, folds : optional
+            As in `select`, which then chooses the parameter. With none of them, a local polynomial
+            gets the automatic fit, whose bandwidth varies along x.
 
         Returns
         -------
@@ -36,7 +50,19 @@ class Smoother(Description):
         >>> fs.Spline().fit(x, y).smoother
         Spline(knots=3)
         """
-        return make_fit(self, open_backend(x, y, weights, copy=True))
+        is_automatic = as_choice(criterion, "criterion", CRITERIA) == "auto" and df is folds is None
+        if not (is_automatic or value_of(self) is None):
+            name = parameter_of(self).name
+            raise ValueError(
+                f"criterion, df and folds are ways to choose {name}, but it was given; "
+                f"leave them out, or set {name} to None"
+            )
+        backend = open_backend(x, y, weights, copy=True)
+        if is_automatic:
+            return make_fit(self, backend)
+        smoother = left_open(self)
+        choice = backend.search(smoother, None, criterion, df, folds)
+        return make_fit(Selection(smoother, choice, backend.sample).smoother, backend)
 
     def select(
         self,
@@ -90,6 +116,6 @@ class Smoother(Description):
         >>> fs.Spline().select(x, y, df=10).smoother
         Spline(knots=6)
         """
-        backend = open_backend(x, y, weights)
-        choice = backend.search(self, grid, criterion, df, folds)
-        return Selection(self, choice, backend.sample)
+        backend, smoother = open_backend(x, y, weights), left_open(self)
+        choice = backend.search(smoother, grid, criterion, df, folds)
+        return Selection(smoother, choice, backend.sample)

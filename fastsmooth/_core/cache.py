@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -50,9 +50,16 @@ class SampleCache:
         self, sample: Sample, is_shared: bool = True, like: SampleCache | None = None
     ) -> None:
         self.sample, self._is_shared, self._like = sample, is_shared, like
+        self._made: dict[type, Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SampleCache, (self.sample,)
+
+    def once[T](self, kind: type[T], make: Callable[[], T]) -> T:
+        """Return the sample's one object of a kind that a higher layer defines."""
+        if kind not in self._made:
+            self._made[kind] = make()
+        return cast(T, self._made[kind])
 
     @cached_property
     def order(self) -> Ordered:

@@ -29,6 +29,7 @@ class Parameter(NamedTuple):
     read: Callable[[Any, str], Any]  # It returns a valid value, or raises an error with that name.
     measure: Callable[[Any, Sample], Any] = _unchanged  # It may refuse a value for this sample.
     present: Callable[[Any, Sample], Any] = _unchanged
+    companions: tuple[str, ...] = ()  # These options belong to its value, and are None without one.
 
 
 class Scale(NamedTuple):
@@ -67,6 +68,15 @@ class Scorer(Protocol):
 class RoughScorer(Scorer, Protocol):
     def finish(self) -> None:
         """Give exact totals from now on. Those so far were only near enough to guide a search."""
+
+
+class Judge(Protocol):
+    """What stands in for AICc under the criterion "auto"."""
+
+    def scores(self, values: Sequence[Any]) -> list[float]: ...
+
+    def candidates(self) -> list[Any]:
+        """Return the best value of the parameter, and some on either side of it."""
 
 
 class Scoring(NamedTuple):
@@ -110,6 +120,9 @@ class Estimator(ABC):
 
     def smoothness(self, value: Any) -> Smoothness:
         return float(value)
+
+    def judge(self) -> Judge | None:
+        return None
 
     def column_scales(self) -> ColumnScales | None:
         """Return where to search if each column has a value of its own."""

@@ -37,6 +37,7 @@ class Model(ABC):
 
     # A row's share in the variances that it enters is typically this part of its leverage.
     peak_share = 0.7
+    discounts_outliers = False  # Outliers get little weight, so they say nothing of its noise.
 
     def __init__(self, cache: SampleCache) -> None:
         self.cache, self.sample = cache, cache.sample
@@ -76,7 +77,7 @@ class Model(ABC):
 
     # What a model may add.
 
-    def bandwidths(self, at: At) -> Floats:
+    def bandwidths(self, at: At, deriv: Any) -> Floats:
         """Return the h in use at each point, or NaN at a missing one. Each column has its own."""
         refuse_bandwidth()
 

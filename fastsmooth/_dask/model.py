@@ -27,6 +27,14 @@ def refuse_on_dask(what: str) -> NoReturn:
     )
 
 
+class _Anything:
+    def __contains__(self, value: object) -> bool:
+        return True
+
+
+ANY = _Anything()  # An option that has this in `supports` may have any value.
+
+
 def require_supported(options: Mapping[str, Any], supported: Mapping[str, Container[Any]]) -> None:
     """Refuse any value that is not listed, and so any option that is not."""
     for name, value in options.items():
@@ -96,7 +104,7 @@ class ChunkedModel(ABC):
     def extrapolates_at(self) -> Callable[[Floats], Flags] | None:
         """A test of whether the fit would be extrapolating at a hole, or None if it never is."""
 
-    def bandwidths(self, at: At) -> Any:
+    def bandwidths(self, at: At, deriv: Any) -> Any:
         refuse_bandwidth()
 
     @cached_property
@@ -159,3 +167,7 @@ class ChunkedEstimator[Guide: Estimator = Any](ABC):
     @abstractmethod
     def select(self, grid: Any, criterion: Any, df: Any) -> Choice:
         """Search with scores from all the rows."""
+
+    def choose(self) -> dict[str, Any]:
+        """Return the parameter of the automatic fit by name, with any options chosen with it."""
+        return {self.guide.parameter.name: self.select(None, "auto", None).best}

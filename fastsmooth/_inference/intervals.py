@@ -14,15 +14,27 @@ from fastsmooth._core.noise import Noise
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.runtime import Floats, OutFloats, is_present, run, stream_spans
 from fastsmooth._engine.solving import INVERSE_DF_GRID, set_ends
+from fastsmooth._inference.pooled import pooled_deviations
 from fastsmooth._inference.prediction import prediction_offsets
 from fastsmooth._io.arguments import as_choice, as_deriv, as_flag, as_level
 from fastsmooth._io.presentation import At
+from fastsmooth._selection.automatic.pilot import pilot_of
 
-KINDS, _VARIANCES = ("pointwise", "simultaneous", "prediction"), ("robust", "constant")
+KINDS, _VARIANCES = ("pointwise", "simultaneous", "prediction"), ("auto", "robust", "constant")
+_MOST_WIDENING = 2.0  # With "auto", correcting the bias may widen a band by at most this factor.
+
+
+def _read_variance(model: Model, variance: Any) -> str:
+    """Check the option. Where the noise cannot be pooled, "auto" is "robust"."""
+    variance = as_choice(variance, "variance", _VARIANCES)
+    can_pool = model.sample.columns == 1 and not model.discounts_outliers
+    return "robust" if variance == "auto" and not can_pool else str(variance)
 
 
 def _noise_of(model: Model, variance: str) -> Noise | None:
     """Estimate each row's standard deviation. Return None if the residuals say nothing about it."""
+    if variance == "auto":
+        return Noise(model.cache, pooled_deviations(model.cache)) if model.n > 1 else None
     if variance == "robust":
         return Noise(model.cache, model.loo_residuals) if model.n > 1 else None
     sigma, (x, _, w) = model.residual_totals.sigma, model.sample.rows
@@ -33,7 +45,7 @@ def _noise_of(model: Model, variance: str) -> Noise | None:
 
 def standard_errors(model: Model, at: At, deriv: Any, variance: str) -> OutFloats:
     """They are 0 for data with no noise, and NaN where the curve or the noise is unknown."""
-    noise = _noise_of(model, as_choice(variance, "variance", _VARIANCES))
+    noise = _noise_of(model, _read_variance(model, variance))
     if noise and noise.greatest:
         return model.standard_errors(at, deriv, noise)
     return np.where(np.isnan(model.predict(at, deriv)) | (not noise), math.nan, 0.0)
@@ -73,15 +85,32 @@ def _student_quantiles(tail: float) -> Floats:
         return read_only(-stdtrit(1 / INVERSE_DF_GRID, tail))
 
 
+def _inverse_df(model: Model, at: At, deriv: int, variance: str, like: Floats) -> OutFloats:
+    if variance == "robust":
+        return model.inverse_df(at, deriv)
+    is_pooled = variance == "auto"
+    df = pilot_of(model.cache).noise.df if is_pooled else model.residual_totals.residual_df
+    return np.full(like.shape, 1 / max(df, 1))
+
+
+def _limit_correction(curve: Floats, own: Floats, centres: Floats, errors: OutFloats) -> Floats:
+    """Return centres that are moved towards the curve until the errors are within the limit.
+
+    Few rows cannot tell a bend, and a full correction would then only add noise. The standard error
+    of a blend is at most the blend of the standard errors.
+    """
+    if not len(wide := np.flatnonzero(errors > _MOST_WIDENING * own)):
+        return centres
+    centres, shares = centres.copy(), (_MOST_WIDENING - 1) * own[wide] / (errors - own)[wide]
+    centres[wide] = (1 - shares) * curve[wide] + shares * centres[wide]
+    errors[wide] = _MOST_WIDENING * own[wide]
+    return centres
+
+
 def _band(
-    model: Model, at: At, curve: Floats, centres: Floats, deriv: int, variance: str, tail: float
+    curve: Floats, centres: Floats, errors: OutFloats, inverse_df: OutFloats, tail: float
 ) -> tuple[OutFloats, OutFloats]:
     """Return the centres ∓ Student's t times the standard error, widened to hold the curve."""
-    errors = model.allowing_for_weights(at, standard_errors(model, at, deriv, variance))
-    if variance == "constant":
-        inverse_df = np.full(errors.shape, 1 / max(model.residual_totals.residual_df, 1))
-    else:
-        inverse_df = model.inverse_df(at, deriv)
     quantiles = _student_quantiles(tail)
 
     def set_span(span: slice) -> None:
@@ -104,20 +133,25 @@ def interval_at(
     level: Any,
     kind: Any,
     deriv: Any,
-    variance: Any = "robust",
+    variance: Any = "auto",
     bias_correction: Any = True,
 ) -> tuple[OutFloats, OutFloats]:
     """Return the lower and the upper ends that `Fit.interval` describes."""
     level, kind = as_level(level), as_choice(kind, "kind", KINDS)
-    variance = as_choice(variance, "variance", _VARIANCES)
+    variance = _read_variance(model, variance)
     is_corrected = as_flag(bias_correction, "bias_correction")
     if kind == "prediction":
         curve = _curve(model, at, as_deriv(deriv, 0, "for a prediction interval"))
-        below, above = prediction_offsets(model, at, level, is_local=variance == "robust")
+        below, above = prediction_offsets(model, at, level, is_local=variance != "constant")
         with np.errstate(over="ignore", invalid="ignore"):
             return curve + below, curve + above
-    curve = _curve(model, at, deriv)
-    less_biased = model.less_biased if is_corrected else None
-    tail = _tail(less_biased or model, kind, operator.index(deriv), level)
-    centres = _curve(less_biased, at, deriv) if less_biased else curve
-    return _band(less_biased or model, at, curve, centres, operator.index(deriv), variance, tail)
+    curve, deriv = _curve(model, at, deriv), operator.index(deriv)
+    corrected = (is_corrected and model.less_biased) or model
+    tail = _tail(corrected, kind, deriv, level)
+    centres = curve if corrected is model else _curve(corrected, at, deriv)
+    errors = corrected.allowing_for_weights(at, standard_errors(corrected, at, deriv, variance))
+    if variance == "auto" and corrected is not model:
+        own = standard_errors(model, at, deriv, variance)
+        centres = _limit_correction(curve, own, centres, errors)
+        del own
+    return _band(curve, centres, errors, _inverse_df(corrected, at, deriv, variance, errors), tail)

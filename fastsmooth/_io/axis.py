@@ -163,6 +163,16 @@ class TimeAxis(NamedTuple):
         return np.rint(ticks.clip(-_MOST_TICKS, _MOST_TICKS)).astype(f"m8[{unit}]")
 
 
+def remeasured(floats: Floats, old: Axis | TimeAxis, new: Axis | TimeAxis, name: str) -> Floats:
+    """Convert places from one axis to another of the same kind."""
+    ratio = Fraction(1)
+    if isinstance(old, TimeAxis) or isinstance(new, TimeAxis):
+        new.measure(old.places(np.zeros(1)), name)  # This refuses another kind.
+    if isinstance(old, TimeAxis) and isinstance(new, TimeAxis):
+        ratio = nanoseconds_in(old.unit) / nanoseconds_in(new.unit)
+    return floats * float(ratio) + float(Fraction(old.origin) * ratio - Fraction(new.origin))
+
+
 def _times_in(column: Any, name: str) -> Times:
     """Apply `as_times`, keeping the time zone of a column that already has one."""
     if isinstance(column, Times):

@@ -7,6 +7,7 @@ import numpy as np
 from fastsmooth._core.sample import Sample
 from fastsmooth._core.spacing import picks_for_quantiles
 from fastsmooth._engine.ordering import Sites, may_have_ties
+from fastsmooth._engine.runtime import Flags
 from fastsmooth._engine.tolerances import NEGLIGIBLE_RESIDUAL, ROUNDING_OF_Y
 from fastsmooth._engine.windows import sum_bends
 
@@ -19,24 +20,36 @@ def may_repeat_x(sample: Sample) -> bool:
     return not checked.x.increasing and may_have_ties(sample.x, checked.usable)
 
 
-def repeated_rows(sites: Sites) -> int:
-    """Count the rows that are copies and so add no information.
+def _is_mixed(sites: Sites) -> Flags:
+    """Return whether y differs among the rows of each site."""
+    y, starts = sites.members.y, sites.starts[:-1]
+    return np.minimum.reduceat(y, starts) < np.maximum.reduceat(y, starts)
 
-    Those are all but one of the rows at an x where y never differs. If the other rows all occur a
-    multiple of c times, the whole data set was repeated, and one in c of them counts.
-    """
-    x, y, _ = sites.members
-    if len(sites.rows.x) == len(x):
-        return 0
-    starts, sizes = sites.starts[:-1], np.diff(sites.starts)
-    mixed = np.minimum.reduceat(y, starts) < np.maximum.reduceat(y, starts)
-    copies = int(np.gcd.reduce(sizes[mixed]))
-    for start, size in zip(starts[mixed], sizes[mixed], strict=True):
+
+def copies_of(sites: Sites) -> int:
+    """Return c if the whole data set was repeated c times, as shown by the sites where y differs."""
+    mixed, y = _is_mixed(sites), sites.members.y
+    starts, sizes = sites.starts[:-1][mixed], np.diff(sites.starts)[mixed]
+    copies = int(np.gcd.reduce(sizes))
+    for start, size in zip(starts, sizes, strict=True):
         if copies == 1:
             break
         counts = np.unique(y[start : start + size], return_counts=True)[1]
         copies = math.gcd(copies, int(np.gcd.reduce(counts)))
-    return len(x) - int(np.count_nonzero(~mixed)) - int(sizes[mixed].sum()) // max(copies, 1)
+    return max(copies, 1)
+
+
+def repeated_rows(sites: Sites) -> int:
+    """Count the rows that are copies and so add no information.
+
+    Those are all but one of the rows at an x where y never differs, and all but one of the
+    `copies_of` each other row.
+    """
+    if len(sites.rows.x) == (n := len(sites.members.x)):
+        return 0
+    mixed = _is_mixed(sites)
+    varied = int(np.diff(sites.starts)[mixed].sum()) // copies_of(sites)
+    return n - int(np.count_nonzero(~mixed)) - varied
 
 
 def noise_variance(sites: Sites) -> float:

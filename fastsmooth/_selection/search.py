@@ -6,7 +6,15 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fastsmooth._core.estimator import Estimator, Parameter, Scale, Scorer, Scoring, Smoothness
+from fastsmooth._core.estimator import (
+    Estimator,
+    Judge,
+    Parameter,
+    Scale,
+    Scorer,
+    Scoring,
+    Smoothness,
+)
 from fastsmooth._engine.runtime import Meter
 from fastsmooth._engine.tolerances import VALUE_PROMISE
 from fastsmooth._io.arguments import as_choice, as_grid, as_positive
@@ -33,6 +41,7 @@ class AllRows(Protocol):
     """The scale and scorer of all the rows, if the estimator's sample holds only some of them."""
 
     def scale(self) -> Scale: ...
+    def judge(self) -> Judge | None: ...
     def scorer(self, scoring: Scoring) -> Scorer: ...
 
 
@@ -116,19 +125,22 @@ def select(
     given = read_candidates(grid, parameter, sample.columns)
     given = [parameter.measure(value, sample) for value in given]
     score = criterion if folds is None else "loocv"
-    # A plain grid needs no sort, unless "auto" has to count the rows that are repeated.
-    is_sorted = not given or folds is not None or (score == "auto" and may_repeat_x(sample))
-    repeats = repeated_rows(estimator.cache.sites) if score == "auto" and is_sorted else 0
+    judge = rows.judge() if score == "auto" else None
+    known = given or (judge.candidates() if judge and df is None else [])
+    counts_repeats = score == "auto" and not judge
+    # Known candidates need no sort, unless the rows that are repeated have to be counted.
+    is_sorted = not known or folds is not None or (counts_repeats and may_repeat_x(sample))
+    repeats = repeated_rows(estimator.cache.sites) if counts_repeats and is_sorted else 0
 
-    with Meter(f"choosing {parameter.name}", len(set(given)) or None) as meter:
+    with Meter(f"choosing {parameter.name}", len(set(known)) or None) as meter:
 
         def trials_from(roughest: Any) -> Trials:
             scorer = _scorer(estimator, rows, Scoring(roughest, score == "loocv", is_sorted), folds)
-            return Trials(estimator, scorer, score, repeats, meter)
+            return Trials(estimator, scorer, judge or score, repeats, meter)
 
-        if given:
-            trials = trials_from(min(given, key=estimator.smoothness))
-            trials.add_values(given)
+        if known:
+            trials = trials_from(min(known, key=estimator.smoothness))
+            trials.add_values(known)
         else:
             scale = rows.scale()
             trials = trials_from(estimator.value_at(scale.roughest))

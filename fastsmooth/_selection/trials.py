@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from fastsmooth._core.estimator import Estimator, RoughScorer, Scorer, Smoothness
+from fastsmooth._core.estimator import Estimator, Judge, RoughScorer, Scorer, Smoothness
 from fastsmooth._core.scores import Totals
 from fastsmooth._engine.runtime import Meter
 from fastsmooth._engine.tolerances import EQUAL_SCORES
@@ -22,16 +22,23 @@ class Trials:
     A candidate's risk is its score as the logarithm of a mean square, so that one search suits all
     the criteria and any units. Risks that differ only by rounding are made equal.
 
-    AICc leaves the `repeats` out of n. Cp takes σ² from the roughest candidate with ν ≤ n/2.
+    AICc leaves the `repeats` out of n. Cp takes σ² from the roughest candidate with ν ≤ n/2. A
+    `Judge` gives scores of its own, which are their own risks.
     """
 
     def __init__(
-        self, estimator: Estimator, scorer: Scorer, criterion: str, repeats: int, meter: Meter
+        self,
+        estimator: Estimator,
+        scorer: Scorer,
+        criterion: str | Judge,
+        repeats: int,
+        meter: Meter,
     ) -> None:
         self._estimator, self._meter, self.repeats = estimator, meter, repeats
         self.values: dict[Smoothness, Any] = {}
         self.totals: dict[Smoothness, Totals] = {}
         self._scorer, self._criterion = scorer, "aicc" if criterion == "auto" else criterion
+        self._judged: dict[Smoothness, float] = {}
         self._perfect = max(negligible_residual(estimator.sample) ** 2, _TINY)
         self._with_variance = functools.cache(
             lambda key: scorer([self.values[key]], meter, residual_df=True)[0]
@@ -58,6 +65,8 @@ class Trials:
         new = {key: value for key, value in given.items() if key not in self.totals}
         self.values.update(new)
         self.totals.update(zip(new, self._scorer([*new.values()], self._meter), strict=True))
+        if not isinstance(self._criterion, str):
+            self._judged.update(zip(new, self._criterion.scores([*new.values()]), strict=True))
         if self._criterion == "cp":
             moderate = (v for v, t in self.totals.items() if t.df <= t.n / 2 * (1 + EQUAL_SCORES))
             self._variance_from = min(moderate, default=max(self.totals))
@@ -81,7 +90,7 @@ class Trials:
         return totals.gcv if self._criterion == "gcv" else totals.loocv
 
     def score(self, key: Smoothness) -> float:
-        return self._score(self.totals[key])
+        return self._judged[key] if self._judged else self._score(self.totals[key])
 
     def log_mean(self, squares: float, weight: float) -> float:
         """Return ln(squares/weight), with a floor that makes all near-perfect fits equal."""
@@ -91,7 +100,9 @@ class Trials:
         least = self._perfect * totals.weight
         rss, press = max(totals.rss, least), max(totals.press, least)
         score = self._score(totals._replace(rss=rss, press=press, y_unit=1.0, w_unit=1.0))
-        risk = score - 1 if self._criterion == "aicc" else math.log(score)  # AICc → ln mse + 1
+        return score - 1 if self._criterion == "aicc" else math.log(score)  # AICc → ln mse + 1
+
+    def _distinct(self, risk: float) -> float:
         if math.isnan(risk):
             return math.inf
         seen = self._distinct_risks
@@ -102,7 +113,8 @@ class Trials:
 
     def risk(self, key: Smoothness) -> float:
         if key not in self._risks:
-            self._risks[key] = self._new_risk(self.totals[key])
+            risk = self._judged[key] if self._judged else self._new_risk(self.totals[key])
+            self._risks[key] = self._distinct(risk)
         return self._risks[key]
 
     def best(self, among: Iterable[Smoothness] | None = None) -> Smoothness:

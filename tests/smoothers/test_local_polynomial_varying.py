@@ -18,7 +18,7 @@ from sklearn.base import clone
 
 import fastsmooth as fs
 from fastsmooth._core.sample import read_sample
-from fastsmooth._smoothers.local_polynomial.varying import VaryingBandwidth
+from fastsmooth._smoothers.local_polynomial.varying import GivenBandwidth
 from fastsmooth.sklearn import LocalPolynomialRegressor
 from tests.support.designs import DESIGNS, hostile_case
 from tests.support.examples import W, X, Y
@@ -320,7 +320,7 @@ def test_where_valid_neither_raises_nor_warns():
         warnings.warn("a remark", stacklevel=1)
         return np.sqrt(t)
 
-    bandwidth, points = VaryingBandwidth(h, read_sample(X, Y)), np.linspace(-1, 2, 3001)
+    bandwidth, points = GivenBandwidth(h, read_sample(X, Y)), np.linspace(-1, 2, 3001)
     points[1500] = np.nan
     expected = np.sqrt(np.where((points > 0) & (points <= 1), points, np.nan))
     found = bandwidth.where_valid(points[:2004])
@@ -332,7 +332,7 @@ def test_where_valid_neither_raises_nor_warns():
 
 def test_the_bandwidth_neither_examines_nor_holds_the_rows():
     x = np.linspace(0, 1, 100_000)
-    bandwidth = VaryingBandwidth(rising, sample := read_sample(x, x))
+    bandwidth = GivenBandwidth(rising, sample := read_sample(x, x))
     assert not {"checked", "x_survey"} & vars(sample).keys()
     assert len(pickle.dumps(bandwidth)) < 1000
     assert bandwidth.typical == pytest.approx(rising(0.5), rel=0.1)

@@ -164,17 +164,23 @@ def fit_panels(
     least: int,
     points: int,
     h_at: Callable[[Floats], Floats],
+    breaks: Floats,
     solve_nodes: SolveNodes,
     target: Target,
     guide: Rows,
 ) -> Panels | None:
     """Return trusted panels wherever the sorted sample has `least` points to each, if anywhere.
 
-    `h_at` gives NaN where there is no bandwidth. `guide` is a sorted sample of the rows.
+    `h_at` gives NaN where there is no bandwidth. Any `breaks` in its smoothness are about a panel
+    apart. `guide` is a sorted sample of the rows.
     """
     found = []
     with np.errstate(all="ignore"):
-        lows, highs = _first_panels(sample, h_at(sample))
+        if is_present(breaks):
+            lows = np.append(min(sample[0], breaks[0]), np.nextafter(breaks, math.inf))
+            highs = np.append(breaks, max(sample[-1], breaks[-1]))
+        else:
+            lows, highs = _first_panels(sample, h_at(sample))
         for _ in range(_MOST_HALVINGS):
             lows, highs = _drawn_in(sample, lows, highs, least)
             if not len(lows):

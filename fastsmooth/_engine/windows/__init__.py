@@ -4,6 +4,7 @@ from fastsmooth._engine.windows.edges import add_slack, variable_edges
 from fastsmooth._engine.windows.holes import REMOTE, SAFE, UNSURE, judge_holes, landmarks
 from fastsmooth._engine.windows.spacing import (
     TINY_RADIUS,
+    distinct_values,
     kth_distances,
     kth_widths,
     set_nearest_means,
@@ -16,6 +17,7 @@ __all__ = [
     "TINY_RADIUS",
     "UNSURE",
     "add_slack",
+    "distinct_values",
     "judge_holes",
     "kth_distances",
     "kth_widths",

@@ -5,7 +5,7 @@ from typing import Any
 from fastsmooth._core.sample import Sample
 from fastsmooth._io.arguments import as_bandwidths, one_for_each
 from fastsmooth._io.frames import open_up
-from fastsmooth._smoothers.local_polynomial.varying import VaryingBandwidth
+from fastsmooth._smoothers.local_polynomial.varying import GivenBandwidth
 
 
 class _Labelled:
@@ -36,12 +36,12 @@ def read_h(h: Any) -> Any:
 
 
 def measure_h(h: Any, sample: Sample) -> Any:
-    """Return a float, a tuple of floats or a `VaryingBandwidth`, in the measured units of x."""
+    """Return a float, a tuple of floats or a `GivenBandwidth`, in the measured units of x."""
     conventions = sample.conventions
     if type(h) is float and not conventions.has_times:
         return h
     if callable(h):
-        return VaryingBandwidth(h, sample)
+        return GivenBandwidth(h, sample)
     if isinstance(h, _Labelled) and sample.columns > 1 and conventions.x:
         names = [*conventions.x.names]
         if h.labels != names and not set(names).isdisjoint(h.labels):

@@ -63,7 +63,9 @@ class ColumnsModel(CloudModel):
         """Return a row of bandwidths for each column of x. With no widening it has one value."""
         return self.h[:, None] * (stretches if is_present(stretches) else 1)
 
-    def bandwidths(self, at: At) -> Floats:
+    def bandwidths(self, at: At, deriv: Any) -> Floats:
+        as_deriv(deriv, self._form.degree)
+
         def widened(points: At) -> OutTable:
             count = len(self.sample.points(points))
             return np.broadcast_to(self._stretched(self._stretches(points)), (len(self.h), count))

@@ -23,7 +23,12 @@ from fastsmooth._models.matrices import matrix_factors, outline_at
 from fastsmooth._models.path import ShapesAt, inverse_df_at, length_of_path
 from fastsmooth._smoothers.local_polynomial.estimates import Estimates, LocalProblem
 from fastsmooth._smoothers.local_polynomial.form import Form
-from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, bandwidths_at, typical_of
+from fastsmooth._smoothers.local_polynomial.varying import (
+    Bandwidth,
+    bandwidths_at,
+    for_deriv,
+    typical_of,
+)
 from fastsmooth.kernels import boxcar, gaussian
 
 
@@ -34,9 +39,12 @@ class LocalModel(Model):
         super().__init__(cache)
         self.h, self.form, self._problem = h, form, LocalProblem(cache, h, form)
 
+    def _for(self, deriv: Any) -> LocalProblem:
+        return self._problem._replace(h=for_deriv(self.h, as_deriv(deriv, self.form.degree)))
+
     def _estimate(self, at: At, deriv: Any) -> Estimates:
         target = Target(self.form.degree, as_deriv(deriv, self.form.degree))
-        return self._problem.estimate(at, target)
+        return self._for(deriv).estimate(at, target)
 
     def predict(self, at: At, deriv: Any) -> OutFloats:
         return self._estimate(at, deriv).values
@@ -46,8 +54,8 @@ class LocalModel(Model):
         found = self._estimate(None, deriv)
         return self.blank(found.values) if found.may_have_holes else found.values
 
-    def bandwidths(self, at: At) -> Floats:
-        cache, h, form = self.cache, self.h, self.form
+    def bandwidths(self, at: At, deriv: Any) -> Floats:
+        cache, h, form = self.cache, self._for(deriv).h, self.form
         if not form.neighbors:
             return bandwidths_at(h, self.sample.points(at))
         widths_at = partial(form.widths, cache.sites, h=h)
@@ -59,7 +67,7 @@ class LocalModel(Model):
 
     def standard_errors(self, at: At, deriv: Any, noise: Noise) -> OutFloats:
         target = self.variance_target(deriv)
-        variances = self._problem.estimate(at, target, noise).values
+        variances = self._for(deriv).estimate(at, target, noise).values
         return noise.roots(variances, target)
 
     def matrix(self, at: At) -> Any:
@@ -93,7 +101,7 @@ class LocalModel(Model):
 
         if isinstance(h, float) and not form.neighbors:
             return beyond_fixed_support(self.sample, holes, form.deviation * h, variances)
-        deviations = form.deviation * self.bandwidths(holes)
+        deviations = form.deviation * self.bandwidths(holes, 0)
         return beyond_support(cache.sites.rows.x, holes, deviations, variances)
 
     def extrapolates(self) -> Indices:
@@ -128,7 +136,8 @@ class LocalModel(Model):
     def shapes_on(self, sites: Sites, deriv: int) -> ShapesAt:
         """Return what describes the shape of ℓ at sorted points, for these sites."""
         shapes = Shapes(sites, self.form.window(self.h), self.variance_target(deriv))
-        return lambda x, cosines: shapes.at(x, self.form.widths(sites, x, self.h), cosines)
+        h = self._for(deriv).h
+        return lambda x, cosines: shapes.at(x, self.form.widths(sites, x, h), cosines)
 
     def shapes(self, deriv: int) -> ShapesAt:
         """Return `shapes_on` for the model's own sites."""

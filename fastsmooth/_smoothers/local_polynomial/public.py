@@ -6,6 +6,7 @@ from typing import Any
 from fastsmooth._api.description import Recipe
 from fastsmooth._api.smoother import Smoother
 from fastsmooth._io.arguments import as_count, as_degree, as_flag, as_kernel
+from fastsmooth._smoothers.local_polynomial.automatic import Profile
 from fastsmooth._smoothers.local_polynomial.bandwidths import read_h
 from fastsmooth._smoothers.local_polynomial.estimator import LocalEstimator
 from fastsmooth.kernels import Kernel
@@ -29,12 +30,15 @@ class LocalPolynomial(Smoother, recipe=_RECIPE):
     min_neighbors : int, optional
         Widens the kernel where x is sparse, so that its standard deviation at a point is at least
         half the distance to the `min_neighbors`-th nearest distinct x, in units of h. None means 0,
-        except that `fit` chooses it together with h. It must be None or 0 if h is a function.
+        except that `fit` chooses it along with h for several columns or `bridge_gaps`. If it is
+        given, `fit` chooses a single h. It must be None or 0 if h varies.
     bridge_gaps : bool, optional
         Makes the curve a straight line across each gap in x that is wider than three of the
-        kernel's standard deviations, or than a tenth of the range. When `fit` chooses both h and
-        `min_neighbors`, it turns this on if the curve would stray in such a gap. It is for one
-        column of x, and an h that is not a function.
+        kernel's standard deviations, or than a tenth of the range. It is for one column of x, and a
+        single h.
+    profile : optional
+        How the bandwidth varies along x, as a multiple of h. The automatic fit sets it in
+        `fit.smoother`, which therefore reproduces that fit.
 
     Examples
     --------
@@ -49,6 +53,7 @@ class LocalPolynomial(Smoother, recipe=_RECIPE):
     kernel: str
     min_neighbors: int | None
     bridge_gaps: bool
+    profile: Profile | None
 
     def __init__(
         self,
@@ -58,7 +63,12 @@ class LocalPolynomial(Smoother, recipe=_RECIPE):
         min_neighbors: int | None = None,
         *,
         bridge_gaps: bool = False,
+        profile: Profile | None = None,
     ) -> None:
+        if not (profile is None or isinstance(profile, Profile)):
+            raise TypeError(
+                f"profile must be that of an automatic fit's smoother, or None, got {profile!r}"
+            )
         if min_neighbors is not None:
             min_neighbors = as_count(min_neighbors, "min_neighbors")
         vars(self).update(
@@ -67,10 +77,20 @@ class LocalPolynomial(Smoother, recipe=_RECIPE):
             kernel=as_kernel(kernel).name,
             min_neighbors=min_neighbors,
             bridge_gaps=as_flag(bridge_gaps, "bridge_gaps"),
+            profile=profile,
         )
+        if profile and (callable(h) or min_neighbors or bridge_gaps):
+            raise ValueError(
+                "a profile cannot go with a function h, min_neighbors or bridge_gaps; "
+                "set profile=None"
+            )
         if callable(h) and (min_neighbors or bridge_gaps):
             option = f"min_neighbors={min_neighbors}" if min_neighbors else "bridge_gaps=True"
             raise ValueError(
                 f"{option} needs a fixed h, got a function; leave it out, and let the function "
                 "widen the kernel where x is sparse"
             )
+
+    def __repr__(self) -> str:
+        shown = {name: value for name, value in vars(self).items() if value or name != "profile"}
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in shown.items())})"

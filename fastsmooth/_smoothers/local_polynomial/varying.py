@@ -7,13 +7,13 @@ import reprlib
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol, Self
 
 import numpy as np
 
 from fastsmooth._core.sample import Sample
 from fastsmooth._engine.arrays import spread_picks, survey
-from fastsmooth._engine.problem import read_only
+from fastsmooth._engine.problem import ABSENT, read_only
 from fastsmooth._engine.runtime import Flags, Floats, spans
 from fastsmooth._io.arguments import LARGEST_H, SMALLEST_H
 from fastsmooth._io.arrays import as_array
@@ -58,12 +58,10 @@ def _some_x(sample: Sample) -> Floats:
     return x if len(x) else sample.usable_part(sample.x)[:_SAMPLED]
 
 
-class VaryingBandwidth:
-    """The caller's function, made to take and return floats on the axis of x.
+class GivenBandwidth:
+    """The caller's function, made into a `VaryingBandwidth` on the axis of x."""
 
-    `typical` is its size at the rows, which only guides the choice of units and of work. The object
-    holds none of the rows, so it is cheap to pickle. Its results are read-only.
-    """
+    breaks = ABSENT
 
     def __init__(self, function: Callable[[Any], Any], sample: Sample) -> None:
         """Try the function on a few rows, so that one that can never work is refused at once."""
@@ -96,6 +94,9 @@ class VaryingBandwidth:
         """
         with _quietly():
             return _where_finite(self._salvaged, points)
+
+    def for_deriv(self, deriv: int) -> Self:
+        return self
 
     def _result_at(self, points: Floats) -> Any:
         """Call the function on a read-only array of the points, in the caller's terms."""
@@ -154,7 +155,25 @@ class VaryingBandwidth:
         raise ValueError(f"h must be {wanted}, got {value} at x = {x}")
 
 
+class VaryingBandwidth(Protocol):
+    """A function of measured x. It holds none of the rows, so it is cheap to pickle."""
+
+    typical: float  # This size at the rows only guides the choice of units and of work.
+    breaks: Floats  # If any are present, it is smooth between them.
+
+    def __call__(self, points: Floats) -> Floats: ...
+
+    def where_valid(self, points: Floats) -> Floats: ...
+
+    def for_deriv(self, deriv: int) -> VaryingBandwidth: ...
+
+
 type Bandwidth = float | VaryingBandwidth
+
+
+def for_deriv(h: Bandwidth, deriv: int) -> Bandwidth:
+    """Return the bandwidth of a derivative, which differs only if it was chosen automatically."""
+    return h if isinstance(h, float) or not deriv else h.for_deriv(deriv)
 
 
 def typical_of(h: Bandwidth) -> float:

@@ -44,6 +44,7 @@ class LowessModel(RowModel):
     def __init__(self, cache: SampleCache, k: int, degree: int, iterations: int) -> None:
         super().__init__(cache)
         self._k, self._degree, self._iterations = k, degree, iterations
+        self.discounts_outliers = iterations > 0
 
     @cached_property
     def _windows(self) -> SpanWindows:
@@ -146,7 +147,8 @@ class LowessModel(RowModel):
         estimate = self._staged_fitter(target)
         return rescale(self._in_sorted_spans(at, lambda x: estimate(x)[0][FIT]), exponent)
 
-    def bandwidths(self, at: At) -> Floats:
+    def bandwidths(self, at: At, deriv: Any) -> Floats:
+        as_deriv(deriv, self._degree)
         known = self._windows.x
         return self._in_sorted_spans(at, lambda x: kth_distances(known, x, self._k))
 

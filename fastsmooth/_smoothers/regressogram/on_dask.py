@@ -296,5 +296,10 @@ class BinsOnDask(ChunkedEstimator[BinsEstimator]):
     def scorer(self, scoring: Scoring) -> Scorer:
         return partial(_score_counts, self.chunks, scoring.press)
 
+    def judge(self) -> None:
+        return None
+
     def select(self, grid: Any, criterion: Any, df: Any) -> Choice:
+        # "auto" would count repeated rows once, but chunks cannot see each other's rows.
+        criterion = "aicc" if criterion == "auto" else criterion
         return select(self.guide, grid, criterion, df, all_rows=self)

@@ -154,7 +154,9 @@ class Curve:
             return
         h_at = partial(bandwidths_at, self.h) if isinstance(self.h, float) else self.h.where_valid
         least, guide = max(_POINTS_PER_PANEL[has_grid] // step, 2), self.summaries.guide
-        if panels := fit_panels(sample, least, len(points), h_at, self._singly, self.target, guide):
+        breaks = ABSENT if isinstance(self.h, float) else self.h.breaks
+        solving = self._singly, self.target, guide
+        if panels := fit_panels(sample, least, len(points), h_at, breaks, *solving):
             evaluate_panels(panels, points, bandwidths, table)
 
     def _set_doubted(

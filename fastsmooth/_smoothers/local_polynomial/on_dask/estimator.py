@@ -2,10 +2,14 @@
 
 from typing import Any, NamedTuple
 
-from fastsmooth._core.estimator import Scale, Scorer, Scoring
+from fastsmooth._core.estimator import Judge, Scale, Scorer, Scoring
 from fastsmooth._dask.chunks import Chunks
-from fastsmooth._dask.model import ChunkedEstimator, ChunkedModel
+from fastsmooth._dask.model import ANY, ChunkedEstimator, ChunkedModel
+from fastsmooth._selection.automatic.bundles import BundleSource
+from fastsmooth._selection.automatic.pilot import Pilot, make_pilot
+from fastsmooth._selection.automatic.single import PooledJudge
 from fastsmooth._selection.search import Choice, select, warn
+from fastsmooth._smoothers.local_polynomial.automatic import choose_profile
 from fastsmooth._smoothers.local_polynomial.condensed.scorer import least_for_leaves
 from fastsmooth._smoothers.local_polynomial.condensed.sources import TooFineError
 from fastsmooth._smoothers.local_polynomial.estimator import LocalEstimator
@@ -23,6 +27,10 @@ class _FromLeast(NamedTuple):
     chunks: Chunks
     least_h: float
     has_grid: bool
+    judged: Judge | None
+
+    def judge(self) -> Judge | None:
+        return self.judged
 
     def scale(self) -> Scale:
         scale = self.guide.scale()
@@ -36,11 +44,25 @@ class _FromLeast(NamedTuple):
 
 class GaussianOnDask(ChunkedEstimator[LocalEstimator]):
     supports = frozendict(
-        degree=range(4), kernel=["gaussian"], min_neighbors=[None, 0], bridge_gaps=[False]
+        degree=range(4),
+        kernel=["gaussian"],
+        min_neighbors=[None, 0],
+        bridge_gaps=[False],
+        profile=ANY,
     )
 
     def model(self, value: Bandwidth) -> ChunkedModel:
-        return GaussianModel(self.chunks, value, self.guide.degree)
+        return GaussianModel(self.chunks, self.guide.bandwidth(value), self.guide.degree)
+
+    def _pilot(self) -> Pilot:
+        source = BundleSource(self.chunks.cache, self.chunks.n, self.chunks.reduce)
+        return self.chunks.cache.once(Pilot, lambda: make_pilot(source))
+
+    def choose(self) -> dict[str, Any]:
+        if self.guide.min_neighbors is not None:
+            return {"h": self.select(None, "auto", None).best}
+        axis = self.chunks.sample.conventions.axes[0]
+        return choose_profile(self._pilot(), self.guide.form, axis)
 
     def select(self, grid: Any, criterion: Any, df: Any) -> Choice:
         """Search the bandwidths that one pass serves, and then smaller ones if need be.
@@ -48,15 +70,18 @@ class GaussianOnDask(ChunkedEstimator[LocalEstimator]):
         Those cost more passes. They are tried only while the best h, on all the rows or on the
         sample, is no greater than the least that has been searched.
         """
-        guide, chunks = self.guide, self.chunks
+        guide, chunks, judge = self.guide, self.chunks, None
+        if criterion == "auto":
+            judge = PooledJudge(self._pilot(), guide.form.deviation, guide.degree)
+        is_known = grid is not None or (judge is not None and df is None)
 
         def from_least(h: float) -> Choice:
             return select(
-                guide, grid, criterion, df, all_rows=_FromLeast(guide, chunks, h, grid is not None)
+                guide, grid, criterion, df, all_rows=_FromLeast(guide, chunks, h, is_known, judge)
             )
 
         least = least_for_leaves(ChunkedRows(chunks), guide.degree)
-        if grid is not None or df is not None:
+        if is_known or df is not None:
             return from_least(least)
         roughest = guide.scale().roughest
         least = max(least, roughest)
@@ -64,7 +89,7 @@ class GaussianOnDask(ChunkedEstimator[LocalEstimator]):
         share = min(guide.sample.n / chunks.n, 1)
         has_ties = 2 * len(guide.cache.sites.distinct) < guide.sample.n
         lowest = roughest if has_ties else roughest * share  # More rows lie closer together.
-        hint = select(guide).best
+        hint = select(guide, criterion="aicc").best
         while lowest < least and (wanted := min(hint, chosen.best)) <= least * 1.001:
             least = max(wanted * share**0.2 / _STEP_DOWN, lowest)  # The best h goes as n^(−1/5).
             try:

@@ -36,6 +36,7 @@ from fastsmooth._smoothers.local_polynomial.varying import (
     Bandwidth,
     VaryingBandwidth,
     bandwidths_at,
+    for_deriv,
     typical_of,
 )
 
@@ -95,9 +96,8 @@ class GaussianModel(ChunkedModel):
 
     def _curve(self, target: Target) -> GaussianCurve:
         transformed = self._summed and solve_cells(*self._summed, target)
-        return GaussianCurve(
-            self.h, target, transformed, Refiner(self._source, self.h, self._degree)
-        )
+        h = for_deriv(self.h, target.deriv)
+        return GaussianCurve(h, target, transformed, Refiner(self._source, h, self._degree))
 
     def _settled(
         self, target: Target, work: Callable[[GaussianCurve, Rows], Any], is_plain: bool = False
@@ -117,8 +117,9 @@ class GaussianModel(ChunkedModel):
         )
         return partial(_values, curve, exponent)
 
-    def bandwidths(self, at: At) -> Floats | ByRow:
-        return partial(_bandwidths, self.h) if at is None else bandwidths_at(self.h, at)
+    def bandwidths(self, at: At, deriv: Any) -> Floats | ByRow:
+        h = for_deriv(self.h, as_deriv(deriv, self._degree))
+        return partial(_bandwidths, h) if at is None else bandwidths_at(h, at)
 
     def unit_leverage(self) -> Curve:
         target = Target(self._degree, 0, LEVERAGE, LEVERAGE)

@@ -1,0 +1,35 @@
+"""The noise of `variance="auto"`, which is the automatic fit's whatever the smoother."""
+
+import math
+
+import numpy as np
+
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._engine.arrays import intervals_to, slots_for
+from fastsmooth._engine.means import look_up
+from fastsmooth._engine.runtime import Floats, OutFloats, is_present, run, stream_spans
+from fastsmooth._selection.automatic.pilot import pilot_of
+
+
+def pooled_deviations(cache: SampleCache) -> Floats:
+    """Return a standard deviation for each row, such that each bundle's mean has its variance.
+
+    Noise that a bundle's rows share is thereby spread over them, as their ℓ are in proportion.
+    """
+    sample, pilot = cache.sample, pilot_of(cache)
+    bundles, (variances, precise, _), (x, _, w) = pilot.bundles, pilot.noise, sample.rows
+    intervals = intervals_to(np.append(bundles.highs, math.inf), slots_for(len(bundles), len(x)))
+
+    def at_rows(of_bundles: Floats) -> OutFloats:
+        values, out = np.append(of_bundles, 0.0), np.empty(len(x))
+        run(lambda span: look_up(values, intervals, x[span], out[span]), stream_spans(len(x)))
+        return out
+
+    unit = bundles.y_unit / sample.checked.y_scale
+    surveyed = variances / bundles.concentrations
+    if not (precise and is_present(w)):
+        return at_rows(np.sqrt(surveyed) * unit)
+    weights = bundles.means.w * (bundles.w_unit / sample.weight_scale)
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        of_rows = at_rows((1 - precise) * surveyed) + at_rows(precise * variances * weights) / w
+        return np.asarray(np.sqrt(of_rows) * unit)

@@ -1,0 +1,138 @@
+"""Bundles: the rows that are left out together, as they may share their noise.
+
+Up to a few thousand distinct x, a bundle is the rows at one x. With more, it is the rows in a narrow
+interval. The intervals come from splitting the range of x, in a way that depends only on each one's
+share of the rows. So row order, chunks and repeated data make no difference.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._engine.arrays import require_unchanged, survey
+from fastsmooth._engine.automatic import BUNDLE_COUNT, merged_bundles, sum_bundles
+from fastsmooth._engine.problem import Rows, read_only
+from fastsmooth._engine.runtime import Floats, Indices, OutTable, Table
+from fastsmooth._engine.tolerances import NEGLIGIBLE_RESIDUAL, ROUNDING_OF_FIT, X_ROUNDING
+from fastsmooth._engine.windows import distinct_values
+
+_ENOUGH = 2048  # Bundles are split until there are this many, or each has a single x.
+_FIRST_PIECES = 2561
+_CROWDED = 4  # They are also split if they hold over this many times their share of the rows.
+_MOST_PASSES = 16  # Each resolves x a thousand times more finely.
+_FEW_ROWS = 1 << 13  # Up to here, a sort is the quicker way to find that the distinct x are few.
+_OFF_LATTICE = 1 - math.pi / 1e4  # It keeps the cuts away from evenly spaced x.
+
+
+class BundleSource(NamedTuple):
+    """The rows in the engine's units. `sample` has them all, or else some with their extremes."""
+
+    cache: SampleCache
+    n: int
+    reduce: Callable[[Callable[[Rows], OutTable], Callable[[Table, Table], OutTable]], OutTable]
+
+    @classmethod
+    def in_memory(cls, cache: SampleCache) -> BundleSource:
+        rows = cache.sample.scaled_rows(None)
+        return cls(cache, cache.sample.n, lambda function, _: function(rows))
+
+
+@dataclass(frozen=True)
+class Bundles:
+    """The bundles in order of x.
+
+    `means` has their weighted means, with x times `x_scale`, and y less a central value and over
+    `y_unit`. Those and the weights are then of ordinary size, whatever the caller's units.
+    """
+
+    means: Rows
+    lows: Floats  # These are the least and the greatest x, unscaled.
+    highs: Floats
+    counts: Floats
+    concentrations: Floats  # This is Σ w²/(Σ w)², or 1/count with equal weights.
+    scatters: Floats  # This is the weighted variance of y within each bundle.
+    x_scale: float
+    y_unit: float
+    w_unit: float
+    negligible: float  # An error in y below this is as good as none.
+
+    def __len__(self) -> int:
+        return len(self.lows)
+
+    @cached_property
+    def widths(self) -> Floats:
+        """Each bundle's range of scaled x, which is 0 if its x are ties or near-ties."""
+        widths = self.highs * self.x_scale - self.lows * self.x_scale
+        return np.where(widths > X_ROUNDING * np.abs(self.means.x), widths, 0.0)
+
+
+def _summed(source: BundleSource, uppers: Floats, x_scale: float) -> Bundles:
+    uppers = read_only(np.append(uppers, math.inf))
+    records = source.reduce(partial(sum_bundles, uppers, x_scale), merged_bundles)
+    sums = records[records[:, BUNDLE_COUNT] > 0].T.copy()
+    counts, weights, squared_weights, w_dx, w_dy, w_dy2, first_x, first_y, lows, highs = sums
+    require_unchanged(counts.sum() == source.n and bool((highs[:-1] < lows[1:]).all()))
+    x = (first_x + w_dx / weights).clip(lows * x_scale, highs * x_scale)
+    dy, quantiles = w_dy / weights, [len(x) // 20, len(x) // 2, -1 - len(x) // 20]
+    low, centre, high = np.sort(y := first_y + dy)[quantiles].tolist()
+    scatters = np.maximum(w_dy2 / weights - dy * dy, 0)
+    y_unit = max(float(np.abs(y - centre).max()), math.sqrt(scatters.max())) or 1.0
+    negligible = NEGLIGIBLE_RESIDUAL * (high - low) + ROUNDING_OF_FIT * abs(centre)
+    w_unit = float(weights.mean())
+    return Bundles(
+        Rows(*map(read_only, (x, (y - centre) / y_unit, weights / w_unit))),
+        lows,
+        highs,
+        counts,
+        squared_weights / weights / weights,
+        scatters / y_unit / y_unit,
+        x_scale,
+        y_unit,
+        w_unit,
+        min(negligible / y_unit, 1.0),
+    )
+
+
+def _cuts(lows: Floats, highs: Floats, pieces: Indices) -> Floats:
+    """Return the ends of that many pieces of each range, where each count is odd."""
+    which = np.repeat(np.arange(len(pieces)), pieces - 1)
+    number = np.arange(len(which)) - (np.cumsum(pieces - 1) - pieces)[which]
+    places = (2 * number / pieces[which] - 1) * _OFF_LATTICE
+    cuts: Floats = (lows / 2 + highs / 2)[which] + (highs / 2 - lows / 2)[which] * places
+    return cuts
+
+
+def split(source: BundleSource, bundles: Bundles, pieces: Floats) -> Bundles:
+    """Cut each bundle into at least that many pieces of equal width, unless it has a single x."""
+    odd = np.where(bundles.widths > 0, np.ceil(pieces), 1).astype(np.int64) | 1
+    uppers = np.union1d(bundles.highs[:-1], _cuts(bundles.lows, bundles.highs, odd))
+    return _summed(source, uppers if len(uppers) else bundles.highs, bundles.x_scale)
+
+
+def make_bundles(source: BundleSource) -> Bundles:
+    sample = source.cache.sample
+    x = sample.usable_part(sample.x)
+    extent = sample.checked.x if len(x) == len(sample.x) else survey(x)
+    half_range = extent.high / 2 - extent.low / 2 or abs(extent.high)
+    x_scale = math.ldexp(1, -max(math.frexp(half_range)[1], -1000))
+    if source.n <= min(_FEW_ROWS, len(x)):
+        distinct = distinct_values(np.sort(x))
+        if len(distinct) < _ENOUGH:
+            uppers = np.nextafter(distinct[1:], -math.inf) if len(distinct) > 1 else [extent.high]
+            return _summed(source, np.asarray(uppers), x_scale)
+    cuts = _cuts(np.array([extent.low]), np.array([extent.high]), np.array([_FIRST_PIECES]))
+    bundles = _summed(source, np.unique(cuts), x_scale)
+    for _ in range(_MOST_PASSES):
+        shares, is_spread = bundles.counts / source.n * _ENOUGH, bundles.widths > 0
+        pieces = np.where(shares > _CROWDED, shares, 1.0)
+        if len(bundles) < _ENOUGH and is_spread.any():
+            pieces = np.maximum(pieces, max(2, _ENOUGH / np.count_nonzero(is_spread)))
+        if not (is_spread & (pieces > 1)).any():
+            break
+        bundles = split(source, bundles, pieces)
+    return bundles

@@ -1,0 +1,116 @@
+"""The variance of each bundle's mean, pooled from the errors of many bundles.
+
+It is a level that changes smoothly along x, times a shape that follows the bundle's weights:
+
+    shape = shared + surveyed·Σ w²/(Σ w)² + precise/Σ w
+
+The first part is noise that a bundle's rows share. The second is from rows of equal variance, as in
+a survey, and the third from rows whose weights are their precisions.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._engine.automatic import fit_left_out, posterior_of
+from fastsmooth._engine.problem import ABSENT, Rows, read_only
+from fastsmooth._engine.runtime import Floats
+from fastsmooth._engine.tolerances import ROUNDING_OF_FIT
+from fastsmooth._selection.automatic.bundles import Bundles
+from fastsmooth._selection.design import copies_of
+
+_SHARED = np.array([0, 0.003, 0.03, 0.15, 0.4, 0.7, 0.9])  # These shares of the shape are tried.
+_PRECISE = np.array([0, 0.1, 0.5, 0.9, 1])  # These shares of its other two parts are tried.
+_FEWEST = 8.0  # The level is pooled with a standard deviation of at least this many bundles.
+_RATE, _RISE, _TEMPER = 0.5, 1.0, 0.5
+_LEAST_LEVEL = 1e-3  # In judging a level, this share of the mean is added to it.
+_FEW, _MANY = 10, 20  # Between these numbers of bundles, trust passes from replicates to errors.
+_ENOUGH_SPARE = 8  # Replicates need this many degrees of freedom to be trusted in full,
+_PRIOR_DF = 4  # and each bundle's own scatter is shrunk to the pool's with this many.
+
+
+class BundleNoise(NamedTuple):
+    """A variance for each bundle's mean, estimated with about `df` degrees of freedom."""
+
+    variances: Floats
+    precise: float  # This share of a row's own variance goes as 1/w.
+    df: float
+
+
+class Replicates(NamedTuple):
+    """What the scatter at each x says about the noise, and how far to `trust` it, from 0 to 1.
+
+    A few distinct x cannot show whether the differences between their means are shared noise. So
+    those are taken for signal, and the replicates give the noise.
+    """
+
+    trust: float
+    variances: Floats = ABSENT
+    df: float = 0.0
+
+
+def replicates_of(bundles: Bundles, cache: SampleCache) -> Replicates:
+    if len(bundles) >= _MANY or not bundles.scatters.any():
+        return Replicates(0.0)
+    copies = copies_of(cache.sites)
+    counts = bundles.counts / copies
+    spare = np.where(bundles.scatters > 0, np.maximum(counts - 1, 0), 0)
+    if not (df := float(spare.sum())):
+        return Replicates(0.0)
+    squares = bundles.scatters * counts
+    of_rows = (squares + _PRIOR_DF * squares.sum() / df) / (spare + _PRIOR_DF)
+    trust = min((_MANY - len(bundles)) / (_MANY - _FEW), 1) * min(df / _ENOUGH_SPARE, 1)
+    if len(bundles) <= 2:  # No bundle can be predicted from the others.
+        trust = 1.0
+    local_df = min(df, 3 * (df / len(bundles) + _PRIOR_DF))
+    return Replicates(trust, of_rows * bundles.concentrations * copies, local_df)
+
+
+def _levels(squares: Floats) -> tuple[Floats, float]:
+    """Return the local mean of the squares, and its degrees of freedom.
+
+    The pool's width is chosen along the bundles just as the curve's bandwidth is.
+    """
+    m, mean = len(squares), float(squares.mean())
+    if m <= 2 * _FEWEST or not mean:
+        return np.full(m, mean), m
+    rungs = _FEWEST * 2.0 ** np.arange(math.ceil(math.log2(m / _FEWEST)) + 1)
+    ranks, own = np.arange(float(m)), squares[:, None] / mean
+    others, leverages = fit_left_out(
+        Rows(*map(read_only, (ranks, own.ravel(), np.ones(m)))), rungs, 0
+    )
+    floored = others + _LEAST_LEVEL * np.exp(np.log(others[:, :1] + 1e-30).mean()) + 1e-30
+    costs = _TEMPER * (own / floored + np.log(floored))
+    chances = posterior_of(ranks, costs, rungs, _RATE, _RISE)
+    levels = np.einsum("ik,ik->i", chances, others + leverages * (own - others))
+    return mean * levels, min(m, math.sqrt(2) * m / np.einsum("ik,ik->", chances, leverages))
+
+
+def _shape(bundles: Bundles, squares: Floats) -> tuple[Floats, float]:
+    """Return the shape, averaged over candidates by their likelihood, and its precise share."""
+    surveyed, precise = bundles.concentrations, 1 / bundles.means.w
+    surveyed, precise = surveyed / np.median(surveyed), precise / np.median(precise)
+    shares = _PRECISE if np.ptp(surveyed / precise) > ROUNDING_OF_FIT else _PRECISE[:1]
+    if not squares.any() or (len(shares) == 1 and np.ptp(surveyed) <= ROUNDING_OF_FIT):
+        return surveyed, 0.0
+    own = np.outer(1 - shares, surveyed) + np.outer(shares, precise)
+    shapes = _SHARED[:, None, None] + (1 - _SHARED[:, None, None]) * own
+    costs = np.log(shapes).sum(axis=-1) + len(squares) * np.log((squares / shapes).mean(axis=-1))
+    chances = np.exp((costs.min() - costs) * _TEMPER / 2)
+    chances /= chances.sum()
+    return np.einsum("ab,abi->i", chances, shapes), float(np.einsum("ab,b->", chances, shares))
+
+
+def estimate_noise(
+    bundles: Bundles, squares: Floats, spent: float, replicates: Replicates
+) -> BundleNoise:
+    """Each of the `squares` estimates a bundle's variance, after a fit that `spent` that many df."""
+    shape, precise = _shape(bundles, squares)
+    levels, df = _levels(squares / shape)
+    df, trust = max(df * (1 - spent / len(bundles)), 1), replicates.trust
+    if not trust:
+        return BundleNoise(levels * shape, precise, df)
+    variances = (levels * shape) ** (1 - trust) * replicates.variances**trust
+    return BundleNoise(variances, precise, (1 - trust) * df + trust * replicates.df)

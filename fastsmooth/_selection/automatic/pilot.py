@@ -1,0 +1,146 @@
+"""Choosing a bandwidth at each bundle from a ladder, together with the noise.
+
+A rung's cost at a bundle is its squared leave-out error over the noise, plus its leverage. That is
+taken as −2 ln(likelihood) for a Markov chain that moves between the rungs along x, and the choice
+is the posterior mean of ln h. Here h is the kernel's standard deviation in scaled x.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._engine.automatic import fit_left_out, posterior_of
+from fastsmooth._engine.runtime import LANES, Floats, OutTable, Table
+from fastsmooth._selection.automatic.bundles import Bundles, BundleSource, make_bundles, split
+from fastsmooth._selection.automatic.noise import BundleNoise, estimate_noise, replicates_of
+
+_STEP, _MOST_RUNGS = math.sqrt(2), 128
+_TOP = 1.0
+_RATE, _RISE = 0.5, 1.0  # See `posterior_of`.
+_PER_DF, _PER_DF2 = (
+    1.0,
+    0.0,
+)  # Leaving out already charges 2 for each degree of freedom, and this is added.
+_TAILS = 10.0  # Errors are judged by Student's density with this many degrees of freedom.
+_TEMPER = 1.0
+_HC = 0.0
+_VFLOOR = 0.0
+_ROUNDS = 2  # The noise and the bandwidths are each estimated from the other this many times.
+_SMALLEST_VARIANCE = 1e-200
+_MOST_REFINEMENTS = 4
+_MOST_COSTS = 1 << 23  # Bundles times rungs stay below this, so that their tables take 300 MB.
+_LEAST_BUNDLEES = 3  # A bundle is split unless h spans this many of its width,
+_MOST_SCATTER, _NEIGHBORS = 2, 17  # or if it has this many times the scatter of so many around it.
+_MOST_PIECES = 31
+
+
+class Ladder:
+    """The leave-out errors and leverages of the bundles, with a column for each rung."""
+
+    def __init__(self, bundles: Bundles, rungs: Floats, degree: int, trust: float) -> None:
+        self.rungs, self._x = rungs, bundles.means.x
+        errors, self.leverages = fit_left_out(bundles.means, rungs, degree)
+        self.errors = np.subtract(bundles.means.y[:, None], errors, out=errors)
+        # Trusted replicates stay in the fit, and their degrees of freedom are charged directly.
+        self._per_df, self._trust = _PER_DF + 2 * trust, trust
+
+    def costs(self, variances: Floats) -> OutTable:
+        costs = self.errors**2
+        if self._trust:
+            kept = 1 - self.leverages
+            costs *= (kept / (kept + self._trust * self.leverages)) ** 2
+        costs /= _TAILS * variances[:, None]
+        np.log1p(costs, out=costs)
+        costs *= _TAILS + 1
+        costs += (self._per_df + _PER_DF2 * self.leverages) * self.leverages
+        return costs
+
+    def chances(self, variances: Floats) -> OutTable:
+        return posterior_of(self._x, _TEMPER * self.costs(variances), self.rungs, _RATE, _RISE)
+
+    def bandwidths(self, chances: Table) -> Floats:
+        return np.asarray(np.exp(np.einsum("ik,k->i", chances, np.log(self.rungs))))
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """The bundles with their noise, and the bandwidths of the local line that it came from."""
+
+    bundles: Bundles
+    rungs: Floats
+    trust: float
+    noise: BundleNoise
+    variances: Floats  # These judge the errors. They are the noise's, but never 0.
+    of_line: Floats
+
+    def ladder(self, rungs: Floats, degree: int) -> Ladder:
+        return Ladder(self.bundles, rungs, degree, self.trust)
+
+    def bandwidths(self, degree: int) -> Floats:
+        """Return the h at each bundle that suits a curve of this degree."""
+        if degree == 1:
+            return self.of_line
+        ladder = self.ladder(self.rungs, degree)
+        return ladder.bandwidths(ladder.chances(self.variances))
+
+
+def rungs_for(x: Floats, highest: float, ranges: float) -> Floats:
+    """Return rungs from below the usual gap up to the range of x, or to `highest` if that is less."""
+    if len(x) == 1:
+        return np.ones(1)
+    gaps, top = np.sort(np.diff(x)), min(ranges * (x[-1] - x[0]), highest)
+    lowest = max(gaps[max(len(gaps) - 20, 0) // 4] / 3, 1e-100)
+    steps = max(math.log(top / lowest) / math.log(_STEP), 1)
+    step = max(_STEP, (top / lowest) ** (1 / _MOST_RUNGS))
+    return np.asarray(top / step ** np.arange(min(math.ceil(steps), _MOST_RUNGS), -1, -1))
+
+
+def _choose(bundles: Bundles, cache: SampleCache, highest: float = math.inf) -> Pilot:
+    replicates, rungs = replicates_of(bundles, cache), rungs_for(bundles.means.x, highest, _TOP)
+    ladder = Ladder(bundles, rungs, 1, replicates.trust)
+    first = (np.abs(ladder.errors).mean(axis=0) * np.exp(ladder.leverages.mean(axis=0))).argmin()
+    errors, leverages = ladder.errors[:, first], ladder.leverages[:, first]
+
+    def estimated() -> tuple[BundleNoise, Floats]:
+        squares = errors**2 * (1 - leverages)  # An error's variance is the noise's over 1 − S.
+        noise = estimate_noise(bundles, squares, float(leverages.sum()), replicates)
+        v = noise.variances / (1 - _HC * np.minimum(leverages, 0.99))
+        return noise, v + _VFLOOR * np.median(v) + max(bundles.negligible**2, _SMALLEST_VARIANCE)
+
+    for _ in range(_ROUNDS):
+        chances = ladder.chances(estimated()[1])
+        errors = np.einsum("ik,ik->i", chances, ladder.errors)
+        leverages = np.einsum("ik,ik->i", chances, ladder.leverages)
+    return Pilot(bundles, rungs, replicates.trust, *estimated(), ladder.bandwidths(chances))
+
+
+def _pieces(pilot: Pilot, may_hide_peaks: bool) -> Floats:
+    """Return into how many pieces to cut each bundle, so that it hides nothing from the choice."""
+    bundles = pilot.bundles
+    crowding = _LEAST_BUNDLEES * bundles.widths / pilot.of_line
+    pieces = np.where(crowding > 1, np.minimum(3 * crowding, _MOST_PIECES), 1.0)
+    if may_hide_peaks:
+        around = np.convolve(bundles.scatters, np.ones(_NEIGHBORS) / _NEIGHBORS)
+        usual = around[_NEIGHBORS // 2 :][: len(bundles)] + bundles.negligible**2
+        pieces[bundles.scatters > _MOST_SCATTER * usual] = _MOST_PIECES
+    return np.where(bundles.widths > 0, pieces, 1.0)
+
+
+def make_pilot(source: BundleSource) -> Pilot:
+    """Choose on the bundles, and again on finer ones wherever they prove too coarse."""
+    pilot = _choose(make_bundles(source), source.cache)
+    for refinement in range(_MOST_REFINEMENTS):
+        pieces = _pieces(pilot, may_hide_peaks=refinement < 2)
+        highest = _MOST_PIECES * float(pilot.of_line.max())
+        rungs = np.count_nonzero(pilot.rungs <= highest) + LANES
+        if pieces.max() == 1 or min(pieces.sum(), source.n) * rungs > _MOST_COSTS:
+            break
+        pilot = _choose(split(source, pilot.bundles, pieces), source.cache, highest)
+    return pilot
+
+
+def pilot_of(cache: SampleCache) -> Pilot:
+    """Return the pilot of a sample in memory, which is made only once."""
+    return cache.once(Pilot, lambda: make_pilot(BundleSource.in_memory(cache)))

@@ -1,0 +1,89 @@
+"""The bandwidth that the automatic fit chooses: a typical h, times a profile along x."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from fastsmooth._engine.automatic import bandwidths_between, join_knots
+from fastsmooth._engine.problem import read_only
+from fastsmooth._engine.runtime import Floats
+from fastsmooth._io.arguments import LARGEST_H, SMALLEST_H
+from fastsmooth._io.axis import Axis, TimeAxis, remeasured
+from fastsmooth._selection.automatic.pilot import Pilot
+from fastsmooth._selection.automatic.profiles import Shape, choose_knots
+from fastsmooth._smoothers.local_polynomial.form import Form
+
+type _Curve = tuple[Floats, Floats]  # These are knots along x, and h(x)/h at each.
+
+
+class Profile:
+    """How the automatic fit's bandwidth varies along x, as a multiple of its typical h.
+
+    Each derivative has a profile of its own, which is chosen when it is first needed.
+    """
+
+    def __init__(self, axis: Axis | TimeAxis, degree: int, curves: Callable[[int], _Curve]) -> None:
+        self._axis, self._degree, self._curves = axis, degree, cache(curves)
+
+    def on(self, axis: Axis | TimeAxis, deriv: int) -> _Curve:
+        """Return the knots as measured on another axis, and the multiple at each."""
+        x, multiples = self._curves(min(deriv, self._degree))
+        if axis == self._axis:
+            return x, multiples
+        x, firsts = np.unique(remeasured(x, self._axis, axis, "the profile"), return_index=True)
+        return x, multiples[firsts]
+
+    def _key(self) -> tuple[Any, ...]:
+        return self._axis, self._degree, *(column.tobytes() for column in self._curves(0))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Profile) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        curves = tuple(map(self._curves, range(self._degree + 1)))
+        return Profile, (self._axis, self._degree, curves.__getitem__)
+
+    def __repr__(self) -> str:
+        multiples = self._curves(0)[1]
+        return f"<{multiples.min():.3g} to {multiples.max():.3g} times h>"
+
+
+class ProfiledBandwidth:
+    """A `Bandwidth` that is h times a profile, and is smooth between its `breaks`."""
+
+    def __init__(
+        self, h: float, profile: Profile, axis: Axis | TimeAxis, form: Form, deriv: int = 0
+    ) -> None:
+        self.typical, self._given = h, (h, profile, axis, form)
+        self.breaks, multiples = profile.on(axis, deriv)
+        with np.errstate(over="ignore"):
+            values = (h * multiples).clip(SMALLEST_H, LARGEST_H)
+        self._knots = join_knots(self.breaks, values, form.deviation, form.kernel.radius)
+
+    def __call__(self, points: Floats) -> Floats:
+        return read_only(bandwidths_between(self._knots, points, LARGEST_H))
+
+    def where_valid(self, points: Floats) -> Floats:
+        return self(read_only(points))
+
+    def for_deriv(self, deriv: int) -> ProfiledBandwidth:
+        return ProfiledBandwidth(*self._given, deriv)
+
+
+def choose_profile(pilot: Pilot, form: Form, axis: Axis | TimeAxis) -> dict[str, Any]:
+    """Return the `profile`, and the `h` that is its median over the rows."""
+    shape, bundles = Shape(form.window(1.0), form.deviation, form.degree), pilot.bundles
+    x, values = choose_knots(pilot, shape, 0)
+    at_bundles = values[x.searchsorted(bundles.lows).clip(max=len(x) - 1)]
+    h = float(np.quantile(at_bundles, 0.5, method="inverted_cdf", weights=bundles.counts))
+
+    def curves(deriv: int) -> _Curve:
+        knots, bandwidths = choose_knots(pilot, shape, deriv) if deriv else (x, values)
+        return read_only(knots), read_only(bandwidths / h)
+
+    return {"h": h, "profile": Profile(axis, form.degree, curves)}
