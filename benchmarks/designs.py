@@ -69,7 +69,7 @@ UNIT_DESIGNS = {
     "uniform": DESIGNS["uniform"],
     "regular": DESIGNS["regular"],
     "bell": lambda rng, n: rng.beta(4, 4, n),
-    "skewed": lambda rng, n: rng.beta(1, 4, n),
+    "lognormal": lambda rng, n: (x := rng.lognormal(sigma=0.8, size=n)) / x.max(),
 }
 CURVES = {
     "parabola": lambda x: 4 * (x - 0.5) ** 2,
@@ -77,6 +77,19 @@ CURVES = {
     "five waves": lambda x: np.sin(10 * np.pi * x),
     "bump": lambda x: x + 2 * np.exp(-200 * (x - 0.5) ** 2),
     "chirp": lambda x: 3 * np.sqrt(x * (1 - x)) * np.sin(2.1 * np.pi / (x + 0.25)),
+}
+
+# The first four are the test functions of Donoho and Johnstone (1994).
+_PLACES = np.array([0.1, 0.13, 0.15, 0.23, 0.25, 0.4, 0.44, 0.65, 0.76, 0.78, 0.81])
+_JUMPS = np.array([4, -5, 3, -4, 5, -4.2, 2.1, 4.3, -3.1, 2.1, -4.2])
+_HEIGHTS = np.array([4, 5, 3, 4, 5, 4.2, 2.1, 4.3, 3.1, 5.1, 4.2])
+_WIDTHS = np.array([5, 5, 6, 10, 10, 30, 10, 10, 5, 8, 5]) / 1000
+SHARP_CURVES = {
+    "Doppler": lambda x: np.sqrt(x * (1 - x)) * np.sin(2.1 * np.pi / (x + 0.05)),
+    "blocks": lambda x: (x[:, None] > _PLACES) @ _JUMPS,
+    "bumps": lambda x: (1 + np.abs(x[:, None] - _PLACES) / _WIDTHS) ** -4 @ _HEIGHTS,
+    "HeaviSine": lambda x: 4 * np.sin(4 * np.pi * x) - np.sign(x - 0.3) - np.sign(0.72 - x),
+    "narrow peaks": lambda x: np.exp(-(((x[:, None] - [0.2, 0.7]) / [0.003, 0.01]) ** 2)) @ [2, 1],
 }
 
 

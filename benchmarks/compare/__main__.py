@@ -37,7 +37,6 @@ SECTIONS = {
     "grid": [studies.grids],
     "automatic": [studies.automatic],
     "loop": [studies.loops],
-    "quality": [studies.quality],
     "memory": [studies.memory],
     "start": [studies.start_targets, studies.start_times],
     "threads": [studies.thread_scaling],

@@ -141,35 +141,6 @@ def loops():
     return table(["kernel", "x", *(f"n = {n:,}" for n in sizes)], rows)
 
 
-def _error_ratios(curve, design, seed):
-    """The squared errors of the selected h and of the automatic fit, over that of the best h."""
-    rng = np.random.default_rng(seed)
-    x = design(rng, 500)
-    truth = curve(x)
-    y = truth + 0.3 * rng.normal(size=len(x))
-    tried = fs.select_bandwidth(x, y), None, *np.geomspace(0.003, 0.5, 100)
-    errors = np.array([np.mean((fs.loclin(x, y, h) - truth) ** 2) for h in tried])
-    return errors[:2] / errors[2:].min()
-
-
-def quality():
-    """The mean squared error over that at the best h in hindsight. The target is 1.15.
-
-    The first figure is for `select_bandwidth` and the second for the automatic fit. Each is the
-    median over 200 sets of 500 rows, with noise of standard deviation 0.3.
-    """
-
-    def cell(curve, design):
-        ratios = np.median([_error_ratios(curve, design, seed) for seed in range(200)], axis=0)
-        return "{:.2f}, {:.2f}".format(*ratios)
-
-    rows = (
-        (name, *(cell(curve, design) for design in UNIT_DESIGNS.values()))
-        for name, curve in CURVES.items()
-    )
-    return table(["curve", *UNIT_DESIGNS], rows)
-
-
 def memory():
     """The peak beyond float64 inputs at ten million rows, with the output included."""
     n = 10 * MILLION

@@ -34,11 +34,13 @@ _CURVE_POINTS, _SURFACE_POINTS = 600, 120  # This many points along an axis look
 # A gap is left blank if it exceeds these multiples of the range of x, of the mean gap, and of the
 # median of the gaps near it. Those are the `_GAPS_NEAR` on each side.
 _GAP_OF_RANGE, _GAP_OF_MEAN, _GAP_OF_MEDIAN, _GAPS_NEAR = 0.005, 8, 15, 16
+# Up to this many distinct x, whose gaps differ by over this factor, are joined by straight lines.
+_FEW_LEVELS, _UNEVEN = 12, 8
 # A range below this share of its origin would be lost in floats, so it is drawn as offsets.
 _FINEST_RANGE = 1e-10
 _BAND_MARGIN = 0.25  # A band may add this share of the view's height to it, above and below.
 _SCORE_LABELS = {
-    "auto": "AICc, with repeated rows once",
+    "auto": "score",
     "aicc": "AICc",
     "cp": "Cp",
     "folds": "mean squared error of the folds",
@@ -142,10 +144,20 @@ def _draw_band(ax: Axes, x: Floats, lower: Floats, upper: Floats, **style: Any) 
         ax.dataLim.intervaly = ax.dataLim.intervaly.clip(low, high)
 
 
+def _are_levels(x: Floats) -> bool:
+    """Return whether the distinct x are like tenfold doses, between which the data says nothing."""
+    widths = np.diff(x)
+    if not 2 < len(x) <= _FEW_LEVELS or widths.max() <= _UNEVEN * widths.min():
+        return False
+    return bool(np.abs(np.diff(np.log(widths))).max() <= np.log(_GAP_OF_MEDIAN))
+
+
 def _plot_curve(model: Model, ax: Any, deriv: Any, kind: Any, level: Any) -> Axes:
     distinct, conventions = read_only(model.cache.sites.distinct), model.sample.conventions
-    gaps = _gaps(distinct, model.sample.x[model.unfilled])
-    places, points = _curve_points(distinct, model.predict(distinct, deriv), gaps)
+    places = points = distinct
+    if not (_are_levels(distinct) and model.n >= 2 * len(distinct)):
+        gaps = _gaps(distinct, model.sample.x[model.unfilled])
+        places, points = _curve_points(distinct, model.predict(distinct, deriv), gaps)
     curve = conventions.in_units(model.predict(points, deriv), deriv)
     band = None if kind is None else interval_at(model, points, level, kind, deriv)
     axes = _axes(ax)

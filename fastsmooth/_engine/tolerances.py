@@ -54,8 +54,8 @@ NEGLIGIBLE_MOVE = 1e-11
 # Cells need x to be rounded more finely than this, in units of h. Otherwise near-ties could make a
 # window too singular for the guard to notice.
 COARSEST_X_ROUNDING = 3e-3
-# Below this doubt, a first-order bound on a cell's error is a true bound.
-CELL_FIRST_ORDER_DOUBT = 1e-5
+# Below this doubt, a first-order bound on a fit's error is a true bound.
+FIRST_ORDER_DOUBT = 1e-5
 # Standard errors are promised fewer digits, so their variance's pieces may err this much more.
 CELL_VARIANCE_LENIENCE = 1e3
 

@@ -5,6 +5,7 @@ import math
 from unittest import mock
 
 from fastsmooth._engine.gaussian import plans
+from fastsmooth._smoothers.local_polynomial import estimates
 from fastsmooth._smoothers.local_polynomial.condensed import curves, refining, sources
 
 
@@ -15,6 +16,7 @@ def condensing(with_cells=True):
     with contextlib.ExitStack() as stack:
         for patch in (
             mock.patch.multiple(sources, FEW_ROWS_TO_SORT=1, _LEAST_PICKS=40, _MOSTLY_HOLES=100),
+            mock.patch.multiple(estimates, _FEW_ROWS=0),
             mock.patch.multiple(refining, FEW_ROWS_TO_SORT=1),
             mock.patch.multiple(plans, _LEAST_ROWS=0.2, _LEAST_LEAVES=4, _MOST_RAW_LEAF=6),
             mock.patch.multiple(curves, _FEW_POINTS=(8, 8), _POINTS_PER_PANEL=(3, 3)),

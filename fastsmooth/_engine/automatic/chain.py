@@ -6,6 +6,7 @@ from fastsmooth._engine.runtime.array_types import Floats, OutFloats, OutTable, 
 from fastsmooth._engine.runtime.compiling import compiled, helper
 from fastsmooth._engine.runtime.simd import item, put
 
+_RATE = 0.5
 _LEAST_CHANCE = 1e-200  # Every rung stays possible, and clear of underflow.
 
 
@@ -59,15 +60,15 @@ def _set_posterior(
         _drift(chances, rates, item(x, i) - item(x, max(i - 1, 0)), False, work[1])
 
 
-def posterior_of(x: Floats, costs: OutTable, rungs: Floats, rate: float, rise: float) -> OutTable:
-    """Return the chance of each rung at each sorted x, given −2 ln(likelihood), which is overwritten.
+def posterior_of(x: Floats, costs: OutTable, rungs: Floats, rise: float) -> OutTable:
+    """Return the chance of each rung at each sorted x. The costs, −2 ln(likelihood), are used up.
 
-    The chain leaves a rung h for the one below at rate/h, and for the one above `rise` times as
-    often. So a bandwidth changes on its own length scale, and is wide unless the data says otherwise.
+    The chain leaves a rung h for the one below at `_RATE`/h, and for the one above `rise` times as
+    often. So a bandwidth changes on its own length scale, and is wide unless the data objects.
     """
     costs -= costs.min(axis=1, keepdims=True)
     likelihoods = np.exp(np.multiply(costs, -0.5, out=costs), out=costs)
-    rates = np.outer([rate, rate * rise], 1 / rungs)
+    rates = np.outer([_RATE, _RATE * rise], 1 / rungs)
     rates[0, 0] = rates[1, -1] = 0
     work, posterior = np.empty((2, len(rungs))), np.empty(costs.shape)
     work[0] = rungs / rungs[-1] * rise ** np.arange(1.0 - len(rungs), 1)  # This is stationary.

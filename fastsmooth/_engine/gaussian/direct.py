@@ -52,6 +52,7 @@ from fastsmooth._engine.runtime.simd import (
     nearest,
     put,
     scratch,
+    smaller,
     splat,
     store,
     total,
@@ -73,13 +74,16 @@ from fastsmooth._engine.solving.solver import (
     gram,
     set_outputs,
     set_variance,
+    sharper_doubt,
     solve,
 )
 from fastsmooth._engine.tolerances import (
     DIRECT_ROUNDING,
     DISTINCT_PICKS,
     EPS,
+    FIRST_ORDER_DOUBT,
     LEAF_ROUNDING,
+    LENIENCE_FOR_SCORES,
     TIED_DISTANCE,
     X_ROUNDING,
 )
@@ -279,6 +283,38 @@ def _set_probe(window: _Window, picks: Floats, target: Target, system: OutFloats
         e0, e1, e2, e3 = f * e0, f * e1 + rate * e0, f * e2 + 2 * rate * e1, f * e3 + 3 * rate * e2
 
 
+@inlined
+def _some_range(sources: Sources, window: _Window, baseline: float) -> float:
+    """Return a lower bound on the range of y in the window, from a few of its leaves and sites."""
+    _, _, _, i, j, k, m, _ = window
+    found = 0.0
+    for leaf in range(i, j, (j - i) // LANES + 1):
+        found = max(
+            found, abs(item(sources.leaves.records, leaf * LEAF_SIZE + BASELINE) - baseline)
+        )
+    for site in range(k, m, (m - k) // LANES + 1):
+        found = max(found, abs(item(sources.sites.y, site) - baseline))
+    return found
+
+
+@inlined
+def _doubt(systems: OutFloats, target: Target, y_ranges: Vector) -> Vector:
+    """Return the doubt of solved systems, after setting their variances if those are wanted.
+
+    Degrees 2 and 3 need the sharper bound near an end of x, as u^6 magnifies the weight at 8h.
+    """
+    doubt = load(systems, DOUBT)
+    if target.degree > 1:
+        sharper = smaller(sharper_doubt(systems, target, y_ranges), doubt)
+        lenience = LENIENCE_FOR_SCORES if target.first == VARIANCE else 1.0
+        doubt = where(doubt <= FIRST_ORDER_DOUBT, sharper / lenience, doubt)
+    if target.first == FIT:
+        doubt += cancellation_doubt(systems, target.degree)
+    if target.last == VARIANCE:
+        doubt += set_variance(systems, systems[SYSTEM_SIZE:], GENERAL, target.degree, 1.0, target)
+    return doubt
+
+
 @compiled
 def _solve_directly(
     sources: Sources,
@@ -291,7 +327,7 @@ def _solve_directly(
     table: OutTable,
 ) -> None:
     systems, picks = scratch(_BOTH_SYSTEMS_SIZE, np.float64), scratch(BASIS, np.float64)
-    baselines = scratch(LANES, np.float64)
+    baselines, y_ranges = scratch(LANES, np.float64), scratch(LANES, np.float64)
     for first in range(0, len(points), LANES):
         size = min(LANES, len(points) - first)
         for at in range(0, _BOTH_SYSTEMS_SIZE, LANES):
@@ -316,18 +352,13 @@ def _solve_directly(
             else:
                 baseline = item(sources.sites.y, window.first_site)
             put(baselines, k, baseline)
+            put(y_ranges, k, _some_range(sources, window, baseline))
             _set_probe(window, picks, target, systems[k:])
             for channel in range(channels(target)):
                 system = systems[channel * SYSTEM_SIZE + k :]
                 _set_sums(sources, window, picks, target.degree, 1 + channel, baseline, system)
         solve(systems, 1, GENERAL, target.degree)
-        doubt = load(systems, DOUBT)
-        if target.first == FIT:
-            doubt += cancellation_doubt(systems, target.degree)
-        if target.last == VARIANCE:
-            doubt += set_variance(
-                systems, systems[SYSTEM_SIZE:], GENERAL, target.degree, 1.0, target
-            )
+        doubt = _doubt(systems, target, load(y_ranges, 0))
         set_outputs(systems, doubt, load(baselines, 0), target, first, first + size, table)
 
 

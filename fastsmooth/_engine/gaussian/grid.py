@@ -59,7 +59,7 @@ from fastsmooth._engine.solving.solver import (
     set_variance,
     sharper_doubt,
 )
-from fastsmooth._engine.tolerances import CELL_FIRST_ORDER_DOUBT, DOUBT_LIMIT
+from fastsmooth._engine.tolerances import DOUBT_LIMIT, FIRST_ORDER_DOUBT
 
 # A tile has many more panels than its halo, but few enough for its grid to stay in cache.
 TILE = 256
@@ -262,8 +262,8 @@ def _second_doubt(system: Floats, grid: Floats, g: int, baseline: float, target:
     for z in range(g, g + PANEL_TAPS):
         if item(grid, _S + z) > 0:
             y_range = max(y_range, abs(item(grid, _BASELINE + z) - baseline))
-    sharper = smaller(sharper_doubt(system, target, y_range), doubt)
-    return where(doubt <= CELL_FIRST_ORDER_DOUBT, sharper, doubt)
+    sharper = smaller(sharper_doubt(system, target, splat(y_range)), doubt)
+    return where(doubt <= FIRST_ORDER_DOUBT, sharper, doubt)
 
 
 @inlined

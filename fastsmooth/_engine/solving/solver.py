@@ -226,7 +226,7 @@ def set_variance(
 
 
 @inlined
-def sharper_doubt(system: Floats, target: Target, y_range: float) -> Vector:
+def sharper_doubt(system: Floats, target: Target, y_range: Vector) -> Vector:
     """A sharper bound on a solved system's relative error, if its y vary by at least `y_range`.
 
     The doubt allows for any probe and any y. To first order the fit's error is at most

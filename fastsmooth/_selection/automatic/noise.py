@@ -23,9 +23,12 @@ from fastsmooth._selection.design import copies_of
 
 _SHARED = np.array([0, 0.003, 0.03, 0.15, 0.4, 0.7, 0.9])  # These shares of the shape are tried.
 _PRECISE = np.array([0, 0.1, 0.5, 0.9, 1])  # These shares of its other two parts are tried.
-_FEWEST = 8.0  # The level is pooled with a standard deviation of at least this many bundles.
-_RATE, _RISE, _TEMPER = 0.5, 1.0, 0.5
-_LEAST_LEVEL = 1e-3  # In judging a level, this share of the mean is added to it.
+_FEWEST = 12.0  # The level is pooled with a standard deviation of at least this many bundles.
+_WIDE_RUNG = -5  # A wide pool has a standard deviation of about a tenth of the bundles.
+_LEAST_LEVEL = 0.05  # In judging a level, this share of the wide pool's is added to it.
+_TEMPER = 0.5  # Neighbouring errors are not independent, so their likelihood counts for this much.
+_RISE = 1.0  # See `posterior_of`.
+_TINY = 1e-30  # This keeps a level of 0 out of logarithms and divisions.
 _FEW, _MANY = 10, 20  # Between these numbers of bundles, trust passes from replicates to errors.
 _ENOUGH_SPARE = 8  # Replicates need this many degrees of freedom to be trusted in full,
 _PRIOR_DF = 4  # and each bundle's own scatter is shrunk to the pool's with this many.
@@ -71,20 +74,23 @@ def replicates_of(bundles: Bundles, cache: SampleCache) -> Replicates:
 def _levels(squares: Floats) -> tuple[Floats, float]:
     """Return the local mean of the squares, and its degrees of freedom.
 
-    The pool's width is chosen along the bundles just as the curve's bandwidth is.
+    The pool's width is chosen along the bundles just as the curve's bandwidth is. The squares'
+    dispersion is 1 for normal noise. With rare events or heavy tails it is far more, and one event
+    is worth that many bundles. The pools then stay wider, and all of them share one more event.
     """
     m, mean = len(squares), float(squares.mean())
     if m <= 2 * _FEWEST or not mean:
         return np.full(m, mean), m
     rungs = _FEWEST * 2.0 ** np.arange(math.ceil(math.log2(m / _FEWEST)) + 1)
     ranks, own = np.arange(float(m)), squares[:, None] / mean
-    others, leverages = fit_left_out(
-        Rows(*map(read_only, (ranks, own.ravel(), np.ones(m)))), rungs, 0
-    )
-    floored = others + _LEAST_LEVEL * np.exp(np.log(others[:, :1] + 1e-30).mean()) + 1e-30
-    costs = _TEMPER * (own / floored + np.log(floored))
-    chances = posterior_of(ranks, costs, rungs, _RATE, _RISE)
-    levels = np.einsum("ik,ik->i", chances, others + leverages * (own - others))
+    as_rows = Rows(*map(read_only, (ranks, own.ravel(), np.ones(m))))
+    others, leverages = fit_left_out(as_rows, rungs, 0)
+    pools, wide = others + leverages * (own - others), [max(_WIDE_RUNG, -len(rungs))]
+    dispersion = max(np.mean((own / (pools[:, wide] + _TINY) - 1) ** 2) / 2, 1)
+    floored = others + _LEAST_LEVEL * others[:, wide] + _TINY
+    costs = (own / floored + np.log(floored)) * (_TEMPER / dispersion)
+    chances = posterior_of(ranks, costs, rungs, _RISE)
+    levels = np.einsum("ik,ik->i", chances, pools) + (dispersion - 1) / m
     return mean * levels, min(m, math.sqrt(2) * m / np.einsum("ik,ik->", chances, leverages))
 
 

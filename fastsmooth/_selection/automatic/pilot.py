@@ -17,22 +17,17 @@ from fastsmooth._selection.automatic.bundles import Bundles, BundleSource, make_
 from fastsmooth._selection.automatic.noise import BundleNoise, estimate_noise, replicates_of
 
 _STEP, _MOST_RUNGS = math.sqrt(2), 128
-_TOP = 1.0
-_RATE, _RISE = 0.5, 1.0  # See `posterior_of`.
-_PER_DF, _PER_DF2 = (
-    1.0,
-    0.0,
-)  # Leaving out already charges 2 for each degree of freedom, and this is added.
-_TAILS = 10.0  # Errors are judged by Student's density with this many degrees of freedom.
-_TEMPER = 1.0
-_HC = 0.0
-_VFLOOR = 0.0
+_RISE = 0.8  # See `posterior_of`.
+_PER_DF = 2.0  # Leaving out already charges 2 for each degree of freedom, and this is added.
+_TAILS = 25.0  # Errors are judged by Student's density with this many degrees of freedom.
+_FIRST_LEVERAGE = 0.2  # The first estimate of the noise is from fits that are this rough.
 _ROUNDS = 2  # The noise and the bandwidths are each estimated from the other this many times.
 _SMALLEST_VARIANCE = 1e-200
 _MOST_REFINEMENTS = 4
 _MOST_COSTS = 1 << 23  # Bundles times rungs stay below this, so that their tables take 300 MB.
-_LEAST_BUNDLEES = 3  # A bundle is split unless h spans this many of its width,
-_MOST_SCATTER, _NEIGHBORS = 2, 17  # or if it has this many times the scatter of so many around it.
+_LEAST_BUNDLES = 3  # A bundle is split unless h spans this many of its width,
+# or if its scatter exceeds that of this many around it, by this many times the 99th percentile.
+_NEIGHBORS, _MOST_SCATTER = 33, 3
 _MOST_PIECES = 31
 
 
@@ -46,19 +41,19 @@ class Ladder:
         # Trusted replicates stay in the fit, and their degrees of freedom are charged directly.
         self._per_df, self._trust = _PER_DF + 2 * trust, trust
 
-    def costs(self, variances: Floats) -> OutTable:
+    def costs(self, variances: Floats, tails: float = _TAILS) -> OutTable:
         costs = self.errors**2
         if self._trust:
             kept = 1 - self.leverages
             costs *= (kept / (kept + self._trust * self.leverages)) ** 2
-        costs /= _TAILS * variances[:, None]
+        costs /= tails * variances[:, None]
         np.log1p(costs, out=costs)
-        costs *= _TAILS + 1
-        costs += (self._per_df + _PER_DF2 * self.leverages) * self.leverages
+        costs *= tails + 1
+        costs += self._per_df * self.leverages
         return costs
 
     def chances(self, variances: Floats) -> OutTable:
-        return posterior_of(self._x, _TEMPER * self.costs(variances), self.rungs, _RATE, _RISE)
+        return posterior_of(self._x, self.costs(variances), self.rungs, _RISE)
 
     def bandwidths(self, chances: Table) -> Floats:
         return np.asarray(np.exp(np.einsum("ik,k->i", chances, np.log(self.rungs))))
@@ -87,27 +82,29 @@ class Pilot:
 
 
 def rungs_for(x: Floats, highest: float, ranges: float) -> Floats:
-    """Return rungs from below the usual gap up to the range of x, or to `highest` if that is less."""
+    """Return rungs from half a small gap up to that many ranges of x, or `highest` if it is less."""
     if len(x) == 1:
         return np.ones(1)
     gaps, top = np.sort(np.diff(x)), min(ranges * (x[-1] - x[0]), highest)
-    lowest = max(gaps[max(len(gaps) - 20, 0) // 4] / 3, 1e-100)
+    lowest = max(gaps[max(len(gaps) - 20, 0) // 4] / 2, 1e-100)
     steps = max(math.log(top / lowest) / math.log(_STEP), 1)
     step = max(_STEP, (top / lowest) ** (1 / _MOST_RUNGS))
     return np.asarray(top / step ** np.arange(min(math.ceil(steps), _MOST_RUNGS), -1, -1))
 
 
 def _choose(bundles: Bundles, cache: SampleCache, highest: float = math.inf) -> Pilot:
-    replicates, rungs = replicates_of(bundles, cache), rungs_for(bundles.means.x, highest, _TOP)
+    replicates, rungs = replicates_of(bundles, cache), rungs_for(bundles.means.x, highest, 1)
     ladder = Ladder(bundles, rungs, 1, replicates.trust)
-    first = (np.abs(ladder.errors).mean(axis=0) * np.exp(ladder.leverages.mean(axis=0))).argmin()
-    errors, leverages = ladder.errors[:, first], ladder.leverages[:, first]
+    # A smooth start would take a narrow peak for noise, and then never see it.
+    best = (np.abs(ladder.errors).mean(axis=0) * np.exp(ladder.leverages.mean(axis=0))).argmin()
+    first = np.minimum((ladder.leverages > _FIRST_LEVERAGE).sum(axis=1), best)
+    each = np.arange(len(bundles))
+    errors, leverages = ladder.errors[each, first], ladder.leverages[each, first]
 
     def estimated() -> tuple[BundleNoise, Floats]:
         squares = errors**2 * (1 - leverages)  # An error's variance is the noise's over 1 − S.
         noise = estimate_noise(bundles, squares, float(leverages.sum()), replicates)
-        v = noise.variances / (1 - _HC * np.minimum(leverages, 0.99))
-        return noise, v + _VFLOOR * np.median(v) + max(bundles.negligible**2, _SMALLEST_VARIANCE)
+        return noise, noise.variances + max(bundles.negligible**2, _SMALLEST_VARIANCE)
 
     for _ in range(_ROUNDS):
         chances = ladder.chances(estimated()[1])
@@ -119,12 +116,13 @@ def _choose(bundles: Bundles, cache: SampleCache, highest: float = math.inf) -> 
 def _pieces(pilot: Pilot, may_hide_peaks: bool) -> Floats:
     """Return into how many pieces to cut each bundle, so that it hides nothing from the choice."""
     bundles = pilot.bundles
-    crowding = _LEAST_BUNDLEES * bundles.widths / pilot.of_line
+    crowding = _LEAST_BUNDLES * bundles.widths / pilot.of_line
     pieces = np.where(crowding > 1, np.minimum(3 * crowding, _MOST_PIECES), 1.0)
-    if may_hide_peaks:
-        around = np.convolve(bundles.scatters, np.ones(_NEIGHBORS) / _NEIGHBORS)
-        usual = around[_NEIGHBORS // 2 :][: len(bundles)] + bundles.negligible**2
-        pieces[bundles.scatters > _MOST_SCATTER * usual] = _MOST_PIECES
+    if may_hide_peaks and bundles.widths.any():
+        padded = np.pad(bundles.scatters, _NEIGHBORS // 2, "reflect")
+        usual = np.convolve(padded, np.ones(_NEIGHBORS) / _NEIGHBORS, "valid") + bundles.negligible**2
+        excess = bundles.scatters / (usual + _SMALLEST_VARIANCE) - 1
+        pieces[excess > _MOST_SCATTER * max(np.quantile(excess, 0.99), 0.1)] = _MOST_PIECES
     return np.where(bundles.widths > 0, pieces, 1.0)
 
 

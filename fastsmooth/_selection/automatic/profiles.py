@@ -1,4 +1,4 @@
-"""From a bandwidth at each bundle to a smooth one at any x, for a kernel, a degree and a derivative."""
+"""From a bandwidth at each bundle to a smooth one along x, for a kernel, degree and derivative."""
 
 import math
 from typing import Any, NamedTuple
@@ -12,7 +12,9 @@ from fastsmooth._engine.windows import kth_distances
 from fastsmooth._io.arguments import LARGEST_H, SMALLEST_H
 from fastsmooth._selection.automatic.pilot import Pilot
 
-_SCALE = 1.0
+# The chain's mean is pulled towards wide rungs. These factors, by degree, gave the least error.
+_FOR_CURVE, _FOR_DERIVATIVE = (0.8, 0.8, 0.95, 0.9), (math.nan, 0.68, 0.78, 1.0)
+_FROM_LINE = 0.4  # For a line's slope, ln h is this share the line's and the rest a parabola's.
 _EXTRA, _REACH = 2, 2.5  # A window reaches degree + _EXTRA bundles within this many deviations,
 _WELL_INSIDE = 0.8  # and within this share of its radius.
 _SMOOTHING = 0.5  # ln h is averaged over this many deviations on each side,
@@ -21,15 +23,6 @@ _WIDE_GAP = 3  # A gap of more deviations gets a bandwidth of its own,
 _TRIALS = 2.0 ** np.linspace(-2.8, 0.7, LANES)  # which is one of these shares of it.
 _PROBES = np.array([0, 1, 2, 4, 6, 8, 10, 12, 14, 15, 16]) / 16  # It is tried at these places.
 _LEAST_NOISE = 1e-8  # Even with no noise, a fit in a gap must not rest on extrapolation.
-_VW = 1.0
-_DERIV = {
-    (1, 1): (0.36, 2, 1.0),
-    (2, 1): (0.36, 2, 1.0),
-    (2, 2): (0, 2, 1.0),
-    (3, 1): (0, 3, 1.0),
-    (3, 2): (0, 3, 1.0),
-    (3, 3): (0, 3, 1.0),
-}
 
 
 class Shape(NamedTuple):
@@ -40,10 +33,13 @@ class Shape(NamedTuple):
     degree: int
 
 
-def _for_derivative(pilot: Pilot, degree: int, deriv: int) -> Floats:
-    """Return the h at each bundle for a derivative."""
-    share, other, factor = _DERIV[degree, deriv]
-    return np.asarray(factor * pilot.of_line**share * pilot.bandwidths(other) ** (1 - share))
+def _at_bundles(pilot: Pilot, degree: int, deriv: int) -> Floats:
+    """Return the h at each bundle. A slope needs a wider one than the line that it comes from."""
+    if not deriv:
+        return _FOR_CURVE[degree] * pilot.bandwidths(degree)
+    share = _FROM_LINE if degree == 1 else 0
+    blend: Floats = pilot.of_line**share * pilot.bandwidths(max(degree, 2)) ** (1 - share)
+    return _FOR_DERIVATIVE[degree] * blend
 
 
 def _along(x: Floats, h: Floats) -> Floats:
@@ -81,21 +77,19 @@ def _in_gaps(pilot: Pilot, shape: Shape, lefts: Indices, h: Floats) -> tuple[Tab
     fits, leverages = fitted(probes, trials[:, None])
     noise = (pilot.variances * means.w)[ends].mean(axis=1) + _LEAST_NOISE
     with np.errstate(all="ignore"):
-        errors = ((fits - line[..., None]) ** 2 + _VW * leverages * noise[:, None, None]).sum(
-            axis=1
-        )
-    best = LANES - 1 - np.nan_to_num(errors[:, ::-1], nan=math.inf).argmin(axis=1)
+        errors = (fits - line[..., None]) ** 2 + leverages * noise[:, None, None]
+    best = LANES - 1 - np.nan_to_num(errors.sum(axis=1)[:, ::-1], nan=math.inf).argmin(axis=1)
     return knots, trials[np.arange(len(best)), best]
 
 
 def choose_knots(pilot: Pilot, shape: Shape, deriv: int) -> tuple[Floats, Floats]:
     """Return knots along x and the bandwidth at each, in the units of x."""
     bundles, x = pilot.bundles, pilot.bundles.means.x
-    h = _for_derivative(pilot, shape.degree, deriv) if deriv else pilot.bandwidths(shape.degree)
+    h = _at_bundles(pilot, shape.degree, deriv)
     if len(x) > 1:
         reach = min(_REACH, _WELL_INSIDE * shape.window.radius / shape.deviation)
         floors = kth_distances(x, x, shape.degree + _EXTRA) / reach
-        h = np.maximum(_smoothed(x, np.maximum(_SCALE * h, floors)), floors)
+        h = np.maximum(_smoothed(x, np.maximum(h, floors)), floors)
         places = _along(x, h)
         wanted = np.linspace(0, places[-1], math.ceil(places[-1] / _KNOT_STEP) + 1)
         kept = np.rint(np.interp(wanted, places, np.arange(len(x)))).astype(np.int64)

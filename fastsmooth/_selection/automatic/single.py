@@ -12,6 +12,7 @@ from fastsmooth._io.arguments import LARGEST_H, SMALLEST_H
 from fastsmooth._selection.automatic.pilot import Pilot, rungs_for
 
 _SMOOTHEST = 4  # With a deviation of this many ranges of x, the fit is all but one polynomial.
+_TAILS = 1e6  # With heavier tails, a narrow peak that most of x does not need would be ignored.
 _ZOOMS = 3  # Each narrows the step between candidates, from 41% to 0.4% in all.
 _SHOWN = math.sqrt(2) ** np.arange(-6, 7)  # A search reports these multiples of the best.
 
@@ -27,7 +28,7 @@ class PooledJudge:
         pilot, rungs = self._pilot, rungs.clip(1e-100, 1e20)
 
         def of_span(span: slice) -> Any:
-            return pilot.ladder(rungs[span], self._degree).costs(pilot.variances).mean(axis=0)
+            return pilot.ladder(rungs[span], self._degree).costs(pilot.variances, _TAILS).mean(axis=0)
 
         parts = [slice(k, k + LANES) for k in range(0, len(rungs), LANES)]
         return np.concatenate(

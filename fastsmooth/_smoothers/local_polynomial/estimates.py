@@ -36,6 +36,7 @@ from fastsmooth._smoothers.local_polynomial.scorer import SharedScorer, as_total
 from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, typical_of
 from fastsmooth.kernels import gaussian
 
+_FEW_ROWS = 1 << 11  # Up to here, sweeping all the rows is quicker than picking out doubted ones.
 _LEAST_RSS, _MOST_RSS = 1e-100, 1e100  # A sum of squares in between shows that y needs no scaling.
 
 
@@ -69,7 +70,8 @@ class LocalProblem(NamedTuple):
                 raise TooFineError
         else:
             _ = refiner.plan  # If it would keep most rows, that is found before any work is done.
-        return Curve(h, target, transformed, refiner, press)
+        is_small = transformed is not None and len(sample.x) <= _FEW_ROWS
+        return Curve(h, target, transformed, refiner, press, cells_only=is_small)
 
     def _by_sorting(self, at: At, target: Target, noise: Noise | None) -> OutFloats:
         cache, sample, window = self.cache, self.cache.sample, self.form.window(self.h)

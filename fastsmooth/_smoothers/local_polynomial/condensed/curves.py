@@ -87,7 +87,8 @@ def _doubted(points: Floats, values: Floats) -> Indices:
 class Curve:
     """One target of a Gaussian local polynomial. With a `Snapshot`, it can be pickled.
 
-    Without `press`, its tallies may have any value for that sum.
+    Without `press`, its tallies may have any value for that sum. If it is `cells_only`, it raises
+    TooFineError at the first doubt.
     """
 
     h: Bandwidth
@@ -95,6 +96,7 @@ class Curve:
     transformed: Transformed | None
     summaries: Refiner | Snapshot
     press: bool = True
+    cells_only: bool = False
 
     def _asked(self, x: Floats, h: Floats) -> Asked:
         window = Form(self.target.degree, gaussian, neighbors=0).window(self.h)
@@ -194,6 +196,8 @@ class Curve:
             run(lambda span: table[:, span].fill(math.nan), stream_spans(len(points)))
         elif evaluate_cells(self.transformed, points, table):
             return table
+        if self.cells_only:
+            raise TooFineError
         if len(points):
             bandwidths = ABSENT if isinstance(self.h, float) else self.h(points)
             self._set_doubted(points, bandwidths, table, needs_refit)
@@ -232,6 +236,8 @@ class Curve:
             tally, marked = tally_pieces(self.transformed, scored, h)
             if marked is None:
                 return tally
+            if self.cells_only:
+                raise TooFineError
             unscored = marked & usable_in(scored.rows)
         if is_present(scored.floors):
             unscored &= scored.floors <= h

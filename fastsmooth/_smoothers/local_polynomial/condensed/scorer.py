@@ -1,6 +1,6 @@
 """Tallies at many bandwidths from a few summaries, at a cost that does not depend on n.
 
-Bandwidths within a factor of eight share a *tier*, whose summary was planned for the least of them.
+Bandwidths within a factor of four share a *tier*, whose summary was planned for the least of them.
 Its leaves are summed, solved for and scored in place of the rows.
 """
 
@@ -37,8 +37,8 @@ from fastsmooth._smoothers.local_polynomial.condensed.refining import (
 )
 from fastsmooth._smoothers.local_polynomial.condensed.sources import RowSource, sum_rows
 
-_TIER = 8
-_SMALL_TIER = 1200  # With up to this many leaves, a tier serves the wider bandwidths too.
+_TIER = 4
+_SMALL_TIER = 2400  # With up to this many leaves, a tier serves the wider bandwidths too.
 _MOST_DECLINED = 1 / 16  # If the declined leaves hold a greater share of the rows, all are scored.
 _MOST_CELLS = 1 << 20  # The bandwidths that share a pass have about this many, which take 270 MB.
 _DENSE = 12  # With this many raw rows to a bandwidth, cells are quicker than the sweep.

@@ -25,7 +25,7 @@ from fastsmooth._io.reading import usable_in
 
 FEW_ROWS_TO_SORT = 1 << 13  # Up to here, sorting the rows is as quick as condensing them.
 _ROWS_PER_PICK, _LEAST_PICKS, _MOST_PICKS = 256, 1 << 10, 1 << 14  # These size the guide.
-_ROWS_PER_LEAF = 128  # With fewer, a search is quicker to score the rows themselves.
+_ROWS_PER_LEAF = 64  # With fewer, a search is quicker to score the rows themselves.
 _MOSTLY_HOLES = 16  # If under one row in this many takes part, those few are quick to sort.
 _SORTED_WORK = 6  # Sorting and sweeping a row costs as much as this many vectors of direct sums.
 
