@@ -1,6 +1,6 @@
 """Simulate how often nominal 95% intervals cover, and write the tables into the docs.
 
-This takes about 25 minutes. It is seeded, so any machine gives the same figures.
+This takes about 10 minutes. It is seeded, so any machine gives the same figures.
 """
 
 import itertools
@@ -11,12 +11,16 @@ import fastsmooth as fs
 from benchmarks.designs import CURVES
 lazy from benchmarks.compare import pages
 
-# The standard deviation of y at x.
-NOISES = {"equal": lambda x: 0.3 + 0 * x, "unequal": lambda x: 0.1 + 0.5 * x}
+# Each draws the noise at x.
+NOISES = {
+    "equal": lambda rng, x: rng.normal(0, 0.3, len(x)),
+    "unequal": lambda rng, x: rng.normal(0, 0.1 + 0.5 * x),
+    "heavy tails": lambda rng, x: 0.2 * rng.standard_t(3, len(x)),
+}
 TARGETS = {"pointwise": (0.93, 0.97), "simultaneous": (0.91, 0.99), "prediction": (0.93, 0.97)}
 
 _POINTS = 400
-_RUNS = {500: 1000, 100_000: 500}  # by the number of rows
+_RUNS = {500: 400, 100_000: 100}  # by the number of rows
 _SMOOTH = [name for name in CURVES if name != "chirp"]  # whose slope is infinite at the ends
 _OTHERS = {
     "`LocalPolynomial(degree=0)`": fs.LocalPolynomial(degree=0),
@@ -36,11 +40,11 @@ def coverage(smoother, curve, noise, n, runs, kinds=tuple(TARGETS), **options):
     for seed in range(runs):
         rng = np.random.default_rng([n, seed])
         x = rng.random(n)
-        fit = smoother.fit(x, rng.normal(curve(x), noise(x)))
+        fit = smoother.fit(x, curve(x) + noise(rng, x))
         at = np.linspace(x.min(), x.max(), _POINTS)
         for kind in kinds:
             lower, upper = fit.interval(at, kind=kind, **options)
-            truth = rng.normal(curve(at), noise(at)) if kind == "prediction" else curve(at)
+            truth = curve(at) + (noise(rng, at) if kind == "prediction" else 0)
             inside = (lower <= truth) & (truth <= upper)
             covered[kind].append(inside.all() if kind == "simultaneous" else inside.mean())
     return {kind: np.mean(shares) for kind, shares in covered.items()}
@@ -54,15 +58,15 @@ def _automatic_rows():
     for n, noise, curve in itertools.product(_RUNS, NOISES, _SMOOTH):
         case = fs.LocalPolynomial(), CURVES[curve], NOISES[noise], n
         found = coverage(*case, _RUNS[n])
-        plain = coverage(*case, _RUNS[n] // 10, ["pointwise"], bias_correction=False)["pointwise"]
+        plain = coverage(*case, _RUNS[n] // 4, ["pointwise"], bias_correction=False)["pointwise"]
         shares = (_percent(found[kind], *target) for kind, target in TARGETS.items())
         yield f"{n:,}", noise, curve, *shares, _percent(plain)
 
 
 def _other_rows():
-    found = coverage(fs.LocalPolynomial(), CURVES["chirp"], NOISES["unequal"], 100_000, 200)
+    found = coverage(fs.LocalPolynomial(), CURVES["chirp"], NOISES["unequal"], 100_000, 100)
     yield "`LocalPolynomial()`, chirp, n = 100,000", "unequal", *map(_percent, found.values())
-    for (name, smoother), noise in itertools.product(_OTHERS.items(), NOISES):
+    for (name, smoother), noise in itertools.product(_OTHERS.items(), ("equal", "unequal")):
         is_stepped = isinstance(smoother, (fs.NearestNeighbors, fs.Regressogram))
         kinds = [kind for kind in TARGETS if not (is_stepped and kind == "simultaneous")]
         found = coverage(smoother, CURVES["one wave"], NOISES[noise], 500, 400, kinds)

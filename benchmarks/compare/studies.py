@@ -10,7 +10,7 @@ import numpy as np
 
 import fastsmooth as fs
 from benchmarks.compare.pages import ROOT, duration, table
-from benchmarks.designs import CURVES, DESIGNS, MILLION, UNIT_DESIGNS, Sample
+from benchmarks.designs import DESIGNS, MILLION, Sample
 from benchmarks.measure import cold, interleaved, peak_bytes, run_script, seconds
 from benchmarks.workloads import FIRST_CALLS, WORKLOADS
 

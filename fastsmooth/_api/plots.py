@@ -34,8 +34,8 @@ _CURVE_POINTS, _SURFACE_POINTS = 600, 120  # This many points along an axis look
 # A gap is left blank if it exceeds these multiples of the range of x, of the mean gap, and of the
 # median of the gaps near it. Those are the `_GAPS_NEAR` on each side.
 _GAP_OF_RANGE, _GAP_OF_MEAN, _GAP_OF_MEDIAN, _GAPS_NEAR = 0.005, 8, 15, 16
-# Up to this many distinct x, whose gaps differ by over this factor, are joined by straight lines.
-_FEW_LEVELS, _UNEVEN = 12, 8
+# In a tail of this many x, a calm curve goes beyond its ends by at most this share of its range.
+_TAIL, _CALM = 6, 0.2
 # A range below this share of its origin would be lost in floats, so it is drawn as offsets.
 _FINEST_RANGE = 1e-10
 _BAND_MARGIN = 0.25  # A band may add this share of the view's height to it, above and below.
@@ -101,10 +101,11 @@ def _draw_rows(ax: Axes, x: Floats, y: Floats) -> None:
     ax.scatter(across, up, 3, "0.65", linewidths=0)
 
 
-def _gaps(x: Floats, unfilled: Floats) -> Floats:
+def _gaps(x: Floats, unfilled: Floats, curve_at: Callable[[Floats], Floats]) -> Floats:
     """Return the left ends and the right ends of the gaps in the sorted, distinct x to leave blank.
 
-    Such a gap is unusually wide, or holds one of the `unfilled` holes.
+    Such a gap is unusually wide, or holds one of the `unfilled` holes. But the last few x of a tail
+    stay joined to the rest if the curve between them is calm.
     """
     widths = np.diff(x)
 
@@ -112,11 +113,20 @@ def _gaps(x: Floats, unfilled: Floats) -> Floats:
         near = np.append(widths[max(i - _GAPS_NEAR, 0) : i], widths[i + 1 : i + 1 + _GAPS_NEAR])
         return len(near) > 1 and bool(widths[i] > _GAP_OF_MEDIAN * np.median(near))
 
+    def is_calm(i: int) -> bool:
+        curve = curve_at(read_only(np.linspace(x[i], x[i + 1], _GAPS_NEAR)))
+        margin = _CALM * np.ptp(curve_at(read_only(x[:: -(-len(x) // _CURVE_POINTS)].copy())))
+        low, high = sorted(curve[[0, -1]])
+        return bool(low - margin <= curve.min() and curve.max() <= high + margin)
+
+    def is_blank(i: int) -> bool:
+        return is_unusual(i) and not (min(i, len(widths) - 1 - i) < _TAIL and is_calm(i))
+
     # Among few rows, a quarter of the range is wide whatever the mean gap is.
     least_share = max(_GAP_OF_RANGE, min(_GAP_OF_MEAN / len(x), 0.25))
     wide = np.flatnonzero(widths > np.ptp(x) * least_share)
     outages = x.searchsorted(unfilled[(x[0] < unfilled) & (unfilled < x[-1])]) - 1
-    lefts = np.union1d(np.array([*filter(is_unusual, wide.tolist())], np.int64), outages)
+    lefts = np.union1d(np.array([*filter(is_blank, wide.tolist())], np.int64), outages)
     return np.array([x[lefts], x[lefts + 1]])
 
 
@@ -144,20 +154,10 @@ def _draw_band(ax: Axes, x: Floats, lower: Floats, upper: Floats, **style: Any) 
         ax.dataLim.intervaly = ax.dataLim.intervaly.clip(low, high)
 
 
-def _are_levels(x: Floats) -> bool:
-    """Return whether the distinct x are like tenfold doses, between which the data says nothing."""
-    widths = np.diff(x)
-    if not 2 < len(x) <= _FEW_LEVELS or widths.max() <= _UNEVEN * widths.min():
-        return False
-    return bool(np.abs(np.diff(np.log(widths))).max() <= np.log(_GAP_OF_MEDIAN))
-
-
 def _plot_curve(model: Model, ax: Any, deriv: Any, kind: Any, level: Any) -> Axes:
     distinct, conventions = read_only(model.cache.sites.distinct), model.sample.conventions
-    places = points = distinct
-    if not (_are_levels(distinct) and model.n >= 2 * len(distinct)):
-        gaps = _gaps(distinct, model.sample.x[model.unfilled])
-        places, points = _curve_points(distinct, model.predict(distinct, deriv), gaps)
+    gaps = _gaps(distinct, model.sample.x[model.unfilled], lambda at: model.predict(at, 0))
+    places, points = _curve_points(distinct, model.predict(distinct, deriv), gaps)
     curve = conventions.in_units(model.predict(points, deriv), deriv)
     band = None if kind is None else interval_at(model, points, level, kind, deriv)
     axes = _axes(ax)

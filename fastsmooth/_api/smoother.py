@@ -86,7 +86,9 @@ class Smoother(Description):
             The default searches from the roughest that makes sense for these x to the smoothest,
             and refines the best.
         criterion : {"auto", "aicc", "loocv", "gcv", "cp"}, optional
-            The score to minimise. "auto" is AICc with repeated rows counted once.
+            The score to minimise. For a local polynomial in one column, "auto" is the automatic
+            fit's, which allows for ties and unequal noise. Otherwise it is AICc with repeated rows
+            counted once.
         weights : array_like, optional
             As in `fit`.
         df : float, optional

@@ -27,7 +27,7 @@ def _is_mixed(sites: Sites) -> Flags:
 
 
 def copies_of(sites: Sites) -> int:
-    """Return c if the whole data set was repeated c times, as shown by the sites where y differs."""
+    """Return c if the whole data set was repeated c times, as the sites where y differs show."""
     mixed, y = _is_mixed(sites), sites.members.y
     starts, sizes = sites.starts[:-1][mixed], np.diff(sites.starts)[mixed]
     copies = int(np.gcd.reduce(sizes))

@@ -40,6 +40,12 @@ def test_the_data_the_curve_and_the_band_are_drawn_with_a_blank_in_a_gap(smoothe
     assert np.abs(ends - outline[:, 1]).min(axis=0).max() < 1e-9
 
 
+def test_a_calm_curve_reaches_the_last_rows_of_a_tail():
+    x = np.append(X, [1.3, 1.7])
+    assert np.isfinite(fs.LocalPolynomial(1.0).fit(x, x).plot().lines[0].get_ydata()).all()
+    assert np.isnan(fs.LocalPolynomial(0.01).fit(x, x).plot().lines[0].get_ydata()).any()
+
+
 def test_many_rows_are_shaded_but_lone_ones_and_narrow_peaks_show():
     x = np.arange(200_000.0)
     y = np.sin(x) / 100 + 5 * np.exp(-((x - 77_777) ** 2) / 50)

@@ -13,7 +13,7 @@ X = np.random.default_rng(0).random((300, 2))
 CALLS = {
     "fitting": lambda: fs.loclin(X, X[:, 0], 0.1),
     "finding neighbours": lambda: fs.knn(X, X[:, 0], 5),
-    "choosing h": lambda: fs.loclin(*X.T),
+    "choosing h": lambda: fs.select_bandwidth(*X.T),
     "choosing span": lambda: fs.Lowess().select(*X.T, [0.5], folds=np.arange(300) % 3),
 }
 

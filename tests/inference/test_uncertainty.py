@@ -117,10 +117,11 @@ def student(rows, tail):
 def test_a_pointwise_interval_is_that_of_the_next_degree(smoother, weights):
     fit = smoother.fit(X, Y, weights=weights)
     higher = fit.refit(replace(smoother, degree=smoother.degree + 1))
-    half = student(higher.matrix(AT).toarray(), 0.05) * higher.se(AT)
+    half = student(higher.matrix(AT).toarray(), 0.05) * higher.se(AT, variance="robust")
     ends = higher.predict(AT) + np.array([-half, half])
     expected = np.minimum(ends[0], fit.predict(AT)), np.maximum(ends[1], fit.predict(AT))
-    assert np.all(abs(np.subtract(fit.interval(AT, level=0.9), expected)) <= 0.005 * half)
+    found = fit.interval(AT, level=0.9, variance="robust")
+    assert np.all(abs(np.subtract(found, expected)) <= 0.005 * half)
 
 
 @pytest.mark.parametrize(
@@ -129,9 +130,9 @@ def test_a_pointwise_interval_is_that_of_the_next_degree(smoother, weights):
 def test_degrees_of_freedom_are_close_among_many_rows(smoother):
     x = np.random.default_rng(1).normal(size=20_000) / 5
     fit, at = smoother.fit(x, np.cos(x * 1e6)), np.sort(x)[np.geomspace(4, 9999, 60).astype(int)]
-    lower, upper = fit.interval(at, bias_correction=False)
+    lower, upper = fit.interval(at, variance="robust", bias_correction=False)
     expected = student(fit.matrix(at).toarray(), 0.025)
-    assert (upper - lower) / 2 / fit.se(at) == pytest.approx(
+    assert (upper - lower) / 2 / fit.se(at, variance="robust") == pytest.approx(
         expected, rel=0.1 if isinstance(smoother, fs.Spline) else 0.005
     )
 
@@ -155,8 +156,22 @@ def test_a_simultaneous_band_follows_the_tube_formula(smoother):
 @pytest.mark.parametrize("noise", NOISES)
 @pytest.mark.parametrize("smoother", [fs.LocalPolynomial(), fs.Lowess(0.2)])
 def test_intervals_cover(smoother, noise):
-    found = coverage(smoother, CURVES["one wave"], NOISES[noise], 500, 150)
-    assert all(low <= found[kind] <= high for kind, (low, high) in TARGETS.items()), found
+    kinds = ["pointwise", "prediction"] if noise == "heavy tails" else TARGETS
+    found = coverage(smoother, CURVES["one wave"], NOISES[noise], 500, 150, kinds)
+    assert all(TARGETS[kind][0] <= found[kind] <= TARGETS[kind][1] for kind in kinds), found
+
+
+@pytest.mark.parametrize("smoother", [s for s in SMOOTHERS if not getattr(s, "iterations", 0)])
+@pytest.mark.parametrize("shared", [0, 1])
+def test_pooled_errors_are_near_the_true_ones(smoother, shared):
+    rng = np.random.default_rng(0)
+    sites, which = rng.random(1500), rng.integers(1500, size=6000)
+    x, deviations = sites[which], 0.1 + sites[which]
+    noise = rng.normal(size=1500)[which] if shared else rng.normal(size=6000)
+    fit, at = smoother.fit(x, np.sin(6 * x) + deviations * noise), np.linspace(0.1, 0.9, 9)
+    parts = fit.matrix(at).toarray() * deviations
+    parts = np.array([np.bincount(which, row) for row in parts]) if shared else parts
+    assert fit.se(at) == pytest.approx(np.hypot.reduce(parts, axis=1), rel=0.2)
 
 
 @pytest.mark.parametrize("columns", [1, 2])

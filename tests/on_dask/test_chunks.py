@@ -141,17 +141,17 @@ def test_scores_of_a_grid(criterion, case):
 
 
 @pytest.mark.parametrize("design", ["uniform", "normal", "ties"])
-def test_a_search_is_by_plain_aicc(design):
+def test_a_search_is_as_in_memory(design):
     x = DESIGNS[design](np.random.default_rng(1), N)
     y = np.sin(9 * x / np.ptp(x)) + NOISE
     x, y = np.append(x, x[:99]), np.append(y, y[:99])
     for smoother in fs.LocalPolynomial(), fs.Regressogram():
-        found, expected = smoother.select(*lazy(x, y)), smoother.select(x, y, criterion="aicc")
-        assert found.criterion == "aicc"
+        found = smoother.select(*lazy(x, y), criterion="aicc")
+        expected = smoother.select(x, y, criterion="aicc")
         assert found.scores.min() == pytest.approx(expected.scores.min(), abs=1e-6)
-    h = fs.select_bandwidth(*lazy(x, y))
-    assert isinstance(h, float)
-    np.testing.assert_allclose(fs.loclin(*lazy(x, y)), fs.loclin(x, y, h), 0, 1e-9)
+    assert fs.Regressogram().select(*lazy(x, y), [3, 30, 3000]).criterion == "aicc"
+    assert fs.select_bandwidth(*lazy(x, y)) == pytest.approx(fs.select_bandwidth(x, y), rel=1e-6)
+    np.testing.assert_allclose(fs.loclin(*lazy(x, y)), fs.loclin(x, y), 0, 1e-7)
 
 
 def test_choosing_by_degrees_of_freedom():
@@ -166,7 +166,7 @@ def test_a_search_goes_as_low_as_the_data_needs(case):
         x, sizes = np.append(X[200:], 1 + 1e4 * X[:200]), ((N - 200, *[10] * 20),)
     x = x + 1e5 * (np.arange(N) % 2) if case == "bursts far apart" else x
     y = np.sin((3000 if case == "a fast curve" else 30) * x) + NOISE / 3
-    found = fs.select_bandwidth(da.from_array(x, sizes), da.from_array(y, sizes))
+    found = fs.select_bandwidth(da.from_array(x, sizes), da.from_array(y, sizes), criterion="aicc")
     assert found == pytest.approx(fs.select_bandwidth(x, y, criterion="aicc"), rel=0.01)
 
 
@@ -174,7 +174,7 @@ def test_a_search_says_when_the_best_is_out_of_reach(monkeypatch):
     monkeypatch.setattr(source, "MOST_RAW_ROWS", 20_000)
     monkeypatch.setattr(source, "_MOST_LEAVES", 2000)
     with pytest.warns(UserWarning, match="smaller than Dask arrays allow") as caught:
-        fs.select_bandwidth(*lazy(X, np.sin(3000 * X)))
+        fs.select_bandwidth(*lazy(X, np.sin(3000 * X)), criterion="aicc")
     assert caught[0].filename == __file__
 
 
@@ -350,7 +350,7 @@ def test_limits_are_stated(monkeypatch):
 
 
 def test_a_grid_and_a_curve_take_two_passes_each(results):
-    h = fs.select_bandwidth(*lazy(X, Y), np.geomspace(0.003, 0.1, 50))
+    h = fs.select_bandwidth(*lazy(X, Y), np.geomspace(0.003, 0.1, 50), criterion="gcv")
     assert len(results) == 2
     fs.loclin(*lazy(X, Y), h, at=np.linspace(0, 1, 1000))
     assert len(results) == 4
@@ -359,7 +359,7 @@ def test_a_grid_and_a_curve_take_two_passes_each(results):
 def test_a_search_among_clusters_takes_few_passes_and_scores_exactly(results):
     x = clusters(np.random.default_rng(1), 10 * N, 6, 1e-3)
     y = np.sin(9 * x) + np.random.default_rng(2).normal(size=len(x))
-    found = fs.select_bandwidth(*lazy(x, y))
+    found = fs.select_bandwidth(*lazy(x, y), criterion="aicc")
     assert len(results) <= 5
     expected = fs.select_bandwidth(x, y, found.grid, criterion="aicc")
     assert found.scores == pytest.approx(expected.scores, rel=0, abs=1e-7)

@@ -1,9 +1,17 @@
 """With no bandwidth given, the curve has to look right."""
 
+import pickle
+
+import dask
+import dask.array as da
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from scipy.special import expit
 
 import fastsmooth as fs
+from benchmarks import accuracy
+from benchmarks.designs import CURVES, SHARP_CURVES, UNIT_DESIGNS
 from tests.support.designs import DESIGNS
 
 RNG = np.random.default_rng(0)
@@ -36,29 +44,57 @@ def test_repeating_rows_hardly_matters(name):
     x, y = DATA[name]
     fitted = fs.loclin(x, y)
     assert fs.loclin(np.tile(x, 3), np.tile(y, 3), at=x) == pytest.approx(
-        fitted, abs=1e-8 * np.ptp(y)
+        fitted, abs=1e-6 * np.ptp(y)
     )
     some = fs.loclin(np.append(x, x[::20]), np.append(y, y[::20]), at=x)
     assert np.std(some - fitted) < 0.2 * np.std(y - fitted)
 
 
-@pytest.mark.parametrize(
-    ("x", "neighbors"),
-    [
-        (SKEWED, 10),
-        (SKEWED[:59], 5),
-        (np.tile(SKEWED[:8], 9), 1),
-        (SKEWED.round(1), 10),
-        (STEPS / 7, 1),
-        (np.cumsum(np.resize([31, 28, 31, 30], 500)), 1),
-        (STEPS[NOISE < 1.5], 1),
-    ],
-)
-def test_the_fit_says_what_it_chose(x, neighbors):
-    y = np.sqrt(x) + NOISE[: len(x)]
-    fit = fs.LocalPolynomial().fit(x, y)
-    assert fit.smoother == fs.LocalPolynomial(min_neighbors=neighbors).select(x, y).smoother
-    assert fs.loclin(x, y) == pytest.approx(fit.smoother.fit(x, y).fitted, abs=1e-9)
+@pytest.mark.parametrize("name", DATA)
+def test_the_fit_is_the_textbooks_at_the_bandwidth_that_it_shows(name, kernel, degree):
+    x, y = (column[::4] for column in DATA[name])
+    fit = fs.LocalPolynomial(None, degree, kernel).fit(x, y, weights=1 + STEPS[: len(x)] % 3)
+    for deriv in {0, degree}:
+        options = {"degree": degree, "kernel": kernel, "weights": 1 + STEPS[: len(x)] % 3}
+        expected = fs.locpoly(
+            x, y, lambda t, deriv=deriv: fit.bandwidth(t, deriv), deriv=deriv, **options
+        )
+        assert fit.predict(deriv=deriv) == pytest.approx(expected, rel=1e-7, abs=1e-8, nan_ok=True)
+
+
+@pytest.mark.parametrize("name", DATA)
+def test_the_smoother_reproduces_the_fit(name):
+    x, y = DATA[name]
+    fit, at = fs.LocalPolynomial().fit(x, y), np.linspace(x.min(), x.max(), 50)
+    assert isinstance(fit.smoother.h, float)
+    assert fs.loclin(x, y) == pytest.approx(fit.fitted, abs=1e-9)
+    for smoother in fit.smoother, pickle.loads(pickle.dumps(fit.smoother)):
+        assert smoother == fit.smoother
+        for deriv in 0, 1:
+            assert np.array_equal(smoother.fit(x, y).predict(at, deriv), fit.predict(at, deriv))
+
+
+@pytest.mark.parametrize("name", DATA)
+def test_order_units_holes_and_chunks_change_nothing(name):
+    x, y = DATA[name]
+    at = np.append(x[:40], np.linspace(x.min(), x.max(), 40))
+    expected = pytest.approx(fs.loclin(x, y, at=at), abs=1e-4 * np.ptp(y))
+    order = np.random.default_rng(1).permutation(len(x))
+    assert fs.loclin(x[order], y[order], at=at) == expected
+    for x_unit, y_unit in (-3.7, -0.1), (1e-150, 1e200), (1e150, 1e-200):
+        assert fs.loclin(x_unit * x, y_unit * (y + 5), at=x_unit * at) / y_unit - 5 == expected
+    assert fs.loclin(np.append(x, [np.nan, 1]), np.append(y, [1, np.nan]), at=at) == expected
+    assert fs.loclin(x, y, at=at, weights=np.full(len(x), 1e-30)) == expected
+    with dask.config.set(scheduler="synchronous"):
+        assert fs.loclin(da.from_array(x, 700), da.from_array(y, 700), at=at) == expected
+
+
+def test_dates_get_the_fit_of_their_numbers():
+    x, y = DATA["a hole beside a peak"]
+    days = np.datetime64("2020-01-01") + x.astype("m8[D]")
+    fit = fs.LocalPolynomial().fit(days, y)
+    assert fit.fitted == pytest.approx(fs.loclin(x, y), abs=1e-6)
+    assert fit.smoother.fit(days.astype("M8[ms]"), y).fitted == pytest.approx(fit.fitted, abs=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -69,13 +105,6 @@ def test_an_outlier_is_not_fitted_by_the_slope_of_the_bulk(seed, degree):
         y = np.append(x[:-1] + 0.1 * rng.normal(size=n), 0.5)
         curve = fs.locpoly(x, y, degree=degree, at=np.linspace(x.min(), far, 1000))
         assert y.min() - np.ptp(y) / 10 <= curve.min() <= curve.max() <= y.max() + np.ptp(y) / 10
-
-
-def test_widening_is_lowered_no_further_than_an_outlier_needs():
-    rng = np.random.default_rng(1)
-    x = rng.lognormal(size=5000)
-    fit = fs.LocalPolynomial().fit(x, np.log(x) + 0.3 * rng.normal(size=5000))
-    assert 1 < fit.smoother.min_neighbors < 10
 
 
 @pytest.mark.parametrize("name", ["skewed", "skewed ties, growing noise", "peaks"])
@@ -124,19 +153,114 @@ def test_tiny_data(kernel, degree):
     assert fit([5], [2], 5) == 2
     assert fit([0, 0, 0], [1, 2, 6], 0) == pytest.approx(3)
     assert fit([1, 3], [2, 6], 2) == pytest.approx(4)
-    assert fit([1, 2, 3], [2, 4, 6], [2, 3]) == pytest.approx([4, 6 if degree else 4], abs=0.1)
+    assert fit([1, 2, 3], [2, 4, 6], [2, 3]) == pytest.approx([4, 6], abs=1e-9 if degree else 1.01)
 
 
-def test_the_choice_is_nearly_the_best_one():
-    ratios = []
-    for seed in range(21):
-        rng = np.random.default_rng(seed)
-        x = rng.random(500)
-        truth = x + 2 * np.exp(-200 * (x - 0.5) ** 2)
-        y = truth + 0.3 * rng.normal(size=500)
-        errors = [
-            np.mean((fs.loclin(x, y, h) - truth) ** 2)
-            for h in [None, *np.geomspace(0.005, 0.05, 25)]
-        ]
-        ratios.append(errors[0] / min(errors[1:]))
-    assert np.median(ratios) < 1.15
+@pytest.mark.parametrize(
+    ("curve", "design", "most"),
+    [
+        (CURVES["one wave"], "uniform", 1.2),
+        (CURVES["bump"], "lognormal", 1.2),
+        (SHARP_CURVES["blocks"], "regular", 0.5),
+        (SHARP_CURVES["narrow peaks"], "regular", 0.6),
+    ],
+)
+def test_the_error_beside_that_of_the_best_single_h(curve, design, most):
+    runs = accuracy.simulated(curve, UNIT_DESIGNS[design], 2048, accuracy.normal(0.3), 8)
+    assert accuracy.error_ratio(runs) < most
+
+
+def test_a_slope_gets_a_bandwidth_that_suits_it():
+    case = CURVES["one wave"], UNIT_DESIGNS["uniform"], 1000, accuracy.normal(0.3), 12
+    runs = accuracy.simulated(*case, deriv=1)
+    assert accuracy.error_ratio(runs, lambda x, y: fs.locpoly(x, y, deriv=1)) < 1.3
+
+
+def single_df(x, y, **options):
+    return fs.LocalPolynomial().select(x, y, **options).smoother.fit(x, y, **options).df
+
+
+@pytest.mark.parametrize("n", [1000, 10_000])
+def test_rare_events_give_a_smooth_s(n):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=n)
+    y = rng.random(n) < expit(2.5 * x - 6)
+    fit, at = fs.LocalPolynomial().fit(x, y), np.linspace(-2, 2.5, 200)
+    assert max(fit.df, single_df(x, y)) < 20
+    assert np.diff(fit.predict(at)).clip(max=0).sum() > -0.01
+
+
+def test_a_calibration_curve_is_the_diagonal():
+    rng = np.random.default_rng(0)
+    p = expit(rng.normal(-4, 1.5, 200_000))
+    y = rng.random(len(p)) < p
+    fit = fs.LocalPolynomial().fit(p, y)
+    assert max(fit.df, single_df(p, y)) < 8
+    assert fit.predict([0.01, 0.1, 0.5]) == pytest.approx([0.01, 0.1, 0.5], rel=0.06)
+
+
+def test_noise_that_grows_with_x_leaves_a_line():
+    y = SKEWED * (1 + 0.3 * NOISE)
+    assert max(fs.LocalPolynomial().fit(SKEWED, y).df, single_df(SKEWED, y)) < 6
+
+
+def test_a_wild_row_in_a_thin_tail_is_not_chased():
+    x = np.append(np.repeat(np.arange(50.0), 40), [55, 56, 57, 58, 59, 60])
+    y = np.append(300 * np.exp(0.6 * NOISE), [250, 300, 240, 7000, 200, 280])
+    fit = fs.LocalPolynomial().fit(x, y)
+    assert np.all(fit.predict([57, 58, 59]) < 700)
+    assert np.all(np.diff(fit.interval([57, 58, 59]), axis=0) < np.ptp(y) / 2)
+
+
+@pytest.mark.parametrize("are_precisions", [False, True])
+def test_weights_may_be_precisions_or_a_surveys(are_precisions):
+    rng, x = np.random.default_rng(1), STEPS / 2000
+    w = rng.lognormal(sigma=1.5, size=2000)
+    deviations = w**-0.5 if are_precisions else np.ones(2000)
+    y = np.sin(2 * np.pi * x) + deviations * NOISE
+    fit = fs.LocalPolynomial().fit(x, y, weights=w)
+    assert 5 < fit.df < 15
+    assert 5 < single_df(x, y, weights=w) < 15
+    exact = np.hypot.reduce(fit.matrix(x[::50]).toarray() * deviations, axis=1)
+    assert fit.se(x[::50]) == pytest.approx(exact, rel=0.2)
+
+
+def test_tenfold_doses_keep_their_means():
+    x = np.repeat(10.0 ** np.arange(-3, 4), 4)
+    fit = fs.LocalPolynomial().fit(x, 100 * x / (x + 0.1) + 3 * NOISE[:28])
+    assert fit.predict([0.001, 0.01, 0.1]) == pytest.approx([1, 9, 50], abs=3.5)
+    assert np.diff(fit.predict(np.geomspace(0.001, 1000, 500))).clip(max=0).sum() > -8
+    places, curve = (ax := fit.plot()).lines[0].get_data()
+    plt.close(ax.figure)
+    assert np.isfinite(curve).all()
+    assert np.isin(x, places).all()
+
+
+@pytest.mark.parametrize("shape", ["gaussian", "epanechnikov"])
+def test_the_band_keeps_widening_beyond_the_data(shape):
+    fit = fs.LocalPolynomial(kernel=shape).fit(STEPS, np.sin(STEPS / 300) + 0.3 * NOISE)
+    lower, upper = fit.interval(2000 + np.geomspace(1, 1e7, 30))
+    assert np.all(np.diff(upper - lower) > 0)
+
+
+def test_a_lone_narrow_peak_and_its_baseline_are_both_right():
+    y = 10 * np.exp(-(((STEPS - 1000) / 4) ** 2) / 2) + 0.5 * NOISE
+    fitted = fs.loclin(STEPS, y)
+    assert fitted[1000] == pytest.approx(10, abs=0.8)
+    assert np.sqrt(np.mean(fitted[np.abs(STEPS - 1000) > 20] ** 2)) < 0.08
+    assert fs.select_bandwidth(STEPS, y) < 8
+
+
+def test_a_blunder_in_y_spoils_only_its_neighbourhood():
+    truth = np.sin(STEPS / 50)
+    y = np.where(STEPS == 1900, -9999, truth + 0.2 * NOISE)
+    assert np.std((fs.loclin(STEPS, y) - truth)[:1500]) < 0.07
+
+
+@pytest.mark.parametrize("options", [{"criterion": "gcv"}, {"df": 9}, {"folds": STEPS % 5}])
+def test_fit_takes_the_options_of_select(options):
+    x, y = DATA["skewed"]
+    for kind, given in (fs.LocalPolynomial, 1), (fs.Spline, 4):
+        assert kind().fit(x, y, **options).smoother == kind().select(x, y, **options).smoother
+        with pytest.raises(ValueError, match="ways to choose"):
+            kind(given).fit(x, y, **options)

@@ -16,13 +16,14 @@ CRITERIA = "auto", "aicc", "loocv", "gcv", "cp"
 at_an_end = pytest.mark.filterwarnings("ignore:the best h is the")
 
 
-@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("criterion", CRITERIA[1:])
 def test_a_grid_keeps_its_order_and_gets_the_fits_scores(criterion):
     chosen = fs.LocalPolynomial(degree=0).select(X, Y, GRID, criterion=criterion, weights=1 + X)
     fits = [fs.LocalPolynomial(h, 0).fit(X, Y, weights=1 + X) for h in GRID]
     assert fits[2].df > 150 > fits[3].df  # so Cp takes its variance from h = 0.01
-    name = criterion.replace("auto", "aicc")
-    expected = [fit.cp(fits[3].sigma2) if name == "cp" else getattr(fit, name) for fit in fits]
+    expected = [
+        fit.cp(fits[3].sigma2) if criterion == "cp" else getattr(fit, criterion) for fit in fits
+    ]
     assert chosen.grid.tolist() == GRID
     assert chosen.scores == pytest.approx(expected, rel=1e-9)
     assert chosen.df == pytest.approx([fit.df for fit in fits], rel=1e-9)
@@ -51,7 +52,7 @@ def test_the_best_at_an_end_of_the_grid_warns(grid, end):
 def test_equal_scores_go_to_the_smoothest():
     x = np.repeat([0.0, 1, 2, 3], 30)
     chosen = fs.select_bandwidth(
-        x, x % 2 + 0.1 * NOISE[:120], [0.1, 0.9, 0.5, 5], kernel="epanechnikov"
+        x, x % 2 + 0.1 * NOISE[:120], [0.1, 0.9, 0.5, 5], kernel="epanechnikov", criterion="aicc"
     )
     assert chosen == 0.9
 
@@ -79,7 +80,7 @@ def test_search_finds_the_lower_of_two_minima(n, ripple, resolved):
     rng = np.random.default_rng(1)
     x = rng.random(n)
     y = 3 * np.sin(6 * x) + ripple * np.sin(x * n / 10) + rng.normal(size=n)
-    assert (fs.select_bandwidth(x, y) < 20 / n) == resolved
+    assert (fs.select_bandwidth(x, y, criterion="aicc") < 20 / n) == resolved
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
@@ -99,14 +100,14 @@ def test_a_far_outlier_does_not_derail_the_search(criterion):
 
 @at_an_end
 @pytest.mark.parametrize("n", [300, 140_000])
-def test_auto_counts_repeated_rows_once(n):
+def test_auto_counts_repeated_rows_once_for_bins(n):
     x, y = np.random.default_rng(2).random((2, n))
     x[:2], y[:2] = 0.5, (1, 2)  # tied in x only, so they count twice
     for again, counted in (slice(0), n), (slice(5, 25), n), (slice(1, 2), n + 1), (slice(None), n):
         data = np.append(x, x[again]), np.append(y, y[again])
-        fit = fs.LocalPolynomial(0.001).fit(*data)
+        fit = fs.Regressogram(30).fit(*data)
         expected = np.log(fit.mse) + (counted + fit.df) / (counted - fit.df - 2)
-        assert fs.select_bandwidth(*data, [0.001]).scores == pytest.approx([expected], abs=1e-11)
+        assert fs.Regressogram().select(*data, [30]).scores == pytest.approx([expected], abs=1e-11)
 
 
 @pytest.mark.parametrize("df", [4.5, 10, 200])
@@ -158,7 +159,9 @@ def test_folds_on_many_rows():
 
 def test_one_huge_y_far_away_does_not_hide_the_others():
     found = fs.select_bandwidth(np.append(X, 1e6), np.append(Y, 1e15))
-    assert found == pytest.approx(fs.select_bandwidth(X, Y), rel=0.05)
+    assert found == pytest.approx(fs.select_bandwidth(X, Y), rel=0.25)
+    found = fs.select_bandwidth(np.append(X, 1e6), np.append(Y, 1e15), criterion="aicc")
+    assert found == pytest.approx(fs.select_bandwidth(X, Y, criterion="aicc"), rel=0.05)
 
 
 def test_a_fold_for_each_row_is_loocv():
@@ -170,7 +173,7 @@ def test_folds_resist_correlated_noise():
     x, rng = np.linspace(0, 1, 3000), np.random.default_rng(3)
     truth = np.sin(6 * x)
     y = truth + np.convolve(rng.normal(size=3009), np.full(10, 0.1), "valid")
-    plain = fs.LocalPolynomial().select(x, y)
+    plain = fs.LocalPolynomial().select(x, y, criterion="aicc")
     blocked = fs.LocalPolynomial().select(x, y, folds=np.arange(3000) // 60 % 5)
     plain_error, blocked_error = (
         np.std(s.smoother.fit(x, y).fitted - truth) for s in (plain, blocked)

@@ -39,10 +39,22 @@ def _fit_every_design():
                 other.matrix(data[0][:2] * [1, 1.01])
 
 
+def _choose_on_every_design():
+    rng = np.random.default_rng(4)
+    for design in DESIGNS:
+        for n in 1, 2, 9, 130, 9001:
+            kernel = rng.choice([*fs.kernels.KERNELS])
+            (x, y, _), options = hostile_case(design, rng, n, kernel)
+            smoother = fs.LocalPolynomial(None, degree := rng.integers(4), kernel)
+            fit = smoother.fit(x, y, weights=options["weights"])
+            fit.interval(np.linspace(2 * np.nanmin(x), 2 * np.nanmax(x), 33), deriv=int(degree))
+
+
 def _search_many_rows():
     x, y = UNIFORM, np.sin(9 * UNIFORM) + UNIFORM[::-1]
     fs.select_bandwidth(x, y, np.geomspace(0.002, 0.5, 9), criterion="cp")
-    fs.select_bandwidth(x, y, [0.1])
+    fs.Regressogram().select(x, y, [10])
+    fs.select_bandwidth(x[:999], y[:999], criterion="gcv")
     fs.loclin(x**9, x + x[::-1])
     assert np.abs(fs.loclin(x, x, 0.01) - x).max() < 1e-9
 
@@ -98,6 +110,7 @@ def _fit_chunks():
 
 def one_column():
     _fit_every_design()
+    _choose_on_every_design()
     _search_many_rows()
     _score_a_sparse_tail()
     _condense_every_design()

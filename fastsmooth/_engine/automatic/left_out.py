@@ -90,7 +90,7 @@ def solve_with_ridge(system: OutFloats, degree: int) -> None:
 def _fit_rungs(
     sites: Rows, rungs: Floats, degree: int, sums: OutFloats, fits: OutFloats, leverages: OutFloats
 ) -> None:
-    """Go left to right and keep each site's `sums`. Then go back, add the right side's, and solve."""
+    """Go right, and keep each site's `sums`. Then go back, add the other side's, and solve."""
     of_w, of_wy = scratch(_STATES_SIZE, np.float64), scratch(_STATES_SIZE, np.float64)
     chances, system = scratch(_STATES_SIZE, np.float64), scratch(SYSTEM_SIZE, np.float64)
     m, rate, grams = len(sites.x), _DEVIATION / load(rungs, 0), 2 * degree + 1

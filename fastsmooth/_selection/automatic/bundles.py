@@ -1,8 +1,8 @@
 """Bundles: the rows that are left out together, as they may share their noise.
 
-Up to a few thousand distinct x, a bundle is the rows at one x. With more, it is the rows in a narrow
-interval. The intervals come from splitting the range of x, in a way that depends only on each one's
-share of the rows. So row order, chunks and repeated data make no difference.
+Up to a few thousand distinct x, a bundle is the rows at one x. With more, it is the rows in a
+narrow interval. The intervals come from splitting the range of x, in a way that depends only on
+each one's share of the rows. So row order, chunks and repeated data make no difference.
 """
 
 import math
@@ -59,6 +59,7 @@ class Bundles:
     x_scale: float
     y_unit: float
     w_unit: float
+    spread: float  # This is the range of the central 90% of the means of y.
     negligible: float  # An error in y below this is as good as none.
 
     def __len__(self) -> int:
@@ -94,8 +95,17 @@ def _summed(source: BundleSource, uppers: Floats, x_scale: float) -> Bundles:
         x_scale,
         y_unit,
         w_unit,
+        (high - low) / y_unit,
         min(negligible / y_unit, 1.0),
     )
+
+
+def gaps_around(source: BundleSource, places: Floats) -> Table:
+    """Return a row of the last x before each of the sorted places, and a row of the first after."""
+    uppers = read_only(np.append(places, math.inf))
+    records = source.reduce(partial(sum_bundles, uppers, 1.0), merged_bundles)
+    lows, highs = records[records[:, BUNDLE_COUNT] > 0, -2:].T
+    return np.array([highs[:-1], lows[1:]])
 
 
 def _cuts(lows: Floats, highs: Floats, pieces: Indices) -> Floats:

@@ -16,7 +16,7 @@ import numpy as np
 from fastsmooth._core.cache import SampleCache
 from fastsmooth._engine.automatic import fit_left_out, posterior_of
 from fastsmooth._engine.problem import ABSENT, Rows, read_only
-from fastsmooth._engine.runtime import Floats
+from fastsmooth._engine.runtime import Floats, Table
 from fastsmooth._engine.tolerances import ROUNDING_OF_FIT
 from fastsmooth._selection.automatic.bundles import Bundles
 from fastsmooth._selection.design import copies_of
@@ -28,7 +28,9 @@ _WIDE_RUNG = -5  # A wide pool has a standard deviation of about a tenth of the 
 _LEAST_LEVEL = 0.05  # In judging a level, this share of the wide pool's is added to it.
 _TEMPER = 0.5  # Neighbouring errors are not independent, so their likelihood counts for this much.
 _RISE = 1.0  # See `posterior_of`.
-_TINY = 1e-30  # This keeps a level of 0 out of logarithms and divisions.
+_GROSS = 5  # An error of this many times the usual spread of y is a blunder,
+_MOST_GROSS = 1e6  # and its square counts for at most this many times that one's.
+_TINY = 1e-100  # This keeps a level of 0 out of logarithms and divisions.
 _FEW, _MANY = 10, 20  # Between these numbers of bundles, trust passes from replicates to errors.
 _ENOUGH_SPARE = 8  # Replicates need this many degrees of freedom to be trusted in full,
 _PRIOR_DF = 4  # and each bundle's own scatter is shrunk to the pool's with this many.
@@ -71,26 +73,36 @@ def replicates_of(bundles: Bundles, cache: SampleCache) -> Replicates:
     return Replicates(trust, of_rows * bundles.concentrations * copies, local_df)
 
 
-def _levels(squares: Floats) -> tuple[Floats, float]:
+def _pools(own: Floats, rungs: Floats) -> tuple[Table, Table, Table]:
+    """Return the local means of these values without each one and with it, and its leverage."""
+    m = len(own)
+    as_rows = Rows(*map(read_only, (np.arange(float(m)), own, np.ones(m))))
+    others, leverages = fit_left_out(as_rows, rungs, 0)
+    return others, others + leverages * (own[:, None] - others), leverages
+
+
+def _levels(squares: Floats, gross: Floats) -> tuple[Floats, float]:
     """Return the local mean of the squares, and its degrees of freedom.
 
     The pool's width is chosen along the bundles just as the curve's bandwidth is. The squares'
     dispersion is 1 for normal noise. With rare events or heavy tails it is far more, and one event
-    is worth that many bundles. The pools then stay wider, and all of them share one more event.
+    is worth that many bundles. The pools then stay wider, and all of them share one more event. A
+    square above `gross` is a blunder, which is left to raise only the level around it.
     """
+    squares = np.minimum(squares, _MOST_GROSS * gross)
     m, mean = len(squares), float(squares.mean())
     if m <= 2 * _FEWEST or not mean:
         return np.full(m, mean), m
     rungs = _FEWEST * 2.0 ** np.arange(math.ceil(math.log2(m / _FEWEST)) + 1)
-    ranks, own = np.arange(float(m)), squares[:, None] / mean
-    as_rows = Rows(*map(read_only, (ranks, own.ravel(), np.ones(m))))
-    others, leverages = fit_left_out(as_rows, rungs, 0)
-    pools, wide = others + leverages * (own - others), [max(_WIDE_RUNG, -len(rungs))]
-    dispersion = max(np.mean((own / (pools[:, wide] + _TINY) - 1) ** 2) / 2, 1)
-    floored = others + _LEAST_LEVEL * others[:, wide] + _TINY
-    costs = (own / floored + np.log(floored)) * (_TEMPER / dispersion)
-    chances = posterior_of(ranks, costs, rungs, _RISE)
-    levels = np.einsum("ik,ik->i", chances, pools) + (dispersion - 1) / m
+    own, usual = squares / mean, np.minimum(squares, gross) / mean
+    others, pools, leverages = _pools(own, rungs)
+    k = [max(_WIDE_RUNG, -len(rungs))]
+    wide = (_pools(usual, rungs[k])[1] if (usual < own).any() else pools[:, k]) + _TINY
+    dispersion = max(np.mean((usual[:, None] / wide - 1) ** 2) / 2, 1)
+    floored = others + _LEAST_LEVEL * wide
+    costs = (own[:, None] / floored + np.log(floored)) * (_TEMPER / dispersion)
+    chances = posterior_of(np.arange(float(m)), costs, rungs, _RISE)
+    levels = np.einsum("ik,ik->i", chances, pools) + usual.mean() * (dispersion - 1) / m
     return mean * levels, min(m, math.sqrt(2) * m / np.einsum("ik,ik->", chances, leverages))
 
 
@@ -112,9 +124,9 @@ def _shape(bundles: Bundles, squares: Floats) -> tuple[Floats, float]:
 def estimate_noise(
     bundles: Bundles, squares: Floats, spent: float, replicates: Replicates
 ) -> BundleNoise:
-    """Each of the `squares` estimates a bundle's variance, after a fit that `spent` that many df."""
+    """Each square estimates a bundle's variance, after a fit that `spent` that many df."""
     shape, precise = _shape(bundles, squares)
-    levels, df = _levels(squares / shape)
+    levels, df = _levels(squares / shape, (_GROSS * bundles.spread or math.inf) ** 2 / shape)
     df, trust = max(df * (1 - spent / len(bundles)), 1), replicates.trust
     if not trust:
         return BundleNoise(levels * shape, precise, df)

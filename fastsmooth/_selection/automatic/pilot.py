@@ -20,7 +20,7 @@ _STEP, _MOST_RUNGS = math.sqrt(2), 128
 _RISE = 0.8  # See `posterior_of`.
 _PER_DF = 2.0  # Leaving out already charges 2 for each degree of freedom, and this is added.
 _TAILS = 25.0  # Errors are judged by Student's density with this many degrees of freedom.
-_FIRST_LEVERAGE = 0.2  # The first estimate of the noise is from fits that are this rough.
+_FIRST_LEVERAGE = 0.15  # The first estimate of the noise is from fits that are this rough.
 _ROUNDS = 2  # The noise and the bandwidths are each estimated from the other this many times.
 _SMALLEST_VARIANCE = 1e-200
 _MOST_REFINEMENTS = 4
@@ -61,7 +61,7 @@ class Ladder:
 
 @dataclass(frozen=True)
 class Pilot:
-    """The bundles with their noise, and the bandwidths of the local line that it came from."""
+    """The bundles with their noise, and the bandwidths and leverages of the line it came from."""
 
     bundles: Bundles
     rungs: Floats
@@ -69,6 +69,7 @@ class Pilot:
     noise: BundleNoise
     variances: Floats  # These judge the errors. They are the noise's, but never 0.
     of_line: Floats
+    leverages: Floats
 
     def ladder(self, rungs: Floats, degree: int) -> Ladder:
         return Ladder(self.bundles, rungs, degree, self.trust)
@@ -82,7 +83,7 @@ class Pilot:
 
 
 def rungs_for(x: Floats, highest: float, ranges: float) -> Floats:
-    """Return rungs from half a small gap up to that many ranges of x, or `highest` if it is less."""
+    """Return rungs from half a small gap up to that many ranges of x, but not past `highest`."""
     if len(x) == 1:
         return np.ones(1)
     gaps, top = np.sort(np.diff(x)), min(ranges * (x[-1] - x[0]), highest)
@@ -110,7 +111,8 @@ def _choose(bundles: Bundles, cache: SampleCache, highest: float = math.inf) -> 
         chances = ladder.chances(estimated()[1])
         errors = np.einsum("ik,ik->i", chances, ladder.errors)
         leverages = np.einsum("ik,ik->i", chances, ladder.leverages)
-    return Pilot(bundles, rungs, replicates.trust, *estimated(), ladder.bandwidths(chances))
+    of_line = ladder.bandwidths(chances)
+    return Pilot(bundles, rungs, replicates.trust, *estimated(), of_line, leverages)
 
 
 def _pieces(pilot: Pilot, may_hide_peaks: bool) -> Floats:
@@ -120,7 +122,9 @@ def _pieces(pilot: Pilot, may_hide_peaks: bool) -> Floats:
     pieces = np.where(crowding > 1, np.minimum(3 * crowding, _MOST_PIECES), 1.0)
     if may_hide_peaks and bundles.widths.any():
         padded = np.pad(bundles.scatters, _NEIGHBORS // 2, "reflect")
-        usual = np.convolve(padded, np.ones(_NEIGHBORS) / _NEIGHBORS, "valid") + bundles.negligible**2
+        usual = (
+            np.convolve(padded, np.ones(_NEIGHBORS) / _NEIGHBORS, "valid") + bundles.negligible**2
+        )
         excess = bundles.scatters / (usual + _SMALLEST_VARIANCE) - 1
         pieces[excess > _MOST_SCATTER * max(np.quantile(excess, 0.99), 0.1)] = _MOST_PIECES
     return np.where(bundles.widths > 0, pieces, 1.0)

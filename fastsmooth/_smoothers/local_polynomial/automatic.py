@@ -11,29 +11,35 @@ from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.runtime import Floats
 from fastsmooth._io.arguments import LARGEST_H, SMALLEST_H
 from fastsmooth._io.axis import Axis, TimeAxis, remeasured
+from fastsmooth._selection.automatic.gaps import Shape
 from fastsmooth._selection.automatic.pilot import Pilot
-from fastsmooth._selection.automatic.profiles import Shape, choose_knots
+from fastsmooth._selection.automatic.profiles import Chosen, choose_knots
 from fastsmooth._smoothers.local_polynomial.form import Form
-
-type _Curve = tuple[Floats, Floats]  # These are knots along x, and h(x)/h at each.
 
 
 class Profile:
     """How the automatic fit's bandwidth varies along x, as a multiple of its typical h.
 
-    Each derivative has a profile of its own, which is chosen when it is first needed.
+    Each derivative has a profile of its own, which is chosen when it is first needed. The curve's
+    also marks the gaps that no bandwidth crosses calmly, and which get a straight line.
     """
 
-    def __init__(self, axis: Axis | TimeAxis, degree: int, curves: Callable[[int], _Curve]) -> None:
+    def __init__(self, axis: Axis | TimeAxis, degree: int, curves: Callable[[int], Chosen]) -> None:
         self._axis, self._degree, self._curves = axis, degree, cache(curves)
 
-    def on(self, axis: Axis | TimeAxis, deriv: int) -> _Curve:
+    def _measured(self, x: Floats, axis: Axis | TimeAxis) -> Floats:
+        return x if axis == self._axis else remeasured(x, self._axis, axis, "the profile")
+
+    def on(self, axis: Axis | TimeAxis, deriv: int) -> tuple[Floats, Floats]:
         """Return the knots as measured on another axis, and the multiple at each."""
-        x, multiples = self._curves(min(deriv, self._degree))
-        if axis == self._axis:
-            return x, multiples
-        x, firsts = np.unique(remeasured(x, self._axis, axis, "the profile"), return_index=True)
+        x, multiples, _ = self._curves(min(deriv, self._degree))
+        x, firsts = np.unique(self._measured(x, axis), return_index=True)
         return x, multiples[firsts]
+
+    def bridges(self, axis: Axis | TimeAxis) -> Floats:
+        """Return a place in each gap to bridge."""
+        places = self._curves(0).bridges
+        return self._measured(places, axis) if len(places) else places
 
     def _key(self) -> tuple[Any, ...]:
         return self._axis, self._degree, *(column.tobytes() for column in self._curves(0))
@@ -49,7 +55,7 @@ class Profile:
         return Profile, (self._axis, self._degree, curves.__getitem__)
 
     def __repr__(self) -> str:
-        multiples = self._curves(0)[1]
+        multiples = self._curves(0).h
         return f"<{multiples.min():.3g} to {multiples.max():.3g} times h>"
 
 
@@ -78,12 +84,12 @@ class ProfiledBandwidth:
 def choose_profile(pilot: Pilot, form: Form, axis: Axis | TimeAxis) -> dict[str, Any]:
     """Return the `profile`, and the `h` that is its median over the rows."""
     shape, bundles = Shape(form.window(1.0), form.deviation, form.degree), pilot.bundles
-    x, values = choose_knots(pilot, shape, 0)
+    x, values, _ = of_curve = choose_knots(pilot, shape, 0)
     at_bundles = values[x.searchsorted(bundles.lows).clip(max=len(x) - 1)]
     h = float(np.quantile(at_bundles, 0.5, method="inverted_cdf", weights=bundles.counts))
 
-    def curves(deriv: int) -> _Curve:
-        knots, bandwidths = choose_knots(pilot, shape, deriv) if deriv else (x, values)
-        return read_only(knots), read_only(bandwidths / h)
+    def curves(deriv: int) -> Chosen:
+        chosen = choose_knots(pilot, shape, deriv) if deriv else of_curve
+        return chosen._replace(h=chosen.h / h)
 
     return {"h": h, "profile": Profile(axis, form.degree, curves)}

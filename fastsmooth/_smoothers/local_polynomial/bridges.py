@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 lazy from scipy.sparse import diags_array
 
+from fastsmooth._core.cache import SampleCache
 from fastsmooth._core.model import Product
 from fastsmooth._core.noise import Noise
 from fastsmooth._core.spacing import half_difference
@@ -18,9 +19,10 @@ from fastsmooth._engine.runtime import Flags, Floats, Indices, OutFloats, OutTab
 from fastsmooth._io.presentation import At
 from fastsmooth._models.matrices import matrix_factors
 from fastsmooth._models.path import ShapesAt
+from fastsmooth._selection.automatic.bundles import BundleSource, gaps_around
 from fastsmooth._smoothers.local_polynomial.form import Form
 from fastsmooth._smoothers.local_polynomial.model import LocalModel
-from fastsmooth._smoothers.local_polynomial.varying import typical_of
+from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, typical_of
 
 # A gap is wide if it exceeds this many of the kernel's standard deviations at its denser end, or
 # this share of the range of x.
@@ -49,6 +51,25 @@ class _Crossings(NamedTuple):
         return slope if deriv == 1 else 0.0
 
 
+def _crossings(gaps: Floats, points: Floats) -> _Crossings:
+    gap = gaps[0].searchsorted(points) - 1  # Before the first gap it is −1, which ends at −∞.
+    which = np.flatnonzero(points < np.append(gaps[1], -math.inf)[gap])
+    left, right = ends = gaps[:, gap[which]]
+    share = half_difference(points[which], left) / half_difference(right, left)
+    return _Crossings(which, ends, share)
+
+
+def bridged(
+    gaps: Floats, heights: Floats, curve: Callable[[Floats], OutFloats], deriv: int, points: Floats
+) -> OutFloats:
+    """Return the curve, but in the gaps the line between the `heights` at their ends."""
+    out, crossings = curve(points), _crossings(gaps, points)
+    left, right = heights[:, gaps[0].searchsorted(crossings.ends[0])]
+    with np.errstate(over="ignore", invalid="ignore"):
+        out[crossings.which] = crossings.combine(left, right, deriv)
+    return out
+
+
 def wide_gaps(sites: Sites, h: float, form: Form) -> Floats:
     """Return a row with the left ends of the wide gaps, and a row with their right ends."""
     x = sites.rows.x
@@ -62,21 +83,30 @@ def wide_gaps(sites: Sites, h: float, form: Form) -> Floats:
 
 
 class BridgedModel(LocalModel):
-    """A local polynomial whose curve in each wide gap joins its values at the gap's two ends."""
+    """A local polynomial whose curve in some gaps joins its values at the gap's two ends.
+
+    Those are the gaps around the `places` or, with none, all the wide ones.
+    """
+
+    def __init__(
+        self, cache: SampleCache, h: Bandwidth, form: Form, places: Floats | None = None
+    ) -> None:
+        super().__init__(cache, h, form)
+        self._places = places
+
+    def of_form(self, form: Form) -> LocalModel:
+        return BridgedModel(self.cache, self.h, form, self._places)
 
     @cached_property
     def _gaps(self) -> Floats:
-        return wide_gaps(self.cache.sites, typical_of(self.h), self.form)
+        if self._places is None:
+            return wide_gaps(self.cache.sites, typical_of(self.h), self.form)
+        return gaps_around(BundleSource.in_memory(self.cache), self._places)
 
     def _crossings(self, at: At) -> _Crossings:
         is_at_sites = at is None and self.sample.checked.usable is None  # No site is in a gap.
         points = ABSENT if is_at_sites else self.sample.points(at)
-        gaps = self._gaps if len(points) else np.empty((2, 0))
-        gap = gaps[0].searchsorted(points) - 1  # Before the first gap it is −1, which ends at −∞.
-        which = np.flatnonzero(points < np.append(gaps[1], -math.inf)[gap])
-        left, right = ends = gaps[:, gap[which]]
-        share = half_difference(points[which], left) / half_difference(right, left)
-        return _Crossings(which, ends, share)
+        return _crossings(self._gaps if len(points) else np.empty((2, 0)), points)
 
     def predict(self, at: At, deriv: Any) -> OutFloats:
         out, crossings = super().predict(at, deriv), self._crossings(at)
@@ -93,7 +123,8 @@ class BridgedModel(LocalModel):
 
     def extrapolates_at(self, holes: Floats) -> Flags:
         is_beyond = super().extrapolates_at(holes)
-        is_beyond[self._crossings(holes).which] = False
+        if self._places is None:
+            is_beyond[self._crossings(holes).which] = False
         return is_beyond
 
     def matrix(self, at: At) -> Any:
@@ -133,9 +164,9 @@ class BridgedModel(LocalModel):
         """Give a gap's points the shape at its left end, as ℓ/‖ℓ‖ takes the shortest way across."""
         shapes_at = super().shapes(deriv)
 
-        def bridged(points: Floats, cosines: bool) -> OutTable:
+        def at_left_ends(points: Floats, cosines: bool) -> OutTable:
             (which, ends, _), moved = self._crossings(points), points.copy()
             moved[which] = ends[0]
             return shapes_at(read_only(moved), cosines)
 
-        return bridged
+        return at_left_ends

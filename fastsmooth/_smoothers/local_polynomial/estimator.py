@@ -18,6 +18,8 @@ from fastsmooth._core.estimator import (
 )
 from fastsmooth._core.model import Model
 from fastsmooth._engine.columns import basis_size
+from fastsmooth._engine.problem import ABSENT
+from fastsmooth._engine.runtime import Floats
 from fastsmooth._io.arguments import as_bandwidths, as_whole, for_each_column
 from fastsmooth._selection.automatic.pilot import pilot_of
 from fastsmooth._selection.automatic.single import PooledJudge
@@ -84,10 +86,16 @@ class LocalEstimator(Estimator):
             return value
         return ProfiledBandwidth(value, self.profile, self.sample.conventions.axes[0], self.form)
 
+    def bridges(self) -> Floats:
+        """Return a place in each gap that the profile bridges."""
+        return self.profile.bridges(self.sample.conventions.axes[0]) if self.profile else ABSENT
+
     def model(self, value: _Value | VaryingBandwidth) -> Model:
         if self.sample.columns == 1 and not isinstance(value, tuple):
-            kind = BridgedModel if self.bridge_gaps else LocalModel
-            return kind(self.cache, self.bandwidth(value), self.form)
+            given = self.cache, self.bandwidth(value), self.form
+            if len(places := self.bridges()):
+                return BridgedModel(*given, places)
+            return BridgedModel(*given) if self.bridge_gaps else LocalModel(*given)
         h = for_each_column(cast(_Value, value), self.sample.columns)
         return ColumnsModel(self.cache, h, self.form)
 

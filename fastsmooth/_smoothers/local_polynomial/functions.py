@@ -43,11 +43,10 @@ def locpoly(
     h : float, duration, array_like or callable, optional
         The bandwidth, in the units of x: the Gaussian's standard deviation, the boxcar's full
         width, and the half width of the other kernels. Each column may have its own, and dates need
-        a timedelta or text such as "7D". With None it is chosen from the data, and the kernel
-        widens where x is sparse; `LocalPolynomial().fit(x, y).smoother` shows how. For one column
-        it may be a vectorised function of x, and the fit at each point then has the bandwidth
-        h(point). The function gets a read-only array of points, and returns a positive number for
-        each, or a duration if x holds dates.
+        a timedelta or text such as "7D". With None it is chosen from the data and varies along x,
+        as `Fit.bandwidth` shows. For one column it may be a vectorised function of x, and the fit
+        at each point then has the bandwidth h(point). The function gets a read-only array of
+        points, and returns a positive number for each, or a duration if x holds dates.
     degree : int, optional
         The degree of the polynomial: 0, 1, 2 or, for one column, 3.
     deriv : int, optional

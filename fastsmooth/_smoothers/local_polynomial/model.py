@@ -39,6 +39,9 @@ class LocalModel(Model):
         super().__init__(cache)
         self.h, self.form, self._problem = h, form, LocalProblem(cache, h, form)
 
+    def of_form(self, form: Form) -> LocalModel:
+        return LocalModel(self.cache, self.h, form)
+
     def _for(self, deriv: Any) -> LocalProblem:
         return self._problem._replace(h=for_deriv(self.h, as_deriv(deriv, self.form.degree)))
 
@@ -155,4 +158,4 @@ class LocalModel(Model):
     def less_biased(self) -> Model | None:
         if self.form.degree == HIGHEST_DEGREE:
             return None
-        return type(self)(self.cache, self.h, self.form._replace(degree=self.form.degree + 1))
+        return self.of_form(self.form._replace(degree=self.form.degree + 1))

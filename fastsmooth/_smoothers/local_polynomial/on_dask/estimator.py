@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from fastsmooth._core.estimator import Judge, Scale, Scorer, Scoring
 from fastsmooth._dask.chunks import Chunks
 from fastsmooth._dask.model import ANY, ChunkedEstimator, ChunkedModel
-from fastsmooth._selection.automatic.bundles import BundleSource
+from fastsmooth._selection.automatic.bundles import BundleSource, gaps_around
 from fastsmooth._selection.automatic.pilot import Pilot, make_pilot
 from fastsmooth._selection.automatic.single import PooledJudge
 from fastsmooth._selection.search import Choice, select, warn
@@ -52,11 +52,16 @@ class GaussianOnDask(ChunkedEstimator[LocalEstimator]):
     )
 
     def model(self, value: Bandwidth) -> ChunkedModel:
-        return GaussianModel(self.chunks, self.guide.bandwidth(value), self.guide.degree)
+        guide, places = self.guide, self.guide.bridges()
+        gaps = gaps_around(self._source, places) if len(places) else None
+        return GaussianModel(self.chunks, guide.bandwidth(value), guide.degree, gaps)
+
+    @property
+    def _source(self) -> BundleSource:
+        return BundleSource(self.chunks.cache, self.chunks.n, self.chunks.reduce)
 
     def _pilot(self) -> Pilot:
-        source = BundleSource(self.chunks.cache, self.chunks.n, self.chunks.reduce)
-        return self.chunks.cache.once(Pilot, lambda: make_pilot(source))
+        return self.chunks.cache.once(Pilot, lambda: make_pilot(self._source))
 
     def choose(self) -> dict[str, Any]:
         if self.guide.min_neighbors is not None:

@@ -26,6 +26,7 @@ from fastsmooth._io.arguments import as_deriv
 from fastsmooth._io.presentation import At
 from fastsmooth._io.reading import usable_in
 from fastsmooth._models.extrapolation import beyond_support
+from fastsmooth._smoothers.local_polynomial.bridges import bridged
 from fastsmooth._smoothers.local_polynomial.condensed.curves import Curve as GaussianCurve
 from fastsmooth._smoothers.local_polynomial.condensed.curves import over_rows
 from fastsmooth._smoothers.local_polynomial.condensed.refining import Refiner, refuse_many
@@ -85,8 +86,11 @@ def _rehearse(work: Callable[[GaussianCurve, Rows], Any], curve: GaussianCurve, 
 
 
 class GaussianModel(ChunkedModel):
-    def __init__(self, chunks: Chunks, h: Bandwidth, degree: int) -> None:
+    """Any `gaps` are bridged, and are given as a row of left ends and a row of right ends."""
+
+    def __init__(self, chunks: Chunks, h: Bandwidth, degree: int, gaps: Floats | None) -> None:
         super().__init__(chunks)
+        self._gaps = gaps
         self.h, self._degree, self._source = h, degree, ChunkedRows(chunks)
 
     @cached_property
@@ -110,6 +114,14 @@ class GaussianModel(ChunkedModel):
         return replace(curve, summaries=cast(Refiner, curve.summaries).snapshot())
 
     def curve(self, at: At, deriv: Any) -> Curve:
+        curve, gaps = self._unbridged(at, deriv), self._gaps
+        if gaps is None or (at is None and not self.chunks.has_holes):
+            return curve
+        ends = read_only(gaps.ravel())
+        heights = self._unbridged(ends, 0)(ends).reshape(gaps.shape)
+        return partial(bridged, gaps, heights, curve, as_deriv(deriv, self._degree))
+
+    def _unbridged(self, at: At, deriv: Any) -> Curve:
         target = Target(self._degree, as_deriv(deriv, self._degree))
         target, exponent = in_units(self.sample, target, typical_of(self.h))
         curve = (
