@@ -11,8 +11,9 @@ lazy from scipy.special import stdtrit
 
 from fastsmooth._core.model import Model
 from fastsmooth._core.noise import Noise
-from fastsmooth._engine.problem import read_only
-from fastsmooth._engine.runtime import Floats, OutFloats, is_present, run, stream_spans
+from fastsmooth._engine.arrays import NO_ROWS
+from fastsmooth._engine.problem import ABSENT, read_only
+from fastsmooth._engine.runtime import Floats, Indices, OutFloats, is_present, run, stream_spans
 from fastsmooth._engine.solving import INVERSE_DF_GRID, set_ends
 from fastsmooth._inference.pooled import pooled_deviations
 from fastsmooth._inference.prediction import prediction_offsets
@@ -43,12 +44,15 @@ def _noise_of(model: Model, variance: str) -> Noise | None:
     return None if math.isnan(sigma) else Noise(model.cache, deviations)
 
 
-def standard_errors(model: Model, at: At, deriv: Any, variance: str) -> OutFloats:
-    """They are 0 for data with no noise, and NaN where the curve or the noise is unknown."""
-    noise = _noise_of(model, _read_variance(model, variance))
+def _errors(model: Model, at: At, deriv: Any, noise: Noise | None) -> OutFloats:
     if noise and noise.greatest:
         return model.standard_errors(at, deriv, noise)
     return np.where(np.isnan(model.predict(at, deriv)) | (not noise), math.nan, 0.0)
+
+
+def standard_errors(model: Model, at: At, deriv: Any, variance: str) -> OutFloats:
+    """They are 0 for data with no noise, and NaN where the curve or the noise is unknown."""
+    return _errors(model, at, deriv, _noise_of(model, _read_variance(model, variance)))
 
 
 def _tube_tail(length: float, alpha: float) -> float:
@@ -93,18 +97,25 @@ def _inverse_df(model: Model, at: At, deriv: int, variance: str, like: Floats) -
     return np.full(like.shape, 1 / max(df, 1))
 
 
-def _limit_correction(curve: Floats, own: Floats, centres: Floats, errors: OutFloats) -> Floats:
-    """Return centres that are moved towards the curve until the errors are within the limit.
+def _corrected_errors(
+    model: Model, corrected: Model, at: At, deriv: Any, variance: str
+) -> tuple[OutFloats, Indices, Floats]:
+    """Return the centres' errors, and the points that get only some shares of the correction.
 
     Few rows cannot tell a bend, and a full correction would then only add noise. The standard error
     of a blend is at most the blend of the standard errors.
     """
-    if not len(wide := np.flatnonzero(errors > _MOST_WIDENING * own)):
-        return centres
-    centres, shares = centres.copy(), (_MOST_WIDENING - 1) * own[wide] / (errors - own)[wide]
-    centres[wide] = (1 - shares) * curve[wide] + shares * centres[wide]
-    errors[wide] = _MOST_WIDENING * own[wide]
-    return centres
+    noise = _noise_of(corrected, variance)
+    errors = corrected.allowing_for_weights(at, _errors(corrected, at, deriv, noise))
+    if variance != "auto" or corrected is model:
+        return errors, NO_ROWS, ABSENT
+    limits = _errors(model, at, deriv, noise)
+    limits *= _MOST_WIDENING
+    wide = np.flatnonzero(errors > limits)
+    own = limits[wide] / _MOST_WIDENING
+    shares = (limits[wide] - own) / (errors[wide] - own)
+    errors[wide] = limits[wide]
+    return errors, wide, shares
 
 
 def _band(
@@ -145,13 +156,16 @@ def interval_at(
         below, above = prediction_offsets(model, at, level, is_local=variance != "constant")
         with np.errstate(over="ignore", invalid="ignore"):
             return curve + below, curve + above
-    curve, deriv = _curve(model, at, deriv), operator.index(deriv)
     corrected = (is_corrected and model.less_biased) or model
+    if type(deriv) is not int or deriv:
+        model.predict(model.sample.x[:0], deriv)  # The corrected model would allow one more.
+    deriv = operator.index(deriv)
     tail = _tail(corrected, kind, deriv, level)
+    # The errors need the most memory, so they come while little else is held.
+    errors, wide, shares = _corrected_errors(model, corrected, at, deriv, variance)
+    curve = _curve(model, at, deriv)
     centres = curve if corrected is model else _curve(corrected, at, deriv)
-    errors = corrected.allowing_for_weights(at, standard_errors(corrected, at, deriv, variance))
-    if variance == "auto" and corrected is not model:
-        own = standard_errors(model, at, deriv, variance)
-        centres = _limit_correction(curve, own, centres, errors)
-        del own
+    if len(wide):
+        centres = centres.copy()
+        centres[wide] = (1 - shares) * curve[wide] + shares * centres[wide]
     return _band(curve, centres, errors, _inverse_df(corrected, at, deriv, variance, errors), tail)

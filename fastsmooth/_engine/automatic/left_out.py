@@ -47,7 +47,7 @@ _FACTORS = np.array(
 _LONGEST_STEP = 40.0  # A longer step is shortened to this, so that some weight always remains.
 # A window that cannot support the degree drops to a lower one, as these are added to G's diagonal.
 _RIDGE, _LEAST_DIAGONAL = 1e-11, 1e-120
-_TASK_FITS = 1 << 13  # With fewer sites, threads would not pay.
+_TASK_FITS = 1 << 10  # With fewer sites, threads would not pay.
 
 
 @inlined

@@ -37,6 +37,12 @@ def _fitted(pilot: Pilot, shape: Shape, points: Any, deviations: Any) -> Any:
     return fit_trials(pilot.bundles.means, points, each, shape.window, shape.degree)
 
 
+def ends_of(pilot: Pilot, lefts: Indices) -> Table:
+    """Return the last scaled x of each of these bundles, and the first of the next."""
+    bundles = pilot.bundles
+    return np.column_stack([bundles.highs[lefts], bundles.lows[lefts + 1]]) * bundles.x_scale
+
+
 def _beside_far_gaps(x: Floats) -> Indices:
     return np.flatnonzero(np.diff(x) > _FAR * (x[-1] - x[0]))
 
@@ -63,7 +69,7 @@ def knots_in_gaps(pilot: Pilot, shape: Shape, lefts: Indices, h: Floats) -> tupl
     It is the one that keeps the curve nearest to the chord between its values at the ends.
     """
     means, ends = pilot.bundles.means, np.column_stack([lefts, lefts + 1])
-    x, at_ends = means.x[ends], h[ends]
+    x, at_ends = ends_of(pilot, lefts), h[ends]
     widths = np.diff(x)
     knots = x + np.minimum(at_ends, widths / 4) * [1, -1]
     probes = (x[:, :1] + widths * _PROBES).clip(knots[:, :1], knots[:, 1:])
@@ -86,7 +92,8 @@ def straying(pilot: Pilot, shape: Shape, lefts: Indices, knots: Floats, h: Float
     x, y, _ = pilot.bundles.means
     if not len(lefts := np.union1d(lefts, _beside_far_gaps(x))):
         return lefts
-    points = x[lefts, None] + (x[lefts + 1] - x[lefts])[:, None] * _CHECKS
+    ends = ends_of(pilot, lefts)
+    points = ends[:, :1] + np.diff(ends) * _CHECKS
     joined = join_knots(knots, h, 1.0, shape.window.radius / shape.deviation)
     deviations = bandwidths_between(joined, read_only(points.ravel()), math.inf)
     fits = _fitted(pilot, shape, points, deviations.reshape(*points.shape, 1))[FIT, ..., 0]

@@ -59,7 +59,7 @@ class Replicates(NamedTuple):
 def replicates_of(bundles: Bundles, cache: SampleCache) -> Replicates:
     if len(bundles) >= _MANY or not bundles.scatters.any():
         return Replicates(0.0)
-    copies = copies_of(cache.sites)
+    copies = 1 if np.gcd.reduce(bundles.counts.astype(int)) == 1 else copies_of(cache.sites)
     counts = bundles.counts / copies
     spare = np.where(bundles.scatters > 0, np.maximum(counts - 1, 0), 0)
     if not (df := float(spare.sum())):

@@ -12,6 +12,7 @@ from fastsmooth._io.arguments import LARGEST_H, SMALLEST_H
 from fastsmooth._selection.automatic.gaps import (
     WIDE_GAP,
     Shape,
+    ends_of,
     knots_in_gaps,
     release_outliers,
     straying,
@@ -46,21 +47,23 @@ def _at_bundles(pilot: Pilot, degree: int, deriv: int) -> Floats:
 
 def _along(x: Floats, h: Floats) -> Floats:
     """Return each x's distance from the first in bandwidths, with wide gaps shortened."""
-    steps = np.minimum(np.diff(x) / np.sqrt(h[:-1] * h[1:]), WIDE_GAP)
+    steps = np.minimum(np.diff(x) / np.minimum(h[:-1], h[1:]), WIDE_GAP)
     return np.append(0.0, steps.cumsum())
 
 
 def _smoothed(x: Floats, h: Floats) -> Floats:
-    places, logs = _along(x, h), np.log(h / h[0])
-    integral = np.append(0.0, (np.diff(places) * (logs[:-1] + logs[1:]) / 2).cumsum())
+    """Average ln h, which each bundle holds halfway to the next. So none crosses a wide gap."""
+    places = _along(x, h)
+    bounds = np.concatenate([[0], (places[:-1] + places[1:]) / 2, places[-1:]])
+    integral = np.append(0.0, (np.diff(bounds) * np.log(h / h[0])).cumsum())
     lows, highs = np.maximum(places - _SMOOTHING, 0), np.minimum(places + _SMOOTHING, places[-1])
-    areas = np.interp(highs, places, integral) - np.interp(lows, places, integral)
+    areas = np.interp(highs, bounds, integral) - np.interp(lows, bounds, integral)
     return np.asarray(h[0] * np.exp(areas / (highs - lows)))
 
 
 def _knots(pilot: Pilot, shape: Shape, h: Floats) -> Chosen:
     """Return the choice with its knots in scaled x, and each h as a standard deviation there."""
-    x = pilot.bundles.means.x
+    bundles, x = pilot.bundles, pilot.bundles.means.x
     reach = min(_REACH, _WELL_INSIDE * shape.window.radius / shape.deviation)
     floors = kth_distances(x, x, shape.degree + _EXTRA) / reach
     h = np.maximum(_smoothed(x, np.maximum(h, floors)), floors)
@@ -68,13 +71,14 @@ def _knots(pilot: Pilot, shape: Shape, h: Floats) -> Chosen:
     places = _along(x, h)
     wanted = np.linspace(0, places[-1], math.ceil(places[-1] / _KNOT_STEP) + 1)
     kept = np.rint(np.interp(wanted, places, np.arange(len(x)))).astype(np.int64)
-    lefts = np.flatnonzero(np.diff(x) > WIDE_GAP * np.minimum(h[:-1], h[1:]))
-    kept = np.concatenate([kept, lefts, lefts + 1])
+    gaps = (bundles.lows[1:] / 2 - bundles.highs[:-1] / 2) * bundles.x_scale * 2
+    lefts = np.flatnonzero(gaps > WIDE_GAP * np.minimum(h[:-1], h[1:]))
     inner, in_gaps = knots_in_gaps(pilot, shape, lefts, h) if len(lefts) else (ABSENT, ABSENT)
-    knots, firsts = np.unique(np.append(x[kept], inner), return_index=True)
-    h = np.append(h[kept], in_gaps.repeat(2))[firsts]
+    all_knots = np.concatenate([ends_of(pilot, lefts).T.ravel(), x[kept], inner.ravel()])
+    knots, firsts = np.unique(all_knots, return_index=True)
+    h = np.concatenate([h[lefts], h[lefts + 1], h[kept], in_gaps.repeat(2)])[firsts]
     lefts = straying(pilot, shape, lefts, knots, h)
-    middles = pilot.bundles.highs[lefts] / 2 + pilot.bundles.lows[lefts + 1] / 2
+    middles = bundles.highs[lefts] / 2 + bundles.lows[lefts + 1] / 2
     return Chosen(knots, h, middles)
 
 
