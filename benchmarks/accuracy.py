@@ -8,6 +8,7 @@ import itertools
 import statistics
 
 import numpy as np
+from scipy.signal import lfilter
 
 import fastsmooth as fs
 from benchmarks.designs import CURVES, SHARP_CURVES, UNIT_DESIGNS
@@ -40,6 +41,29 @@ def error_ratio(runs, estimate=fs.loclin):
 
 def normal(deviation):
     return lambda rng, x: rng.normal(0, deviation, len(x))
+
+
+def autoregressive(correlation, white=0.0):
+    """AR(1) noise along the rows, with that share of white noise. Its deviation is 0.5."""
+
+    def noise(rng, x):
+        series = lfilter([1], [1, -correlation], rng.normal(size=len(x) + 200))[200:]
+        series *= ((1 - white) * (1 - correlation**2)) ** 0.5
+        return 0.5 * (series + white**0.5 * rng.normal(size=len(x)))
+
+    return noise
+
+
+def moving_average(width):
+    weights = np.full(width, 0.5 / width**0.5)
+    return lambda rng, x: np.convolve(rng.normal(size=len(x) + width - 1), weights, "valid")
+
+
+DEPENDENT_NOISES = {
+    **{f"AR(1) of {r}": autoregressive(r) for r in (0.3, 0.6, 0.9)},
+    **{f"moving average of {k}": moving_average(k) for k in (3, 10)},
+    **{f"AR(1) of {r} plus as much white": autoregressive(r, 0.5) for r in (0.6, 0.9)},
+}
 
 
 def smooth_cases(runs=_RUNS):

@@ -15,7 +15,7 @@ from fastsmooth._engine.arrays import NO_ROWS
 from fastsmooth._engine.problem import ABSENT, read_only
 from fastsmooth._engine.runtime import Floats, Indices, OutFloats, is_present, run, stream_spans
 from fastsmooth._engine.solving import INVERSE_DF_GRID, set_ends
-from fastsmooth._inference.pooled import pooled_deviations
+from fastsmooth._inference.pooled import pooled_noise
 from fastsmooth._inference.prediction import prediction_offsets
 from fastsmooth._io.arguments import as_choice, as_deriv, as_flag, as_level
 from fastsmooth._io.presentation import At
@@ -35,7 +35,7 @@ def _read_variance(model: Model, variance: Any) -> str:
 def _noise_of(model: Model, variance: str) -> Noise | None:
     """Estimate each row's standard deviation. Return None if the residuals say nothing about it."""
     if variance == "auto":
-        return Noise(model.cache, pooled_deviations(model.cache)) if model.n > 1 else None
+        return pooled_noise(model) if model.n > 1 else None
     if variance == "robust":
         return Noise(model.cache, model.loo_residuals) if model.n > 1 else None
     sigma, (x, _, w) = model.residual_totals.sigma, model.sample.rows

@@ -5,19 +5,22 @@ import math
 import numpy as np
 
 from fastsmooth._core.cache import SampleCache
+from fastsmooth._core.model import Model
+from fastsmooth._core.noise import Noise
 from fastsmooth._engine.arrays import intervals_to, slots_for
 from fastsmooth._engine.means import look_up
+from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.runtime import Floats, OutFloats, is_present, run, stream_spans
 from fastsmooth._selection.automatic.pilot import pilot_of
 
 
-def pooled_deviations(cache: SampleCache) -> Floats:
+def _deviations(cache: SampleCache, variances: Floats) -> Floats:
     """Return a standard deviation for each row, such that each bundle's mean has its variance.
 
     Noise that a bundle's rows share is thereby spread over them, as their ℓ are in proportion.
     """
     sample, pilot = cache.sample, pilot_of(cache)
-    bundles, (variances, precise, _), (x, _, w) = pilot.bundles, pilot.noise, sample.rows
+    bundles, precise, (x, _, w) = pilot.bundles, pilot.noise.precise, sample.rows
     intervals = intervals_to(np.append(bundles.highs, math.inf), slots_for(len(bundles), len(x)))
 
     def at_rows(of_bundles: Floats) -> OutFloats:
@@ -33,3 +36,20 @@ def pooled_deviations(cache: SampleCache) -> Floats:
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         of_rows = at_rows((1 - precise) * surveyed) + at_rows(precise * variances * weights) / w
         return np.asarray(np.sqrt(of_rows) * unit)
+
+
+def pooled_noise(model: Model) -> Noise:
+    """Return independent noise that gives this model's curve the variance that the real noise does.
+
+    Dependence raises that variance the more, the more bundles the curve averages there.
+    """
+    cache, pilot = model.cache, pilot_of(model.cache)
+    bundles, variances = pilot.bundles, pilot.noise.variances
+    noise = Noise(cache, _deviations(cache, variances))
+    if not (pilot.evidence.dependence and noise.greatest):
+        return noise
+    errors = model.standard_errors(read_only(bundles.lows), 0, noise)
+    del noise
+    spreads = (errors * (cache.sample.checked.y_scale / bundles.y_unit)) ** 2 / pilot.variances
+    inflations = pilot.evidence.dependence.inflation(np.nan_to_num(spreads))
+    return Noise(cache, _deviations(cache, variances * inflations))

@@ -98,5 +98,5 @@ def straying(pilot: Pilot, shape: Shape, lefts: Indices, knots: Floats, h: Float
     deviations = bandwidths_between(joined, read_only(points.ravel()), math.inf)
     fits = _fitted(pilot, shape, points, deviations.reshape(*points.shape, 1))[FIT, ..., 0]
     detours = (np.abs(np.diff(fits)).sum(axis=1) - np.abs(fits[:, -1] - fits[:, 0])) / 2
-    is_calm = detours <= np.interp(pilot.trust, [0, 1], _DETOURS) * np.ptp(y)
+    is_calm = detours <= np.interp(pilot.evidence.trust, [0, 1], _DETOURS) * np.ptp(y)
     return np.asarray(lefts[~(is_calm & _is_in_range(fits, y).all(axis=1))])

@@ -81,29 +81,31 @@ def _pools(own: Floats, rungs: Floats) -> tuple[Table, Table, Table]:
     return others, others + leverages * (own[:, None] - others), leverages
 
 
-def _levels(squares: Floats, gross: Floats) -> tuple[Floats, float]:
+def _levels(squares: Floats, gross: Floats, alike: float) -> tuple[Floats, float]:
     """Return the local mean of the squares, and its degrees of freedom.
 
     The pool's width is chosen along the bundles just as the curve's bandwidth is. The squares'
     dispersion is 1 for normal noise. With rare events or heavy tails it is far more, and one event
     is worth that many bundles. The pools then stay wider, and all of them share one more event. A
-    square above `gross` is a blunder, which is left to raise only the level around it.
+    square above `gross` is a blunder, which is left to raise only the level around it. In
+    dependent noise, `alike` neighbouring squares are worth one.
     """
     squares = np.minimum(squares, _MOST_GROSS * gross)
     m, mean = len(squares), float(squares.mean())
-    if m <= 2 * _FEWEST or not mean:
-        return np.full(m, mean), m
-    rungs = _FEWEST * 2.0 ** np.arange(math.ceil(math.log2(m / _FEWEST)) + 1)
+    if m <= 2 * (fewest := _FEWEST * alike) or not mean:
+        return np.full(m, mean), m / alike
+    rungs = fewest * 2.0 ** np.arange(math.ceil(math.log2(m / fewest)) + 1)
     own, usual = squares / mean, np.minimum(squares, gross) / mean
     others, pools, leverages = _pools(own, rungs)
     k = [max(_WIDE_RUNG, -len(rungs))]
     wide = (_pools(usual, rungs[k])[1] if (usual < own).any() else pools[:, k]) + _TINY
     dispersion = max(np.mean((usual[:, None] / wide - 1) ** 2) / 2, 1)
     floored = others + _LEAST_LEVEL * wide
-    costs = (own[:, None] / floored + np.log(floored)) * (_TEMPER / dispersion)
+    costs = (own[:, None] / floored + np.log(floored)) * (_TEMPER / dispersion / alike)
     chances = posterior_of(np.arange(float(m)), costs, rungs, _RISE)
     levels = np.einsum("ik,ik->i", chances, pools) + usual.mean() * (dispersion - 1) / m
-    return mean * levels, min(m, math.sqrt(2) * m / np.einsum("ik,ik->", chances, leverages))
+    df = min(m, math.sqrt(2) * m / np.einsum("ik,ik->", chances, leverages))
+    return mean * levels, df / alike
 
 
 def _shape(bundles: Bundles, squares: Floats) -> tuple[Floats, float]:
@@ -122,11 +124,12 @@ def _shape(bundles: Bundles, squares: Floats) -> tuple[Floats, float]:
 
 
 def estimate_noise(
-    bundles: Bundles, squares: Floats, spent: float, replicates: Replicates
+    bundles: Bundles, squares: Floats, spent: float, replicates: Replicates, long_run: float
 ) -> BundleNoise:
     """Each square estimates a bundle's variance, after a fit that `spent` that many df."""
     shape, precise = _shape(bundles, squares)
-    levels, df = _levels(squares / shape, (_GROSS * bundles.spread or math.inf) ** 2 / shape)
+    gross = (_GROSS * bundles.spread or math.inf) ** 2 / shape
+    levels, df = _levels(squares / shape, gross, (long_run + 1 / long_run) / 2)  # So in AR(1).
     df, trust = max(df * (1 - spent / len(bundles)), 1), replicates.trust
     if not trust:
         return BundleNoise(levels * shape, precise, df)

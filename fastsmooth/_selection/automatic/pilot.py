@@ -7,6 +7,7 @@ is the posterior mean of ln h. Here h is the kernel's standard deviation in scal
 
 import math
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,13 +15,16 @@ from fastsmooth._core.cache import SampleCache
 from fastsmooth._engine.automatic import fit_left_out, posterior_of
 from fastsmooth._engine.runtime import LANES, Floats, OutTable, Table
 from fastsmooth._selection.automatic.bundles import Bundles, BundleSource, make_bundles, split
+from fastsmooth._selection.automatic.dependence import Dependence, find_dependence
 from fastsmooth._selection.automatic.noise import BundleNoise, estimate_noise, replicates_of
 
 _STEP, _MOST_RUNGS = math.sqrt(2), 128
 _RISE = 0.8  # See `posterior_of`.
 _PER_DF = 2.0  # Leaving out already charges 2 for each degree of freedom, and this is added.
 _TAILS = 25.0  # Errors are judged by Student's density with this many degrees of freedom.
-_FIRST_LEVERAGE = 0.15  # The first estimate of the noise is from fits that are this rough.
+# The first estimate of the noise is from fits with this leverage, or the second under dependence.
+_FIRST_LEVERAGES = 0.15, 0.45
+_TALL = 16  # A squared error of this many variances is hardly ever noise.
 _ROUNDS = 2  # The noise and the bandwidths are each estimated from the other this many times.
 _SMALLEST_VARIANCE = 1e-200
 _MOST_REFINEMENTS = 4
@@ -31,26 +35,44 @@ _NEIGHBORS, _MOST_SCATTER = 33, 3
 _MOST_PIECES = 31
 
 
+class Evidence(NamedTuple):
+    """How much a bundle's error says: the `trust` in replicates, and any dependence."""
+
+    trust: float
+    dependence: Dependence | None
+
+    @property
+    def long_run(self) -> float:
+        """This many bundles say as much as one independent one."""
+        return self.dependence.long_run if self.dependence else 1.0
+
+    def costs(self, errors: Any, leverages: Any, variances: Floats, tails: float) -> OutTable:
+        """Return −2 ln(likelihood), for errors and leverages with a row for each bundle."""
+        costs: OutTable = errors**2
+        if self.trust:  # Trusted replicates stay in the fit, and are charged for directly.
+            kept = 1 - leverages
+            costs *= (kept / (kept + self.trust * leverages)) ** 2
+        costs /= (tails * self.long_run) * variances[:, None]
+        if self.dependence:  # No run of noise is this tall, so such errors count in full.
+            costs += (self.long_run - 1) * np.maximum(costs - _TALL / (tails * self.long_run), 0)
+        np.log1p(costs, out=costs)
+        costs *= tails + 1
+        costs += (_PER_DF + 2 * self.trust) * leverages
+        if self.dependence:  # The neighbours predict part of a bundle's noise, which is no merit.
+            costs += (2 / self.long_run) * self.dependence.optimism(leverages)
+        return costs
+
+
 class Ladder:
     """The leave-out errors and leverages of the bundles, with a column for each rung."""
 
-    def __init__(self, bundles: Bundles, rungs: Floats, degree: int, trust: float) -> None:
-        self.rungs, self._x = rungs, bundles.means.x
+    def __init__(self, bundles: Bundles, rungs: Floats, degree: int, evidence: Evidence) -> None:
+        self.rungs, self._x, self._evidence = rungs, bundles.means.x, evidence
         errors, self.leverages = fit_left_out(bundles.means, rungs, degree)
         self.errors = np.subtract(bundles.means.y[:, None], errors, out=errors)
-        # Trusted replicates stay in the fit, and their degrees of freedom are charged directly.
-        self._per_df, self._trust = _PER_DF + 2 * trust, trust
 
     def costs(self, variances: Floats, tails: float = _TAILS) -> OutTable:
-        costs = self.errors**2
-        if self._trust:
-            kept = 1 - self.leverages
-            costs *= (kept / (kept + self._trust * self.leverages)) ** 2
-        costs /= tails * variances[:, None]
-        np.log1p(costs, out=costs)
-        costs *= tails + 1
-        costs += self._per_df * self.leverages
-        return costs
+        return self._evidence.costs(self.errors, self.leverages, variances, tails)
 
     def chances(self, variances: Floats) -> OutTable:
         return posterior_of(self._x, self.costs(variances), self.rungs, _RISE)
@@ -65,14 +87,14 @@ class Pilot:
 
     bundles: Bundles
     rungs: Floats
-    trust: float
+    evidence: Evidence
     noise: BundleNoise
     variances: Floats  # These judge the errors. They are the noise's, but never 0.
     of_line: Floats
     leverages: Floats
 
     def ladder(self, rungs: Floats, degree: int) -> Ladder:
-        return Ladder(self.bundles, rungs, degree, self.trust)
+        return Ladder(self.bundles, rungs, degree, self.evidence)
 
     def bandwidths(self, degree: int) -> Floats:
         """Return the h at each bundle that suits a curve of this degree."""
@@ -95,16 +117,19 @@ def rungs_for(x: Floats, highest: float, ranges: float) -> Floats:
 
 def _choose(bundles: Bundles, cache: SampleCache, highest: float = math.inf) -> Pilot:
     replicates, rungs = replicates_of(bundles, cache), rungs_for(bundles.means.x, highest, 1)
-    ladder = Ladder(bundles, rungs, 1, replicates.trust)
+    evidence = Evidence(replicates.trust, dependence := find_dependence(bundles))
+    ladder = Ladder(bundles, rungs, 1, evidence)
     # A smooth start would take a narrow peak for noise, and then never see it.
     best = (np.abs(ladder.errors).mean(axis=0) * np.exp(ladder.leverages.mean(axis=0))).argmin()
-    first = np.minimum((ladder.leverages > _FIRST_LEVERAGE).sum(axis=1), best)
+    first = np.minimum((ladder.leverages > _FIRST_LEVERAGES[bool(dependence)]).sum(axis=1), best)
     each = np.arange(len(bundles))
     errors, leverages = ladder.errors[each, first], ladder.leverages[each, first]
 
     def estimated() -> tuple[BundleNoise, Floats]:
         squares = errors**2 * (1 - leverages)  # An error's variance is the noise's over 1 − S.
-        noise = estimate_noise(bundles, squares, float(leverages.sum()), replicates)
+        squares /= dependence.error(leverages) if dependence else 1
+        spent = float(leverages.sum())
+        noise = estimate_noise(bundles, squares, spent, replicates, evidence.long_run)
         return noise, noise.variances + max(bundles.negligible**2, _SMALLEST_VARIANCE)
 
     for _ in range(_ROUNDS):
@@ -112,7 +137,7 @@ def _choose(bundles: Bundles, cache: SampleCache, highest: float = math.inf) -> 
         errors = np.einsum("ik,ik->i", chances, ladder.errors)
         leverages = np.einsum("ik,ik->i", chances, ladder.leverages)
     of_line = ladder.bandwidths(chances)
-    return Pilot(bundles, rungs, replicates.trust, *estimated(), of_line, leverages)
+    return Pilot(bundles, rungs, evidence, *estimated(), of_line, leverages)
 
 
 def _pieces(pilot: Pilot, may_hide_peaks: bool) -> Floats:

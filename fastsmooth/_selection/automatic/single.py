@@ -25,7 +25,7 @@ class PooledJudge:
         self._pilot, self._degree = pilot, degree
         self._per_h = deviation * pilot.bundles.x_scale
         # No bandwidth can predict a far outlier, so its huge errors must have no say.
-        says = (1 - (1 - pilot.trust) * pilot.leverages) ** 2 + _LEAST_SAY
+        says = (1 - (1 - pilot.evidence.trust) * pilot.leverages) ** 2 + _LEAST_SAY
         self._says = says / says.sum()
 
     def _mean_costs(self, rungs: Floats) -> Floats:
