@@ -85,7 +85,13 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             check_array(np.transpose(numbers), input_name="X", estimator=self)
         return validate_data(self, X, reset=reset, skip_check_array=True)
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        cluster: Any = None,
+    ) -> Self:
         """Fit the smoother, and set `fit_` and `smoother_`.
 
         Parameters
@@ -96,6 +102,8 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             The targets.
         sample_weight : float or array_like of shape (n,), optional
             A precision for each row, proportional to 1/variance.
+        cluster : array_like of shape (n,), optional
+            A label for each row. Rows with one label may share their noise.
 
         Returns
         -------
@@ -118,7 +126,8 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             targets = validate_data(self, y=y, y_numeric=True)
             X = self._checked_frame(X, numbers, reset=True)
         weights = _by_position(sample_weight, len(targets))
-        self.fit_ = self._kind(**self.get_params()).fit(X, targets, weights=weights)
+        labels = cluster.to_numpy() if hasattr(cluster, "to_numpy") else cluster  # No index counts.
+        self.fit_ = self._kind(**self.get_params()).fit(X, targets, weights=weights, cluster=labels)
         self.smoother_ = self.fit_.smoother
         return self
 
@@ -293,7 +302,9 @@ class LowessRegressor(_Regressor):
 
     _kind = Lowess
 
-    def __init__(self, span: float | None = 2 / 3, degree: int = 1, iterations: int = 3) -> None:
+    def __init__(
+        self, span: float | None = 2 / 3, degree: int = 1, iterations: int | None = None
+    ) -> None:
         self.span, self.degree, self.iterations = span, degree, iterations
 
 

@@ -28,11 +28,13 @@ from fastsmooth._engine.runtime import Floats
 from fastsmooth._io.arguments import as_deriv
 from fastsmooth._io.frames import is_chunked, open_up, refuse_lazy, refuse_unaligned
 from fastsmooth._io.presentation import Query
+from fastsmooth._selection.automatic.pilot import Pilot, pilot_of
 from fastsmooth._selection.search import Choice, check_options, read_candidates, select
 lazy from fastsmooth._dask.chunks import Chunks
 lazy from fastsmooth._dask.model import (
     ChunkedEstimator,
     ChunkedModel,
+    pilot_on_dask,
     refuse_on_dask,
     require_supported,
 )
@@ -61,6 +63,9 @@ class InMemory:
         conventions = self.sample.conventions
         refuse_unaligned(x=conventions.x, y=conventions.y, folds=open_up(folds).labels)
         return select(estimator_of(smoother, self._cache), grid, criterion, df, folds)
+
+    def pilot(self) -> Pilot | None:
+        return pilot_of(self._cache) if self.sample.columns == 1 else None
 
     def smooth(self, smoother: Description, at: Any, deriv: Any) -> Any:
         """Return the curve or a derivative, in the kind of container that y is."""
@@ -126,6 +131,9 @@ class OnDask:
         read_candidates(grid, parameter_of(smoother), 1)
         return self._estimator(smoother).select(grid, criterion, df)
 
+    def pilot(self) -> Pilot:
+        return pilot_on_dask(self._chunks)
+
     def smooth(self, smoother: Description, at: Any, deriv: Any) -> Any:
         self._estimator_class(smoother)
         as_deriv(deriv, options_of(smoother).get("degree", 0))
@@ -153,18 +161,20 @@ type Backend = InMemory | OnDask
 
 
 def open_backend(
-    x: Any, y: Any, weights: Any, *, copy: bool = False, several: bool = False
+    x: Any, y: Any, weights: Any, cluster: Any = None, *, copy: bool = False, several: bool = False
 ) -> Backend:
     """Read the data. Arrays in memory are borrowed, unless they are to be kept as a `copy`.
 
     Only the functions that give a curve take `several` columns of y.
     """
-    if is_chunked(x, y, weights):
+    if is_chunked(x, y, weights, cluster):
+        if cluster is not None:
+            refuse_on_dask("cluster")
         return OnDask(x, y, weights)
     if several:
         return InMemory(*read_series(x, y, weights))
     sample = read_sample(x, y, weights)
-    return InMemory(sample.copy() if copy else sample)
+    return InMemory((sample.copy() if copy else sample).in_clusters(cluster))
 
 
 def smooth(smoother: Description, x: Any, y: Any, weights: Any, at: Any, deriv: Any = 0) -> Any:

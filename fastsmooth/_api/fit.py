@@ -7,13 +7,13 @@ from numpy.typing import ArrayLike
 lazy from matplotlib.axes import Axes
 
 from fastsmooth._api.backends import Backend
-from fastsmooth._api.description import Description, recipe_of
+from fastsmooth._api.description import Description, recipe_of, value_of
 from fastsmooth._core.model import Model
 from fastsmooth._core.scores import Totals
 from fastsmooth._engine.runtime import Floats
 from fastsmooth._inference.intervals import interval_at, standard_errors
 from fastsmooth._io.arguments import as_variance
-from fastsmooth._io.presentation import Query
+from fastsmooth._io.presentation import Query, as_text
 lazy from fastsmooth._api.plots import plot_model
 lazy from fastsmooth._dask.model import refuse_on_dask
 
@@ -49,15 +49,22 @@ class Fit[S: Description = Any]:
     (4, [2.0, 5.25, 22.0, 21.0])
     """
 
-    def __init__(self, smoother: S, backend: Backend, model: Any) -> None:
+    def __init__(self, smoother: S, backend: Backend, model: Any, is_automatic: bool) -> None:
         """Hold a `Model`, or the `ChunkedModel` that has the same results on Dask arrays."""
         self._smoother, self._backend, self._model = smoother, backend, model
+        self._is_automatic = is_automatic
 
     def __repr__(self) -> str:
-        return f"Fit({self.smoother!r}, n={self.n})"
+        sample, noise = self._backend.sample, ""
+        if sample.clusters is not None:
+            noise = f", in {sample.clusters.max() + 1} clusters"
+        elif self._is_automatic and (pilot := self._backend.pilot()) and pilot.dependence_length:
+            length = sample.conventions.axes[0].length(float(f"{pilot.dependence_length:.2g}"))
+            noise = f", with dependence in the noise over {as_text(length)}"
+        return f"Fit({self.smoother!r}, n={self.n}{noise})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return make_fit, (self._smoother, self._backend)
+        return make_fit, (self._smoother, self._backend, self._is_automatic)
 
     def _in_memory(self, method: str) -> Model:
         """Return the model, for a method that Dask arrays do not support."""
@@ -152,9 +159,9 @@ class Fit[S: Description = Any]:
         deriv : int, optional
             As in `predict`.
         variance : {"auto", "robust", "constant"}, optional
-            "auto" is Σ ℓ²v, where the noise v is pooled from nearby rows, and allows for ties and
-            weights. "robust" is Σ ℓ²e², for the `loo_residuals` e, and "constant" is
-            `sigma2`·Σ ℓ²/w.
+            "auto" is Σ ℓ²v, where the noise v is pooled from nearby rows, and allows for ties,
+            weights and dependence along x. With clusters it is their sandwich. "robust" is Σ ℓ²e²,
+            for the `loo_residuals` e, and "constant" is `sigma2`·Σ ℓ²/w.
 
         Returns
         -------
@@ -200,6 +207,7 @@ class Fit[S: Description = Any]:
         bias_correction : bool, optional
             Centre the interval of a local polynomial or of LOWESS on the fit of the next degree, so
             that it allows for the bias of smoothing. It is then widened to hold the fit itself.
+            With the variance "auto", a spline's or k-NN's is centred on a less smooth fit.
 
         Returns
         -------
@@ -393,10 +401,11 @@ class Fit[S: Description = Any]:
         return self._totals.cp(as_variance(sigma2))
 
 
-def make_fit[S: Description](smoother: S, backend: Backend) -> Fit[S]:
+def make_fit[S: Description](smoother: S, backend: Backend, was_chosen: bool = False) -> Fit[S]:
     """Apply the smoother, and return the kind of `Fit` that its recipe names."""
     chosen, model = backend.apply(smoother)
-    fit: Fit[S] = (recipe_of(smoother).fit or Fit)(chosen, backend, model)
+    is_automatic = was_chosen or value_of(smoother) is None
+    fit: Fit[S] = (recipe_of(smoother).fit or Fit)(chosen, backend, model, is_automatic)
     return fit
 
 

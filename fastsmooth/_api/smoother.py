@@ -12,6 +12,10 @@ from fastsmooth._io.arguments import as_choice
 from fastsmooth._selection.trials import CRITERIA
 
 
+def _is_automatic(criterion: str, df: float | None, folds: ArrayLike | None) -> bool:
+    return as_choice(criterion, "criterion", CRITERIA) == "auto" and df is folds is None
+
+
 class Smoother(Description):
     """An immutable description of a linear smoother with one smoothing parameter."""
 
@@ -24,6 +28,7 @@ class Smoother(Description):
         criterion: str = "auto",
         df: float | None = None,
         folds: ArrayLike | None = None,
+        cluster: ArrayLike | None = None,
     ) -> Fit[Self]:
         """Apply the smoother to a copy of the data. A parameter left as None is chosen for it.
 
@@ -36,6 +41,9 @@ class Smoother(Description):
         criterion, df, folds : optional
             As in `select`, which then chooses the parameter. With none of them, a local polynomial
             gets the automatic fit, whose bandwidth varies along x.
+        cluster : array_like, optional
+            A label for each row, such as its subject. Rows with one label may share their noise.
+            Whole clusters are then left out in choosing, and errors are the cluster sandwich's.
 
         Returns
         -------
@@ -50,14 +58,14 @@ class Smoother(Description):
         >>> fs.Spline().fit(x, y).smoother
         Spline(knots=3)
         """
-        is_automatic = as_choice(criterion, "criterion", CRITERIA) == "auto" and df is folds is None
+        is_automatic = _is_automatic(criterion, df, folds)
         if not (is_automatic or value_of(self) is None):
             name = parameter_of(self).name
             raise ValueError(
                 f"criterion, df and folds are ways to choose {name}, but it was given; "
                 f"leave them out, or set {name} to None"
             )
-        backend = open_backend(x, y, weights, copy=True)
+        backend = open_backend(x, y, weights, cluster, copy=True)
         if is_automatic:
             return make_fit(self, backend)
         smoother = left_open(self)
@@ -74,6 +82,7 @@ class Smoother(Description):
         weights: ArrayLike | None = None,
         df: float | None = None,
         folds: ArrayLike | None = None,
+        cluster: ArrayLike | None = None,
     ) -> Selection:
         """Choose the smoothing parameter, whatever this smoother's own is.
 
@@ -86,8 +95,8 @@ class Smoother(Description):
             The default searches from the roughest that makes sense for these x to the smoothest,
             and refines the best.
         criterion : {"auto", "aicc", "loocv", "gcv", "cp"}, optional
-            The score to minimise. For a local polynomial in one column, "auto" is the automatic
-            fit's, which allows for ties and unequal noise. Otherwise it is AICc with repeated rows
+            The score to minimise. In one column, "auto" is the automatic fit's, which allows for
+            ties and for unequal or dependent noise. In several it is AICc, with repeated rows
             counted once.
         weights : array_like, optional
             As in `fit`.
@@ -97,6 +106,8 @@ class Smoother(Description):
         folds : array_like, optional
             A label for each row. The score is then the mean squared error of predicting the rows of
             each label from all the others.
+        cluster : array_like, optional
+            As in `fit`. It needs the criterion "auto", and no `df` or `folds`.
 
         Returns
         -------
@@ -118,6 +129,11 @@ class Smoother(Description):
         >>> fs.Spline().select(x, y, df=10).smoother
         Spline(knots=6)
         """
-        backend, smoother = open_backend(x, y, weights), left_open(self)
+        if cluster is not None and not _is_automatic(criterion, df, folds):
+            raise ValueError(
+                'cluster only changes the criterion "auto", so leave out criterion, df and folds; '
+                "to leave out each cluster in turn, pass it as folds"
+            )
+        backend, smoother = open_backend(x, y, weights, cluster), left_open(self)
         choice = backend.search(smoother, grid, criterion, df, folds)
         return Selection(smoother, choice, backend.sample)

@@ -37,7 +37,6 @@ class Model(ABC):
 
     # A row's share in the variances that it enters is typically this part of its leverage.
     peak_share = 0.7
-    discounts_outliers = False  # Outliers get little weight, so they say nothing of its noise.
 
     def __init__(self, cache: SampleCache) -> None:
         self.cache, self.sample = cache, cache.sample
@@ -93,6 +92,16 @@ class Model(ABC):
     def less_biased(self) -> Model | None:
         """The model to centre an interval on, if another has less bias."""
         return None
+
+    @cached_property
+    def less_smooth(self) -> Model | None:
+        """The model that stands in for `less_biased` under the variance "auto"."""
+        return None
+
+    @cached_property
+    def noise_cache(self) -> SampleCache:
+        """The sample whose noise is the one that moves this fit."""
+        return self.cache
 
     def allowing_for_weights(self, at: At, errors: OutFloats) -> OutFloats:
         """Return the standard errors, raised if ℓ itself follows the noise in y."""

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from fastsmooth._engine.arrays import (
     NO_ROWS,
@@ -19,6 +19,8 @@ from fastsmooth._engine.arrays import (
 from fastsmooth._engine.problem import Rows, read_only
 from fastsmooth._engine.runtime import Flags, Floats, Indices, is_present, run, stream_spans
 from fastsmooth._io.axis import NUMBERS
+from fastsmooth._io.frames import open_up, refuse_unaligned
+from fastsmooth._io.labels import read_labels
 from fastsmooth._io.presentation import At, Conventions, Query
 from fastsmooth._io.reading import NO_Y, finite_survey, read_data, read_points, usable_in
 
@@ -66,14 +68,24 @@ class Sample:
     has_weight_holes: bool
     has_y: bool = True  # Leverages need no y, and x then stands in for it.
     is_borrowed: bool = True  # The arrays may be the caller's own.
+    clusters: Indices | None = None  # Rows with one number share their noise.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (self.x, self.rows, self.conventions)
+        return _unpickled, (self.x, self.rows, self.conventions, self.clusters)
 
     def copy(self) -> Sample:
         """Return a fully checked sample that shares no memory with the caller."""
         rows = Rows(*(read_only(copy_of(column)) for column in self.rows))
         return _owned(self.x, rows, self.conventions)
+
+    def in_clusters(self, labels: Any) -> Sample:
+        """Return the same rows with these labels of their clusters, unless they are None."""
+        if labels is None:
+            return self
+        given = self.conventions
+        refuse_unaligned(x=given.x, y=given.y, cluster=open_up(labels).labels)
+        clusters = read_labels(labels, len(self.x), self.checked.usable, "cluster")
+        return replace(self, clusters=clusters)
 
     def with_x(self, x: Floats) -> Sample:
         """Return the same y and weights on one other column."""
@@ -129,7 +141,7 @@ class Sample:
         """Whether w·y may be summed as it comes, by a method that notices only overflow."""
         return not is_present(self.rows.w) or self.weight_scale == self.checked.y_scale == 1
 
-    def usable_part(self, values: Floats) -> Floats:
+    def usable_part[T: np.generic](self, values: NDArray[T]) -> NDArray[T]:
         """Return, of a value for each row, those of the rows that take part."""
         usable = self.checked.usable
         return values if usable is None else values[usable]
@@ -200,8 +212,9 @@ def _owned(x: Floats, rows: Rows, conventions: Conventions) -> Sample:
     return sample
 
 
-def _unpickled(x: Floats, rows: Rows, conventions: Conventions) -> Sample:
-    return _owned(read_only(x), Rows(*map(read_only, rows)), conventions)
+def _unpickled(x: Floats, rows: Rows, conventions: Conventions, clusters: Indices | None) -> Sample:
+    sample = _owned(read_only(x), Rows(*map(read_only, rows)), conventions)
+    return sample if clusters is None else replace(sample, clusters=clusters)
 
 
 def read_series(x: Any, y: Any, weights: Any) -> tuple[Sample, Any]:

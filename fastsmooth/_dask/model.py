@@ -15,6 +15,8 @@ from fastsmooth._engine.problem import Rows, read_only
 from fastsmooth._engine.runtime import Flags, Floats, OutFloats, is_present
 from fastsmooth._io.presentation import At
 from fastsmooth._io.reading import usable_in
+from fastsmooth._selection.automatic.bundles import BundleSource
+from fastsmooth._selection.automatic.pilot import Pilot, make_pilot
 from fastsmooth._selection.search import Choice
 
 Curve = Callable[[Floats], OutFloats]  # It maps points to values, is picklable and holds no chunks.
@@ -171,3 +173,12 @@ class ChunkedEstimator[Guide: Estimator = Any](ABC):
     def choose(self) -> dict[str, Any]:
         """Return the parameter of the automatic fit by name, with any options chosen with it."""
         return {self.guide.parameter.name: self.select(None, "auto", None).best}
+
+
+def bundle_source(chunks: Chunks) -> BundleSource:
+    return BundleSource(chunks.cache, chunks.n, chunks.reduce)
+
+
+def pilot_on_dask(chunks: Chunks) -> Pilot:
+    """Return the pilot of all the rows, which is made only once."""
+    return chunks.cache.once(Pilot, lambda: make_pilot(bundle_source(chunks)))

@@ -15,6 +15,7 @@ from fastsmooth._engine.arrays import NO_ROWS
 from fastsmooth._engine.problem import ABSENT, read_only
 from fastsmooth._engine.runtime import Floats, Indices, OutFloats, is_present, run, stream_spans
 from fastsmooth._engine.solving import INVERSE_DF_GRID, set_ends
+from fastsmooth._inference.clusters import Sandwich, sandwich_of
 from fastsmooth._inference.pooled import pooled_noise
 from fastsmooth._inference.prediction import prediction_offsets
 from fastsmooth._io.arguments import as_choice, as_deriv, as_flag, as_level
@@ -22,21 +23,29 @@ from fastsmooth._io.presentation import At
 from fastsmooth._selection.automatic.pilot import pilot_of
 
 KINDS, _VARIANCES = ("pointwise", "simultaneous", "prediction"), ("auto", "robust", "constant")
+_AUTOMATIC = "auto", "cluster"
 _MOST_WIDENING = 2.0  # With "auto", correcting the bias may widen a band by at most this factor.
 
 
 def _read_variance(model: Model, variance: Any) -> str:
-    """Check the option. Where the noise cannot be pooled, "auto" is "robust"."""
-    variance = as_choice(variance, "variance", _VARIANCES)
-    can_pool = model.sample.columns == 1 and not model.discounts_outliers
-    return "robust" if variance == "auto" and not can_pool else str(variance)
+    """Check the option. "auto" is "cluster" with clusters, and "robust" in several columns."""
+    if (variance := str(as_choice(variance, "variance", _VARIANCES))) != "auto":
+        return str(variance)
+    if model.sample.clusters is not None:
+        return "cluster"
+    return "auto" if model.sample.columns == 1 else "robust"
+
+
+def _sandwich(model: Model, deriv: Any, variance: str) -> Sandwich | None:
+    clusters = model.sample.clusters if variance == "cluster" else None
+    return None if clusters is None else sandwich_of(model, clusters, deriv)
 
 
 def _noise_of(model: Model, variance: str) -> Noise | None:
     """Estimate each row's standard deviation. Return None if the residuals say nothing about it."""
     if variance == "auto":
         return pooled_noise(model) if model.n > 1 else None
-    if variance == "robust":
+    if variance != "constant":
         return Noise(model.cache, model.loo_residuals) if model.n > 1 else None
     sigma, (x, _, w) = model.residual_totals.sigma, model.sample.rows
     with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
@@ -52,7 +61,10 @@ def _errors(model: Model, at: At, deriv: Any, noise: Noise | None) -> OutFloats:
 
 def standard_errors(model: Model, at: At, deriv: Any, variance: str) -> OutFloats:
     """They are 0 for data with no noise, and NaN where the curve or the noise is unknown."""
-    return _errors(model, at, deriv, _noise_of(model, _read_variance(model, variance)))
+    variance = _read_variance(model, variance)
+    errors = _errors(model, at, deriv, _noise_of(model, variance))
+    sandwich = _sandwich(model, deriv, variance)
+    return sandwich.apply(model, at, errors) if sandwich else errors
 
 
 def _tube_tail(length: float, alpha: float) -> float:
@@ -93,7 +105,7 @@ def _inverse_df(model: Model, at: At, deriv: int, variance: str, like: Floats) -
     if variance == "robust":
         return model.inverse_df(at, deriv)
     is_pooled = variance == "auto"
-    df = pilot_of(model.cache).noise.df if is_pooled else model.residual_totals.residual_df
+    df = pilot_of(model.noise_cache).noise.df if is_pooled else model.residual_totals.residual_df
     return np.full(like.shape, 1 / max(df, 1))
 
 
@@ -107,7 +119,7 @@ def _corrected_errors(
     """
     noise = _noise_of(corrected, variance)
     errors = corrected.allowing_for_weights(at, _errors(corrected, at, deriv, noise))
-    if variance != "auto" or corrected is model:
+    if variance not in _AUTOMATIC or corrected is model:
         return errors, NO_ROWS, ABSENT
     limits = _errors(model, at, deriv, noise)
     limits *= _MOST_WIDENING
@@ -156,7 +168,8 @@ def interval_at(
         below, above = prediction_offsets(model, at, level, is_local=variance != "constant")
         with np.errstate(over="ignore", invalid="ignore"):
             return curve + below, curve + above
-    corrected = (is_corrected and model.less_biased) or model
+    other = model.less_biased or (variance in _AUTOMATIC and model.less_smooth)
+    corrected = (is_corrected and other) or model
     if type(deriv) is not int or deriv:
         model.predict(model.sample.x[:0], deriv)  # The corrected model would allow one more.
     deriv = operator.index(deriv)
@@ -168,4 +181,8 @@ def interval_at(
     if len(wide):
         centres = centres.copy()
         centres[wide] = (1 - shares) * curve[wide] + shares * centres[wide]
-    return _band(curve, centres, errors, _inverse_df(corrected, at, deriv, variance, errors), tail)
+    if sandwich := _sandwich(corrected, deriv, variance):
+        inverse_df = sandwich.inverse_df_like(model, at, sandwich.apply(model, at, errors))
+    else:
+        inverse_df = _inverse_df(corrected, at, deriv, variance, errors)
+    return _band(curve, centres, errors, inverse_df, tail)

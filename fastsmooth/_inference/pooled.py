@@ -43,13 +43,13 @@ def pooled_noise(model: Model) -> Noise:
 
     Dependence raises that variance the more, the more bundles the curve averages there.
     """
-    cache, pilot = model.cache, pilot_of(model.cache)
+    cache, pilot = model.noise_cache, pilot_of(model.noise_cache)
     bundles, variances = pilot.bundles, pilot.noise.variances
-    noise = Noise(cache, _deviations(cache, variances))
+    noise = Noise(model.cache, _deviations(cache, variances))
     if not (pilot.evidence.dependence and noise.greatest):
         return noise
     errors = model.standard_errors(read_only(bundles.lows), 0, noise)
     del noise
     spreads = (errors * (cache.sample.checked.y_scale / bundles.y_unit)) ** 2 / pilot.variances
     inflations = pilot.evidence.dependence.inflation(np.nan_to_num(spreads))
-    return Noise(cache, _deviations(cache, variances * inflations))
+    return Noise(model.cache, _deviations(cache, variances * inflations))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -78,7 +79,9 @@ class _OneMoreLeftOut(RowModel):
 
 
 class _InOrder(_OneMoreLeftOut, NearestInOrder):
-    pass
+    @cached_property
+    def less_smooth(self) -> Model:
+        return _InOrder(self.cache, (self.k + 1) // 2)
 
 
 class _InColumns(_OneMoreLeftOut, NearestInColumns):

@@ -6,18 +6,10 @@ import numpy as np
 
 from fastsmooth._core.sample import Sample
 from fastsmooth._core.spacing import picks_for_quantiles
-from fastsmooth._engine.ordering import Sites, may_have_ties
+from fastsmooth._engine.ordering import Sites
 from fastsmooth._engine.runtime import Flags
 from fastsmooth._engine.tolerances import NEGLIGIBLE_RESIDUAL, ROUNDING_OF_Y
 from fastsmooth._engine.windows import sum_bends
-
-
-def may_repeat_x(sample: Sample) -> bool:
-    """Return False only if no two rows share an x. The test is a little quicker than a sort."""
-    checked = sample.checked
-    if sample.columns > 1:
-        return True
-    return not checked.x.increasing and may_have_ties(sample.x, checked.usable)
 
 
 def _is_mixed(sites: Sites) -> Flags:

@@ -1,6 +1,5 @@
 """Cross-validation by folds, each of which is all the rows that have one label."""
 
-import reprlib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,37 +8,33 @@ import numpy as np
 
 from fastsmooth._core.cache import SampleCache
 from fastsmooth._core.estimator import Estimator, Scorer
-from fastsmooth._core.sample import read_sample
+from fastsmooth._core.sample import Sample, read_sample
 from fastsmooth._core.scores import Totals
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.runtime import Indices, Meter, is_present
-from fastsmooth._io.arrays import as_array
+from fastsmooth._io.labels import read_labels
+
+_CLUSTER_FOLDS = 5
 
 
 def fold_numbers(folds: Any, cache: SampleCache) -> Indices:
     """Return the number of each usable row's fold, counted from 0, with the rows in order of x."""
-    n = len(cache.sample.x)
-    folds = as_array(folds, "folds") if isinstance(folds, range) else folds
-    # A list is read as objects, or NumPy would turn a NaN among text into the label "nan".
-    labels = np.ma.asanyarray(
-        np.fromiter(folds, object) if isinstance(folds, (list, tuple)) else folds
-    )
-    if labels.shape not in ((n,), (n, 1)):
-        raise ValueError(
-            f"folds must have a label for each of the {n} rows of x, got {reprlib.repr(folds)}; "
-            "np.arange(n) * k // n makes k blocks"
-        )
-    labels = labels.reshape(-1)[cache.order.points.places(n)]
-    try:
-        missing = np.ma.is_masked(labels) or np.any(labels != labels)
-        distinct, numbers = np.unique(labels.data, return_inverse=True)
-    except TypeError, ValueError:
-        raise TypeError("folds must hold labels of one kind, with none missing") from None
-    if missing:
-        raise ValueError("folds must have a label for every row that takes part, got a missing one")
-    if len(distinct) < 2:
-        raise ValueError(f"folds must hold at least two labels, got only {distinct.item(0)!r}")
-    return numbers
+    n, hint = len(cache.sample.x), "; np.arange(n) * k // n makes k blocks"
+    numbers = read_labels(folds, n, cache.sample.checked.usable, "folds", hint)
+    return numbers[cache.order.points.places(n)]
+
+
+def cluster_folds(sample: Sample, clusters: Indices) -> Indices:
+    """Return a fold for each row. Whole clusters are dealt out in order of their mean x and y.
+
+    So every fold spans the range of x, and the labels themselves make no difference.
+    """
+    used, x = sample.usable_part(clusters), sample.x if sample.columns == 1 else sample.x[:, 0]
+    shares = 1 / np.bincount(used)[used]
+    # The means are rounded, so that the order of the rows cannot break a tie.
+    means = [np.bincount(used, shares * sample.usable_part(each)) for each in (sample.rows.y, x)]
+    keys = [np.round((each - each.min()) / (np.ptp(each) or 1), 9) for each in means]
+    return np.asarray(np.lexsort(keys).argsort() % _CLUSTER_FOLDS)[clusters]
 
 
 def fold_scorer(estimator: Estimator, numbers: Indices, plain: Scorer) -> Scorer:

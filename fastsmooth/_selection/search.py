@@ -21,8 +21,8 @@ from fastsmooth._io.arguments import as_choice, as_grid, as_positive
 from fastsmooth._io.presentation import as_text
 from fastsmooth._selection.columns import minimise_columns
 from fastsmooth._selection.counts import minimise_count
-from fastsmooth._selection.design import may_repeat_x, repeated_rows
-from fastsmooth._selection.folds import fold_numbers, fold_scorer
+from fastsmooth._selection.design import repeated_rows
+from fastsmooth._selection.folds import cluster_folds, fold_numbers, fold_scorer
 from fastsmooth._selection.ladder import match_df, minimise
 from fastsmooth._selection.trials import CRITERIA, Trials
 
@@ -124,13 +124,15 @@ def select(
     sample, parameter, rows = estimator.sample, estimator.parameter, all_rows or estimator
     given = read_candidates(grid, parameter, sample.columns)
     given = [parameter.measure(value, sample) for value in given]
+    is_auto = criterion == "auto" and folds is None
+    judge = rows.judge() if is_auto else None
+    if is_auto and not judge and df is None and sample.clusters is not None:
+        folds = cluster_folds(sample, sample.clusters)
     score = criterion if folds is None else "loocv"
-    judge = rows.judge() if score == "auto" else None
     known = given or (judge.candidates() if judge and df is None else [])
     counts_repeats = score == "auto" and not judge
-    # Known candidates need no sort, unless the rows that are repeated have to be counted.
-    is_sorted = not known or folds is not None or (counts_repeats and may_repeat_x(sample))
-    repeats = repeated_rows(estimator.cache.sites) if counts_repeats and is_sorted else 0
+    is_sorted = not known or folds is not None  # Known candidates need no sort.
+    repeats = repeated_rows(estimator.cache.sites) if counts_repeats else 0
 
     with Meter(f"choosing {parameter.name}", len(set(known)) or None) as meter:
 

@@ -12,12 +12,12 @@ from fastsmooth._core.estimator import Estimator
 from fastsmooth._core.model import Model
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.runtime import Floats
-from fastsmooth._selection.search import select
+from fastsmooth._selection.automatic.counts import CountJudge
 
 _WIDEST, _OTHERS = 64, 256  # The curve is looked at in the widest gaps in x, and in some others.
 _POINTS_PER_GAP = 17
 _FREE_SWING = 0.25  # This much is not charged for, as a real peak between sparse x may need it.
-_CHARGE = 0.05  # Each factor of e beyond that adds this to AICc, too little to spoil the bulk.
+_CHARGE = 0.05  # Each factor of e beyond that adds this to a mean cost, which is about 1.
 
 
 def _points_in_gaps(x: Floats) -> Floats:
@@ -36,15 +36,14 @@ def _swing(model: Model, points: Floats) -> float:
     return float(beyond / max(high - low, 1e-9 * abs(high), 1e-9 * beyond)) if beyond else 0.0
 
 
-def steady_choice(estimator: Estimator) -> Any:
-    """Search, and return the candidate with the least score once its swing is charged for."""
-    choice, x = select(estimator), estimator.cache.sites.distinct
+def steady_choice(estimator: Estimator, judge: CountJudge) -> Any:
+    """Return the candidate with the least score once its swing is charged for."""
+    x, scores = estimator.cache.sites.distinct, judge.tried
     if len(x) == 1:
-        return choice.best
-    scores = dict(zip(choice.grid, choice.scores, strict=True))
-    best, least, points = choice.best, math.inf, _points_in_gaps(x)
+        return judge.best
+    best, least, points = judge.best, math.inf, _points_in_gaps(x)
     for value in dict.fromkeys([best, *sorted(scores, key=scores.__getitem__)]):
-        score = max(scores[value], scores[choice.best])  # Only rounding can make a score lower.
+        score = max(scores[value], scores[judge.best])  # Only rounding can make a score lower.
         if score >= least:
             break
         swing = _swing(estimator.model(value), points)

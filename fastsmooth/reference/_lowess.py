@@ -36,7 +36,7 @@ def lowess(
     span: float = 2 / 3,
     *,
     degree: int = 1,
-    iterations: int = 3,
+    iterations: int | None = None,
     at: ArrayLike | None = None,
     weights: ArrayLike | None = None,
 ) -> Any:
@@ -75,7 +75,9 @@ def lowess(
         fits = (_local_fit(xs, ys, w, point, k, smoother.degree) for w in reversed(stages))
         return next(fit for fit in fits if not math.isnan(fit))
 
-    for _ in range(smoother.iterations):
+    counts = np.unique(ys, return_counts=True)[1]
+    usual = 0 if len(counts) <= 2 or 2 * counts.max() > len(ys) else 3
+    for _ in range(usual if smoother.iterations is None else smoother.iterations):
         sizes = np.sqrt(ws) * np.abs(ys - [curve(point) for point in xs])
         cutoff = 6 * np.median(sizes)
         if cutoff <= max(1e-7 * sizes.mean(), 1e-13 * np.abs(np.sqrt(ws) * ys).max()):

@@ -7,17 +7,18 @@ each one's share of the rows. So row order, chunks and repeated data make no dif
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastsmooth._core.cache import SampleCache
-from fastsmooth._engine.arrays import require_unchanged, survey
+from fastsmooth._core.sample import Sample
+from fastsmooth._engine.arrays import intervals_to, locate, require_unchanged, slots_for, survey
 from fastsmooth._engine.automatic import BUNDLE_COUNT, merged_bundles, sum_bundles
 from fastsmooth._engine.problem import Rows, read_only
-from fastsmooth._engine.runtime import Floats, Indices, OutTable, Table
+from fastsmooth._engine.runtime import Floats, Indices, OutTable, Table, is_present
 from fastsmooth._engine.tolerances import NEGLIGIBLE_RESIDUAL, ROUNDING_OF_FIT, X_ROUNDING
 from fastsmooth._engine.windows import distinct_values
 
@@ -46,7 +47,7 @@ class BundleSource(NamedTuple):
 class Bundles:
     """The bundles in order of x.
 
-    `means` has their weighted means, with x times `x_scale`, and y less a central value and over
+    `means` has their weighted means, with x times `x_scale`, and y less `y_centre` and over
     `y_unit`. Those and the weights are then of ordinary size, whatever the caller's units.
     """
 
@@ -57,10 +58,12 @@ class Bundles:
     concentrations: Floats  # This is Σ w²/(Σ w)², or 1/count with equal weights.
     scatters: Floats  # This is the weighted variance of y within each bundle.
     x_scale: float
+    y_centre: float
     y_unit: float
     w_unit: float
     spread: float  # This is the range of the central 90% of the means of y.
     negligible: float  # An error in y below this is as good as none.
+    folds: Any = None  # With clusters, this has Σ w and Σ w·y of each fold's rows in each bundle.
 
     def __len__(self) -> int:
         return len(self.lows)
@@ -70,6 +73,35 @@ class Bundles:
         """Each bundle's range of scaled x, which is 0 if its x are ties or near-ties."""
         widths = self.highs * self.x_scale - self.lows * self.x_scale
         return np.where(widths > X_ROUNDING * np.abs(self.means.x), widths, 0.0)
+
+    @cached_property
+    def training_sets(self) -> list[Rows]:
+        """The means of all the rows, and then of those outside each fold."""
+        if self.folds is None:
+            return [self.means]
+        others = 1 - np.eye(self.folds.shape[1])
+        w, wy = np.einsum("gf,sfi->sgi", others, self.folds)
+        y = np.divide(wy, w, out=np.zeros(w.shape), where=w > 0)
+        pairs = zip(y, w, strict=True)
+        return [self.means, *(Rows(self.means.x, *map(read_only, pair)) for pair in pairs)]
+
+    @cached_property
+    def folds_each(self) -> Floats:
+        """The effective number of folds in each bundle, each of which gives an error."""
+        return np.asarray(self.means.w**2 / (self.folds[0] ** 2).sum(axis=0))
+
+    def errors(self, fits: list[OutTable]) -> OutTable:
+        """Return the errors of the leave-out fits to the `training_sets`, which are used up.
+
+        With folds, each is the root of a mean square, scaled to the noise of the whole bundle.
+        """
+        if self.folds is None:
+            return np.subtract(self.means.y[:, None], fits[0], out=fits[0])
+        squares = np.zeros(fits[0].shape)
+        for w, wy, fit in zip(*self.folds, fits[1:], strict=True):
+            fit -= np.divide(wy, w, out=np.zeros(len(w)), where=w > 0)[:, None]
+            squares += np.square(fit, out=fit) * (w / self.means.w / self.folds_each)[:, None]
+        return np.sqrt(squares, out=squares)
 
 
 def _summed(source: BundleSource, uppers: Floats, x_scale: float) -> Bundles:
@@ -93,11 +125,23 @@ def _summed(source: BundleSource, uppers: Floats, x_scale: float) -> Bundles:
         squared_weights / weights / weights,
         scatters / y_unit / y_unit,
         x_scale,
+        centre,
         y_unit,
         w_unit,
         (high - low) / y_unit,
         min(negligible / y_unit, 1.0),
     )
+
+
+def with_folds(bundles: Bundles, sample: Sample, folds: Indices) -> Bundles:
+    """Return the bundles with the sums of each fold, given the fold of each row."""
+    x, y, w = sample.scaled_rows(sample.checked.usable)
+    m, count = len(bundles), int(folds.max()) + 1
+    which = locate(intervals_to(np.append(bundles.highs, math.inf), slots_for(m, len(x))), x)
+    cells, weights = sample.usable_part(folds) * m + which, w if is_present(w) else np.ones(len(x))
+    scaled = (y - bundles.y_centre) / bundles.y_unit * weights
+    sums = np.array([np.bincount(cells, each, count * m) for each in (weights, scaled)])
+    return replace(bundles, folds=sums.reshape(2, count, m) / bundles.w_unit)
 
 
 def gaps_around(source: BundleSource, places: Floats) -> Table:

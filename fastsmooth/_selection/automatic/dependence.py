@@ -23,7 +23,9 @@ _CONTRAST = np.array([1, -3, 3, -1]) / math.sqrt(20)
 _LEAST_MEANS = 12  # The coarsest scale has at least this many means,
 _LEAST_SCALES = 3  # and there are at least this many scales.
 _LENGTHS = 2.0 ** np.arange(-1, 8, 1 / 3)  # These correlation lengths are tried,
-_SHARES = np.array([1, 0.98, 0.93, 0.85, 0.7, 0.5, 0.35, 0.2, 0.1])  # and these shares of the noise.
+_SHARES = np.array(
+    [1, 0.98, 0.93, 0.85, 0.7, 0.5, 0.35, 0.2, 0.1]
+)  # and these shares of the noise.
 _DEVIATIONS = 2.0 ** np.arange(-1.5, 9, 1 / 3)  # A fit's figures are tabled for these bandwidths.
 _NEAR = 64  # A contrast is measured against the finest ones over at least this many bundles.
 _FEATURE = 12  # A squared contrast of this many times the median may be from a peak or a jump,

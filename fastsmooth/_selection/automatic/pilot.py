@@ -13,10 +13,17 @@ import numpy as np
 
 from fastsmooth._core.cache import SampleCache
 from fastsmooth._engine.automatic import fit_left_out, posterior_of
-from fastsmooth._engine.runtime import LANES, Floats, OutTable, Table
-from fastsmooth._selection.automatic.bundles import Bundles, BundleSource, make_bundles, split
+from fastsmooth._engine.runtime import LANES, Floats, Indices, OutTable, Table
+from fastsmooth._selection.automatic.bundles import (
+    Bundles,
+    BundleSource,
+    make_bundles,
+    split,
+    with_folds,
+)
 from fastsmooth._selection.automatic.dependence import Dependence, find_dependence
 from fastsmooth._selection.automatic.noise import BundleNoise, estimate_noise, replicates_of
+from fastsmooth._selection.folds import cluster_folds
 
 _STEP, _MOST_RUNGS = math.sqrt(2), 128
 _RISE = 0.8  # See `posterior_of`.
@@ -27,6 +34,8 @@ _FIRST_LEVERAGES = 0.15, 0.45
 _TALL = 16  # A squared error of this many variances is hardly ever noise.
 _ROUNDS = 2  # The noise and the bandwidths are each estimated from the other this many times.
 _SMALLEST_VARIANCE = 1e-200
+# Means of this many rows show dependence if they have this many times the variance expected.
+_FULL, _LEAST_EXCESS = 3, 1.4
 _MOST_REFINEMENTS = 4
 _MOST_COSTS = 1 << 23  # Bundles times rungs stay below this, so that their tables take 300 MB.
 _LEAST_BUNDLES = 3  # A bundle is split unless h spans this many of its width,
@@ -36,10 +45,11 @@ _MOST_PIECES = 31
 
 
 class Evidence(NamedTuple):
-    """How much a bundle's error says: the `trust` in replicates, and any dependence."""
+    """How much a bundle's error says: the `trust` in replicates, any dependence, and its folds."""
 
     trust: float
     dependence: Dependence | None
+    folds_each: Floats | None
 
     @property
     def long_run(self) -> float:
@@ -56,7 +66,7 @@ class Evidence(NamedTuple):
         if self.dependence:  # No run of noise is this tall, so such errors count in full.
             costs += (self.long_run - 1) * np.maximum(costs - _TALL / (tails * self.long_run), 0)
         np.log1p(costs, out=costs)
-        costs *= tails + 1
+        costs *= tails + 1 if self.folds_each is None else (tails + 1) * self.folds_each[:, None]
         costs += (_PER_DF + 2 * self.trust) * leverages
         if self.dependence:  # The neighbours predict part of a bundle's noise, which is no merit.
             costs += (2 / self.long_run) * self.dependence.optimism(leverages)
@@ -68,8 +78,8 @@ class Ladder:
 
     def __init__(self, bundles: Bundles, rungs: Floats, degree: int, evidence: Evidence) -> None:
         self.rungs, self._x, self._evidence = rungs, bundles.means.x, evidence
-        errors, self.leverages = fit_left_out(bundles.means, rungs, degree)
-        self.errors = np.subtract(bundles.means.y[:, None], errors, out=errors)
+        found = [fit_left_out(rows, rungs, degree) for rows in bundles.training_sets]
+        self.errors, self.leverages = bundles.errors([fits for fits, _ in found]), found[0][1]
 
     def costs(self, variances: Floats, tails: float = _TAILS) -> OutTable:
         return self._evidence.costs(self.errors, self.leverages, variances, tails)
@@ -93,6 +103,30 @@ class Pilot:
     of_line: Floats
     leverages: Floats
 
+    @property
+    def dependence_length(self) -> float:
+        """The length of x that holds as much as one independent row or bundle, if over one row.
+
+        Among many rows, dependence may show only as means that vary more than their scatter says.
+        """
+        bundles, length = self.bundles, 0.0
+        if self.evidence.dependence:
+            length = self.evidence.long_run * float(np.median(np.diff(bundles.means.x)))
+        is_full = (bundles.counts >= _FULL) & (bundles.widths > 0) & (bundles.scatters > 0)
+        if not length and np.count_nonzero(is_full) > len(bundles) / 2:
+            shares = bundles.concentrations[is_full]
+            independent = bundles.scatters[is_full] * shares / np.maximum(1 - shares, 1e-9)
+            ratio = self.noise.variances[is_full].sum() / independent.sum()
+            spacing = np.median(bundles.widths[is_full] / (bundles.counts[is_full] - 1))
+            length = float(ratio * spacing) if ratio > _LEAST_EXCESS else 0.0
+        return length / bundles.x_scale
+
+    @property
+    def says(self) -> Floats:
+        """Each bundle's share in a mean cost. A far outlier has none, as nothing can predict it."""
+        says = (1 - (1 - self.evidence.trust) * self.leverages) ** 2 + _SMALLEST_VARIANCE
+        return np.asarray(says / says.sum())
+
     def ladder(self, rungs: Floats, degree: int) -> Ladder:
         return Ladder(self.bundles, rungs, degree, self.evidence)
 
@@ -115,9 +149,14 @@ def rungs_for(x: Floats, highest: float, ranges: float) -> Floats:
     return np.asarray(top / step ** np.arange(min(math.ceil(steps), _MOST_RUNGS), -1, -1))
 
 
-def _choose(bundles: Bundles, cache: SampleCache, highest: float = math.inf) -> Pilot:
+def _choose(bundles: Bundles, cache: SampleCache, folds: Indices | None, highest: float) -> Pilot:
     replicates, rungs = replicates_of(bundles, cache), rungs_for(bundles.means.x, highest, 1)
-    evidence = Evidence(replicates.trust, dependence := find_dependence(bundles))
+    if folds is None or replicates.trust:
+        evidence = Evidence(replicates.trust, find_dependence(bundles), None)
+    else:
+        bundles = with_folds(bundles, cache.sample, folds)
+        evidence = Evidence(0.0, None, bundles.folds_each)
+    dependence = evidence.dependence
     ladder = Ladder(bundles, rungs, 1, evidence)
     # A smooth start would take a narrow peak for noise, and then never see it.
     best = (np.abs(ladder.errors).mean(axis=0) * np.exp(ladder.leverages.mean(axis=0))).argmin()
@@ -157,14 +196,17 @@ def _pieces(pilot: Pilot, may_hide_peaks: bool) -> Floats:
 
 def make_pilot(source: BundleSource) -> Pilot:
     """Choose on the bundles, and again on finer ones wherever they prove too coarse."""
-    pilot = _choose(make_bundles(source), source.cache)
+    sample = source.cache.sample
+    folds = None if sample.clusters is None else cluster_folds(sample, sample.clusters)
+    pilot = _choose(make_bundles(source), source.cache, folds, math.inf)
     for refinement in range(_MOST_REFINEMENTS):
         pieces = _pieces(pilot, may_hide_peaks=refinement < 2)
         highest = _MOST_PIECES * float(pilot.of_line.max())
         rungs = np.count_nonzero(pilot.rungs <= highest) + LANES
+        rungs *= len(pilot.bundles.training_sets)
         if pieces.max() == 1 or min(pieces.sum(), source.n) * rungs > _MOST_COSTS:
             break
-        pilot = _choose(split(source, pilot.bundles, pieces), source.cache, highest)
+        pilot = _choose(split(source, pilot.bundles, pieces), source.cache, folds, highest)
     return pilot
 
 

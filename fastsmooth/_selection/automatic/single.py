@@ -12,8 +12,7 @@ from fastsmooth._io.arguments import LARGEST_H, SMALLEST_H
 from fastsmooth._selection.automatic.pilot import Pilot, rungs_for
 
 _SMOOTHEST = 4  # With a deviation of this many ranges of x, the fit is all but one polynomial.
-_TAILS = 1e6  # With heavier tails, a narrow peak that most of x does not need would be ignored.
-_LEAST_SAY = 1e-100
+LIGHT_TAILS = 1e6  # With heavier ones, one parameter for all x would ignore a narrow peak.
 _ZOOMS = 3  # Each narrows the step between candidates, from 41% to 0.4% in all.
 _SHOWN = math.sqrt(2) ** np.arange(-6, 7)  # A search reports these multiples of the best.
 
@@ -24,16 +23,13 @@ class PooledJudge:
     def __init__(self, pilot: Pilot, deviation: float, degree: int) -> None:
         self._pilot, self._degree = pilot, degree
         self._per_h = deviation * pilot.bundles.x_scale
-        # No bandwidth can predict a far outlier, so its huge errors must have no say.
-        says = (1 - (1 - pilot.evidence.trust) * pilot.leverages) ** 2 + _LEAST_SAY
-        self._says = says / says.sum()
 
     def _mean_costs(self, rungs: Floats) -> Floats:
         pilot, rungs = self._pilot, rungs.clip(1e-100, 1e20)
 
         def of_span(span: slice) -> Any:
-            costs = pilot.ladder(rungs[span], self._degree).costs(pilot.variances, _TAILS)
-            return np.einsum("i,ik->k", self._says, costs)
+            costs = pilot.ladder(rungs[span], self._degree).costs(pilot.variances, LIGHT_TAILS)
+            return np.einsum("i,ik->k", pilot.says, costs)
 
         parts = [slice(k, k + LANES) for k in range(0, len(rungs), LANES)]
         return np.concatenate(

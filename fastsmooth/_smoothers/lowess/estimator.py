@@ -1,15 +1,42 @@
 """LOWESS's span, and where to search for it."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
+import numpy as np
+
+from fastsmooth._core.cache import SampleCache
 from fastsmooth._core.estimator import Estimator, Parameter, Scale
 from fastsmooth._core.model import Model
+from fastsmooth._core.sample import Sample
+from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.tolerances import WIDEST_SPAN
 from fastsmooth._io.arguments import as_positive
+from fastsmooth._selection.automatic.counts import (
+    CountJudge,
+    neighbors_judge,
+)
+from fastsmooth._selection.automatic.pilot import pilot_of
+from fastsmooth._selection.design import negligible_residual
 from fastsmooth._selection.steady import steady_choice
 from fastsmooth._smoothers.lowess.model import LowessModel
 from fastsmooth._smoothers.lowess.windows import neighbors_for
+from fastsmooth.kernels import tricube
+
+_USUAL_ITERATIONS = 3
+# Outliers are found by a fit to this share of the rows, or to this many if that is more. Theirs are
+# the residuals of over this many times the median, or six standard deviations of normal noise.
+_NARROW_SPAN, _FEWEST, _OUTLYING = 0.01, 15, 9
+
+
+def usual_iterations(sample: Sample) -> int:
+    """Return 0 for a y of two values or mostly of one, whose other values are no outliers."""
+    y, found = sample.usable_part(sample.rows.y), sample.checked.y
+    is_binary = bool(((y == found.low) | (y == found.high)).all())
+    is_mostly_one = 2 * np.count_nonzero(y == np.partition(y, len(y) // 2)[len(y) // 2]) > len(y)
+    return 0 if is_binary or is_mostly_one else _USUAL_ITERATIONS
 
 
 def as_span(value: Any, name: str) -> float:
@@ -25,17 +52,40 @@ def as_span(value: Any, name: str) -> float:
 class LowessEstimator(Estimator):
     parameter: ClassVar[Parameter] = Parameter("span", as_span)
     degree: int
-    iterations: int
+    iterations: int | None
 
     def __post_init__(self) -> None:
         self.sample.refuse_columns("LOWESS")
 
+    @cached_property
+    def _iterations(self) -> int:
+        return usual_iterations(self.sample) if self.iterations is None else self.iterations
+
     def model(self, value: float) -> Model:
         k = neighbors_for(value, self.sample.n)
-        return LowessModel(self.cache, k, self.degree, self.iterations)
+        return LowessModel(self.cache, k, self.degree, self._iterations)
 
     def choose(self) -> dict[str, Any]:
-        return {"span": steady_choice(self)}
+        return {"span": steady_choice(self, self.judge())}
+
+    def _without_outliers(self) -> SampleCache:
+        """Return the rows that robust iterations would not ignore, as only they judge a span."""
+        sample, k = self.sample, max(round(_NARROW_SPAN * self.sample.n), _FEWEST)
+        if not self._iterations or k > sample.n:
+            return self.cache
+        sizes = np.abs(LowessModel(self.cache, k, 1, _USUAL_ITERATIONS).residuals)
+        cutoff = _OUTLYING * np.median(sample.usable_part(sizes))
+        if not (
+            cutoff > negligible_residual(sample) / sample.checked.y_scale and (sizes > cutoff).any()
+        ):
+            return self.cache
+        return SampleCache(
+            sample.with_y(read_only(np.where(sizes > cutoff, np.nan, sample.rows.y)))
+        )
+
+    def judge(self) -> CountJudge:
+        pilot = pilot_of(self._without_outliers())
+        return neighbors_judge(pilot, math.sqrt(tricube.mu2), self.degree, self.sample.n)
 
     def scale(self) -> Scale:
         least = min(2 / self.sample.n, 1)

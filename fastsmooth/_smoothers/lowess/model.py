@@ -20,7 +20,7 @@ from fastsmooth._core.units import in_units, refuse_extreme_x, rescale, variance
 from fastsmooth._engine.arrays import NO_ROWS
 from fastsmooth._engine.careful import COSINE, Shapes, leave_out, may_hold_degree
 from fastsmooth._engine.ordering import Sites
-from fastsmooth._engine.problem import FIT, LEVERAGE, VARIANCE, Target, Widths, Window
+from fastsmooth._engine.problem import FIT, LEVERAGE, VARIANCE, Target, Widths, Window, read_only
 from fastsmooth._engine.runtime import Flags, Floats, Indices, OutFloats, OutTable
 from fastsmooth._engine.solving import LeftOut, RowOutputs
 from fastsmooth._engine.sweep import estimate_singly
@@ -44,7 +44,6 @@ class LowessModel(RowModel):
     def __init__(self, cache: SampleCache, k: int, degree: int, iterations: int) -> None:
         super().__init__(cache)
         self._k, self._degree, self._iterations = k, degree, iterations
-        self.discounts_outliers = iterations > 0
 
     @cached_property
     def _windows(self) -> SpanWindows:
@@ -199,6 +198,20 @@ class LowessModel(RowModel):
 
         with np.errstate(over="ignore"):
             return np.asarray(errors * self._in_sorted_spans(at, growth))
+
+    @cached_property
+    def noise_cache(self) -> SampleCache:
+        """Robust weights f turn each residual r into f·r, in units of the root mean square f."""
+        if not (last := self._stages.last):
+            return self.cache
+        history, factors = self._stages.history, np.ones(len(self.sample.x))
+        places = self.cache.order.points.places(len(factors))
+        factors[places] = history.factors * (history.stages == last)
+        factors /= math.sqrt(np.mean(factors[places] ** 2))
+        with np.errstate(over="ignore", invalid="ignore"):
+            y = self.fitted + np.where(factors > 0, factors * self.residuals, 0)
+        y = np.where(self.sample.usable_among(np.isfinite(y)), y, self.sample.rows.y)
+        return SampleCache(self.sample.with_y(read_only(y)))
 
     def _shapes(self, deriv: int) -> ShapesAt:
         @cache

@@ -27,7 +27,8 @@ class Lowess(Smoother, recipe=Recipe(LowessEstimator)):
         The degree of the local polynomial: 0, 1 or 2.
     iterations : int, optional
         How many times to refit with less weight on the rows that have large residuals. Leverages
-        and scores take the last weights as fixed.
+        and scores take the last weights as fixed. The default is 3, or 0 if y has only two values
+        or over half of it is one value.
 
     Examples
     --------
@@ -39,13 +40,17 @@ class Lowess(Smoother, recipe=Recipe(LowessEstimator)):
 
     span: float | None
     degree: int
-    iterations: int
+    iterations: int | None
 
-    def __init__(self, span: float | None = 2 / 3, degree: int = 1, iterations: int = 3) -> None:
+    def __init__(
+        self, span: float | None = 2 / 3, degree: int = 1, iterations: int | None = None
+    ) -> None:
+        if iterations is not None:
+            iterations = as_whole(iterations, "iterations", 0, _MOST_ITERATIONS)
         vars(self).update(
             span=None if span is None else as_span(span, "span"),
             degree=as_whole(degree, "degree", 0, 2),
-            iterations=as_whole(iterations, "iterations", 0, _MOST_ITERATIONS),
+            iterations=iterations,
         )
 
 
@@ -55,7 +60,7 @@ def lowess(
     span: float | None = 2 / 3,
     *,
     degree: int = 1,
-    iterations: int = 3,
+    iterations: int | None = None,
     at: ArrayLike | None = None,
     weights: ArrayLike | None = None,
 ) -> Any:

@@ -9,7 +9,14 @@ from fastsmooth._core.sample import Sample, TooFewRowsError
 from fastsmooth._engine.ordering import MOST_ROWS
 from fastsmooth._io.arguments import as_size
 from fastsmooth._models.nearest import nearest_model
+from fastsmooth._selection.automatic.counts import (
+    CountJudge,
+    neighbors_judge,
+)
+from fastsmooth._selection.automatic.pilot import pilot_of
 from fastsmooth._selection.search import select
+
+_FLAT_DEVIATION = 3**-0.5  # This is the standard deviation of a flat kernel of radius 1.
 
 
 def as_k(value: Any, name: str) -> int:
@@ -37,7 +44,13 @@ class NeighborsEstimator(Estimator):
         return nearest_model(self.cache, value)
 
     def choose(self) -> dict[str, Any]:
-        return {"k": select(self).best}
+        judge = self.judge()
+        return {"k": judge.best if judge else select(self).best}
+
+    def judge(self) -> CountJudge | None:
+        if self.sample.columns > 1:
+            return None
+        return neighbors_judge(pilot_of(self.cache), _FLAT_DEVIATION, 0)
 
     def scale(self) -> Scale:
         n, has_columns = self.sample.n, self.sample.columns > 1

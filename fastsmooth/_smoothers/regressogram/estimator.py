@@ -1,13 +1,22 @@
 """Where to search for the number of bins."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
+import numpy as np
+
+from fastsmooth._core.cache import SampleCache
 from fastsmooth._core.estimator import Estimator, Parameter, Scale, Smoothness
 from fastsmooth._core.model import Model
 from fastsmooth._engine.arrays import Survey
+from fastsmooth._selection.automatic.counts import (
+    CountJudge,
+    projection_judge,
+)
+from fastsmooth._selection.automatic.pilot import Pilot, pilot_of
 from fastsmooth._selection.search import select
 from fastsmooth._smoothers.regressogram.bins import Bins
 from fastsmooth._smoothers.regressogram.breaks import MOST_BINS, as_bin_count, breaks_by_column
@@ -21,6 +30,16 @@ def _as_counts(value: Any, name: str) -> int | tuple[int, ...]:
     if isinstance(value, list):
         return tuple(as_bin_count(count, name) for count in value)
     return as_bin_count(value, name)
+
+
+def bins_judge(pilot: Pilot) -> CountJudge:
+    bundles = pilot.bundles
+    low, high = bundles.lows[0] * bundles.x_scale, bundles.highs[-1] * bundles.x_scale
+
+    def models_on(cache: SampleCache) -> Callable[[int], Model]:
+        return lambda count: Bins(cache, tuple(np.linspace(low, high, count + 1).tolist()))
+
+    return projection_judge(pilot, models_on, least=1)
 
 
 @dataclass(frozen=True)
@@ -46,7 +65,11 @@ class BinsEstimator(Estimator):
         return CrossedBins(self.cache, breaks, self._ranges)
 
     def choose(self) -> dict[str, Any]:
-        return {"bins": select(self).best}
+        judge = self.judge()
+        return {"bins": judge.best if judge else select(self).best}
+
+    def judge(self) -> CountJudge | None:
+        return bins_judge(pilot_of(self.cache)) if self.sample.columns == 1 else None
 
     def scale(self) -> Scale:
         """Search to 4m bins for m distinct x. In d columns, m^(1/(2 + d)) for each is typical."""

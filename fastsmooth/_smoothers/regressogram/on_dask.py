@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmooth._core.estimator import Scale, Scorer, Scoring
+from fastsmooth._core.estimator import Judge, Scale, Scorer, Scoring
 from fastsmooth._core.scores import Totals, scoring_target
 from fastsmooth._core.units import in_units, rescale
 from fastsmooth._dask.chunks import ByRow, Chunks, joined_rows, usable_rows
-from fastsmooth._dask.model import ChunkedEstimator, ChunkedModel, Curve, leverages
+from fastsmooth._dask.model import ChunkedEstimator, ChunkedModel, Curve, leverages, pilot_on_dask
 from fastsmooth._engine.arrays import Intervals, concatenated_ranges, intervals_to, locate
 from fastsmooth._engine.means import Binned, bin_rows, look_up, merged_bins
 from fastsmooth._engine.ordering import Sites, sorted_rows
@@ -39,7 +39,7 @@ from fastsmooth._models.means import step_target
 from fastsmooth._selection.search import Choice, select
 from fastsmooth._smoothers.regressogram.bins import BinLayout, Breaks, binned_outputs, lay_out
 from fastsmooth._smoothers.regressogram.breaks import breaks_by_column
-from fastsmooth._smoothers.regressogram.estimator import BinsEstimator
+from fastsmooth._smoothers.regressogram.estimator import BinsEstimator, bins_judge
 
 _MOST_BINS = 1 << 22  # A pass sums about this many at most, which take 100 to 200 MB.
 _BATCH = 12  # A pass of a search tries this many counts, which is three octaves.
@@ -296,10 +296,11 @@ class BinsOnDask(ChunkedEstimator[BinsEstimator]):
     def scorer(self, scoring: Scoring) -> Scorer:
         return partial(_score_counts, self.chunks, scoring.press)
 
-    def judge(self) -> None:
-        return None
+    def judge(self) -> Judge:
+        return bins_judge(pilot_on_dask(self.chunks))
+
+    def choose(self) -> dict[str, Any]:
+        return {"bins": bins_judge(pilot_on_dask(self.chunks)).best}
 
     def select(self, grid: Any, criterion: Any, df: Any) -> Choice:
-        # "auto" would count repeated rows once, but chunks cannot see each other's rows.
-        criterion = "aicc" if criterion == "auto" else criterion
         return select(self.guide, grid, criterion, df, all_rows=self)

@@ -1,11 +1,13 @@
 """A spline's knots, and where to search for their number."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
+from fastsmooth._core.cache import SampleCache
 from fastsmooth._core.estimator import Estimator, Parameter, Scale
 from fastsmooth._core.model import Model
 from fastsmooth._core.noise import Noise
@@ -14,6 +16,12 @@ from fastsmooth._engine.ordering import Sites
 from fastsmooth._engine.runtime import Floats, OutFloats
 from fastsmooth._io.arguments import as_size
 from fastsmooth._io.presentation import At
+from fastsmooth._selection.automatic.counts import (
+    CountJudge,
+    even_rows,
+    projection_judge,
+)
+from fastsmooth._selection.automatic.pilot import pilot_of
 from fastsmooth._selection.steady import steady_choice
 from fastsmooth._smoothers.regressogram.bins import Bins
 from fastsmooth._smoothers.spline.knots import breakpoints, merge_near_ties, quantiles
@@ -66,9 +74,9 @@ class SplineEstimator(Estimator):
         """The sites that all of a search's models share, with their tree."""
         return merge_near_ties(self.cache.sites)
 
-    def model(self, value: int | tuple[Any, ...]) -> Model:
-        sites = self._sites
-        knots, x = self.sample.conventions.measure_breaks(value, "knots"), sites.rows.x
+    def _model(self, knots: int | Any) -> Model:
+        """Return the model with that many knots, or with knots at those measured places."""
+        sites, x = self._sites, self._sites.rows.x
         refuse_extreme_x(x[0], x[-1])
         if len(x) == 1:
             return _Constant(self.cache, 1)
@@ -76,8 +84,21 @@ class SplineEstimator(Estimator):
         given = quantiles(sites.members.x, knots) if isinstance(knots, int) else np.array(knots)
         return SplineModel(self.cache, sites, breakpoints(x, given))
 
+    def model(self, value: int | tuple[Any, ...]) -> Model:
+        return self._model(self.sample.conventions.measure_breaks(value, "knots"))
+
     def choose(self) -> dict[str, Any]:
-        return {"knots": steady_choice(self)}
+        return {"knots": steady_choice(self, self.judge())}
+
+    def judge(self) -> CountJudge:
+        pilot = pilot_of(self.cache)
+        rows = even_rows(pilot.bundles)
+
+        def models_on(cache: SampleCache) -> Callable[[int], Model]:
+            on_means = SplineEstimator(cache)
+            return lambda count: on_means._model(quantiles(rows, count))
+
+        return projection_judge(pilot, models_on, least=0)
 
     def scale(self) -> Scale:
         roughest = 1 / (len(self.cache.sites.distinct) + _LEAST_DF)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from fastsmooth._core.cache import SampleCache
+from fastsmooth._core.model import Model
 from fastsmooth._core.noise import Noise
 from fastsmooth._core.units import in_units, rescale, variance_target
 from fastsmooth._engine.arrays import intervals_to, slots_for
@@ -44,6 +45,7 @@ from fastsmooth._io.presentation import At
 from fastsmooth._models.extrapolation import holes_where, is_noisier, nearest_known
 from fastsmooth._models.matrices import outline_at
 from fastsmooth._models.row_model import RowModel
+from fastsmooth._smoothers.spline.knots import breakpoints
 from fastsmooth._smoothers.spline.solution import Solution
 
 # The path of ℓ is measured at these shares of an interval. They crowd at its ends, where ℓ turns
@@ -77,6 +79,14 @@ class SplineModel(RowModel):
     @cached_property
     def arranged(self) -> tuple[Rows, Points]:
         return self._sites.members, self.cache.order.points
+
+    @cached_property
+    def less_smooth(self) -> Model:
+        """The spline with another knot at the middle row of each interval."""
+        x = self._sites.members.x
+        ends = x.searchsorted(self.breaks)
+        knots = np.append(self.breaks, x[(ends[:-1] + ends[1:]) // 2])
+        return SplineModel(self.cache, self._sites, breakpoints(self._sites.rows.x, knots))
 
     @cached_property
     def _solution(self) -> Solution:

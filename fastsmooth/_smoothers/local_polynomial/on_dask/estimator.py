@@ -4,9 +4,8 @@ from typing import Any, NamedTuple
 
 from fastsmooth._core.estimator import Judge, Scale, Scorer, Scoring
 from fastsmooth._dask.chunks import Chunks
-from fastsmooth._dask.model import ANY, ChunkedEstimator, ChunkedModel
-from fastsmooth._selection.automatic.bundles import BundleSource, gaps_around
-from fastsmooth._selection.automatic.pilot import Pilot, make_pilot
+from fastsmooth._dask.model import ANY, ChunkedEstimator, ChunkedModel, bundle_source, pilot_on_dask
+from fastsmooth._selection.automatic.bundles import gaps_around
 from fastsmooth._selection.automatic.single import PooledJudge
 from fastsmooth._selection.search import Choice, select, warn
 from fastsmooth._smoothers.local_polynomial.automatic import choose_profile
@@ -53,21 +52,14 @@ class GaussianOnDask(ChunkedEstimator[LocalEstimator]):
 
     def model(self, value: Bandwidth) -> ChunkedModel:
         guide, places = self.guide, self.guide.bridges()
-        gaps = gaps_around(self._source, places) if len(places) else None
+        gaps = gaps_around(bundle_source(self.chunks), places) if len(places) else None
         return GaussianModel(self.chunks, guide.bandwidth(value), guide.degree, gaps)
-
-    @property
-    def _source(self) -> BundleSource:
-        return BundleSource(self.chunks.cache, self.chunks.n, self.chunks.reduce)
-
-    def _pilot(self) -> Pilot:
-        return self.chunks.cache.once(Pilot, lambda: make_pilot(self._source))
 
     def choose(self) -> dict[str, Any]:
         if self.guide.min_neighbors is not None:
             return {"h": self.select(None, "auto", None).best}
         axis = self.chunks.sample.conventions.axes[0]
-        return choose_profile(self._pilot(), self.guide.form, axis)
+        return choose_profile(pilot_on_dask(self.chunks), self.guide.form, axis)
 
     def select(self, grid: Any, criterion: Any, df: Any) -> Choice:
         """Search the bandwidths that one pass serves, and then smaller ones if need be.
@@ -77,7 +69,7 @@ class GaussianOnDask(ChunkedEstimator[LocalEstimator]):
         """
         guide, chunks, judge = self.guide, self.chunks, None
         if criterion == "auto":
-            judge = PooledJudge(self._pilot(), guide.form.deviation, guide.degree)
+            judge = PooledJudge(pilot_on_dask(self.chunks), guide.form.deviation, guide.degree)
         is_known = grid is not None or (judge is not None and df is None)
 
         def from_least(h: float) -> Choice:
