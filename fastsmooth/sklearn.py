@@ -183,7 +183,7 @@ class LocalPolynomialRegressor(_Regressor):
         As in `fastsmooth.LocalPolynomial`.
     min_neighbors : int, optional
         As in `fastsmooth.LocalPolynomial`.
-    bridge_gaps : bool, optional
+    bridge_gaps, bounded : bool, optional
         As in `fastsmooth.LocalPolynomial`.
 
     Attributes
@@ -210,9 +210,10 @@ class LocalPolynomialRegressor(_Regressor):
         min_neighbors: int | None = None,
         *,
         bridge_gaps: bool = False,
+        bounded: bool | None = None,
     ) -> None:
         self.h, self.degree, self.kernel = h, degree, kernel
-        self.min_neighbors, self.bridge_gaps = min_neighbors, bridge_gaps
+        self.min_neighbors, self.bridge_gaps, self.bounded = min_neighbors, bridge_gaps, bounded
 
 
 class RegressogramRegressor(_Regressor):

@@ -241,7 +241,7 @@ class Fit[S: Description = Any]:
         """Draw the data, the curve and its `interval`.
 
         Many rows are shaded by their density, and gaps in x are left blank. Two columns give a
-        contour map.
+        contour map or, if one has up to eight values, a curve for each.
 
         Parameters
         ----------

@@ -30,6 +30,7 @@ _SHADED_PIXELS = 320, 200  # The shading is a histogram with this many pixels ac
 _LONE_SQUARE, _LONE_ROWS = 9, 5.5
 _GREYS = LinearSegmentedColormap.from_list("rows", ["0.88", "0.5"])
 _CURVE_POINTS, _SURFACE_POINTS = 600, 120  # This many points along an axis look smooth.
+_MOST_CURVES = 8  # A column with up to this many values gets a curve for each.
 
 # A gap is left blank if it exceeds these multiples of the range of x, of the mean gap, and of the
 # median of the gaps near it. Those are the `_GAPS_NEAR` on each side.
@@ -56,10 +57,9 @@ def _axes(ax: Any) -> Axes:
 
 
 def _set_up_axis(
-    ax: Axes, column: int, conventions: Conventions, x: Floats
+    drawn: Any, column: int, conventions: Conventions, x: Floats
 ) -> Callable[[Floats], Floats]:
-    """Label the axis for column 0 or 1 of x. Return the map from measured x to its coordinates."""
-    drawn = ax.yaxis if column else ax.xaxis
+    """Label an axis for this column of x. Return the map from measured x to its coordinates."""
     axis, name = conventions.axes[column], conventions.x_name(column)
     label = partial(drawn.set_label_text, parse_math=False)
     is_fine = 0 < np.ptp(x) < _FINEST_RANGE * abs(axis.origin)
@@ -161,7 +161,7 @@ def _plot_curve(model: Model, ax: Any, deriv: Any, kind: Any, level: Any) -> Axe
     curve = conventions.in_units(model.predict(points, deriv), deriv)
     band = None if kind is None else interval_at(model, points, level, kind, deriv)
     axes = _axes(ax)
-    to_axis = _set_up_axis(axes, 0, conventions, distinct)
+    to_axis = _set_up_axis(axes.xaxis, 0, conventions, distinct)
     if not deriv:
         x, y = _used_rows(model)
         _draw_rows(axes, to_axis(x), y)
@@ -182,13 +182,19 @@ def _plot_surface(model: Model, ax: Any) -> Axes:
     x, conventions = _used_rows(model)[0], model.sample.conventions
     counts, *edges = np.histogram2d(x[:, 0], x[:, 1], _SURFACE_POINTS)
     # A pixel is shown if it is about as near a row as evenly scattered rows would leave it.
-    shown = distance_transform_edt(counts == 0) <= _SURFACE_POINTS * max(2 / len(x) ** 0.5, 0.025)
+    # A column of whole numbers, say, also gets the pixels between its values.
+    steps = [np.median(np.diff(each)) / np.ptp(each) for each in model.cache.cloud.distinct_values]
+    reaches = _SURFACE_POINTS * np.maximum(max(2 / len(x) ** 0.5, 0.025), steps)
+    shown = distance_transform_edt(counts == 0, sampling=1 / reaches) <= 1
     nodes = [np.linspace(ends[0], ends[-1], _SURFACE_POINTS) for ends in edges]
     grid = np.stack(np.meshgrid(*nodes, indexing="ij"), -1)
     surface = np.full(shown.shape, np.nan)
     surface[shown] = model.predict(read_only(grid[shown]), 0)
     axes = _axes(ax)
-    across, up = (_set_up_axis(axes, k, conventions, x[:, k]) for k in range(2))
+    across, up = (
+        _set_up_axis(drawn, k, conventions, x[:, k])
+        for k, drawn in enumerate([axes.xaxis, axes.yaxis])
+    )
     if np.isfinite(surface).any():
         # A few wild values at the fringe are not to use up the colours.
         heights = MaxNLocator(14).tick_values(*np.nanquantile(surface, [0.005, 0.995]))
@@ -196,6 +202,31 @@ def _plot_surface(model: Model, ax: Any) -> Axes:
         axes.figure.colorbar(contours, ax=axes).set_label(conventions.y_name(), parse_math=False)
     if len(x) <= _MOST_MARKERS:
         axes.scatter(across(x[:, 0]), up(x[:, 1]), 4, "k", alpha=0.4, linewidths=0)
+    return axes
+
+
+def _plot_levels(model: Model, ax: Any, column: int, kind: Any, level: float) -> Axes:
+    """Draw a curve along one column for each of the few values that the other `column` has."""
+    (x, y), conventions, along = _used_rows(model), model.sample.conventions, 1 - column
+    values, curves = model.cache.cloud.distinct_values[column], []
+    nearest = np.abs(x[:, column, None] - values).argmin(axis=1)
+    for k, value in enumerate(values.tolist()):
+        own, points = x[nearest == k, along], np.full((_SURFACE_POINTS, 2), value)
+        points[:, along] = np.linspace(own.min(), own.max(), _SURFACE_POINTS)
+        band = None if kind is None else interval_at(model, read_only(points), level, kind, 0)
+        curves.append((points[:, along], model.predict(read_only(points), 0), band))
+    axes = _axes(ax)
+    to_axis = _set_up_axis(axes.xaxis, along, conventions, x[:, along])
+    _draw_rows(axes, to_axis(x[:, along]), y)
+    for name, (places, curve, band) in zip(
+        conventions.axes[column].places(values), curves, strict=True
+    ):
+        label = f"{name:g}" if isinstance(name, float) else str(name)
+        [line] = axes.plot(to_axis(places), curve, linewidth=1.8, label=label)
+        if band is not None:
+            _draw_band(axes, to_axis(places), *band, color=line.get_color())
+    axes.legend(title=conventions.x_name(column)).get_title().set_parse_math(False)
+    axes.set_ylabel(conventions.y_name(), parse_math=False)
     return axes
 
 
@@ -208,7 +239,10 @@ def plot_model(model: Model, ax: Any, deriv: Any, kind: Any, level: Any) -> Axes
     kind, level = kind and as_choice(kind, "kind", KINDS), as_level(level)
     if columns == 1:
         return _plot_curve(model, ax, deriv, kind, level)
-    as_deriv(deriv, 0, "for a contour map")
+    as_deriv(deriv, 0, "for a plot of two columns")
+    counts = [*map(len, model.cache.cloud.distinct_values)]
+    if min(counts) <= _MOST_CURVES:
+        return _plot_levels(model, ax, int(counts[1] <= counts[0]), kind, level)
     return _plot_surface(model, ax)
 
 

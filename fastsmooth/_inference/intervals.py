@@ -23,17 +23,20 @@ from fastsmooth._io.presentation import At
 from fastsmooth._selection.automatic.pilot import pilot_of
 
 KINDS, _VARIANCES = ("pointwise", "simultaneous", "prediction"), ("auto", "robust", "constant")
-_AUTOMATIC = "auto", "cluster"
+_AUTOMATIC = "auto", "cluster", "columns"
+_LEAST_RESIDUAL = (
+    0.01  # In "columns" no residual counts for less than this share of their mean size.
+)
 _MOST_WIDENING = 2.0  # With "auto", correcting the bias may widen a band by at most this factor.
 
 
 def _read_variance(model: Model, variance: Any) -> str:
-    """Check the option. "auto" is "cluster" with clusters, and "robust" in several columns."""
+    """Check the option. "auto" becomes "cluster" with clusters, or "columns" in several."""
     if (variance := str(as_choice(variance, "variance", _VARIANCES))) != "auto":
         return str(variance)
     if model.sample.clusters is not None:
         return "cluster"
-    return "auto" if model.sample.columns == 1 else "robust"
+    return "auto" if model.sample.columns == 1 else "columns"
 
 
 def _sandwich(model: Model, deriv: Any, variance: str) -> Sandwich | None:
@@ -45,6 +48,10 @@ def _noise_of(model: Model, variance: str) -> Noise | None:
     """Estimate each row's standard deviation. Return None if the residuals say nothing about it."""
     if variance == "auto":
         return pooled_noise(model) if model.n > 1 else None
+    if variance == "columns" and model.n > 1:
+        sizes = np.abs(model.loo_residuals)
+        known = sizes[model.sample.usable_among(np.isfinite(sizes))]
+        return Noise(model.cache, np.maximum(sizes, (known * (_LEAST_RESIDUAL / model.n)).sum()))
     if variance != "constant":
         return Noise(model.cache, model.loo_residuals) if model.n > 1 else None
     sigma, (x, _, w) = model.residual_totals.sigma, model.sample.rows
@@ -102,7 +109,7 @@ def _student_quantiles(tail: float) -> Floats:
 
 
 def _inverse_df(model: Model, at: At, deriv: int, variance: str, like: Floats) -> OutFloats:
-    if variance == "robust":
+    if variance in ("robust", "columns"):
         return model.inverse_df(at, deriv)
     is_pooled = variance == "auto"
     df = pilot_of(model.noise_cache).noise.df if is_pooled else model.residual_totals.residual_df
@@ -119,7 +126,7 @@ def _corrected_errors(
     """
     noise = _noise_of(corrected, variance)
     errors = corrected.allowing_for_weights(at, _errors(corrected, at, deriv, noise))
-    if variance not in _AUTOMATIC or corrected is model:
+    if variance not in _AUTOMATIC or corrected is model or model.sample.columns > 1:
         return errors, NO_ROWS, ABSENT
     limits = _errors(model, at, deriv, noise)
     limits *= _MOST_WIDENING
@@ -168,8 +175,9 @@ def interval_at(
         below, above = prediction_offsets(model, at, level, is_local=variance != "constant")
         with np.errstate(over="ignore", invalid="ignore"):
             return curve + below, curve + above
-    other = model.less_biased or (variance in _AUTOMATIC and model.less_smooth)
-    corrected = (is_corrected and other) or model
+    corrected = model
+    if is_corrected:
+        corrected = (variance in _AUTOMATIC and model.less_smooth) or model.less_biased or model
     if type(deriv) is not int or deriv:
         model.predict(model.sample.x[:0], deriv)  # The corrected model would allow one more.
     deriv = operator.index(deriv)

@@ -4,12 +4,28 @@ import math
 
 import numpy as np
 
-from fastsmooth._core.sample import Sample
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._core.sample import Sample, read_sample
 from fastsmooth._core.spacing import picks_for_quantiles
 from fastsmooth._engine.ordering import Sites
-from fastsmooth._engine.runtime import Flags
+from fastsmooth._engine.runtime import Flags, is_present
 from fastsmooth._engine.tolerances import NEGLIGIBLE_RESIDUAL, ROUNDING_OF_Y
 from fastsmooth._engine.windows import sum_bends
+
+ROWS_TO_SEARCH = 8000  # The automatic fit searches on this many where a fit's time is quadratic.
+
+
+def thinned(cache: SampleCache, most: int) -> SampleCache:
+    """Return at most that many rows of several columns, picked whatever their order or units."""
+    sample = cache.sample
+    if sample.n <= most:
+        return cache
+    rows = np.flatnonzero(sample.usable_among(np.ones(len(sample.x), np.bool_)))
+    rows = rows[np.lexsort([sample.rows.y[rows], *sample.x[rows].T[:2]])]
+    rows = rows[np.random.default_rng(0).choice(len(rows), most, replace=False)]
+    weights = sample.rows.w[rows] if is_present(sample.rows.w) else None
+    few = read_sample(sample.x[rows], sample.rows.y[rows], weights)
+    return SampleCache(few if sample.clusters is None else few.in_clusters(sample.clusters[rows]))
 
 
 def _is_mixed(sites: Sites) -> Flags:

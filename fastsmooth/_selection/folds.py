@@ -11,10 +11,10 @@ from fastsmooth._core.estimator import Estimator, Scorer
 from fastsmooth._core.sample import Sample, read_sample
 from fastsmooth._core.scores import Totals
 from fastsmooth._engine.problem import read_only
-from fastsmooth._engine.runtime import Indices, Meter, is_present
+from fastsmooth._engine.runtime import Floats, Indices, Meter, is_present
 from fastsmooth._io.labels import read_labels
 
-_CLUSTER_FOLDS = 5
+_CLUSTER_FOLDS, _MANY_FOLDS = 5, 20
 
 
 def fold_numbers(folds: Any, cache: SampleCache) -> Indices:
@@ -44,25 +44,33 @@ def fold_scorer(estimator: Estimator, numbers: Indices, plain: Scorer) -> Scorer
     """
     sample, (keys, all_y, all_w) = estimator.sample, estimator.cache.sites.members
     all_x = keys if sample.columns == 1 else sample.x[keys.astype(np.intp)]
-    folds = numbers.max() + 1
+    folds = int(numbers.max()) + 1
+
+    def squares_in(fold: int, values: Sequence[Any], meter: Meter) -> Floats:
+        held, squares = numbers == fold, np.zeros(len(values))
+        x, y, w = read_only(all_x[held]), all_y[held], all_w[held] if is_present(all_w) else 1.0
+        rest = read_sample(all_x[~held], all_y[~held], all_w[~held] if is_present(all_w) else None)
+        on_rest = replace(estimator, cache=SampleCache(rest))
+        for k, value in enumerate(values):
+            model = on_rest.model(value)
+            predicted = model.predict(x, 0)
+            if (empty := np.isnan(predicted)).any():
+                predicted[empty] = model.nearest_means(x[empty])
+            with np.errstate(over="ignore"):
+                squares[k] = (w * (y - predicted) ** 2).sum()
+            meter.advance(1 / folds)
+        return squares
 
     def score(values: Sequence[Any], meter: Meter, residual_df: bool = False) -> list[Totals]:
         press = np.zeros(len(values))
-        for fold in range(folds):
-            held = numbers == fold
-            x, y, w = read_only(all_x[held]), all_y[held], all_w[held] if is_present(all_w) else 1.0
-            rest = read_sample(
-                all_x[~held], all_y[~held], all_w[~held] if is_present(all_w) else None
-            )
-            on_rest = replace(estimator, cache=SampleCache(rest))
-            for k, value in enumerate(values):
-                model = on_rest.model(value)
-                predicted = model.predict(x, 0)
-                if (empty := np.isnan(predicted)).any():
-                    predicted[empty] = model.nearest_means(x[empty])
-                with np.errstate(over="ignore"):
-                    press[k] += (w * (y - predicted) ** 2).sum()
-                meter.advance(1 / folds)
+        # A search may not know how many candidates it will try, but this foretells one round.
+        with (
+            Meter("leaving out folds", folds, folds > _MANY_FOLDS) as of_folds,
+            np.errstate(over="ignore"),
+        ):
+            for fold in range(folds if values else 0):
+                press += squares_in(fold, values, meter)
+                of_folds.advance()
         totals = plain(values, Meter("", None, wanted=False), residual_df)
         return [
             each._replace(press=squares)

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, Self
@@ -13,6 +14,9 @@ lazy from tqdm.auto import tqdm
 from fastsmooth._engine.runtime.pool import run
 
 _DELAY = 1.0  # Seconds before a bar appears. Quicker work does not even import tqdm.
+# With no bar, work gets a warning if this many periods in a row each foretell these seconds more.
+# One period would not do, as it may have gone on compiling.
+_PERIODS, _LONG = 3, 120.0
 _WITH_TOTAL = "{l_bar}{bar}| {elapsed}<{remaining}"
 _WITHOUT_TOTAL = "{desc}: {n:.0f} tried [{elapsed}]"
 
@@ -23,6 +27,7 @@ def progress(show: bool) -> contextlib.AbstractContextManager[Any]:
     """Switch progress bars on or off for the current thread.
 
     Bars are on by default. They appear only on a terminal or in a notebook, after a second of work.
+    Elsewhere, work that will take over two minutes gets a warning, which this also switches.
 
     Parameters
     ----------
@@ -60,6 +65,7 @@ class Meter:
         self._start, self._lock = time.monotonic(), threading.Lock()
         self._wanted = wanted and _wanted.get()
         self._bar: Any = None
+        self._period, self._slow_periods = (self._start, 0.0), 0
 
     def advance(self, amount: float = 1) -> None:
         with self._lock:
@@ -75,6 +81,25 @@ class Meter:
                     leave=False,
                     disable=None,
                 )
+            if self._bar is not None and self._bar.disable and self._total:
+                self._warn_if_long(self._total)
+
+    def _warn_if_long(self, total: int) -> None:
+        (start, done), now = self._period, time.monotonic()
+        if now - start < _DELAY or self._done <= done:
+            return
+        remaining = (total - self._done) * (now - start) / (self._done - done)
+        self._period = now, self._done
+        if remaining > _LONG or self._slow_periods >= _PERIODS:
+            self._slow_periods += 1
+        else:
+            self._slow_periods = 0
+        if self._slow_periods == _PERIODS:
+            warnings.warn(
+                f"{self._label} will take about {remaining / 60:.0f} more minutes; use fewer rows, "
+                "points or folds, or call fastsmooth.progress(False) to hide this",
+                stacklevel=1,
+            )
 
     def counting[Task, Result](
         self, function: Callable[[Task], Result]

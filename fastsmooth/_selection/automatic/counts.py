@@ -68,6 +68,7 @@ def neighbors_judge(pilot: Pilot, deviation: float, degree: int, span_of: int = 
     A bundle's cost is read from the ladder, at the deviation that its window has. Values are
     counts of rows or, with `span_of`, shares of that many.
     """
+    pilot = pilot.for_one_parameter()
     x, rows, n = pilot.bundles.means.x, even_rows(pilot.bundles), int(pilot.bundles.counts.sum())
     rungs = rungs_for(x, math.inf, 1)
     costs, each = pilot.ladder(rungs, degree).costs(pilot.variances, LIGHT_TAILS), np.arange(len(x))
@@ -89,7 +90,7 @@ def projection_judge(
     pilot: Pilot, models_on: Callable[[SampleCache], Callable[[int], Model]], least: int
 ) -> CountJudge:
     """Judge a spline or bins by fitting them to the bundles' means. Counts start from `least`."""
-    bundles = pilot.bundles
+    bundles, evidence = pilot.bundles, pilot.for_one_parameter().evidence
     makers = [models_on(SampleCache(read_sample(*rows))) for rows in bundles.training_sets]
 
     def cost(count: int) -> float:
@@ -97,7 +98,7 @@ def projection_judge(
         pairs = zip(bundles.training_sets, models, strict=True)
         fits = [np.nan_to_num(rows.y - model.loo_residuals)[:, None] for rows, model in pairs]
         found = bundles.errors(fits), models[0].leverage[:, None]
-        costs = pilot.evidence.costs(*found, pilot.variances, LIGHT_TAILS)
+        costs = evidence.costs(*found, pilot.variances, LIGHT_TAILS)
         return float(np.einsum("i,ik->", pilot.says, costs))
 
     most = min(_FREE_DF + _PER_PILOT_DF * math.ceil(pilot.leverages.sum()), 4 * len(bundles))

@@ -6,7 +6,7 @@ is the posterior mean of ln h. Here h is the kernel's standard deviation in scal
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +28,7 @@ from fastsmooth._selection.folds import cluster_folds
 _STEP, _MOST_RUNGS = math.sqrt(2), 128
 _RISE = 0.8  # See `posterior_of`.
 _PER_DF = 2.0  # Leaving out already charges 2 for each degree of freedom, and this is added.
+_PER_DF_OF_ONE = 1.0
 _TAILS = 25.0  # Errors are judged by Student's density with this many degrees of freedom.
 # The first estimate of the noise is from fits with this leverage, or the second under dependence.
 _FIRST_LEVERAGES = 0.15, 0.45
@@ -50,6 +51,7 @@ class Evidence(NamedTuple):
     trust: float
     dependence: Dependence | None
     folds_each: Floats | None
+    per_df: float = _PER_DF
 
     @property
     def long_run(self) -> float:
@@ -67,7 +69,7 @@ class Evidence(NamedTuple):
             costs += (self.long_run - 1) * np.maximum(costs - _TALL / (tails * self.long_run), 0)
         np.log1p(costs, out=costs)
         costs *= tails + 1 if self.folds_each is None else (tails + 1) * self.folds_each[:, None]
-        costs += (_PER_DF + 2 * self.trust) * leverages
+        costs += (self.per_df + 2 * self.trust) * leverages
         if self.dependence:  # The neighbours predict part of a bundle's noise, which is no merit.
             costs += (2 / self.long_run) * self.dependence.optimism(leverages)
         return costs
@@ -126,6 +128,10 @@ class Pilot:
         """Each bundle's share in a mean cost. A far outlier has none, as nothing can predict it."""
         says = (1 - (1 - self.evidence.trust) * self.leverages) ** 2 + _SMALLEST_VARIANCE
         return np.asarray(says / says.sum())
+
+    def for_one_parameter(self) -> Pilot:
+        """Return the pilot that judges one parameter for all x, which has less room to overfit."""
+        return replace(self, evidence=self.evidence._replace(per_df=_PER_DF_OF_ONE))
 
     def ladder(self, rungs: Floats, degree: int) -> Ladder:
         return Ladder(self.bundles, rungs, degree, self.evidence)

@@ -21,7 +21,7 @@ class PooledJudge:
     """A `Judge` of bandwidths, for a kernel with this standard deviation in units of h."""
 
     def __init__(self, pilot: Pilot, deviation: float, degree: int) -> None:
-        self._pilot, self._degree = pilot, degree
+        self._pilot, self._degree = pilot.for_one_parameter(), degree
         self._per_h = deviation * pilot.bundles.x_scale
 
     def _mean_costs(self, rungs: Floats) -> Floats:

@@ -41,6 +41,7 @@ HIGHEST_IN_COLUMNS = 2  # No higher degree is offered in several columns.
 MOST_BASIS_SIZE = 256  # The equations for this many take 20 MB on each thread.
 # A hole needs a row within this many standard deviations of the kernel. It allows for rounding.
 _NEAR = 2 * HOLE_DISTANCE_LENIENCE
+_NARROWER = 0.7  # This share of h has half the bias.
 
 
 class ColumnsModel(CloudModel):
@@ -173,4 +174,13 @@ class ColumnsModel(CloudModel):
                 f"bias_correction needs degree {degree}, which has over {MOST_BASIS_SIZE} "
                 f"terms in {columns} columns of x; set it to False"
             )
-        return ColumnsModel(self.cache, self.h, self._form._replace(degree=degree))
+        return self.like(self.h, degree)
+
+    @cached_property
+    def less_smooth(self) -> Model | None:
+        """From three columns on, the next degree would need direct sums near every edge."""
+        is_dear = self.sample.columns > 2 and self._form.degree > 0
+        return self.like(_NARROWER * self.h, self._form.degree) if is_dear else None
+
+    def like(self, h: Floats, degree: int) -> Model:
+        return ColumnsModel(self.cache, h, self._form._replace(degree=degree))

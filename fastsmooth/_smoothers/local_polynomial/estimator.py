@@ -23,6 +23,7 @@ from fastsmooth._engine.runtime import Floats
 from fastsmooth._io.arguments import as_bandwidths, as_whole, for_each_column
 from fastsmooth._selection.automatic.pilot import pilot_of
 from fastsmooth._selection.automatic.single import PooledJudge
+from fastsmooth._selection.design import ROWS_TO_SEARCH, thinned
 from fastsmooth._selection.search import select
 from fastsmooth._smoothers.local_polynomial.automatic import (
     Profile,
@@ -30,6 +31,7 @@ from fastsmooth._smoothers.local_polynomial.automatic import (
     choose_profile,
 )
 from fastsmooth._smoothers.local_polynomial.bandwidths import measure_h, present_h
+from fastsmooth._smoothers.local_polynomial.bounded import BoundedModel
 from fastsmooth._smoothers.local_polynomial.bridges import BridgedModel
 from fastsmooth._smoothers.local_polynomial.columns import (
     HIGHEST_IN_COLUMNS,
@@ -48,6 +50,7 @@ from fastsmooth._smoothers.local_polynomial.scorer import SharedScorer
 from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, VaryingBandwidth
 from fastsmooth.kernels import KERNELS
 
+_MOST_ON_GRIDS, _ROWS_ON_GRIDS = 3, 100_000  # In this many columns a search can afford more rows.
 _Value = float | tuple[float, ...]
 
 
@@ -61,9 +64,12 @@ class LocalEstimator(Estimator):
     min_neighbors: int | None
     bridge_gaps: bool
     profile: Profile | None
+    bounded: bool | None
 
     def __post_init__(self) -> None:
         if (columns := self.sample.columns) == 1:
+            if self.bounded:
+                raise ValueError("bounded is for several columns of x, got one; leave it out")
             return
         if self.bridge_gaps:
             self.sample.refuse_columns("bridge_gaps")
@@ -97,16 +103,32 @@ class LocalEstimator(Estimator):
                 return BridgedModel(*given, places)
             return BridgedModel(*given) if self.bridge_gaps else LocalModel(*given)
         h = for_each_column(cast(_Value, value), self.sample.columns)
-        return ColumnsModel(self.cache, h, self.form)
+        return (BoundedModel if self.bounded else ColumnsModel)(self.cache, h, self.form)
 
     def choose(self) -> dict[str, Any]:
         """Choose h with a profile or, where that cannot be, a single h with its `min_neighbors`."""
+        if self.sample.columns > 1:
+            return self._choose_in_columns()
         if self.min_neighbors is not None:
             return {"h": select(self).best}
-        if self.sample.columns == 1 and not self.bridge_gaps:
+        if not self.bridge_gaps:
             return choose_profile(pilot_of(self.cache), self.form, self.sample.conventions.axes[0])
-        usual = replace(self, min_neighbors=usual_neighbors(self.cache))
-        return {"h": select(usual).best, "min_neighbors": usual.min_neighbors}
+        return {"h": select(self).best, "min_neighbors": usual_neighbors(self.cache)}
+
+    def _choose_in_columns(self) -> dict[str, Any]:
+        """Search on a sample if the rows are many. The best h goes as n^(−1/(4 + d))."""
+        columns, neighbors = self.sample.columns, self.min_neighbors
+        neighbors = usual_neighbors(self.cache) if neighbors is None else neighbors
+        is_linear = self.kernel == "gaussian" and columns <= _MOST_ON_GRIDS
+        cache = thinned(self.cache, _ROWS_ON_GRIDS if is_linear else ROWS_TO_SEARCH)
+        h = np.array(select(replace(self, cache=cache, min_neighbors=neighbors)).best)
+        is_in_use = h < column_scales(cache, self.form.kernel).smoothest
+        h[is_in_use] *= (cache.sample.n / self.sample.n) ** (1 / (4 + columns))
+        return {
+            "h": tuple(h.tolist()),
+            "min_neighbors": neighbors,
+            "bounded": self.bounded is not False,
+        }
 
     def judge(self) -> Judge | None:
         if self.sample.columns > 1:

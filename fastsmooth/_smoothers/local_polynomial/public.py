@@ -12,6 +12,7 @@ from fastsmooth._smoothers.local_polynomial.estimator import LocalEstimator
 from fastsmooth.kernels import Kernel
 lazy from fastsmooth._smoothers.local_polynomial.on_dask.estimator import GaussianOnDask
 
+_CHOSEN = "profile", "bounded"  # A repr leaves these out while they are None.
 _RECIPE = Recipe(LocalEstimator, on_dask=lambda: GaussianOnDask)
 
 
@@ -39,6 +40,9 @@ class LocalPolynomial(Smoother, recipe=_RECIPE):
     profile : optional
         How the bandwidth varies along x, as a multiple of h. The automatic fit sets it in
         `fit.smoother`, which therefore reproduces that fit.
+    bounded : bool, optional
+        Keeps a surface in several columns within the range of the y nearby, and makes it NaN far
+        from the rows. None means False, except that the automatic fit turns it on.
 
     Examples
     --------
@@ -54,6 +58,7 @@ class LocalPolynomial(Smoother, recipe=_RECIPE):
     min_neighbors: int | None
     bridge_gaps: bool
     profile: Profile | None
+    bounded: bool | None
 
     def __init__(
         self,
@@ -64,6 +69,7 @@ class LocalPolynomial(Smoother, recipe=_RECIPE):
         *,
         bridge_gaps: bool = False,
         profile: Profile | None = None,
+        bounded: bool | None = None,
     ) -> None:
         if not (profile is None or isinstance(profile, Profile)):
             raise TypeError(
@@ -78,6 +84,7 @@ class LocalPolynomial(Smoother, recipe=_RECIPE):
             min_neighbors=min_neighbors,
             bridge_gaps=as_flag(bridge_gaps, "bridge_gaps"),
             profile=profile,
+            bounded=None if bounded is None else as_flag(bounded, "bounded"),
         )
         if profile and (callable(h) or min_neighbors or bridge_gaps):
             raise ValueError(
@@ -92,5 +99,9 @@ class LocalPolynomial(Smoother, recipe=_RECIPE):
             )
 
     def __repr__(self) -> str:
-        shown = {name: value for name, value in vars(self).items() if value or name != "profile"}
+        shown = {
+            name: value
+            for name, value in vars(self).items()
+            if value is not None or name not in _CHOSEN
+        }
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in shown.items())})"

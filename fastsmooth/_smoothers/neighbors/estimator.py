@@ -1,6 +1,6 @@
 """The number of neighbours, and where to search for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from fastsmooth._core.estimator import Estimator, Parameter, Scale
@@ -14,8 +14,10 @@ from fastsmooth._selection.automatic.counts import (
     neighbors_judge,
 )
 from fastsmooth._selection.automatic.pilot import pilot_of
+from fastsmooth._selection.design import thinned
 from fastsmooth._selection.search import select
 
+_ROWS_TO_SEARCH = 30_000
 _FLAT_DEVIATION = 3**-0.5  # This is the standard deviation of a flat kernel of radius 1.
 
 
@@ -44,8 +46,12 @@ class NeighborsEstimator(Estimator):
         return nearest_model(self.cache, value)
 
     def choose(self) -> dict[str, Any]:
-        judge = self.judge()
-        return {"k": judge.best if judge else select(self).best}
+        """Several columns are searched on a sample. The best k goes as n^(4/(4 + d))."""
+        if judge := self.judge():
+            return {"k": judge.best}
+        few = replace(self, cache=thinned(self.cache, _ROWS_TO_SEARCH))
+        growth = (self.sample.n / few.sample.n) ** (4 / (4 + self.sample.columns))
+        return {"k": round(select(few).best * growth)}
 
     def judge(self) -> CountJudge | None:
         if self.sample.columns > 1:

@@ -48,6 +48,7 @@ class GaussianOnDask(ChunkedEstimator[LocalEstimator]):
         min_neighbors=[None, 0],
         bridge_gaps=[False],
         profile=ANY,
+        bounded=[None, False],
     )
 
     def model(self, value: Bandwidth) -> ChunkedModel:
