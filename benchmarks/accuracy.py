@@ -8,10 +8,9 @@ import itertools
 import statistics
 
 import numpy as np
-from scipy.signal import lfilter
 
 import fastsmooth as fs
-from benchmarks.designs import CURVES, SHARP_CURVES, UNIT_DESIGNS
+from benchmarks.designs import CURVES, DEPENDENT_NOISES, SHARP_CURVES, UNIT_DESIGNS
 lazy from benchmarks.compare import pages
 
 _BANDWIDTHS = np.geomspace(0.0003, 2, 45)
@@ -43,29 +42,6 @@ def normal(deviation):
     return lambda rng, x: rng.normal(0, deviation, len(x))
 
 
-def autoregressive(correlation, white=0.0):
-    """AR(1) noise along the rows, with that share of white noise. Its deviation is 0.5."""
-
-    def noise(rng, x):
-        series = lfilter([1], [1, -correlation], rng.normal(size=len(x) + 200))[200:]
-        series *= ((1 - white) * (1 - correlation**2)) ** 0.5
-        return 0.5 * (series + white**0.5 * rng.normal(size=len(x)))
-
-    return noise
-
-
-def moving_average(width):
-    weights = np.full(width, 0.5 / width**0.5)
-    return lambda rng, x: np.convolve(rng.normal(size=len(x) + width - 1), weights, "valid")
-
-
-DEPENDENT_NOISES = {
-    **{f"AR(1) of {r}": autoregressive(r) for r in (0.3, 0.6, 0.9)},
-    **{f"moving average of {k}": moving_average(k) for k in (3, 10)},
-    **{f"AR(1) of {r} plus as much white": autoregressive(r, 0.5) for r in (0.6, 0.9)},
-}
-
-
 def smooth_cases(runs=_RUNS):
     curves = [name for name in CURVES if name != "chirp"]
     designs = "uniform", "bell", "lognormal"
@@ -87,6 +63,14 @@ def slope_cases(runs=_RUNS):
         yield f"{curve}, n = {n:,}", simulated(*case, deriv=1)
 
 
+def dependent_cases(runs=_RUNS):
+    for (name, noise), design in itertools.product(
+        DEPENDENT_NOISES.items(), ("regular", "uniform")
+    ):
+        case = CURVES["one wave"], UNIT_DESIGNS[design], 2000, noise, runs
+        yield f"{name}, {design} x", simulated(*case)
+
+
 def _single(x, y):
     return fs.loclin(x, y, fs.select_bandwidth(x, y))
 
@@ -106,6 +90,7 @@ def main():
     rows = [
         _row("smooth curves", smooth_cases()),
         _row("peaks, jumps and Doppler", sharp_cases()),
+        _row("a wave in correlated noise", dependent_cases()),
         _row("slopes of smooth curves", slope_cases(), _slope),
         _row("smooth curves, with `select_bandwidth`", smooth_cases(), _single),
     ]

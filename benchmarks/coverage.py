@@ -8,7 +8,7 @@ import itertools
 import numpy as np
 
 import fastsmooth as fs
-from benchmarks.designs import CURVES
+from benchmarks.designs import CURVES, DEPENDENT_NOISES, in_clusters
 lazy from benchmarks.compare import pages
 
 # Each draws the noise at x.
@@ -26,11 +26,23 @@ _OTHERS = {
     "`LocalPolynomial(degree=0)`": fs.LocalPolynomial(degree=0),
     "`LocalPolynomial(degree=2)`": fs.LocalPolynomial(degree=2),
     '`LocalPolynomial(kernel="epanechnikov")`': fs.LocalPolynomial(kernel="epanechnikov"),
-    "`Lowess(None, iterations=0)`": fs.Lowess(None, iterations=0),
+    "`Lowess(None)`": fs.Lowess(None),
     "`Lowess(0.2)`": fs.Lowess(0.2),
     "`Spline()`": fs.Spline(),
     "`NearestNeighbors()`": fs.NearestNeighbors(),
     "`Regressogram()`": fs.Regressogram(),
+}
+_ON_SERIES = {
+    "automatic": fs.LocalPolynomial(),
+    "h = 0.03": fs.LocalPolynomial(0.03),
+    "LOWESS": fs.Lowess(None),
+    "spline": fs.Spline(),
+    "k-NN": fs.NearestNeighbors(),
+}
+_CLUSTERS = {
+    "200 clusters of 12, each near one x": (200, 12, 0.03),
+    "200 clusters of 12, each across x": (200, 12, 9),
+    "8 clusters of 100, each across x": (8, 100, 9),
 }
 
 
@@ -48,6 +60,17 @@ def coverage(smoother, curve, noise, n, runs, kinds=tuple(TARGETS), **options):
             inside = (lower <= truth) & (truth <= upper)
             covered[kind].append(inside.all() if kind == "simultaneous" else inside.mean())
     return {kind: np.mean(shares) for kind, shares in covered.items()}
+
+
+def cluster_coverage(smoother, count, size, spread, runs):
+    at, shares = np.linspace(0.01, 0.99, _POINTS), []
+    for seed in range(runs):
+        x, y, labels = in_clusters(np.random.default_rng([count, seed]), count, size, spread)
+        lower, upper = smoother.fit(x, y, cluster=labels).interval(at)
+        shares.append(
+            np.mean((lower <= CURVES["one wave"](at)) & (CURVES["one wave"](at) <= upper))
+        )
+    return np.mean(shares)
 
 
 def _percent(share, low=0, high=1):
@@ -69,8 +92,22 @@ def _other_rows():
     for (name, smoother), noise in itertools.product(_OTHERS.items(), ("equal", "unequal")):
         is_stepped = isinstance(smoother, (fs.NearestNeighbors, fs.Regressogram))
         kinds = [kind for kind in TARGETS if not (is_stepped and kind == "simultaneous")]
-        found = coverage(smoother, CURVES["one wave"], NOISES[noise], 500, 400, kinds)
+        found = coverage(smoother, CURVES["one wave"], NOISES[noise], 500, 200, kinds)
         yield name, noise, *(_percent(found[kind]) if kind in found else "" for kind in TARGETS)
+
+
+def _dependent_rows():
+    for name, noise in DEPENDENT_NOISES.items():
+        cases = (
+            (each, CURVES["one wave"], noise, 2000, 100, ["pointwise"])
+            for each in _ON_SERIES.values()
+        )
+        yield name, *(_percent(coverage(*case)["pointwise"]) for case in cases)
+    for name, design in _CLUSTERS.items():
+        yield (
+            name,
+            *(_percent(cluster_coverage(each, *design, 200)) for each in _ON_SERIES.values()),
+        )
 
 
 def main():
@@ -78,6 +115,7 @@ def main():
     blocks = {
         "coverage": pages.table(header, _automatic_rows()),
         "other_coverage": pages.table(["smoother", "noise", *TARGETS], _other_rows()),
+        "dependent_coverage": pages.table(["noise", *_ON_SERIES], _dependent_rows()),
     }
     print(*blocks.values(), sep="\n\n")
     pages.write(blocks, [pages.ROOT / "docs" / "uncertainty.md"])

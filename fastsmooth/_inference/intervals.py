@@ -24,9 +24,9 @@ from fastsmooth._selection.automatic.pilot import pilot_of
 
 KINDS, _VARIANCES = ("pointwise", "simultaneous", "prediction"), ("auto", "robust", "constant")
 _AUTOMATIC = "auto", "cluster", "columns"
-_LEAST_RESIDUAL = (
-    0.01  # In "columns" no residual counts for less than this share of their mean size.
-)
+# In "columns" a residual counts for at least this share of their root mean square. A run of equal y
+# then gets a band of some width, and its variance is not too small for the grid to resolve.
+_LEAST_RESIDUAL = 0.04
 _MOST_WIDENING = 2.0  # With "auto", correcting the bias may widen a band by at most this factor.
 
 
@@ -51,7 +51,8 @@ def _noise_of(model: Model, variance: str) -> Noise | None:
     if variance == "columns" and model.n > 1:
         sizes = np.abs(model.loo_residuals)
         known = sizes[model.sample.usable_among(np.isfinite(sizes))]
-        return Noise(model.cache, np.maximum(sizes, (known * (_LEAST_RESIDUAL / model.n)).sum()))
+        typical = np.hypot.reduce(known / math.sqrt(model.n), initial=0)
+        return Noise(model.cache, np.maximum(sizes, _LEAST_RESIDUAL * typical))
     if variance != "constant":
         return Noise(model.cache, model.loo_residuals) if model.n > 1 else None
     sigma, (x, _, w) = model.residual_totals.sigma, model.sample.rows

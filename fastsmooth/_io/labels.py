@@ -21,7 +21,7 @@ def _numbered(labels: Any, name: str) -> tuple[Any, Any]:
             return np.array([np.nan]), None
         places = {label: k for k, label in enumerate(sorted(distinct))}
     except TypeError:
-        raise TypeError(f"{name} must hold labels of one kind, with none missing") from None
+        raise TypeError(f"{name} must hold labels of one kind, such as text or numbers") from None
     return np.fromiter(places, object), np.fromiter(map(places.get, listed), np.int64)
 
 

@@ -15,6 +15,7 @@ from fastsmooth._engine.runtime import Floats, Indices, Meter, is_present
 from fastsmooth._io.labels import read_labels
 
 _CLUSTER_FOLDS, _MANY_FOLDS = 5, 20
+_USUAL_ROUNDS = 10  # A search with no grid scores its candidates in about this many batches.
 
 
 def fold_numbers(folds: Any, cache: SampleCache) -> Indices:
@@ -63,11 +64,9 @@ def fold_scorer(estimator: Estimator, numbers: Indices, plain: Scorer) -> Scorer
 
     def score(values: Sequence[Any], meter: Meter, residual_df: bool = False) -> list[Totals]:
         press = np.zeros(len(values))
-        # A search may not know how many candidates it will try, but this foretells one round.
-        with (
-            Meter("leaving out folds", folds, folds > _MANY_FOLDS) as of_folds,
-            np.errstate(over="ignore"),
-        ):
+        rounds = 1 if meter.is_bounded else _USUAL_ROUNDS
+        of_folds = Meter("leaving out folds", folds, folds > _MANY_FOLDS, rounds)
+        with of_folds, np.errstate(over="ignore"):
             for fold in range(folds if values else 0):
                 press += squares_in(fold, values, meter)
                 of_folds.advance()

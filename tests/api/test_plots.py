@@ -79,6 +79,24 @@ def test_two_columns_give_a_map_that_is_blank_far_from_the_rows(smoother):
     assert np.abs(corners[:, 1] - corners[:, 0]).max() < 0.4
 
 
+@pytest.mark.parametrize("column", [0, 1])
+def test_a_column_with_few_values_gets_a_curve_for_each(column):
+    x = np.roll(np.column_stack([W.round(), X]), column, axis=1)
+    fit = fs.LocalPolynomial().fit(x, Y + W.round())
+    ax, values = fit.plot(), np.unique(W.round())
+    assert [line.get_label() for line in ax.lines] == [f"{value:g}" for value in values]
+    places, curve = ax.lines[-1].get_data()
+    at = np.roll(np.column_stack([0 * places + values[-1], places]), column, axis=1)
+    assert curve == pytest.approx(fit.predict(at))
+
+
+def test_a_column_of_whole_numbers_gets_a_whole_map():
+    x = np.random.default_rng(0).random((30_000, 2)) * [10, 1]
+    x[:, 0] = x[:, 0].round()
+    [contours] = drawn(fs.LocalPolynomial([2, 0.2]).fit(x, x[:, 1]).plot(), ContourSet)
+    assert any(path.contains_point((4.5, 0.52)) for path in contours.get_paths())
+
+
 @pytest.mark.parametrize("x", [[3], [3, 3, 3], [[1, 2]], [[1, 2], [1, 3]], [1, 2] * 4000])
 def test_degenerate_data_is_drawn(x):
     assert fs.LocalPolynomial(1.0).fit(x, np.ones(len(x))).plot().collections

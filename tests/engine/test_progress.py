@@ -1,6 +1,7 @@
 """When progress bars show."""
 
 import io
+import itertools
 import sys
 
 import numpy as np
@@ -43,3 +44,21 @@ def test_bars_can_be_switched_off(monkeypatch):
     assert shown(CALLS["fitting"], monkeypatch)
     with pytest.raises(TypeError, match="show must be True or False"):
         fs.progress("off")
+
+
+def test_long_work_with_no_bar_gets_one_early_warning(monkeypatch):
+    clock = itertools.count()  # Each look at it takes a second.
+    monkeypatch.setattr(meters.time, "monotonic", lambda: next(clock))
+    monkeypatch.setattr(sys, "stderr", io.StringIO())
+
+    def work(total):
+        with meters.Meter("fitting", total) as meter:
+            for _ in range(20):
+                meter.advance()
+
+    with pytest.warns(UserWarning, match=r"fitting will take about 1\d\d more minutes") as caught:
+        work(6000)
+    assert len(caught) == 1
+    work(30)
+    with fs.progress(False):
+        work(6000)

@@ -149,7 +149,7 @@ def test_a_search_is_as_in_memory(design):
         found = smoother.select(*lazy(x, y), criterion="aicc")
         expected = smoother.select(x, y, criterion="aicc")
         assert found.scores.min() == pytest.approx(expected.scores.min(), abs=1e-6)
-    assert fs.Regressogram().select(*lazy(x, y), [3, 30, 3000]).criterion == "aicc"
+    assert fs.Regressogram().fit(*lazy(x, y)).smoother == fs.Regressogram().fit(x, y).smoother
     assert fs.select_bandwidth(*lazy(x, y)) == pytest.approx(fs.select_bandwidth(x, y), rel=1e-6)
     np.testing.assert_allclose(fs.loclin(*lazy(x, y)), fs.loclin(x, y), 0, 1e-7)
 

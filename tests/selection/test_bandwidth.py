@@ -99,15 +99,19 @@ def test_a_far_outlier_does_not_derail_the_search(criterion):
 
 
 @at_an_end
-@pytest.mark.parametrize("n", [300, 140_000])
-def test_auto_counts_repeated_rows_once_for_bins(n):
-    x, y = np.random.default_rng(2).random((2, n))
+def test_auto_counts_repeated_rows_once_in_several_columns():
+    x, y = np.column_stack([X, X[::-1]]), NOISE.copy()
     x[:2], y[:2] = 0.5, (1, 2)  # tied in x only, so they count twice
-    for again, counted in (slice(0), n), (slice(5, 25), n), (slice(1, 2), n + 1), (slice(None), n):
-        data = np.append(x, x[again]), np.append(y, y[again])
-        fit = fs.Regressogram(30).fit(*data)
+    for again, counted in (
+        (slice(0), 300),
+        (slice(5, 25), 300),
+        (slice(1, 2), 301),
+        (slice(None), 300),
+    ):
+        data = np.concatenate([x, x[again]]), np.append(y, y[again])
+        fit = fs.LocalPolynomial(0.1).fit(*data)
         expected = np.log(fit.mse) + (counted + fit.df) / (counted - fit.df - 2)
-        assert fs.Regressogram().select(*data, [30]).scores == pytest.approx([expected], abs=1e-11)
+        assert fs.select_bandwidth(*data, [0.1]).scores == pytest.approx([expected], abs=1e-11)
 
 
 @pytest.mark.parametrize("df", [4.5, 10, 200])
@@ -196,8 +200,9 @@ def test_folds_resist_correlated_noise():
         ({"folds": 5}, ValueError, "folds must have a label for each of the 300 rows"),
         ({"folds": np.zeros(300)}, ValueError, "at least two labels"),
         ({"folds": [np.nan, 1, 2] * 100}, ValueError, "a missing one"),
-        ({"folds": [None, "a"] * 150}, TypeError, "none missing"),
-        ({"folds": [np.nan, "a", "b"] * 100}, TypeError, "none missing"),
+        ({"folds": [None, "a"] * 150}, ValueError, "a missing one"),
+        ({"folds": [1, "a"] * 150}, TypeError, "labels of one kind"),
+        ({"folds": [np.nan, "a", "b"] * 100}, ValueError, "a missing one"),
         ({"folds": [([0, 1], [2]), ([2], [0, 1])]}, ValueError, "a label for each"),
         ({"folds": X > 0.5, "criterion": "gcv"}, ValueError, "leave out criterion='gcv'"),
         ({"folds": X > 0.5, "df": 5}, ValueError, "only one of them"),

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import fastsmooth as fs
+from fastsmooth._smoothers.local_polynomial import estimator
 
 RNG = np.random.default_rng(0)
 
@@ -72,3 +73,38 @@ def test_selected_bandwidths_are_an_array_too():
 def test_the_search_for_a_count(kind, counts):
     x, _, y = wave(400, 2)
     assert kind().select(x, y).best == kind().select(x, y, range(1, counts)).best
+
+
+def test_the_automatic_surface_stays_with_the_y_nearby_and_is_nan_far_away():
+    rng = np.random.default_rng(0)
+    streets = rng.random((40, 2)).repeat(20, axis=0)
+    x = streets + rng.normal(size=(800, 2)) * [0.02, 0.001]
+    y = np.exp(rng.normal(size=40).repeat(20) + 0.3 * rng.normal(size=800))
+    fit, at = fs.LocalPolynomial().fit(x, y), rng.random((2000, 2))
+    surface = fit.predict(at)
+    assert np.isfinite(fit.fitted).all()
+    assert y.min() <= np.nanmin(surface) <= np.nanmax(surface) <= y.max()
+    distances = np.hypot.reduce((at[:, None] - x) / fit.smoother.h, axis=-1)
+    near = y[distances.argsort(axis=1)[:, :10]]
+    margin = 0.1001 * np.ptp(near, axis=1)
+    is_beyond = (surface < near.min(axis=1) - margin) | (surface > near.max(axis=1) + margin)
+    assert not is_beyond[np.sort(distances)[:, 9] > 1].any()
+    assert np.isnan([fit.predict([5, 5]), fit.se([5, 5]), *fit.interval([5, 5])]).all()
+    assert np.array_equal(fit.smoother.fit(x, y).predict(at), surface, equal_nan=True)
+    assert np.isfinite(fs.LocalPolynomial(bounded=False).fit(x, y).predict([5, 5]))
+
+
+def test_many_rows_are_searched_on_a_sample_that_ignores_their_order(monkeypatch):
+    monkeypatch.setattr(estimator, "_ROWS_ON_GRIDS", 1500)
+    rng = np.random.default_rng(0)
+    x = rng.random((6000, 2))
+    y = np.sin(6 * x[:, 0]) * np.cos(4 * x[:, 1]) + 0.3 * rng.normal(size=6000)
+    h = fs.LocalPolynomial().fit(x, y).smoother.h
+    assert h == pytest.approx(fs.select_bandwidth(x, y).best, rel=0.2)
+    assert fs.LocalPolynomial().fit(x[::-1], y[::-1]).smoother.h == pytest.approx(h)
+
+
+def test_a_run_of_equal_y_gets_a_band_of_some_width():
+    x = np.random.default_rng(0).random((3000, 2))
+    lower, upper = fs.LocalPolynomial(0.03).fit(x, x[:, 0] > x[:, 1]).interval([0.9, 0.1])
+    assert 0.99 < lower < 1 < upper < 1.01

@@ -53,7 +53,6 @@ def _choose_on_every_design():
 def _search_many_rows():
     x, y = UNIFORM, np.sin(9 * UNIFORM) + UNIFORM[::-1]
     fs.select_bandwidth(x, y, np.geomspace(0.002, 0.5, 9), criterion="cp")
-    fs.Regressogram().select(x, y, [10])
     fs.select_bandwidth(x[:999], y[:999], criterion="gcv")
     fs.loclin(x**9, x + x[::-1])
     assert np.abs(fs.loclin(x, x, 0.01) - x).max() < 1e-9

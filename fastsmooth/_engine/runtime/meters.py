@@ -58,14 +58,19 @@ class Meter:
     """A count of finished work that any thread may advance, within a `with` block.
 
     A bar appears once the work has taken _DELAY seconds. With no `total` it shows only the count.
+    The work may be the first of about that many like `rounds`.
     """
 
-    def __init__(self, label: str, total: int | None, wanted: bool = True) -> None:
-        self._label, self._total, self._done = label, total, 0.0
+    def __init__(self, label: str, total: int | None, wanted: bool = True, rounds: int = 1) -> None:
+        self._label, self._total, self._done, self._rounds = label, total, 0.0, rounds
         self._start, self._lock = time.monotonic(), threading.Lock()
         self._wanted = wanted and _wanted.get()
         self._bar: Any = None
         self._period, self._slow_periods = (self._start, 0.0), 0
+
+    @property
+    def is_bounded(self) -> bool:
+        return self._total is not None
 
     def advance(self, amount: float = 1) -> None:
         with self._lock:
@@ -88,7 +93,7 @@ class Meter:
         (start, done), now = self._period, time.monotonic()
         if now - start < _DELAY or self._done <= done:
             return
-        remaining = (total - self._done) * (now - start) / (self._done - done)
+        remaining = (self._rounds * total - self._done) * (now - start) / (self._done - done)
         self._period = now, self._done
         if remaining > _LONG or self._slow_periods >= _PERIODS:
             self._slow_periods += 1

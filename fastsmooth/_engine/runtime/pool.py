@@ -137,7 +137,11 @@ def run[Task, Result](
                     index, task = waiting.popleft()
                 except IndexError:
                     return
-                results[index] = function(task)
+                try:
+                    results[index] = function(task)
+                except BaseException:
+                    waiting.clear()  # The other threads stop at the end of their tasks.
+                    raise
 
     futures = []
     try:
