@@ -293,6 +293,16 @@ WORKLOADS = {
         lambda fs, d: fs.Lowess(0.05).fit(d.x, d.y).interval()[0], most_rows=100_000
     ),
     "Fit.interval, spline": Workload(lambda fs, d: fs.Spline(30).fit(d.x, d.y).interval()[0]),
+    "Fit.interval, automatic": Workload(
+        lambda fs, d: fs.LocalPolynomial().fit(d.x, d.y).interval()[0]
+    ),
+    "Fit.interval, automatic, random walk": Workload(
+        lambda fs, d: fs.LocalPolynomial().fit(d.x, d.walk).interval()[0], most_rows=100_000
+    ),
+    "Fit.interval, clusters": Workload(
+        lambda fs, d: fs.LocalPolynomial().fit(d.x, d.y, cluster=d.clusters).interval()[0],
+        most_rows=100_000,
+    ),
     "Fit.se, 2 columns": _in_columns(
         2, lambda fs, x, y, ranges: fs.LocalPolynomial(0.1 * ranges).fit(x, y).se(), 20_000
     ),

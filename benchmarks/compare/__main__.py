@@ -35,7 +35,7 @@ SECTIONS = {
     "containers": [containers.containers],
     "dask": [chunks.dask_targets, chunks.dask_times],
     "grid": [studies.grids],
-    "automatic": [studies.automatic],
+    "automatic": [studies.automatic, studies.dependent],
     "loop": [studies.loops],
     "memory": [studies.memory],
     "start": [studies.start_targets, studies.start_times],

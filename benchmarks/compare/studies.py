@@ -10,7 +10,7 @@ import numpy as np
 
 import fastsmooth as fs
 from benchmarks.compare.pages import ROOT, duration, table
-from benchmarks.designs import DESIGNS, MILLION, Sample
+from benchmarks.designs import DESIGNS, MILLION, REAL_DESIGNS, Sample, autoregressive
 from benchmarks.measure import cold, interleaved, peak_bytes, run_script, seconds
 from benchmarks.workloads import FIRST_CALLS, WORKLOADS
 
@@ -114,15 +114,39 @@ def grids():
     return table(["kernel", "n", *_CRITERIA, "target"], rows)
 
 
+def _with_band(smoother, x, y, cluster=None):
+    return lambda: smoother.fit(x, y, cluster=cluster).interval()
+
+
 def automatic():
-    """`loclin` with no h, on a million rows."""
+    """The automatic local line on a million rows, alone and with `interval` at every row."""
     peer = unit_call()
 
     def row(design):
-        p, ours = interleaved(peer, _workload("loclin, no h", Sample(design, MILLION)))
-        return design, duration(ours), f"{ours / p:.1f} P", "2 P" if design == "uniform" else "20 P"
+        data = Sample(design, MILLION, central=True)
+        band = _with_band(fs.LocalPolynomial(), data.x, data.y)
+        p, curve, both = interleaved(peer, _workload("loclin, no h", data), band, rounds=3)
+        target, arrays = "3 P" if design == "uniform" else "5 P", peak_bytes(band) / 8 / MILLION
+        return design, f"{curve / p:.1f} P", f"{both / p:.1f} P", target, f"{arrays:.1f}", "8"
 
-    return table(["design", "time", "in P", "target"], map(row, DESIGNS))
+    header = "design", "curve", "with its band", "target", "peak, in arrays of n", "target"
+    return table(header, map(row, [*DESIGNS, *REAL_DESIGNS]))
+
+
+def dependent():
+    """Each automatic fit with its band, on a million uniform rows."""
+    peer, data = unit_call(), Sample("uniform", MILLION)
+    correlated = data.y + autoregressive(0.9)(np.random.default_rng(0), data.x)
+    cases = (correlated,), (data.walk,), (data.y, data.clusters)
+
+    def row(smoother, target):
+        calls = (_with_band(smoother, data.x, *case) for case in cases)
+        p, *times = interleaved(peer, *calls, rounds=3)
+        return type(smoother).__name__, *(f"{time / p:.1f} P" for time in times), target
+
+    others = fs.Lowess(None), fs.NearestNeighbors(), fs.Spline(), fs.Regressogram()
+    rows = [row(fs.LocalPolynomial(), "6 P"), *(row(each, "30 P") for each in others)]
+    return table(["smoother", "AR(1)", "random walk", "clusters of 12", "target"], rows)
 
 
 def loops():
