@@ -52,7 +52,7 @@ class Selection:
     >>> chosen.best, chosen.smoother
     (2, Regressogram(bins=2))
     >>> chosen.grid, chosen.df.round(6), chosen.scores.round(2)
-    (array([1, 2, 4]), array([1., 2., 4.]), array([4.23, 0.36, 1.16]))
+    (array([1, 2, 4]), array([1., 2., 4.]), array([7.3 , 0.3 , 0.53]))
     """
 
     def __init__(self, smoother: Description, choice: Choice, sample: Sample) -> None:

@@ -87,13 +87,16 @@ def sandwich_of(model: Model, clusters: Indices, deriv: int) -> Sandwich:
     if wanted > 2 * _FEWEST_NODES:
         weights = model.matrix(nodes := _nodes(model, wanted))
     members = csr_array((np.ones(n), clusters, np.arange(n + 1)), (n, count))
-    kept = weights @ members
+    shares = weights @ members
+    kept = shares.copy()
     kept.data = 1 / (1 - kept.data.clip(0, _MOST_SHARE)) - 1  # This is the correction, less 1.
     if deriv and sample.columns == 1:
         step = _STEP * (nodes[-1] - nodes[0]) * np.where(nodes < nodes[-1], 1, -1)
         weights = model.matrix(nodes + step) - weights
     terms = weights.multiply(errors).tocsr()
-    robust, squares = _row_sums(terms.power(2)), (terms @ members).power(2)
+    robust = _row_sums(terms.power(2))
+    # The residuals all hold the fit's bias, which is no noise. So the sums are centred.
+    squares = (terms @ members - shares.multiply(_row_sums(terms)[:, None])).power(2)
     sandwich = _row_sums(squares) + _row_sums(squares.multiply(kept))
     own, shared = _random_effect(sample.usable_part(errors), sample.usable_part(clusters))
     expected = own * (weights.power(2) @ members) + shared * (weights @ members).power(2)

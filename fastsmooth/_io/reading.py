@@ -45,7 +45,7 @@ def finite_survey(values: Floats, name: str) -> Survey:
     """Return the survey of the values, or raise an error that locates an infinite one."""
     found = survey(values.reshape(-1))
     if found.low == -math.inf or found.high == math.inf:
-        place = np.argwhere(np.isinf(values))[0].tolist()
+        place = [*map(int, np.unravel_index(np.isinf(values).argmax(), values.shape))]
         where = ", ".join(map(str, place))
         raise ValueError(
             f"{name} must be finite, got {values[*place]} at position {where}; "

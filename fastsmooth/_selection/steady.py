@@ -17,7 +17,7 @@ from fastsmooth._selection.automatic.counts import CountJudge
 _WIDEST, _OTHERS = 64, 256  # The curve is looked at in the widest gaps in x, and in some others.
 _POINTS_PER_GAP = 17
 _FREE_SWING = 0.25  # This much is not charged for, as a real peak between sparse x may need it.
-_CHARGE = 0.05  # Each factor of e beyond that adds this to a mean cost, which is about 1.
+_CHARGE = 0.05  # Each factor of e beyond that costs each row this share of its variance.
 
 
 def _points_in_gaps(x: Floats) -> Floats:
@@ -47,6 +47,7 @@ def steady_choice(estimator: Estimator, judge: CountJudge) -> Any:
         if score >= least:
             break
         swing = _swing(estimator.model(value), points)
-        if (charged := score + _CHARGE * math.log(max(swing / _FREE_SWING, 1))) < least:
+        charged = score + _CHARGE * judge.rows_each * math.log(max(swing / _FREE_SWING, 1))
+        if charged < least:
             best, least = value, charged
     return best

@@ -96,7 +96,7 @@ def test_errors_from_grids_and_proxies(design, d, degree, calls):
     x, w = COLUMN_DESIGNS[design](rng, 5000, d), rng.uniform(0.5, 2, 5000)
     fit = fs.LocalPolynomial(0.2, degree).fit(x, rng.normal(size=5000) * x[:, 0], weights=w)
     expected = np.hypot.reduce(fit.matrix(x[:20]).toarray() * fit.loo_residuals, axis=1)
-    assert fit.se()[:20] == pytest.approx(expected, rel=1e-5)
+    assert fit.se(variance="robust")[:20] == pytest.approx(expected, rel=1e-5)
     assert calls[READ_GRID]
 
 
@@ -161,7 +161,7 @@ def test_intervals_cover(smoother, noise):
     assert all(TARGETS[kind][0] <= found[kind] <= TARGETS[kind][1] for kind in kinds), found
 
 
-@pytest.mark.parametrize("smoother", [s for s in SMOOTHERS if not getattr(s, "iterations", 0)])
+@pytest.mark.parametrize("smoother", [s for s in SMOOTHERS if getattr(s, "iterations", 0) == 0])
 @pytest.mark.parametrize("shared", [0, 1])
 def test_pooled_errors_are_near_the_true_ones(smoother, shared):
     rng = np.random.default_rng(0)

@@ -41,10 +41,12 @@ def test_the_automatic_fit_follows_units_and_smooths_out_an_irrelevant_column():
     assert np.mean((fit.fitted - truth) ** 2) < 0.015
 
 
-def test_the_automatic_fit_has_a_value_in_empty_corners():
+def test_the_automatic_fit_has_a_value_in_empty_corners_unless_it_is_bounded():
     x = RNG.lognormal(size=(400, 2))
     y, corners = np.tanh(x[:, 0] - x[:, 1]), [x.max(axis=0), [0, 3 * x.max()], [1e30, 1]]
-    assert np.isfinite(fs.loclin(x, y + RNG.normal(0, 0.1, 400), at=corners)).all()
+    y += RNG.normal(0, 0.1, 400)
+    assert np.isfinite(fs.LocalPolynomial(bounded=False).fit(x, y).predict(corners)).all()
+    assert np.isnan(fs.loclin(x, y, at=corners[1:])).all()
 
 
 def test_repeated_rows_do_not_make_the_automatic_fit_interpolate():

@@ -12,6 +12,7 @@ import numpy as np
 import fastsmooth as fs
 from fastsmooth._engine.columns import direct
 from fastsmooth._engine.columns.grid import patches
+from fastsmooth._engine.ordering import may_have_ties
 from tests.support import column_designs
 from tests.support.compiled import before_each_call
 from tests.support.condensing import condensing
@@ -31,7 +32,7 @@ def _fit_every_design():
                 fits += 1
                 smoother = fs.LocalPolynomial(data[2], rng.integers(4), kernel, rng.integers(3))
                 fit = smoother.fit(*data[:2], weights=options["weights"])
-                fit.sigma2, fit.interval(), fit.matrix(data[0][:9])
+                fit.sigma2, fit.interval(variance="robust"), fit.matrix(data[0][:9])
                 k = int(rng.integers(1, n)) // int(rng.choice([1, 30])) + 1
                 others = fs.Regressogram(k), fs.NearestNeighbors(k), fs.Spline(k)
                 other = fit.refit([*others, fs.Lowess(k / n, k % 3, k % 2)][fits % 4])
@@ -53,7 +54,8 @@ def _choose_on_every_design():
 def _search_many_rows():
     x, y = UNIFORM, np.sin(9 * UNIFORM) + UNIFORM[::-1]
     fs.select_bandwidth(x, y, np.geomspace(0.002, 0.5, 9), criterion="cp")
-    fs.select_bandwidth(x[:999], y[:999], criterion="gcv")
+    fs.NearestNeighbors().select(x[:999], y[:999], criterion="gcv")
+    assert not may_have_ties(x, None)
     fs.loclin(x**9, x + x[::-1])
     assert np.abs(fs.loclin(x, x, 0.01) - x).max() < 1e-9
 

@@ -42,7 +42,8 @@ def _steps(low: int, high: int) -> list[int]:
 class CountJudge:
     """A `Judge` with a cost for each value, which tries these values from the smoothest on."""
 
-    def __init__(self, cost: Callable[[Any], float], values: Iterable[Any]) -> None:
+    def __init__(self, pilot: Pilot, cost: Callable[[Any], float], values: Iterable[Any]) -> None:
+        self.rows_each = float(pilot.bundles.counts.mean())  # A mean cost is per this many rows.
         self._cost, self._values = cost, [*values]
 
     def scores(self, values: Sequence[Any]) -> list[float]:
@@ -82,8 +83,10 @@ def neighbors_judge(pilot: Pilot, deviation: float, degree: int, span_of: int = 
         return float(np.einsum("i,i->", pilot.says, below + (above - below) * (places % 1)))
 
     if span_of:
-        return CountJudge(cost, [k / span_of for k in _steps(min(4, span_of), span_of)[::-1]])
-    return CountJudge(cost, _steps(1, n)[::-1])
+        return CountJudge(
+            pilot, cost, [k / span_of for k in _steps(min(4, span_of), span_of)[::-1]]
+        )
+    return CountJudge(pilot, cost, _steps(1, n)[::-1])
 
 
 def projection_judge(
@@ -102,4 +105,4 @@ def projection_judge(
         return float(np.einsum("i,ik->", pilot.says, costs))
 
     most = min(_FREE_DF + _PER_PILOT_DF * math.ceil(pilot.leverages.sum()), 4 * len(bundles))
-    return CountJudge(cost, [k - 1 + least for k in _steps(1, most)])
+    return CountJudge(pilot, cost, [k - 1 + least for k in _steps(1, most)])

@@ -58,6 +58,11 @@ class Evidence(NamedTuple):
         """This many bundles say as much as one independent one."""
         return self.dependence.long_run if self.dependence else 1.0
 
+    @property
+    def leak(self) -> Dependence | None:
+        """The dependence through which a bundle's noise reaches its own fit. Folds stop that."""
+        return self.dependence if self.folds_each is None else None
+
     def costs(self, errors: Any, leverages: Any, variances: Floats, tails: float) -> OutTable:
         """Return −2 ln(likelihood), for errors and leverages with a row for each bundle."""
         costs: OutTable = errors**2
@@ -70,8 +75,8 @@ class Evidence(NamedTuple):
         np.log1p(costs, out=costs)
         costs *= tails + 1 if self.folds_each is None else (tails + 1) * self.folds_each[:, None]
         costs += (self.per_df + 2 * self.trust) * leverages
-        if self.dependence:  # The neighbours predict part of a bundle's noise, which is no merit.
-            costs += (2 / self.long_run) * self.dependence.optimism(leverages)
+        if leak := self.leak:  # The neighbours predict part of a bundle's noise, which is no merit.
+            costs += (2 / self.long_run) * leak.optimism(leverages)
         return costs
 
 
@@ -161,8 +166,8 @@ def _choose(bundles: Bundles, cache: SampleCache, folds: Indices | None, highest
         evidence = Evidence(replicates.trust, find_dependence(bundles), None)
     else:
         bundles = with_folds(bundles, cache.sample, folds)
-        evidence = Evidence(0.0, None, bundles.folds_each)
-    dependence = evidence.dependence
+        evidence = Evidence(0.0, find_dependence(bundles), bundles.folds_each)
+    dependence = evidence.leak
     ladder = Ladder(bundles, rungs, 1, evidence)
     # A smooth start would take a narrow peak for noise, and then never see it.
     best = (np.abs(ladder.errors).mean(axis=0) * np.exp(ladder.leverages.mean(axis=0))).argmin()

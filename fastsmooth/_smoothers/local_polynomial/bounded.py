@@ -28,7 +28,7 @@ class BoundedModel(ColumnsModel):
 
     def _scaled(self, x: Table) -> Table:
         with np.errstate(over="ignore"):
-            offsets = (x / 2 - self.cache.cloud.x[0] / 2) / self.h * (2 / self._form.deviation)
+            offsets = (x / 2 - self.cache.cloud.x[0] / 2) / self.h * (2 / self.form.deviation)
         return np.asarray(offsets.clip(-_FARTHEST, _FARTHEST))
 
     @cached_property
@@ -54,7 +54,7 @@ class BoundedModel(ColumnsModel):
         if not len(known):
             return known
         points = read_only(self.sample.points(at)[known])
-        return known[self.cache.cloud.stretches(points, self.h, _NEARBY, self._form.deviation) > 1]
+        return known[self.cache.cloud.stretches(points, self.h, _NEARBY, self.form.deviation) > 1]
 
     def _is_far(self, distances: Table, sites: Any) -> Flags:
         is_far = distances[:, 0] > _DEVIATIONS
@@ -84,4 +84,4 @@ class BoundedModel(ColumnsModel):
         return self._bound(at, super().standard_errors(at, deriv, noise), is_curve=False)
 
     def like(self, h: Floats, degree: int) -> Model:
-        return BoundedModel(self.cache, h, self._form._replace(degree=degree))
+        return BoundedModel(self.cache, h, self.form._replace(degree=degree))

@@ -49,12 +49,12 @@ class ColumnsModel(CloudModel):
 
     def __init__(self, cache: SampleCache, h: Floats, form: Form) -> None:
         super().__init__(cache, h)
-        self._form, self._window = form, form.window(1.0)
+        self.form, self._window = form, form.window(1.0)
 
     def _stretches(self, at: At) -> Floats:
         """Return what widening multiplies h by at each point, or with None at each site."""
-        reach = 1 / self._form.h_per_distance
-        return self.cache.cloud.stretches(at, self.h, self._form.neighbors, reach)
+        reach = 1 / self.form.h_per_distance
+        return self.cache.cloud.stretches(at, self.h, self.form.neighbors, reach)
 
     @cached_property
     def _site_stretches(self) -> Floats:
@@ -65,7 +65,7 @@ class ColumnsModel(CloudModel):
         return self.h[:, None] * (stretches if is_present(stretches) else 1)
 
     def bandwidths(self, at: At, deriv: Any) -> Floats:
-        as_deriv(deriv, self._form.degree)
+        as_deriv(deriv, self.form.degree)
 
         def widened(points: At) -> OutTable:
             count = len(self.sample.points(points))
@@ -75,7 +75,7 @@ class ColumnsModel(CloudModel):
 
     def _at_sites(self, target: Target) -> tuple[OutTable, Indices]:
         """Return the outputs, and the sites whose fits might lose a direction without them."""
-        target = target._replace(degree=self._form.degree)
+        target = target._replace(degree=self.form.degree)
         return self.cache.cloud.fit(None, self.h, self._site_stretches, self._window, target)
 
     def outputs_at_rows(self, target: Target) -> Callable[[slice], OutFloats]:
@@ -94,7 +94,7 @@ class ColumnsModel(CloudModel):
 
     def leave_out(self, chosen: Indices, target: Target) -> LeftOut:
         cloud, sites = self.cache.cloud, self.sites_of(chosen)
-        points, target = read_only(cloud.x[sites]), target._replace(degree=self._form.degree)
+        points, target = read_only(cloud.x[sites]), target._replace(degree=self.form.degree)
         problem = points, self.h, part_of(self._site_stretches, sites), self._window, target
         whole = cloud.fit_directly(*problem)
         without = cloud.fit_directly(*problem, without_site=True)
@@ -119,7 +119,7 @@ class ColumnsModel(CloudModel):
         return left
 
     def _target(self, deriv: Any, output: int) -> Target:
-        degree = self._form.degree
+        degree = self.form.degree
         why = "the gradient is the most for several columns" if degree else "the degree"
         return Target(degree, as_deriv(deriv, min(degree, 1), why), output, output)
 
@@ -150,11 +150,11 @@ class ColumnsModel(CloudModel):
 
     def extrapolates(self) -> Indices:
         """At degree 0 the fit is a mean, which never extrapolates."""
-        return holes_where(self.sample, self._extrapolates_at) if self._form.degree else NO_ROWS
+        return holes_where(self.sample, self._extrapolates_at) if self.form.degree else NO_ROWS
 
     def _extrapolates_at(self, holes: Table) -> Flags:
         """Return which holes have no row nearby, or a variance Σ ℓ² too far above a single y's."""
-        reach, stretches = _NEAR * self._form.deviation, self._stretches(holes)
+        reach, stretches = _NEAR * self.form.deviation, self._stretches(holes)
         to_reach_a_site = self.cache.cloud.stretches(holes, self.h, 1, reach)
         is_remote = to_reach_a_site > (stretches if is_present(stretches) else 1)
         errors = self.standard_errors(holes, 0, Noise(self.cache, np.ones(len(self.sample.x))))
@@ -162,11 +162,11 @@ class ColumnsModel(CloudModel):
 
     def site_matrix(self, points: Table) -> Any:
         windows = self.cache.cloud.windows(points, self.h, self._stretches(points), self._window)
-        return self.window_matrix(*windows, self._form.degree)[0]
+        return self.window_matrix(*windows, self.form.degree)[0]
 
     @cached_property
     def less_biased(self) -> Model | None:
-        degree, columns = self._form.degree + 1, self.sample.columns
+        degree, columns = self.form.degree + 1, self.sample.columns
         if degree > HIGHEST_IN_COLUMNS:
             return None
         if basis_size(columns, degree) > MOST_BASIS_SIZE:
@@ -179,8 +179,8 @@ class ColumnsModel(CloudModel):
     @cached_property
     def less_smooth(self) -> Model | None:
         """From three columns on, the next degree would need direct sums near every edge."""
-        is_dear = self.sample.columns > 2 and self._form.degree > 0
-        return self.like(_NARROWER * self.h, self._form.degree) if is_dear else None
+        is_dear = self.sample.columns > 2 and self.form.degree > 0
+        return self.like(_NARROWER * self.h, self.form.degree) if is_dear else None
 
     def like(self, h: Floats, degree: int) -> Model:
-        return ColumnsModel(self.cache, h, self._form._replace(degree=degree))
+        return ColumnsModel(self.cache, h, self.form._replace(degree=degree))

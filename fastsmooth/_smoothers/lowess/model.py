@@ -19,7 +19,7 @@ from fastsmooth._core.noise import Noise
 from fastsmooth._core.units import in_units, refuse_extreme_x, rescale, variance_target
 from fastsmooth._engine.arrays import NO_ROWS
 from fastsmooth._engine.careful import COSINE, Shapes, leave_out, may_hold_degree
-from fastsmooth._engine.ordering import Sites
+from fastsmooth._engine.ordering import Sites, sites_of
 from fastsmooth._engine.problem import FIT, LEVERAGE, VARIANCE, Target, Widths, Window, read_only
 from fastsmooth._engine.runtime import Flags, Floats, Indices, OutFloats, OutTable
 from fastsmooth._engine.solving import LeftOut, RowOutputs
@@ -80,12 +80,12 @@ class LowessModel(RowModel):
         last, target = self._stages.last, target._replace(degree=self._degree)
 
         @cache
-        def sites_of(stage: int) -> Sites:
+        def sites_at(stage: int) -> Sites:
             if noise is None:
                 return self._sites(stage, target)
             return noise.on(self._stages.sites(stage), self._stages.members_of(stage))
 
-        latest = sites_of(last)
+        latest = sites_at(last)
 
         def estimate(points: Floats) -> tuple[OutFloats, Indices]:
             values = self._windows.fitter(points)(latest, target)
@@ -94,7 +94,7 @@ class LowessModel(RowModel):
                 return values, stages
             widths = self._windows.widths(points[empty])
             for chosen, stage, window in self._cases(points[empty], widths):
-                places, radii, sites = empty[chosen], widths.part(chosen), sites_of(stage)
+                places, radii, sites = empty[chosen], widths.part(chosen), sites_at(stage)
                 stages[places] = stage
                 if window is TRICUBE:
                     found = estimate_singly(sites, points[places], window, target, radii)
@@ -201,13 +201,17 @@ class LowessModel(RowModel):
 
     @cached_property
     def noise_cache(self) -> SampleCache:
-        """Robust weights f turn each residual r into f·r, in units of the root mean square f."""
+        """Robust weights f turn each residual r into f·r, over the local root mean square of f."""
         if not (last := self._stages.last):
             return self.cache
-        history, factors = self._stages.history, np.ones(len(self.sample.x))
-        places = self.cache.order.points.places(len(factors))
-        factors[places] = history.factors * (history.stages == last)
-        factors /= math.sqrt(np.mean(factors[places] ** 2))
+        (x, _, w), history = self.rows, self._stages.history
+        in_order, factors = history.factors * (history.stages == last), np.ones(len(self.sample.x))
+        factors[self.cache.order.points.places(len(factors))] = in_order
+        squares = sites_of(x, in_order**2, w, len(self.cache.sites.rows.x) < len(x))
+        means = self._in_sorted_spans(
+            None, lambda at: self._windows.fitter(at)(squares, Target(0))[FIT]
+        )
+        factors /= np.sqrt(np.where(means > 0, means, 1))
         with np.errstate(over="ignore", invalid="ignore"):
             y = self.fitted + np.where(factors > 0, factors * self.residuals, 0)
         y = np.where(self.sample.usable_among(np.isfinite(y)), y, self.sample.rows.y)
