@@ -189,7 +189,7 @@ def interval_at(
     centres = curve if corrected is model else _curve(corrected, at, deriv)
     if len(wide):
         centres = centres.copy()
-        centres[wide] = (1 - shares) * curve[wide] + shares * centres[wide]
+        centres[wide] = (1 - shares) * curve[wide] + shares * np.nan_to_num(centres[wide])
     if sandwich := _sandwich(corrected, deriv, variance):
         inverse_df = sandwich.inverse_df_like(model, at, sandwich.apply(model, at, errors))
     else:

@@ -17,7 +17,7 @@ from fastsmooth._selection.automatic.counts import CountJudge
 _WIDEST, _OTHERS = 64, 256  # The curve is looked at in the widest gaps in x, and in some others.
 _POINTS_PER_GAP = 17
 _FREE_SWING = 0.25  # This much is not charged for, as a real peak between sparse x may need it.
-_CHARGE = 0.05  # Each factor of e beyond that costs each row this share of its variance.
+_CHARGE = 0.1  # Each factor of e beyond that costs each row this share of its variance.
 
 
 def _points_in_gaps(x: Floats) -> Floats:

@@ -1,8 +1,8 @@
 """The criterion "auto" for a count of neighbours, knots or bins, judged on the bundles."""
 
+import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,14 +44,14 @@ class CountJudge:
 
     def __init__(self, pilot: Pilot, cost: Callable[[Any], float], values: Iterable[Any]) -> None:
         self.rows_each = float(pilot.bundles.counts.mean())  # A mean cost is per this many rows.
-        self._cost, self._values = cost, [*values]
+        self._cost, self._values = cost, values
 
     def scores(self, values: Sequence[Any]) -> list[float]:
         return [*map(self._cost, values)]
 
-    @cached_property
+    @functools.cached_property
     def tried(self) -> dict[Any, float]:
-        return dict(zip(self._values, self.scores(self._values), strict=True))
+        return {value: self._cost(value) for value in self._values}
 
     @property
     def best(self) -> Any:
@@ -59,8 +59,8 @@ class CountJudge:
         return next(value for value, cost in self.tried.items() if cost <= least + EQUAL_SCORES)
 
     def candidates(self) -> list[Any]:
-        k = self._values.index(self.best)
-        return self._values[max(k - _SHOWN, 0) : k + _SHOWN + 1]
+        k = (values := [*self.tried]).index(self.best)
+        return values[max(k - _SHOWN, 0) : k + _SHOWN + 1]
 
 
 def neighbors_judge(pilot: Pilot, deviation: float, degree: int, span_of: int = 0) -> CountJudge:
@@ -96,13 +96,24 @@ def projection_judge(
     bundles, evidence = pilot.bundles, pilot.for_one_parameter().evidence
     makers = [models_on(SampleCache(read_sample(*rows))) for rows in bundles.training_sets]
 
-    def cost(count: int) -> float:
+    @functools.cache
+    def cost_and_penalty(count: int) -> tuple[float, float]:
         models = [make(count) for make in makers]
         pairs = zip(bundles.training_sets, models, strict=True)
         fits = [np.nan_to_num(rows.y - model.loo_residuals)[:, None] for rows, model in pairs]
         found = bundles.errors(fits), models[0].leverage[:, None]
         costs = evidence.costs(*found, pilot.variances, LIGHT_TAILS)
-        return float(np.einsum("i,ik->", pilot.says, costs))
+        cost, leverage = np.einsum("i,kij->k", pilot.says, [costs, found[1]]).tolist()
+        return cost, evidence.per_df * leverage
 
-    most = min(_FREE_DF + _PER_PILOT_DF * math.ceil(pilot.leverages.sum()), 4 * len(bundles))
-    return CountJudge(pilot, cost, [k - 1 + least for k in _steps(1, most)])
+    def worth_trying() -> Iterator[int]:
+        """Yield ever greater counts, until their degrees of freedom alone cost too much."""
+        most = min(_FREE_DF + _PER_PILOT_DF * math.ceil(pilot.leverages.sum()), 4 * len(bundles))
+        best = math.inf
+        for count in _steps(1, most):
+            yield count - 1 + least
+            cost, penalty = cost_and_penalty(count - 1 + least)
+            if penalty >= (best := min(best, cost)):
+                return
+
+    return CountJudge(pilot, lambda count: cost_and_penalty(count)[0], worth_trying())

@@ -37,7 +37,7 @@ _FOR_PURE, _FOR_MIXED = 12.0, 16.0  # and of correlated noise without white nois
 _LEVELLED = 4  # A model has levelled off at a scale of this many correlation lengths.
 _LEAST_LENGTHS = 40  # The bundles hold at least this many.
 _RISING = 1.5  # One that starts to rise by this factor, as a random walk does, need not level off.
-_TINY = 1e-300
+_TINY = 1e-200
 
 
 class Dependence(NamedTuple):
