@@ -74,6 +74,8 @@ PANEL_LIMIT = 1e-10
 # Its pieces assume a bandwidth within twice this of the point's own. A change in ln h can move the
 # weight of a far row u² = 64 times as much.
 PANEL_BANDWIDTH_LIMIT = 1e-12
+# Rounding that moves its nodes by less than this share of its width is far within both limits.
+NEGLIGIBLE_JITTER = 5e-14
 
 # The methods on sorted rows.
 

@@ -8,7 +8,7 @@ fit that says little, so it is blended with what a random effect for each cluste
 from typing import Any, NamedTuple
 
 import numpy as np
-lazy from scipy.sparse import csr_array
+lazy from scipy.sparse import csr_array, diags_array
 lazy from scipy.spatial import KDTree
 
 from fastsmooth._core.model import Model
@@ -38,6 +38,11 @@ def _nodes(model: Model, count: int) -> Floats:
 
 def _row_sums(matrix: Any) -> Floats:
     return np.asarray(matrix.sum(axis=1))
+
+
+def _squared(matrix: Any) -> Any:
+    """Square each entry. SciPy's `power` would first sort each row."""
+    return csr_array((matrix.data**2, matrix.indices, matrix.indptr), matrix.shape)
 
 
 def _random_effect(errors: Floats, clusters: Indices) -> tuple[float, float]:
@@ -87,22 +92,25 @@ def sandwich_of(model: Model, clusters: Indices, deriv: int) -> Sandwich:
     if wanted > 2 * _FEWEST_NODES:
         weights = model.matrix(nodes := _nodes(model, wanted))
     members = csr_array((np.ones(n), clusters, np.arange(n + 1)), (n, count))
-    shares = weights @ members
+    shares = sums = weights @ members
     kept = shares.copy()
     kept.data = 1 / (1 - kept.data.clip(0, _MOST_SHARE)) - 1  # This is the correction, less 1.
     if deriv and sample.columns == 1:
         step = _STEP * (nodes[-1] - nodes[0]) * np.where(nodes < nodes[-1], 1, -1)
         weights = model.matrix(nodes + step) - weights
-    terms = weights.multiply(errors).tocsr()
-    robust = _row_sums(terms.power(2))
+        sums = weights @ members
+    terms = csr_array(
+        (weights.data * errors[weights.indices], weights.indices, weights.indptr), weights.shape
+    )
+    robust = _row_sums(_squared(terms))
     # The residuals all hold the fit's bias, which is no noise. So the sums are centred.
-    squares = (terms @ members - shares.multiply(_row_sums(terms)[:, None])).power(2)
+    squares = _squared(terms @ members - diags_array(_row_sums(terms)) @ shares)
     sandwich = _row_sums(squares) + _row_sums(squares.multiply(kept))
     own, shared = _random_effect(sample.usable_part(errors), sample.usable_part(clusters))
-    expected = own * (weights.power(2) @ members) + shared * (weights @ members).power(2)
+    expected = own * (_squared(weights) @ members) + shared * _squared(sums)
     pooled = _row_sums(expected)
     with np.errstate(all="ignore"):
-        df = pooled**2 / _row_sums(expected.power(2)) - 1  # This is Satterthwaite's.
+        df = pooled**2 / _row_sums(_squared(expected)) - 1  # This is Satterthwaite's.
         blend = (df * sandwich + _PRIOR_DF * pooled) / (df + _PRIOR_DF)
         logs = np.log(blend / robust) / 2
     if not (is_known := np.isfinite(logs)).any():

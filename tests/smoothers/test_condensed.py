@@ -5,6 +5,7 @@ import pytest
 
 import fastsmooth as fs
 from fastsmooth._smoothers.local_polynomial import estimates
+from fastsmooth._smoothers.local_polynomial.condensed import on_summary
 from tests.support.compiled import CONDENSE, PANELS, SORT
 from tests.support.condensing import condensing
 from tests.support.designs import DESIGNS, clusters, hostile_case
@@ -85,3 +86,19 @@ def test_results_do_not_depend_on_the_thread_count(design):
     with fs.threads(1):
         expected = results()
     assert np.array_equal(results(), expected)
+
+
+def test_panels_serve_x_that_is_coarsely_rounded(monkeypatch):
+    rng, solved, solve = np.random.default_rng(0), [], on_summary.solve_directly
+    monkeypatch.setattr(
+        on_summary, "solve_directly", lambda *given: solved.append(len(given[1])) or solve(*given)
+    )
+    x = 1.7e9 + rng.random(60_000)
+    y = np.sin(9 * (x - 1.7e9)) + rng.normal(size=len(x))
+
+    def h(t):
+        return 0.01 + 0.02 * (t - 1.7e9)
+
+    fitted = fs.loclin(x, y, h)
+    assert sum(solved) < len(x) / 10
+    assert fitted[:60] == pytest.approx(fs.reference.loclin(x, y, h, at=x[:60]), abs=1e-9)

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.arrays.chebyshev import differentiation_matrix
 from fastsmooth._engine.arrays.intervals import (
     BLOCK,
     Intervals,
@@ -55,6 +54,7 @@ from fastsmooth._engine.runtime.vector_type import LANES
 from fastsmooth._engine.tolerances import (
     EPS,
     LENIENCE_FOR_SCORES,
+    NEGLIGIBLE_JITTER,
     PANEL_BANDWIDTH_LIMIT,
     PANEL_LIMIT,
     ROUNDING_OF_Y,
@@ -64,7 +64,6 @@ _WIDEST = PANEL_CELLS * CELL  # in units of h
 _MOST_HALVINGS = 8
 _NARROWEST = 2**12 * EPS  # A panel with a width spans this share of |x|, so that its nodes differ.
 _PLACES = PANEL_NODES / _WIDEST  # The nodes lie this share of the width from the centre.
-_SLOPES = differentiation_matrix(_PLACES)
 _MIDDLE = (PANEL_CELLS - 1) / 2  # A panel's centre lies this many cells from that of its first.
 _BLUR = 0.05  # No point of a panel is farther than this share of its width from a node.
 _HALVES = 0.5 ** np.arange(LANES)
@@ -106,6 +105,15 @@ def _drawn_in(sample: Floats, lows: Floats, highs: Floats, least: int) -> tuple[
     return np.maximum(lows[kept], first - margin), np.minimum(highs[kept], last + margin)
 
 
+def _at_exact_places(values: Any, jitter: Table) -> Any:
+    """Return the values at the nodes before rounding, by Lagrange's formula on the rounded ones."""
+    places, is_own = _PLACES + jitter, np.eye(NODES, dtype=bool)
+    weights = 1 / np.where(is_own, 1, places[:, :, None] - places[:, None]).prod(axis=-1)
+    offsets = np.where(is_own, 1, _PLACES[:, None] - places[:, None])
+    shares = np.where(is_own, 1, -jitter[..., None] / offsets)
+    return np.einsum("pmn,opn->opm", shares, values * weights) * offsets.prod(axis=-1)
+
+
 def _pieces_of(values: OutTable, jitter: Table) -> tuple[Any, Any]:
     """Return the pieces and their errors, from values with the axes [output, panel, node].
 
@@ -113,14 +121,11 @@ def _pieces_of(values: OutTable, jitter: Table) -> tuple[Any, Any]:
     """
     first = values[..., :1]
     values = values - first
-    moves = np.einsum("opn,mn->opm", values, _SLOPES) * jitter
-    values -= moves
+    if (is_moved := np.abs(jitter).max(axis=-1) > NEGLIGIBLE_JITTER).any():
+        values[:, is_moved] = _at_exact_places(values[:, is_moved], jitter[is_moved])
     pieces = np.einsum("opn,nck->opck", values, PIECES)
     pieces[..., 0] += first
-    truncation = np.abs(np.einsum("opn,nk->opk", values, ROUGHNESS)).sum(axis=-1)
-    # The slopes erred by those of the moves, which Markov's inequality bounds.
-    second_order = 2 * NODES**2 * np.abs(moves).max(axis=-1) * np.abs(jitter).max(axis=-1)
-    return pieces, truncation + second_order
+    return pieces, np.abs(np.einsum("opn,nk->opk", values, ROUGHNESS)).sum(axis=-1)
 
 
 def _allowed_errors(
