@@ -11,7 +11,8 @@ from fastsmooth._api.description import Description, recipe_of, value_of
 from fastsmooth._core.model import Model
 from fastsmooth._core.scores import Totals
 from fastsmooth._engine.runtime import Floats
-from fastsmooth._inference.intervals import interval_at, standard_errors
+from fastsmooth._inference.intervals import interval_at
+from fastsmooth._inference.variances import standard_errors
 from fastsmooth._io.arguments import as_variance
 from fastsmooth._io.presentation import Query, as_text
 lazy from fastsmooth._api.plots import plot_model

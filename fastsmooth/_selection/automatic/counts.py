@@ -15,7 +15,8 @@ from fastsmooth._engine.runtime import Floats
 from fastsmooth._engine.tolerances import EQUAL_SCORES
 from fastsmooth._engine.windows import kth_distances
 from fastsmooth._selection.automatic.bundles import Bundles
-from fastsmooth._selection.automatic.pilot import Pilot, rungs_for
+from fastsmooth._selection.automatic.pilot import Pilot
+from fastsmooth._selection.automatic.rungs import rungs_for
 from fastsmooth._selection.automatic.single import LIGHT_TAILS
 
 _MOST_ROWS = 1 << 15  # This many evenly chosen rows stand for any more.

@@ -1,19 +1,12 @@
-"""Choosing a bandwidth at each bundle from a ladder, together with the noise.
-
-A rung's cost at a bundle is its squared leave-out error over the noise, plus its leverage. That is
-taken as −2 ln(likelihood) for a Markov chain that moves between the rungs along x, and the choice
-is the posterior mean of ln h. Here h is the kernel's standard deviation in scaled x.
-"""
+"""The pilot: the bundles' noise and their bandwidths, each estimated in turn from the other."""
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastsmooth._core.cache import SampleCache
-from fastsmooth._engine.automatic import fit_left_out, posterior_of
-from fastsmooth._engine.runtime import LANES, Floats, Indices, OutTable, Table
+from fastsmooth._engine.runtime import LANES, Floats, Indices
 from fastsmooth._selection.automatic.bundles import (
     Bundles,
     BundleSource,
@@ -21,18 +14,14 @@ from fastsmooth._selection.automatic.bundles import (
     split,
     with_folds,
 )
-from fastsmooth._selection.automatic.dependence import Dependence, find_dependence
+from fastsmooth._selection.automatic.dependence import find_dependence
 from fastsmooth._selection.automatic.noise import BundleNoise, estimate_noise, replicates_of
+from fastsmooth._selection.automatic.rungs import Evidence, Ladder, rungs_for
 from fastsmooth._selection.folds import cluster_folds
 
-_STEP, _MOST_RUNGS = math.sqrt(2), 128
-_RISE = 0.8  # See `posterior_of`.
-_PER_DF = 2.0  # Leaving out already charges 2 for each degree of freedom, and this is added.
-_PER_DF_OF_ONE = 1.0
-_TAILS = 25.0  # Errors are judged by Student's density with this many degrees of freedom.
+_PER_DF_OF_ONE = 1.0  # This is `Evidence.per_df` where one parameter serves all x.
 # The first estimate of the noise is from fits with this leverage, or the second under dependence.
 _FIRST_LEVERAGES = 0.15, 0.45
-_TALL = 16  # A squared error of this many variances is hardly ever noise.
 _ROUNDS = 2  # The noise and the bandwidths are each estimated from the other this many times.
 _SMALLEST_VARIANCE = 1e-200
 # Means of this many rows show dependence if they have this many times the variance expected.
@@ -43,59 +32,6 @@ _LEAST_BUNDLES = 3  # A bundle is split unless h spans this many of its width,
 # or if its scatter exceeds that of this many around it, by this many times the 99th percentile.
 _NEIGHBORS, _MOST_SCATTER = 33, 3
 _MOST_PIECES = 31
-
-
-class Evidence(NamedTuple):
-    """How much a bundle's error says: the `trust` in replicates, any dependence, and its folds."""
-
-    trust: float
-    dependence: Dependence | None
-    folds_each: Floats | None
-    per_df: float = _PER_DF
-
-    @property
-    def long_run(self) -> float:
-        """This many bundles say as much as one independent one."""
-        return self.dependence.long_run if self.dependence else 1.0
-
-    @property
-    def leak(self) -> Dependence | None:
-        """The dependence through which a bundle's noise reaches its own fit. Folds stop that."""
-        return self.dependence if self.folds_each is None else None
-
-    def costs(self, errors: Any, leverages: Any, variances: Floats, tails: float) -> OutTable:
-        """Return −2 ln(likelihood), for errors and leverages with a row for each bundle."""
-        costs: OutTable = errors**2
-        if self.trust:  # Trusted replicates stay in the fit, and are charged for directly.
-            kept = 1 - leverages
-            costs *= (kept / (kept + self.trust * leverages)) ** 2
-        costs /= (tails * self.long_run) * variances[:, None]
-        if self.dependence:  # No run of noise is this tall, so such errors count in full.
-            costs += (self.long_run - 1) * np.maximum(costs - _TALL / (tails * self.long_run), 0)
-        np.log1p(costs, out=costs)
-        costs *= tails + 1 if self.folds_each is None else (tails + 1) * self.folds_each[:, None]
-        costs += (self.per_df + 2 * self.trust) * leverages
-        if leak := self.leak:  # The neighbours predict part of a bundle's noise, which is no merit.
-            costs += (2 / self.long_run) * leak.optimism(leverages)
-        return costs
-
-
-class Ladder:
-    """The leave-out errors and leverages of the bundles, with a column for each rung."""
-
-    def __init__(self, bundles: Bundles, rungs: Floats, degree: int, evidence: Evidence) -> None:
-        self.rungs, self._x, self._evidence = rungs, bundles.means.x, evidence
-        found = [fit_left_out(rows, rungs, degree) for rows in bundles.training_sets]
-        self.errors, self.leverages = bundles.errors([fits for fits, _ in found]), found[0][1]
-
-    def costs(self, variances: Floats, tails: float = _TAILS) -> OutTable:
-        return self._evidence.costs(self.errors, self.leverages, variances, tails)
-
-    def chances(self, variances: Floats) -> OutTable:
-        return posterior_of(self._x, self.costs(variances), self.rungs, _RISE)
-
-    def bandwidths(self, chances: Table) -> Floats:
-        return np.asarray(np.exp(np.einsum("ik,k->i", chances, np.log(self.rungs))))
 
 
 @dataclass(frozen=True)
@@ -147,17 +83,6 @@ class Pilot:
             return self.of_line
         ladder = self.ladder(self.rungs, degree)
         return ladder.bandwidths(ladder.chances(self.variances))
-
-
-def rungs_for(x: Floats, highest: float, ranges: float) -> Floats:
-    """Return rungs from half a small gap up to that many ranges of x, but not past `highest`."""
-    if len(x) == 1:
-        return np.ones(1)
-    gaps, top = np.sort(np.diff(x)), min(ranges * (x[-1] - x[0]), highest)
-    lowest = max(gaps[max(len(gaps) - 20, 0) // 4] / 2, 1e-100)
-    steps = max(math.log(top / lowest) / math.log(_STEP), 1)
-    step = max(_STEP, (top / lowest) ** (1 / _MOST_RUNGS))
-    return np.asarray(top / step ** np.arange(min(math.ceil(steps), _MOST_RUNGS), -1, -1))
 
 
 def _choose(bundles: Bundles, cache: SampleCache, folds: Indices | None, highest: float) -> Pilot:

@@ -9,7 +9,8 @@ import numpy as np
 from fastsmooth._engine.runtime import LANES, Floats, run
 from fastsmooth._engine.tolerances import EQUAL_SCORES
 from fastsmooth._io.arguments import LARGEST_H, SMALLEST_H
-from fastsmooth._selection.automatic.pilot import Pilot, rungs_for
+from fastsmooth._selection.automatic.pilot import Pilot
+from fastsmooth._selection.automatic.rungs import rungs_for
 
 _SMOOTHEST = 4  # With a deviation of this many ranges of x, the fit is all but one polynomial.
 LIGHT_TAILS = 1e6  # With heavier ones, one parameter for all x would ignore a narrow peak.
