@@ -15,6 +15,7 @@ from fastsmooth._core.model import Model
 from fastsmooth._engine.arrays import interpolate
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.runtime import Floats, Indices, OutFloats
+from fastsmooth._inference.residuals import residual_sizes, root_mean_square, tamed_residuals
 from fastsmooth._io.presentation import At
 
 # The sandwich is worked out at nodes, whose ℓ have about this many entries in all.
@@ -84,8 +85,9 @@ class Sandwich(NamedTuple):
 
 def sandwich_of(model: Model, clusters: Indices, deriv: int) -> Sandwich:
     sample, n, count = model.sample, len(clusters), int(clusters.max()) + 1
-    errors = np.where(sample.usable_among(np.isfinite(model.loo_residuals)), model.loo_residuals, 0)
-    errors /= np.abs(errors).max() or 1
+    errors, sizes = tamed_residuals(model)[0], residual_sizes(model)
+    is_used, unit = sample.usable_among(np.isfinite(sizes)), root_mean_square(model, sizes) or 1.0
+    errors, sizes = (np.where(is_used, each / unit, 0) for each in (errors, sizes))
     nodes = _nodes(model, _FEWEST_NODES)
     weights = model.matrix(nodes)
     wanted = min(_ENTRIES * len(nodes) // max(weights.nnz, 1), _MOST_NODES)
@@ -102,7 +104,7 @@ def sandwich_of(model: Model, clusters: Indices, deriv: int) -> Sandwich:
     terms = csr_array(
         (weights.data * errors[weights.indices], weights.indices, weights.indptr), weights.shape
     )
-    robust = _row_sums(_squared(terms))
+    robust = _squared(weights) @ sizes**2
     # The residuals all hold the fit's bias, which is no noise. So the sums are centred.
     squares = _squared(terms @ members - diags_array(_row_sums(terms)) @ shares)
     sandwich = _row_sums(squares) + _row_sums(squares.multiply(kept))

@@ -12,9 +12,10 @@ lazy from scipy.special import stdtrit
 from fastsmooth._core.model import Model
 from fastsmooth._engine.arrays import NO_ROWS
 from fastsmooth._engine.problem import ABSENT, read_only
-from fastsmooth._engine.runtime import Floats, Indices, OutFloats, run, stream_spans
+from fastsmooth._engine.runtime import Floats, OutFloats, run, stream_spans
 from fastsmooth._engine.solving import INVERSE_DF_GRID, set_ends
 from fastsmooth._inference.prediction import prediction_offsets
+from fastsmooth._inference.residuals import tamed_residuals
 from fastsmooth._inference.variances import (
     AUTOMATIC,
     errors_under,
@@ -66,7 +67,7 @@ def _student_quantiles(tail: float) -> Floats:
 
 def _corrected_errors(
     model: Model, corrected: Model, at: At, deriv: Any, variance: str
-) -> tuple[OutFloats, Indices, Floats]:
+) -> tuple[OutFloats, Any, Floats]:
     """Return the centres' errors, and the points that get only some shares of the correction.
 
     Few rows cannot tell a bend, and a full correction would then only add noise. The standard error
@@ -74,11 +75,11 @@ def _corrected_errors(
     """
     noise = noise_of(corrected, variance)
     errors = corrected.allowing_for_weights(at, errors_under(corrected, at, deriv, noise))
-    if variance not in AUTOMATIC or corrected is model or model.sample.columns > 1:
+    if variance not in AUTOMATIC or corrected is model or model.sample.columns > 2:
         return errors, NO_ROWS, ABSENT
     limits = errors_under(model, at, deriv, noise)
     limits *= _MOST_WIDENING
-    wide = np.flatnonzero(errors > limits)
+    wide = np.nonzero(errors > limits)
     own = limits[wide] / _MOST_WIDENING
     shares = (limits[wide] - own) / (errors[wide] - own)
     errors[wide] = limits[wide]
@@ -120,7 +121,8 @@ def interval_at(
     is_corrected = as_flag(bias_correction, "bias_correction")
     if kind == "prediction":
         curve = _curve(model, at, as_deriv(deriv, 0, "for a prediction interval"))
-        below, above = prediction_offsets(model, at, level, is_local=variance != "constant")
+        residuals = tamed_residuals(model)[0] if variance in AUTOMATIC else model.loo_residuals
+        below, above = prediction_offsets(model, residuals, at, level, variance != "constant")
         with np.errstate(over="ignore", invalid="ignore"):
             return curve + below, curve + above
     corrected = model
@@ -134,7 +136,7 @@ def interval_at(
     errors, wide, shares = _corrected_errors(model, corrected, at, deriv, variance)
     curve = _curve(model, at, deriv)
     centres = curve if corrected is model else _curve(corrected, at, deriv)
-    if len(wide):
+    if len(shares):
         centres = centres.copy()
         centres[wide] = (1 - shares) * curve[wide] + shares * np.nan_to_num(centres[wide])
     if sandwich := sandwich_for(corrected, deriv, variance):

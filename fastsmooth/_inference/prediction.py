@@ -18,7 +18,7 @@ from fastsmooth._models.nearest import nearest_model
 _PER_ROOT, _MOST_IN_COLUMNS = 4, 100
 
 
-def _local_sizes(model: Model, at: At, known: Flags) -> tuple[Floats, Floats]:
+def _local_sizes(model: Model, residuals: Floats, at: At, known: Flags) -> tuple[Floats, Floats]:
     """Return the mean |loo residual| of the known rows nearest each point, and each known row.
 
     A row's own residual is left out of its mean, so that their ratio is like that of a new row.
@@ -29,19 +29,21 @@ def _local_sizes(model: Model, at: At, known: Flags) -> tuple[Floats, Floats]:
         spreads = np.array([Spacing(column).spread for column in model.cache.cloud.distinct_values])
         k, x = min(k, _MOST_IN_COLUMNS), x / spreads
         at = None if at is None else read_only(at / spreads)
-    sizes = np.where(known, np.abs(model.loo_residuals), math.nan)
+    sizes = np.where(known, np.abs(residuals), math.nan)
     means = nearest_model(SampleCache(read_sample(x, sizes)), k)
     of_others = (sizes - means.loo_residuals)[known]
     at_points = means.fitted if at is None else means.predict(at, 0)
     return at_points, np.where(of_others > 0, of_others, sizes[known] / k)
 
 
-def prediction_offsets(model: Model, at: At, level: float, is_local: bool) -> OutFloats:
+def prediction_offsets(
+    model: Model, residuals: Floats, at: At, level: float, is_local: bool
+) -> OutFloats:
     """Return what to add to the curve for the lower ends of the intervals, and for the upper."""
-    known = model.sample.usable_among(np.isfinite(model.loo_residuals))
-    if len(shapes := model.loo_residuals[known]) < 2:
+    known = model.sample.usable_among(np.isfinite(residuals))
+    if len(shapes := residuals[known]) < 2:
         return np.full((2, 1), math.nan)
-    at_points, at_rows = _local_sizes(model, at, known) if is_local else (1.0, 1.0)
+    at_points, at_rows = _local_sizes(model, residuals, at, known) if is_local else (1.0, 1.0)
     np.divide(shapes, at_rows, out=shapes, where=at_rows > 0)
     tails = [(1 - level) / 2], [(1 + level) / 2]
     with np.errstate(over="ignore"):

@@ -10,6 +10,7 @@ from fastsmooth._core.noise import Noise
 from fastsmooth._engine.runtime import Floats, OutFloats, is_present
 from fastsmooth._inference.clusters import Sandwich, sandwich_of
 from fastsmooth._inference.pooled import pooled_noise
+from fastsmooth._inference.residuals import residual_sizes, root_mean_square
 from fastsmooth._io.arguments import as_choice
 from fastsmooth._io.presentation import At
 from fastsmooth._selection.automatic.pilot import pilot_of
@@ -19,6 +20,7 @@ AUTOMATIC = "pooled", "cluster", "columns"
 # In "columns" a residual counts for at least this share of their root mean square. A run of equal y
 # then gets a band of some width, and its variance is not too small for the grid to resolve.
 _LEAST_RESIDUAL = 0.04
+_LEAST_DF = 4  # A lone row there has the usual variance, and so at least these degrees of freedom.
 
 
 def read_variance(model: Model, variance: Any) -> str:
@@ -39,11 +41,10 @@ def noise_of(model: Model, variance: str) -> Noise | None:
     """Estimate each row's standard deviation. Return None if the residuals say nothing about it."""
     if variance == "pooled":
         return pooled_noise(model) if model.n > 1 else None
-    if variance == "columns" and model.n > 1:
-        sizes = np.abs(model.loo_residuals)
-        known = sizes[model.sample.usable_among(np.isfinite(sizes))]
-        typical = np.hypot.reduce(known / math.sqrt(model.n), initial=0)
-        return Noise(model.cache, np.maximum(sizes, _LEAST_RESIDUAL * typical))
+    if variance in AUTOMATIC and model.n > 1:
+        sizes = residual_sizes(model)
+        least = _LEAST_RESIDUAL * root_mean_square(model, sizes) if variance == "columns" else 0
+        return Noise(model.cache, np.maximum(sizes, least, out=sizes))
     if variance != "constant":
         return Noise(model.cache, model.loo_residuals) if model.n > 1 else None
     sigma, (x, _, w) = model.residual_totals.sigma, model.sample.rows
@@ -67,8 +68,10 @@ def standard_errors(model: Model, at: At, deriv: Any, variance: str) -> OutFloat
 
 
 def inverse_df_of(model: Model, at: At, deriv: int, variance: str, like: Floats) -> OutFloats:
-    if variance in ("robust", "columns"):
+    if variance == "robust":
         return model.inverse_df(at, deriv)
+    if variance == "columns":
+        return np.minimum(model.inverse_df(at, deriv), 1 / min(_LEAST_DF, max(model.n - 1, 1)))
     is_pooled = variance == "pooled"
     df = pilot_of(model.noise_cache).noise.df if is_pooled else model.residual_totals.residual_df
     return np.full(like.shape, 1 / max(df, 1))

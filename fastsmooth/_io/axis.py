@@ -167,7 +167,9 @@ def remeasured(floats: Floats, old: Axis | TimeAxis, new: Axis | TimeAxis, name:
     """Convert places from one axis to another of the same kind."""
     ratio = Fraction(1)
     if isinstance(old, TimeAxis) or isinstance(new, TimeAxis):
-        new.measure(old.places(np.zeros(1)), name)  # This refuses another kind.
+        origin = old.places(np.zeros(1))
+        # This refuses another kind.
+        new.measure(Times(origin, old.zone) if isinstance(old, TimeAxis) else origin, name)
     if isinstance(old, TimeAxis) and isinstance(new, TimeAxis):
         ratio = nanoseconds_in(old.unit) / nanoseconds_in(new.unit)
     return floats * float(ratio) + float(Fraction(old.origin) * ratio - Fraction(new.origin))

@@ -6,6 +6,7 @@ import dask
 import dask.array as da
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 
@@ -95,6 +96,9 @@ def test_dates_get_the_fit_of_their_numbers():
     fit = fs.LocalPolynomial().fit(days, y)
     assert fit.fitted == pytest.approx(fs.loclin(x, y), abs=1e-6)
     assert fit.smoother.fit(days.astype("M8[ms]"), y).fitted == pytest.approx(fit.fitted, abs=1e-6)
+    zoned = pd.DatetimeIndex(days, tz="UTC")
+    later = fs.LocalPolynomial().fit(zoned, y).smoother.fit(zoned[50:], y[50:])
+    assert later.fitted[1000:] == pytest.approx(fit.fitted[1050:], abs=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -227,7 +231,10 @@ def test_weights_may_be_precisions_or_a_surveys(are_precisions):
 
 def test_tenfold_doses_keep_their_means():
     x = np.repeat(10.0 ** np.arange(-3, 4), 4)
-    fit = fs.LocalPolynomial().fit(x, 100 * x / (x + 0.1) + 3 * NOISE[:28])
+    noises = 3 * NOISE[:1400].reshape(50, 28)
+    fits = [fs.LocalPolynomial().fit(x, 100 * x / (x + 0.1) + noise) for noise in noises]
+    fit, mean = fits[0], np.mean([each.predict([0.001, 0.01, 0.1]) for each in fits], axis=0)
+    assert mean == pytest.approx([1, 9, 50], abs=1)
     assert fit.predict([0.001, 0.01, 0.1]) == pytest.approx([1, 9, 50], abs=3.5)
     assert np.diff(fit.predict(np.geomspace(0.001, 1000, 500))).clip(max=0).sum() > -8
     places, curve = (ax := fit.plot()).lines[0].get_data()

@@ -50,6 +50,38 @@ def test_a_cycle_stays(period):
     assert np.std(fs.loclin(STEPS, truth + series(0.5)) - truth) < 0.6
 
 
+@pytest.mark.parametrize(("n", "period"), [(1000, 7), (5000, 12), (10_000, 24), (100_000, 240)])
+def test_a_short_cycle_in_much_noise_stays(n, period):
+    x = np.arange(float(n))
+    truth = np.sin(2 * np.pi * x / period)
+    y = truth + series(0, x=x)
+    assert np.std(fs.loclin(x, y) - truth) < 0.4
+    assert fs.select_bandwidth(x, y) < period / 4
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_many_peaks_of_a_spectrum_are_not_taken_for_noise(seed):
+    rng = np.random.default_rng(seed)
+    truth = sum(
+        rng.uniform(1, 5) * np.exp(-(((STEPS - c) / 8) ** 2)) for c in rng.uniform(0, 2000, 30)
+    )
+    assert np.std(fs.loclin(STEPS, truth + 0.3 * rng.normal(size=2000)) - truth) < 0.15
+
+
+def test_rare_events_are_not_taken_for_dependent():
+    rng = np.random.default_rng(0)
+    for n in [2000, 10_000] * 5:
+        y = rng.random(n) < 1 / (1 + np.exp(4 - 1.5 * (x := rng.normal(size=n))))
+        assert "dependence" not in repr(fs.LocalPolynomial().fit(x, y))
+
+
+@pytest.mark.parametrize("smoother", [fs.LocalPolynomial(), fs.Spline()])
+@pytest.mark.parametrize("kind", ["pointwise", "prediction"])
+def test_a_lone_row_among_clusters_gets_a_band_of_ordinary_size(smoother, kind):
+    fit = smoother.fit([*X, 10], [*Y, 0], cluster=[*LABELS, 0])
+    assert np.ptp(fit.interval(10, kind=kind)) < 2 * np.ptp(Y)
+
+
 def test_a_pulse_stays():
     truth = 10 * np.exp(-(((STEPS % 300 - 50) / 3) ** 2) / 2)
     assert fs.loclin(STEPS, truth + series(0.9))[50::300] == pytest.approx([10] * 7, abs=2.5)

@@ -35,7 +35,10 @@ _MOST_DF = 300  # The models are only rough, so no scale counts for more degrees
 _PER_SCALE = 6.0  # These are the costs of leaving a scale to the curve,
 _FOR_PURE, _FOR_MIXED = 12.0, 16.0  # and of correlated noise without white noise, and with it.
 _LEVELLED = 4  # A model has levelled off at a scale of this many correlation lengths.
-_LEAST_LENGTHS = 40  # The bundles hold at least this many.
+# The bundles hold at least the first number of lengths, or the second if a length is this short.
+_LEAST_LENGTHS, _FEWEST_LENGTHS, _SHORT = 40, 18, 10.5
+_MOSTLY_CLEAR, _MOST_HIDDEN = 0.75, 0.7  # See `find_dependence`.
+_FLAT = 1e-9  # Below this share of their mean, squared contrasts are only rounding.
 _RISING = 1.5  # One that starts to rise by this factor, as a random walk does, need not level off.
 _TINY = 1e-200
 
@@ -121,29 +124,32 @@ def _window_means(values: Floats, width: int, size: int) -> Floats:
     return np.asarray((sums[firsts + width] - sums[firsts]) / width)
 
 
-def _variances(y: Floats, scales: Any) -> tuple[Floats, Floats]:
-    """Return each scale's variance over the finest one's, and its degrees of freedom.
+def _variances(y: Floats, scales: Any) -> tuple[Floats, Floats, Floats]:
+    """Return each scale's variance over the finest one's, its df, and its share clear of features.
 
     Both variances come from the same stretches of x. So the ratio is 1 for independent noise of any
     distribution and any local size, even though the stretches with features are dropped.
     """
     finest, features = _squared_contrasts(y, 1), np.zeros(len(y))
     ratios, df = np.ones(len(scales)), np.full(len(scales), len(y) / 2)
+    clear_shares, rounding = np.ones(len(scales)), _FLAT * finest.mean()
     for j, k in enumerate(scales[1:].tolist(), 1):
         squares = _squared_contrasts(y, k)
         levels = _window_means(finest, 4 * k + _NEAR, len(squares)) + _TINY
         beneath = _window_means(finest, 4 * k - 3, len(squares))
         squares /= levels
         is_clear = _window_means(features, 4 * k, len(squares)) == 0
+        clear_shares[j] = is_clear.mean()
+        is_clear &= beneath > rounding  # A run of equal y says nothing.
         if np.count_nonzero(is_clear) < k:
-            ratios, df = ratios[:j], df[:j]
+            ratios, df, clear_shares = ratios[:j], df[:j], clear_shares[:j]
             break
         median = np.median(squares[is_clear])
         kept = is_clear & (squares <= _FEATURE * median)
         features[2 * k :][: len(squares)] += squares > _SURE_FEATURE * median
         ratios[j] = (squares[kept].sum() + _TINY) / ((beneath / levels)[kept].sum() + _TINY)
         df[j] = _OVERLAP * np.count_nonzero(kept) / k
-    return ratios.clip(1e-9, 1e30), 1 / (1 / df + 1 / _MOST_DF)
+    return ratios.clip(1e-9, 1e30), 1 / (1 / df + 1 / _MOST_DF), clear_shares
 
 
 def _costs(ratios: Floats, df: Floats, models: Any) -> Any:
@@ -163,7 +169,7 @@ def find_dependence(bundles: Bundles) -> Dependence | None:
     scales = _SCALES[m >= _SCALES * _LEAST_MEANS]
     if len(scales) < _LEAST_SCALES or np.abs(np.diff(y, 3)).mean() <= bundles.negligible:
         return None
-    ratios, df = _variances(y, scales)
+    ratios, df, clear_shares = _variances(y, scales)
     scales = scales[: len(df)]
     independent = _costs(ratios, df, np.ones(len(df))).min()
     if independent <= _FOR_PURE:
@@ -172,8 +178,11 @@ def find_dependence(bundles: Bundles) -> Dependence | None:
     costs = _costs(ratios, df, tables.contrasts[..., : len(scales)])
     costs += np.where(_SHARES == 1, _FOR_PURE, _FOR_MIXED)[:, None, None]
     is_rising = tables.contrasts[..., 1:2] >= _RISING * tables.contrasts[..., :1]
-    is_possible = is_rising | (_LEVELLED * tables.lengths[:, None] <= scales)
-    is_possible &= (_LEAST_LENGTHS * tables.lengths <= m)[:, None]
+    # Many small peaks can look like slow noise beneath white noise, so that must be plain to see.
+    is_plain = (_LEVELLED * tables.lengths[:, None] <= scales) & (clear_shares >= _MOSTLY_CLEAR)
+    is_possible = is_rising | (is_plain & (_SHARES <= _MOST_HIDDEN)[:, None, None])
+    longest = max(m / _LEAST_LENGTHS, min(m / _FEWEST_LENGTHS, _SHORT))
+    is_possible &= (tables.lengths <= longest)[:, None]
     costs = np.where(is_possible, costs, math.inf).min(axis=-1)
     if costs.min() >= independent:
         return None

@@ -14,6 +14,7 @@ from fastsmooth._selection.automatic.bundles import (
     split,
     with_folds,
 )
+from fastsmooth._selection.automatic.cycles import leftover_period
 from fastsmooth._selection.automatic.dependence import find_dependence
 from fastsmooth._selection.automatic.noise import BundleNoise, estimate_noise, replicates_of
 from fastsmooth._selection.automatic.rungs import Evidence, Ladder, rungs_for
@@ -22,6 +23,7 @@ from fastsmooth._selection.folds import cluster_folds
 _PER_DF_OF_ONE = 1.0  # This is `Evidence.per_df` where one parameter serves all x.
 # The first estimate of the noise is from fits with this leverage, or the second under dependence.
 _FIRST_LEVERAGES = 0.15, 0.45
+_OF_PERIOD = 0.15  # A fit follows a cycle if its h is at most this share of the period.
 _ROUNDS = 2  # The noise and the bandwidths are each estimated from the other this many times.
 _SMALLEST_VARIANCE = 1e-200
 # Means of this many rows show dependence if they have this many times the variance expected.
@@ -45,6 +47,7 @@ class Pilot:
     variances: Floats  # These judge the errors. They are the noise's, but never 0.
     of_line: Floats
     leverages: Floats
+    widest: float = math.inf  # No wider h would follow a cycle that was found.
 
     @property
     def dependence_length(self) -> float:
@@ -111,8 +114,12 @@ def _choose(bundles: Bundles, cache: SampleCache, folds: Indices | None, highest
         chances = ladder.chances(estimated()[1])
         errors = np.einsum("ik,ik->i", chances, ladder.errors)
         leverages = np.einsum("ik,ik->i", chances, ladder.leverages)
-    of_line = ladder.bandwidths(chances)
-    return Pilot(bundles, rungs, evidence, *estimated(), of_line, leverages)
+    pilot = Pilot(bundles, rungs, evidence, *estimated(), ladder.bandwidths(chances), leverages)
+    if period := leftover_period(errors / np.sqrt(pilot.variances)):
+        following = _OF_PERIOD * period * float(np.median(np.diff(bundles.means.x)))
+        if following < rungs[-1] / 2:
+            return replace(_choose(bundles, cache, folds, following), widest=following)
+    return pilot
 
 
 def _pieces(pilot: Pilot, may_hide_peaks: bool) -> Floats:

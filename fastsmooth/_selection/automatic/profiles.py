@@ -65,7 +65,8 @@ def _knots(pilot: Pilot, shape: Shape, h: Floats) -> Chosen:
     """Return the choice with its knots in scaled x, and each h as a standard deviation there."""
     bundles, x = pilot.bundles, pilot.bundles.means.x
     reach = min(_REACH, _WELL_INSIDE * shape.window.radius / shape.deviation)
-    floors = kth_distances(x, x, shape.degree + _EXTRA) / reach
+    extra = 1 if pilot.evidence.trust == 1 else _EXTRA  # Replicates can stand alone.
+    floors = kth_distances(x, x, max(shape.degree + extra, 2)) / reach
     h = np.maximum(_smoothed(x, np.maximum(h, floors)), floors)
     release_outliers(pilot, shape, h)
     places = _along(x, h)

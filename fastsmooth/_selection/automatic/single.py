@@ -42,7 +42,7 @@ class PooledJudge:
             return [*self._mean_costs(np.array(values) * self._per_h).tolist()]
 
     def candidates(self) -> list[float]:
-        rungs = rungs_for(self._pilot.bundles.means.x, math.inf, _SMOOTHEST)
+        rungs = rungs_for(self._pilot.bundles.means.x, self._pilot.widest, _SMOOTHEST)
         top = rungs[-1]
         for _ in range(1 + _ZOOMS):
             costs = self._mean_costs(rungs)

@@ -1,0 +1,31 @@
+"""A short cycle that a smooth fit has left in its errors.
+
+With a few noisy rows to a period, each turn of a cycle is weak evidence, and the chain judges them
+one at a time. The periodogram adds them all up.
+"""
+
+import math
+
+import numpy as np
+
+from fastsmooth._engine.runtime import Floats
+
+_FEWEST_TURNS, _SHORTEST = 16, 4.5  # A cycle turns this often, and has this many bundles to a turn.
+_LEAST_SHARE = 0.25  # It holds this share of the errors' variance,
+_LINE, _AROUND = (
+    2,
+    16,
+)  # within this many frequencies of its peak. This many more are its background.
+_SURE = 15  # Noise gives a peak of ln m plus this times the background with a chance of e^−this.
+
+
+def leftover_period(scaled_errors: Floats) -> float | None:
+    """Return the period in bundles of any clear cycle in these errors of equal variance."""
+    m = len(scaled_errors)
+    if m < _FEWEST_TURNS * _SHORTEST + 1:
+        return None
+    powers = np.abs(np.fft.rfft(scaled_errors)) ** 2
+    k = _FEWEST_TURNS + int(powers[_FEWEST_TURNS : int(m / _SHORTEST) + 1].argmax())
+    background = np.median(powers[k - _AROUND : k + _AROUND + 1]) / math.log(2)
+    is_strong = powers[k - _LINE : k + _LINE + 1].sum() > _LEAST_SHARE * powers.sum()
+    return m / k if is_strong and powers[k] > (math.log(m) + _SURE) * background else None
