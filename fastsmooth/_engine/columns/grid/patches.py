@@ -15,7 +15,7 @@ from fastsmooth._engine.columns.grid.moments import AXES
 from fastsmooth._engine.columns.grid.patch import Patch, choose_frame
 from fastsmooth._engine.columns.grid.tables import SPLITS
 from fastsmooth._engine.columns.kd_tree import bounds_of
-from fastsmooth._engine.problem import GAUSSIAN_RADIUS, Target, read_only
+from fastsmooth._engine.problem import GAUSSIAN_RADIUS, VARIANCE, Target, read_only
 from fastsmooth._engine.runtime.array_types import Flags, Floats, Indices, OutTable, Table
 from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.tolerances import MOST_SLACK
@@ -29,6 +29,7 @@ _PATCH_PAIRS, _NODE_PAIRS, _ROW_PAIRS = 2e6, 6, (30, 30, 80, 400)
 
 # To bound the memory, a patch has at most the first of these plus the second for each row.
 _BASE_NODES, _NODES_PER_ROW = 1 << 22, 6
+_FOR_VARIANCE = 5  # Its second grid is finer, so a variance needs this many times the base.
 
 
 def _sample(x: Table, count: int) -> Table:
@@ -111,7 +112,8 @@ def _fill(
     if (gain := pairs - _PATCH_PAIRS - row_pairs * rows) <= 0:
         return
     if below is None and axes <= AXES:
-        most = min(gain / _NODE_PAIRS, _BASE_NODES + _NODES_PER_ROW * max(rows, 2 * out.shape[1]))
+        base = _BASE_NODES * (_FOR_VARIANCE if target.last == VARIANCE else 1)
+        most = min(gain / _NODE_PAIRS, base + _NODES_PER_ROW * max(rows, 2 * out.shape[1]))
         patch = Patch(sites.x, points, h, frame, target)
         if patch.nodes > most:
             below = _below_middle(at, h, SPLITS[target.degree].spacing * most ** (1 / max(axes, 1)))
