@@ -5,6 +5,7 @@ This takes about 10 minutes. It is seeded, so any machine gives the same figures
 
 import itertools
 
+import joblib
 import numpy as np
 
 import fastsmooth as fs
@@ -77,45 +78,52 @@ def _percent(share, low=0, high=1):
     return f"{share:.1%}{'' if low <= share <= high else ', missed'}"
 
 
-def _automatic_rows():
-    for n, noise, curve in itertools.product(_RUNS, NOISES, _SMOOTH):
-        case = fs.LocalPolynomial(), CURVES[curve], NOISES[noise], n
-        found = coverage(*case, _RUNS[n])
-        plain = coverage(*case, _RUNS[n] // 4, ["pointwise"], bias_correction=False)["pointwise"]
-        shares = (_percent(found[kind], *target) for kind, target in TARGETS.items())
-        yield f"{n:,}", noise, curve, *shares, _percent(plain)
+def _automatic_row(n, noise, curve):
+    case = fs.LocalPolynomial(), CURVES[curve], NOISES[noise], n
+    found = coverage(*case, _RUNS[n])
+    plain = coverage(*case, _RUNS[n] // 4, ["pointwise"], bias_correction=False)["pointwise"]
+    shares = (_percent(found[kind], *target) for kind, target in TARGETS.items())
+    return f"{n:,}", noise, curve, *shares, _percent(plain)
 
 
-def _other_rows():
+def _chirp_row():
     found = coverage(fs.LocalPolynomial(), CURVES["chirp"], NOISES["unequal"], 100_000, 100)
-    yield "`LocalPolynomial()`, chirp, n = 100,000", "unequal", *map(_percent, found.values())
-    for (name, smoother), noise in itertools.product(_OTHERS.items(), ("equal", "unequal")):
-        is_stepped = isinstance(smoother, (fs.NearestNeighbors, fs.Regressogram))
-        kinds = [kind for kind in TARGETS if not (is_stepped and kind == "simultaneous")]
-        found = coverage(smoother, CURVES["one wave"], NOISES[noise], 500, 200, kinds)
-        yield name, noise, *(_percent(found[kind]) if kind in found else "" for kind in TARGETS)
+    return "`LocalPolynomial()`, chirp, n = 100,000", "unequal", *map(_percent, found.values())
 
 
-def _dependent_rows():
-    for name, noise in DEPENDENT_NOISES.items():
-        cases = (
-            (each, CURVES["one wave"], noise, 2000, 100, ["pointwise"])
-            for each in _ON_SERIES.values()
-        )
-        yield name, *(_percent(coverage(*case)["pointwise"]) for case in cases)
-    for name, design in _CLUSTERS.items():
-        yield (
-            name,
-            *(_percent(cluster_coverage(each, *design, 200)) for each in _ON_SERIES.values()),
-        )
+def _other_row(name, noise):
+    is_stepped = isinstance(_OTHERS[name], (fs.NearestNeighbors, fs.Regressogram))
+    kinds = [kind for kind in TARGETS if not (is_stepped and kind == "simultaneous")]
+    found = coverage(_OTHERS[name], CURVES["one wave"], NOISES[noise], 500, 200, kinds)
+    return name, noise, *(_percent(found[kind]) if kind in found else "" for kind in TARGETS)
+
+
+def _dependent_row(name):
+    def share(smoother):
+        if name in _CLUSTERS:
+            return cluster_coverage(smoother, *_CLUSTERS[name], 100)
+        case = CURVES["one wave"], DEPENDENT_NOISES[name], 2000, 100
+        return coverage(smoother, *case, ["pointwise"])["pointwise"]
+
+    return name, *(_percent(share(smoother)) for smoother in _ON_SERIES.values())
+
+
+def _rows(row, *choices):
+    """Make a row for each combination of the choices, on every core."""
+    return joblib.Parallel(-1)(itertools.starmap(joblib.delayed(row), itertools.product(*choices)))
 
 
 def main():
     header = "n", "noise", "curve", *TARGETS, "pointwise, uncorrected"
     blocks = {
-        "coverage": pages.table(header, _automatic_rows()),
-        "other_coverage": pages.table(["smoother", "noise", *TARGETS], _other_rows()),
-        "dependent_coverage": pages.table(["noise", *_ON_SERIES], _dependent_rows()),
+        "coverage": pages.table(header, _rows(_automatic_row, _RUNS, NOISES, _SMOOTH)),
+        "other_coverage": pages.table(
+            ["smoother", "noise", *TARGETS],
+            [_chirp_row(), *_rows(_other_row, _OTHERS, ("equal", "unequal"))],
+        ),
+        "dependent_coverage": pages.table(
+            ["noise", *_ON_SERIES], _rows(_dependent_row, DEPENDENT_NOISES | _CLUSTERS)
+        ),
     }
     print(*blocks.values(), sep="\n\n")
     pages.write(blocks, [pages.ROOT / "docs" / "uncertainty.md"])

@@ -28,6 +28,9 @@ from fastsmooth._io.arguments import as_choice, as_deriv, as_flag, as_level
 from fastsmooth._io.presentation import At
 
 KINDS = "pointwise", "simultaneous", "prediction"
+# The tube formula takes ℓ and the noise as given. Where both come from the data, a path this many
+# times as long restores the coverage in simulations.
+_LONGER_PATH = 2.0
 _MOST_WIDENING = 2.0  # With "auto", correcting the bias may widen a band by at most this factor.
 
 
@@ -43,7 +46,7 @@ def _tube_tail(length: float, alpha: float) -> float:
     return math.erfc(brentq(excess, 0, 40) / math.sqrt(2)) / 2
 
 
-def _tail(model: Model, kind: str, deriv: int, level: float) -> float:
+def _tail(model: Model, kind: str, deriv: int, level: float, variance: str) -> float:
     """Return the probability beyond each end of an interval, at any one point."""
     if kind == "pointwise":
         return (1 - level) / 2
@@ -56,7 +59,7 @@ def _tail(model: Model, kind: str, deriv: int, level: float) -> float:
             'kind="simultaneous" needs a continuous curve, which the boxcar, k-NN, the '
             'regressogram and a spline\'s third derivative do not give; use "pointwise"'
         )
-    return _tube_tail(length, 1 - level)
+    return _tube_tail(length * (_LONGER_PATH if variance == "pooled" else 1), 1 - level)
 
 
 @functools.lru_cache(maxsize=8)
@@ -131,7 +134,7 @@ def interval_at(
     if type(deriv) is not int or deriv:
         model.predict(model.sample.x[:0], deriv)  # The corrected model would allow one more.
     deriv = operator.index(deriv)
-    tail = _tail(corrected, kind, deriv, level)
+    tail = _tail(corrected, kind, deriv, level, variance)
     # The errors need the most memory, so they come while little else is held.
     errors, wide, shares = _corrected_errors(model, corrected, at, deriv, variance)
     curve = _curve(model, at, deriv)

@@ -174,6 +174,14 @@ def test_pooled_errors_are_near_the_true_ones(smoother, shared):
     assert fit.se(at) == pytest.approx(np.hypot.reduce(parts, axis=1), rel=0.2)
 
 
+def test_pooled_errors_of_many_rows_with_heavy_tails():
+    rng = np.random.default_rng(0)
+    x, at = rng.random(100_000), np.linspace(0.1, 0.9, 9)
+    fit = fs.LocalPolynomial(0.02).fit(x, rng.standard_t(3, len(x)))
+    exact = np.hypot.reduce(fit.matrix(at).toarray(), axis=1) * 3**0.5
+    assert np.median(fit.se(at) / exact) == pytest.approx(1, abs=0.08)
+
+
 @pytest.mark.parametrize("columns", [1, 2])
 def test_a_prediction_interval_follows_the_size_and_the_skew_of_the_noise(columns):
     rng = np.random.default_rng(0)

@@ -35,8 +35,8 @@ _MOST_DF = 300  # The models are only rough, so no scale counts for more degrees
 _PER_SCALE = 6.0  # These are the costs of leaving a scale to the curve,
 _FOR_PURE, _FOR_MIXED = 12.0, 16.0  # and of correlated noise without white noise, and with it.
 _LEVELLED = 4  # A model has levelled off at a scale of this many correlation lengths.
-# The bundles hold at least the first number of lengths, or the second if a length is this short.
-_LEAST_LENGTHS, _FEWEST_LENGTHS, _SHORT = 40, 18, 10.5
+_LEAST_LENGTHS = 40  # The bundles hold at least this many,
+_ENOUGH_FOR_SHORT, _SHORT = 180, 10.5  # but this many can tell a length up to this from a curve.
 _MOSTLY_CLEAR, _MOST_HIDDEN = 0.75, 0.7  # See `find_dependence`.
 _FLAT = 1e-9  # Below this share of their mean, squared contrasts are only rounding.
 _RISING = 1.5  # One that starts to rise by this factor, as a random walk does, need not level off.
@@ -181,7 +181,7 @@ def find_dependence(bundles: Bundles) -> Dependence | None:
     # Many small peaks can look like slow noise beneath white noise, so that must be plain to see.
     is_plain = (_LEVELLED * tables.lengths[:, None] <= scales) & (clear_shares >= _MOSTLY_CLEAR)
     is_possible = is_rising | (is_plain & (_SHARES <= _MOST_HIDDEN)[:, None, None])
-    longest = max(m / _LEAST_LENGTHS, min(m / _FEWEST_LENGTHS, _SHORT))
+    longest = max(m / _LEAST_LENGTHS, _SHORT * (m >= _ENOUGH_FOR_SHORT))
     is_possible &= (tables.lengths <= longest)[:, None]
     costs = np.where(is_possible, costs, math.inf).min(axis=-1)
     if costs.min() >= independent:

@@ -137,6 +137,17 @@ def _pieces(pilot: Pilot, may_hide_peaks: bool) -> Floats:
     return np.where(bundles.widths > 0, pieces, 1.0)
 
 
+def _was_needed(pilot: Pilot, finer: Pilot) -> bool:
+    """Return whether either choice finds a bundle too wide.
+
+    If not, any great scatter came from outliers. Alone in their bundles, they would count for too
+    much in the noise.
+    """
+    widths, holders = pilot.bundles.widths, pilot.bundles.highs.searchsorted(finer.bundles.lows)
+    least = np.minimum(pilot.of_line[holders], finer.of_line)
+    return bool((_LEAST_BUNDLES * widths[holders] > least).any())
+
+
 def make_pilot(source: BundleSource) -> Pilot:
     """Choose on the bundles, and again on finer ones wherever they prove too coarse."""
     sample = source.cache.sample
@@ -149,7 +160,10 @@ def make_pilot(source: BundleSource) -> Pilot:
         rungs *= len(pilot.bundles.training_sets)
         if pieces.max() == 1 or min(pieces.sum(), source.n) * rungs > _MOST_COSTS:
             break
-        pilot = _choose(split(source, pilot.bundles, pieces), source.cache, folds, highest)
+        finer = _choose(split(source, pilot.bundles, pieces), source.cache, folds, highest)
+        if not _was_needed(pilot, finer):
+            break
+        pilot = finer
     return pilot
 
 

@@ -52,6 +52,8 @@ from fastsmooth._smoothers.spline.solution import Solution
 # fastest.
 _STEPS = np.sin(np.linspace(0, math.pi / 2, 25)) ** 2
 
+_FEWEST_TO_CORRECT = 5  # A spline that corrects another's bias has at least this many intervals.
+
 
 def as_cubic_deriv(deriv: Any) -> int:
     return as_deriv(deriv, 3, "for a cubic")
@@ -82,10 +84,11 @@ class SplineModel(RowModel):
 
     @cached_property
     def less_smooth(self) -> Model:
-        """The spline with another knot at the middle row of each interval."""
-        x = self._sites.members.x
+        """The spline with each interval's rows cut in two, or more if that leaves too few."""
+        x, pieces = self._sites.members.x, max(-(-_FEWEST_TO_CORRECT // (len(self.breaks) - 1)), 2)
         ends = x.searchsorted(self.breaks)
-        knots = np.append(self.breaks, x[(ends[:-1] + ends[1:]) // 2])
+        rows = ends[:-1, None] + np.diff(ends)[:, None] * np.arange(1, pieces) // pieces
+        knots = np.append(self.breaks, x[rows])
         return SplineModel(self.cache, self._sites, breakpoints(self._sites.rows.x, knots))
 
     @cached_property
