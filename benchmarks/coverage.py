@@ -1,6 +1,6 @@
 """Simulate how often nominal 95% intervals cover, and write the tables into the docs.
 
-This takes about 10 minutes. It is seeded, so any machine gives the same figures.
+This takes about 15 minutes on two cores. It is seeded, so any machine gives the same figures.
 """
 
 import itertools
