@@ -13,6 +13,7 @@ import fastsmooth as fs
 from fastsmooth._engine.columns import direct
 from fastsmooth._engine.columns.grid import patches
 from fastsmooth._engine.ordering import may_have_ties
+from fastsmooth._engine.problem import read_only
 from tests.support import column_designs
 from tests.support.compiled import before_each_call
 from tests.support.condensing import condensing
@@ -55,7 +56,7 @@ def _search_many_rows():
     x, y = UNIFORM, np.sin(9 * UNIFORM) + UNIFORM[::-1]
     fs.select_bandwidth(x, y, np.geomspace(0.002, 0.5, 9), criterion="cp")
     fs.NearestNeighbors().select(x[:999], y[:999], criterion="gcv")
-    assert not may_have_ties(x, None)
+    assert not may_have_ties(read_only(x), None)
     fs.loclin(x**9, x + x[::-1])
     assert np.abs(fs.loclin(x, x, 0.01) - x).max() < 1e-9
 
