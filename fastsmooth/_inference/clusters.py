@@ -41,9 +41,13 @@ def _row_sums(matrix: Any) -> Floats:
     return np.asarray(matrix.sum(axis=1))
 
 
+def _with_entries(matrix: Any, entries: Floats) -> Any:
+    """Return the matrix with other entries. SciPy's `power` would first sort each row."""
+    return csr_array((entries, matrix.indices, matrix.indptr), matrix.shape)
+
+
 def _squared(matrix: Any) -> Any:
-    """Square each entry. SciPy's `power` would first sort each row."""
-    return csr_array((matrix.data**2, matrix.indices, matrix.indptr), matrix.shape)
+    return _with_entries(matrix, matrix.data**2)
 
 
 def _random_effect(errors: Floats, clusters: Indices) -> tuple[float, float]:
@@ -85,7 +89,8 @@ class Sandwich(NamedTuple):
 
 def sandwich_of(model: Model, clusters: Indices, deriv: int) -> Sandwich:
     sample, n, count = model.sample, len(clusters), int(clusters.max()) + 1
-    errors, sizes = tamed_residuals(model)[0], residual_sizes(model)
+    errors, lone = tamed_residuals(model)
+    sizes = residual_sizes(model, errors, lone)
     is_used, unit = sample.usable_among(np.isfinite(sizes)), root_mean_square(model, sizes) or 1.0
     errors, sizes = (np.where(is_used, each / unit, 0) for each in (errors, sizes))
     nodes = _nodes(model, _FEWEST_NODES)
@@ -101,15 +106,14 @@ def sandwich_of(model: Model, clusters: Indices, deriv: int) -> Sandwich:
         step = _STEP * (nodes[-1] - nodes[0]) * np.where(nodes < nodes[-1], 1, -1)
         weights = model.matrix(nodes + step) - weights
         sums = weights @ members
-    terms = csr_array(
-        (weights.data * errors[weights.indices], weights.indices, weights.indptr), weights.shape
-    )
-    robust = _squared(weights) @ sizes**2
+    terms = _with_entries(weights, weights.data * errors[weights.indices])
+    squared_weights = _squared(weights)
+    robust = squared_weights @ sizes**2
     # The residuals all hold the fit's bias, which is no noise. So the sums are centred.
     squares = _squared(terms @ members - diags_array(_row_sums(terms)) @ shares)
     sandwich = _row_sums(squares) + _row_sums(squares.multiply(kept))
     own, shared = _random_effect(sample.usable_part(errors), sample.usable_part(clusters))
-    expected = own * (_squared(weights) @ members) + shared * _squared(sums)
+    expected = own * (squared_weights @ members) + shared * _squared(sums)
     pooled = _row_sums(expected)
     with np.errstate(all="ignore"):
         df = pooled**2 / _row_sums(_squared(expected)) - 1  # This is Satterthwaite's.

@@ -25,10 +25,9 @@ def tamed_residuals(model: Model) -> tuple[OutFloats, Indices]:
     return residuals, lone
 
 
-def residual_sizes(model: Model) -> OutFloats:
+def residual_sizes(model: Model, residuals: Floats, lone: Indices) -> OutFloats:
     """Return each tamed residual's size. A row that fits itself takes the usual size."""
-    residuals, lone = tamed_residuals(model)
-    sizes = np.abs(residuals, out=residuals)
+    sizes = np.abs(residuals)
     if len(lone):
         shares = np.sqrt((model.leverage[lone] - _HIGH_LEVERAGE) / (1 - _HIGH_LEVERAGE))
         usual = root_mean_square(model, sizes if len(lone) < model.n else model.loo_residuals)

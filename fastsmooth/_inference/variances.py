@@ -10,7 +10,7 @@ from fastsmooth._core.noise import Noise
 from fastsmooth._engine.runtime import Floats, OutFloats, is_present
 from fastsmooth._inference.clusters import Sandwich, sandwich_of
 from fastsmooth._inference.pooled import pooled_noise
-from fastsmooth._inference.residuals import residual_sizes, root_mean_square
+from fastsmooth._inference.residuals import residual_sizes, root_mean_square, tamed_residuals
 from fastsmooth._io.arguments import as_choice
 from fastsmooth._io.presentation import At
 from fastsmooth._selection.automatic.pilot import pilot_of
@@ -39,18 +39,20 @@ def sandwich_for(model: Model, deriv: Any, variance: str) -> Sandwich | None:
 
 def noise_of(model: Model, variance: str) -> Noise | None:
     """Estimate each row's standard deviation. Return None if the residuals say nothing about it."""
+    if variance == "constant":
+        sigma, (x, _, w) = model.residual_totals.sigma, model.sample.rows
+        with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+            deviations = sigma / np.sqrt(w) if is_present(w) else np.full(len(x), sigma)
+        return None if math.isnan(sigma) else Noise(model.cache, deviations)
+    if model.n <= 1:
+        return None
     if variance == "pooled":
-        return pooled_noise(model) if model.n > 1 else None
-    if variance in AUTOMATIC and model.n > 1:
-        sizes = residual_sizes(model)
-        least = _LEAST_RESIDUAL * root_mean_square(model, sizes) if variance == "columns" else 0
-        return Noise(model.cache, np.maximum(sizes, least, out=sizes))
-    if variance != "constant":
-        return Noise(model.cache, model.loo_residuals) if model.n > 1 else None
-    sigma, (x, _, w) = model.residual_totals.sigma, model.sample.rows
-    with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-        deviations = sigma / np.sqrt(w) if is_present(w) else np.full(len(x), sigma)
-    return None if math.isnan(sigma) else Noise(model.cache, deviations)
+        return pooled_noise(model)
+    if variance == "robust":
+        return Noise(model.cache, model.loo_residuals)
+    sizes = residual_sizes(model, *tamed_residuals(model))
+    least = _LEAST_RESIDUAL * root_mean_square(model, sizes) if variance == "columns" else 0
+    return Noise(model.cache, np.maximum(sizes, least, out=sizes))
 
 
 def errors_under(model: Model, at: At, deriv: Any, noise: Noise | None) -> OutFloats:

@@ -11,8 +11,9 @@ def chebyshev_angles(count: int) -> Floats:
 
 
 def barycentric_weights(nodes: Floats) -> Floats:
-    """Return 1/Π (x_j − x_k) over the other nodes k, for each node j."""
-    return np.asarray(1 / (nodes[:, None] - nodes + np.eye(len(nodes))).prod(axis=1))
+    """Return 1/Π (x_j − x_k) over the other nodes k, for each node j along the last axis."""
+    gaps = nodes[..., :, None] - nodes[..., None, :] + np.eye(nodes.shape[-1])
+    return np.asarray(1 / gaps.prod(axis=-1))
 
 
 def differentiation_matrix(nodes: Floats) -> Table:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastsmooth._engine.arrays.chebyshev import barycentric_weights
 from fastsmooth._engine.arrays.intervals import (
     BLOCK,
     Intervals,
@@ -108,7 +109,7 @@ def _drawn_in(sample: Floats, lows: Floats, highs: Floats, least: int) -> tuple[
 def _at_exact_places(values: Any, jitter: Table) -> Any:
     """Return the values at the nodes before rounding, by Lagrange's formula on the rounded ones."""
     places, is_own = _PLACES + jitter, np.eye(NODES, dtype=bool)
-    weights = 1 / np.where(is_own, 1, places[:, :, None] - places[:, None]).prod(axis=-1)
+    weights = barycentric_weights(places)
     offsets = np.where(is_own, 1, _PLACES[:, None] - places[:, None])
     shares = np.where(is_own, 1, -jitter[..., None] / offsets)
     return np.einsum("pmn,opn->opm", shares, values * weights) * offsets.prod(axis=-1)

@@ -12,10 +12,8 @@ from fastsmooth._engine.runtime import Floats
 
 _FEWEST_TURNS, _SHORTEST = 16, 4.5  # A cycle turns this often, and has this many bundles to a turn.
 _LEAST_SHARE = 0.25  # It holds this share of the errors' variance,
-_LINE, _AROUND = (
-    2,
-    16,
-)  # within this many frequencies of its peak. This many more are its background.
+_LINE = 2  # within this many frequencies of its peak.
+_AROUND = 16  # This many on each side give its background.
 _SURE = 15  # Noise gives a peak of ln m plus this times the background with a chance of e^−this.
 
 

@@ -90,11 +90,11 @@ class Pilot:
 
 def _choose(bundles: Bundles, cache: SampleCache, folds: Indices | None, highest: float) -> Pilot:
     replicates, rungs = replicates_of(bundles, cache), rungs_for(bundles.means.x, highest, 1)
-    if folds is None or replicates.trust:
-        evidence = Evidence(replicates.trust, find_dependence(bundles), None)
-    else:
+    folds_each = None
+    if folds is not None and not replicates.trust:
         bundles = with_folds(bundles, cache.sample, folds)
-        evidence = Evidence(0.0, find_dependence(bundles), bundles.folds_each)
+        folds_each = bundles.folds_each
+    evidence = Evidence(replicates.trust, find_dependence(bundles), folds_each)
     dependence = evidence.leak
     ladder = Ladder(bundles, rungs, 1, evidence)
     # A smooth start would take a narrow peak for noise, and then never see it.

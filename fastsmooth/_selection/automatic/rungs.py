@@ -12,9 +12,7 @@ import numpy as np
 
 from fastsmooth._engine.automatic import fit_left_out, posterior_of
 from fastsmooth._engine.runtime import Floats, OutTable, Table
-from fastsmooth._selection.automatic.bundles import (
-    Bundles,
-)
+from fastsmooth._selection.automatic.bundles import Bundles
 from fastsmooth._selection.automatic.dependence import Dependence
 
 _STEP, _MOST_RUNGS = math.sqrt(2), 128

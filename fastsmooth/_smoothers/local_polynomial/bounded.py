@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 lazy from scipy.spatial import KDTree
 
-from fastsmooth._core.model import Model
 from fastsmooth._core.noise import Noise
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.runtime import Flags, Floats, Indices, OutFloats, Table, run, spans
@@ -82,6 +81,3 @@ class BoundedModel(ColumnsModel):
 
     def standard_errors(self, at: At, deriv: Any, noise: Noise) -> OutFloats:
         return self._bound(at, super().standard_errors(at, deriv, noise), is_curve=False)
-
-    def like(self, h: Floats, degree: int) -> Model:
-        return BoundedModel(self.cache, h, self.form._replace(degree=degree))

@@ -174,13 +174,13 @@ class ColumnsModel(CloudModel):
                 f"bias_correction needs degree {degree}, which has over {MOST_BASIS_SIZE} "
                 f"terms in {columns} columns of x; set it to False"
             )
-        return self.like(self.h, degree)
+        return self._like(self.h, degree)
 
     @cached_property
     def less_smooth(self) -> Model | None:
         """From three columns on, the next degree would need direct sums near every edge."""
         is_dear = self.sample.columns > 2 and self.form.degree > 0
-        return self.like(_NARROWER * self.h, self.form.degree) if is_dear else None
+        return self._like(_NARROWER * self.h, self.form.degree) if is_dear else None
 
-    def like(self, h: Floats, degree: int) -> Model:
-        return ColumnsModel(self.cache, h, self.form._replace(degree=degree))
+    def _like(self, h: Floats, degree: int) -> Model:
+        return type(self)(self.cache, h, self.form._replace(degree=degree))
