@@ -124,13 +124,13 @@ def select(
     sample, parameter, rows = estimator.sample, estimator.parameter, all_rows or estimator
     given = read_candidates(grid, parameter, sample.columns)
     given = [parameter.measure(value, sample) for value in given]
-    is_auto = criterion == "auto" and folds is None
+    is_auto = criterion == "auto" and folds is None and df is None  # Matching df needs no judge.
     judge = rows.judge() if is_auto else None
-    if is_auto and not judge and df is None and sample.clusters is not None:
+    if is_auto and not judge and sample.clusters is not None:
         folds = cluster_folds(sample, sample.clusters)
     score = criterion if folds is None else "loocv"
-    known = given or (judge.candidates() if judge and df is None else [])
-    counts_repeats = score == "auto" and not judge
+    known = given or (judge.candidates() if judge else [])
+    counts_repeats = score == "auto" and not judge and all_rows is None  # That needs every row.
     is_sorted = not known or folds is not None  # Known candidates need no sort.
     repeats = repeated_rows(estimator.cache.sites) if counts_repeats else 0
 

@@ -121,6 +121,11 @@ def test_df_is_met(df, degree):
         assert chosen.smoother.fit(X, Y).df == pytest.approx(df, rel=1e-6)
 
 
+def test_df_reports_aicc():
+    scores = (fs.LocalPolynomial().select(X, Y, GRID, df=12, criterion=c).scores for c in CRITERIA)
+    assert np.array_equal(next(scores), next(scores))
+
+
 def test_df_at_its_limits_in_steps_and_from_a_grid():
     for df in 2, 300:
         assert fs.LocalPolynomial().select(X, Y, df=df).smoother.fit(X, Y).df == pytest.approx(df)

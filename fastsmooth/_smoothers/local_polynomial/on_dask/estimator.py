@@ -69,9 +69,9 @@ class GaussianOnDask(ChunkedEstimator[LocalEstimator]):
         sample, is no greater than the least that has been searched.
         """
         guide, chunks, judge = self.guide, self.chunks, None
-        if criterion == "auto":
+        if criterion == "auto" and df is None:
             judge = PooledJudge(pilot_on_dask(self.chunks), guide.form.deviation, guide.degree)
-        is_known = grid is not None or (judge is not None and df is None)
+        is_known = grid is not None or judge is not None
 
         def from_least(h: float) -> Choice:
             return select(
