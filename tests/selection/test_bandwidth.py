@@ -122,8 +122,9 @@ def test_df_is_met(df, degree):
 
 
 def test_df_reports_aicc():
-    scores = (fs.LocalPolynomial().select(X, Y, GRID, df=12, criterion=c).scores for c in CRITERIA)
-    assert np.array_equal(next(scores), next(scores))
+    by_auto = fs.LocalPolynomial().select(X, Y, GRID, df=12, criterion="auto")
+    by_aicc = fs.LocalPolynomial().select(X, Y, GRID, df=12, criterion="aicc")
+    assert np.array_equal(by_auto.scores, by_aicc.scores)
 
 
 def test_df_at_its_limits_in_steps_and_from_a_grid():
