@@ -53,6 +53,12 @@ class Rows(NamedTuple):
 
 
 @inlined
+def rows_between(rows: Rows, start: int, stop: int) -> Rows:
+    """This is `Rows.part` for compiled code."""
+    return Rows(rows.x[start:stop], rows.y[start:stop], rows.w[start:stop])
+
+
+@inlined
 def weight_of(rows: Rows, i: int) -> float:
     return float(item(rows.w, i)) if is_present(rows.w) else 1.0
 
@@ -63,6 +69,20 @@ def load_weights(rows: Rows, i: int, stop: int) -> Vector:
     if is_present(rows.w):
         return load_part(rows.w, i, stop, 0.0)
     return where(lane_numbers() < stop - i, 1.0, 0.0)
+
+
+class Bounds(NamedTuple):
+    """Group g has the rows from rows[g] to rows[g + 1], and likewise the points.
+
+    Each is sorted within its group, and no window reaches into another.
+    """
+
+    rows: Indices
+    points: Indices
+
+    @classmethod
+    def of_one(cls, rows: int, points: int) -> Bounds:
+        return cls(np.array([0, rows]), np.array([0, points]))
 
 
 class Window(NamedTuple):

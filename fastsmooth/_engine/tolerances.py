@@ -83,6 +83,12 @@ NEGLIGIBLE_JITTER = 5e-14
 SWEEP_ROUNDING, SWEEP_DRIFT = 6 * EPS, EPS / 32
 # The sweep's series for the Gaussian may end before a term that is this small.
 SWEEP_NEGLIGIBLE_TERM = 1e-15
+# A narrow window's sums have the first error. Longer ones add the second·√rows.
+NARROW_ROUNDING, NARROW_DRIFT = 6 * EPS, EPS / 2
+# Where 1 − |u|^a is below this, its rounding is counted as an absolute error in the kernel.
+NEAR_WINDOW_EDGE = 1 / 16
+# x may stray this many h from a lattice for a tabled Gaussian, whose error is 32 times the square.
+LATTICE_JITTER = 3e-8
 # The careful method starts afresh before the rows that it has added and dropped can err this much.
 CAREFUL_ROUNDING = 64 * EPS
 

@@ -7,7 +7,7 @@ import pkgutil
 from unittest import mock
 
 from fastsmooth import _engine
-from fastsmooth._engine.runtime.compiling import _Lazy
+from fastsmooth._engine.runtime.compiling import EntryFunction
 
 # The steps that tests watch for. A module's name stands for the only entry function in it.
 SURVEY = "arrays.surveys"
@@ -23,6 +23,9 @@ PANELS = "gaussian.panels"
 SINGLE_POINTS = "gaussian.single_points"
 TALLY_PIECES = "gaussian.pieces._tally_pieces"
 TALLY_LEAVES = "gaussian.leaf_scores"
+NARROW = "narrow.fits"
+FILTER = "narrow.filters._convolve"
+RUNNING_MEANS = "narrow.filters._running_means"
 SWEEP = "sweep.slide"
 CAREFUL = "careful.fits"
 REFIT = "solving.refits._put_back"
@@ -48,7 +51,7 @@ def entry_functions():
         name_of(member): member
         for module in modules
         for member in vars(importlib.import_module(module.name)).values()
-        if isinstance(member, _Lazy) and member._cache
+        if isinstance(member, EntryFunction)
     }
 
 
@@ -63,13 +66,13 @@ def full_name(name):
 @contextlib.contextmanager
 def before_each_call(hook):
     """Run hook(name, args) before every call from Python into compiled code."""
-    call = _Lazy.__call__
+    call = EntryFunction.__call__
 
     def hooked(function, *args):
         hook(name_of(function), args)
         return call(function, *args)
 
-    with mock.patch.object(_Lazy, "__call__", hooked):
+    with mock.patch.object(EntryFunction, "__call__", hooked):
         yield
 
 

@@ -10,6 +10,7 @@ from fastsmooth._engine.runtime.simd import (
     greatest,
     item,
     larger,
+    least,
     load_part,
     smaller,
     splat,
@@ -48,7 +49,7 @@ def survey_span(values: Floats) -> tuple[float, float, bool, bool, bool]:
         lows, highs = smaller(value, lows), larger(value, highs)
         nans = where(value <= value, nans, 1.0)  # Only NaN fails this test.
         steps = smaller(load_part(values, i + 1, n, math.inf) - value, steps)
-    low, high, step = -greatest(-1.0 * lows), greatest(highs), -greatest(-1.0 * steps)
+    low, high, step = least(lows), greatest(highs), least(steps)
     has_nan = total(nans) > 0 or last != last
     return low, high, has_nan, step >= 0 and not has_nan, step > 0 and not has_nan
 

@@ -83,10 +83,13 @@ class CellSums(NamedTuple):
 
 
 def _bulk(sample: Floats, width: float) -> tuple[float, float]:
-    """Return the fullest range of at most that width, or NaNs if it holds only half or less."""
+    """Return the fullest range of at most that width, or NaNs if it does not hold most of x.
+
+    It must hold over half of what an even spread would leave outside it, too.
+    """
     sample = np.sort(sample[np.abs(sample) < 1e300])
     held = sample.searchsorted(sample + width) - np.arange(len(sample))
-    if held.max(initial=0) <= len(sample) // 2:
+    if not len(sample) or held.max() <= len(sample) * (1 + width / max(np.ptp(sample), width)) / 2 - 1:
         return math.nan, math.nan
     start = held.argmax()
     return sample.item(start), sample.item(start + held[start] - 1)

@@ -8,7 +8,11 @@ from typing import Annotated, Any, cast, get_args, get_origin
 
 import numba
 from numba import types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Flags, compile_extra
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import make_concrete_template
 
 from fastsmooth._engine.runtime.disk_cache import DiskCache
 
@@ -43,46 +47,79 @@ def _compiler() -> Iterator[None]:
             numba.config.DISABLE_JIT = disabled
 
 
-class _Lazy:
-    """A function that is compiled, or loaded from the cache, when it is first needed."""
+def _argument_types(function: Callable[..., Any]) -> tuple[Any, ...]:
+    hints = inspect.get_annotations(function)
+    return tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
 
-    def __init__(self, function: Callable[..., Any], cache: bool, **options: bool) -> None:
+
+class EntryFunction:
+    """A function that is compiled, or loaded from the cache, when Python first calls it."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function)
-        self._function, self._cache, self._options = function, cache, options
+        self._function, self._helper = function, _Helper(function, is_inlined=False)
 
     @functools.cached_property
     def dispatcher(self) -> Any:
-        hints = inspect.get_annotations(self._function)
-        del hints["return"]
         with _compiler():
-            dispatcher = numba.njit(**_OPTIONS, **self._options)(self._function)
-            if self._cache:
-                with contextlib.suppress(RuntimeError, ValueError):  # Numba found no folder for it.
-                    dispatcher._cache = DiskCache(self._function)
-            dispatcher.compile(tuple(map(_numba_type, hints.values())))
+            dispatcher = numba.njit(**_OPTIONS, nogil=True)(self._function)
+            with contextlib.suppress(RuntimeError, ValueError):  # Numba found no folder for it.
+                dispatcher._cache = DiskCache(self._function)
+            dispatcher.compile(_argument_types(self._function))
         dispatcher.disable_compile()
         return dispatcher
 
     @property
     def _numba_type_(self) -> Any:
-        """Numba reads this attribute when it meets the function inside another."""
-        return types.Dispatcher(self.dispatcher)
+        return self._helper._numba_type_
 
     def __call__(self, *args: Any) -> Any:
         return self.dispatcher(*args)
 
 
+class _LinkedOnly(JITCodeLibrary):  # type: ignore[misc]
+    """Code that is only ever linked into a caller, and is optimised and assembled there.
+
+    Numba would otherwise do both again at each level of calls, for a third more time.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _Helper:
+    """A function that is compiled when Numba first meets it inside another."""
+
+    def __init__(self, function: Callable[..., Any], is_inlined: bool) -> None:
+        functools.update_wrapper(self, function)
+        self._function, self._is_inlined = function, is_inlined
+
+    @functools.cached_property
+    def _numba_type_(self) -> Any:
+        """Numba reads this attribute to learn how to call the function."""
+        name, typing, target = self._function.__name__, cpu_target.typing_context, cpu_target.target_context
+        options = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": self._is_inlined}
+        flags = cpu_target.options.parse_as_flags(Flags(), options)
+        flags.no_compile, library = True, _LinkedOnly(target.codegen(), name)
+        arguments = _argument_types(self._function)
+        result = compile_extra(typing, target, self._function, arguments, None, flags, {}, library)
+        target.insert_user_function(self, result.fndesc, [library])
+        return types.Function(make_concrete_template(name, self, [result.signature]))
+
+
 def compiled[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function that Python calls. It is cached on disk and releases the GIL."""
-    return cast(Callable[P, R], _Lazy(function, cache=True, nogil=True))
+    return cast(Callable[P, R], EntryFunction(function))
 
 
 def helper[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function that only compiled code calls."""
-    return cast(Callable[P, R], _Lazy(function, cache=False, no_cpython_wrapper=True))
+    return cast(Callable[P, R], _Helper(function, is_inlined=False))
 
 
 def inlined[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile a helper into its callers, so that its vectors stay in registers."""
-    lazy = _Lazy(function, cache=False, no_cpython_wrapper=True, forceinline=True)
-    return cast(Callable[P, R], lazy)
+    return cast(Callable[P, R], _Helper(function, is_inlined=True))

@@ -143,7 +143,7 @@ def larger(e: Any, a: Any, b: Any) -> Any:
 @operation(VECTOR, VECTOR, VECTOR)
 def smaller(e: Any, a: Any, b: Any) -> Any:
     """The minimum, or b if either is NaN."""
-    return e.select(e.fcmp_ordered("<", a, b), a, b)
+    return e.smaller(a, b)
 
 
 @operation(VECTOR, VECTOR)
@@ -256,6 +256,11 @@ def total(e: Any, vector: Any) -> Any:
 @operation(types.float64, VECTOR)
 def greatest(e: Any, vector: Any) -> Any:
     return e.fold(e.larger, vector)
+
+
+@operation(types.float64, VECTOR)
+def least(e: Any, vector: Any) -> Any:
+    return e.fold(e.smaller, vector)
 
 
 @operation(VECTOR, VECTOR)

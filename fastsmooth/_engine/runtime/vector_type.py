@@ -79,6 +79,9 @@ class _Emitter:
     def larger(self, a: Any, b: Any) -> Any:
         return self.select(self.fcmp_ordered(">", a, b), a, b)
 
+    def smaller(self, a: Any, b: Any) -> Any:
+        return self.select(self.fcmp_ordered("<", a, b), a, b)
+
     def fold(self, combine: Callable[[Any, Any], Any], vector: Any) -> Any:
         """Reduce a vector to one number, by combining its halves three times."""
         for half in 4, 2, 1:

@@ -20,6 +20,13 @@ SQUARED_TABLES = 2 * TABLE_SIZE  # where those for K² start in `tables_about_ed
 
 # These add up to ln 2. The first has so few digits that k times it is exact (Cody and Waite, 1980).
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_BELL_RATE = -0.5 / math.log(2)
+# These are the coefficients of the polynomial that interpolates 2^r for |r| ≤ 1/2.
+_POWER_OF_TWO = (
+    np.polynomial.Chebyshev.interpolate(np.exp2, 9, [-0.5, 0.5])
+    .convert(kind=np.polynomial.Polynomial)
+    .coef
+)
 
 
 def _shift_table(polynomial: np.polynomial.Polynomial) -> Floats:
@@ -60,6 +67,19 @@ def raised(base: Vector, exponent: int) -> Vector:
     for _ in range(exponent):
         power *= base
     return power
+
+
+@inlined
+def bell(u: Vector, power: int) -> Vector:
+    """exp(−power·u²/2) to 13 digits, for |u| < 20. It takes two thirds of the time of `exp`."""
+    z = (u * u) * (power * _BELL_RATE)
+    k = nearest(z)
+    r = z - k
+    even, odd = splat(_POWER_OF_TWO[8]), splat(_POWER_OF_TWO[9])
+    for n in range(6, -1, -2):
+        even = even * (r * r) + _POWER_OF_TWO[n]
+        odd = odd * (r * r) + _POWER_OF_TWO[n + 1]
+    return (even + odd * r) * two_to(k)
 
 
 @inlined

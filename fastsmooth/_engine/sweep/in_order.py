@@ -1,9 +1,10 @@
-"""Estimates at sorted points, from the sweep and then from the careful method where it doubts.
+"""Estimates at sorted points, from the narrow method or the sweep, and carefully where they doubt.
 
-This file cuts that work into tasks. It also spares the sweep the points that are tied.
+This file cuts that work into tasks. It also spares those methods the points that are tied.
 """
 
 import math
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -11,11 +12,12 @@ import numpy as np
 from fastsmooth._engine.arrays.borrowing import require_sorted
 from fastsmooth._engine.arrays.indices import runs_of
 from fastsmooth._engine.careful.fits import solve_carefully
+from fastsmooth._engine.narrow.fits import fit_narrow, is_narrow, widest_narrow
 from fastsmooth._engine.ordering.points import Points
 from fastsmooth._engine.ordering.sites import Sites
 from fastsmooth._engine.ordering.sort import undeal
 from fastsmooth._engine.problem import FIXED, Target, Widths, Window
-from fastsmooth._engine.runtime.array_types import Floats, OutFloats, OutTable
+from fastsmooth._engine.runtime.array_types import Flags, Floats, Order, OutFloats, OutTable
 from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import LONG_ROWS, run, spans
 from fastsmooth._engine.sweep.slide import sweep
@@ -28,6 +30,8 @@ _TASKS_PER_WINDOW = 8  # More would be wasteful, as each task sums its first win
 _PLENTY_OF_TASKS = 32  # While this many are left for the threads, a task grows to four windows.
 _SAMPLED = 1 << 10  # This many points are looked at for ties.
 _MOSTLY_TIED = 0.5  # If over this share of them equal the next point, each x is solved only once.
+# A varying Gaussian may pair each point with every row. Its tasks have this many pairs, or points.
+_TASK_PAIRS, _FEWEST_POINTS = 1 << 18, 1 << 8
 CAREFUL_POINTS = 1 << 13  # A task this small answers Ctrl-C even at the careful method's slowest.
 
 
@@ -65,6 +69,14 @@ def is_long(sites: Sites, points: Floats) -> bool:
     return max(len(sites.rows.x), len(points)) > LONG_ROWS
 
 
+type _Method = Callable[[Sites, Floats, Floats, Order, Window, Target, OutFloats, Flags], int]
+
+
+def _method_for(sites: Sites, points: Floats, window: Window, widths: Widths) -> _Method:
+    radii = window.radius / window.h * widths.h if is_present(widths.h) else window.radius
+    return fit_narrow if is_narrow(sites.rows.x, points, radii, widest_narrow(window)) else sweep
+
+
 def _solve(
     sites: Sites,
     points: Points,
@@ -73,8 +85,9 @@ def _solve(
     target: Target,
     out: OutFloats,
     widths: Widths = FIXED,
+    method: _Method | None = None,
 ) -> None:
-    """Sweep the points, and then solve the doubted ones carefully.
+    """Solve the points by a fast method, and then the doubted ones carefully.
 
     Values go to out[points.order], or straight to `out` if there is no order. A target with several
     outputs must have no order and a single task.
@@ -83,7 +96,8 @@ def _solve(
 
     def sweep_span(span: slice) -> int:
         x, order, to = points.x[span], points.order[span], out[span.start if in_place else 0 :]
-        return sweep(sites, x, widths.h[span], order, window, target, to, doubted[span])
+        solve = method or _method_for(sites, x, window, widths.part(span))
+        return solve(sites, x, widths.h[span], order, window, target, to, doubted[span])
 
     longest = max(run(sweep_span, tasks, long=is_long(sites, points.x)))
     if not longest:  # No point is doubted.
@@ -108,10 +122,10 @@ def _solve(
 
 
 def _swept(
-    sites: Sites, window: Window, target: Target, points: Floats, widths: Widths = FIXED
+    sites: Sites, window: Window, target: Target, points: Floats, widths: Widths = FIXED, method: _Method | None = None
 ) -> OutFloats:
     values = np.empty(target.outputs * len(points))
-    _solve(sites, Points(points), [slice(0, len(points))], window, target, values, widths)
+    _solve(sites, Points(points), [slice(0, len(points))], window, target, values, widths, method)
     return values
 
 
@@ -171,13 +185,15 @@ def estimate_varying(
     The sweep takes a polynomial kernel whose radius changes no faster than the point moves.
     """
     unit = window._replace(h=1.0, radius=window.radius / window.h)
+    radii = unit.radius * widths.h
     if not window.gaussian:
-        radii = unit.radius * widths.h
         with np.errstate(over="ignore"):
             is_steady = (np.abs(np.diff(radii)) <= np.diff(points) + X_ROUNDING * radii[1:]).all()
             start, stop = sites.rows.x.searchsorted([points[0] - radii[0], points[0] + radii[0]])
         if is_steady and stop - start <= 2 * _TASKS_PER_WINDOW * len(points):
             return _swept(sites, unit, target, points, widths)
+    if is_narrow(sites.rows.x, points, radii, widest_narrow(window, can_sweep=False)):
+        return _swept(sites, unit, target, points, widths, fit_narrow)
     return estimate_singly(sites, points, unit, target, widths)
 
 
@@ -193,7 +209,7 @@ def outputs_in_order(
         table[:, span] = values.reshape(len(table), -1)
 
     if is_varying and window.gaussian:
-        tasks = spans(len(points), CAREFUL_POINTS)
+        tasks = spans(len(points), min(max(_TASK_PAIRS // len(sites.rows.x), _FEWEST_POINTS), CAREFUL_POINTS))
     else:
         stretch = widths.h.max() / window.h if is_varying else 1.0
         tasks = tasks_for(sites.rows.x, points, stretch * window.radius)

@@ -1,4 +1,4 @@
-"""Results for rows in memory. The Gaussian condenses them, and otherwise they are sorted."""
+"""Results for rows in memory. They are filtered if even, or else condensed, or else sorted."""
 
 import contextlib
 import math
@@ -31,18 +31,22 @@ from fastsmooth._io.presentation import At
 from fastsmooth._smoothers.local_polynomial.condensed.curves import Curve
 from fastsmooth._smoothers.local_polynomial.condensed.refining import Refiner
 from fastsmooth._smoothers.local_polynomial.condensed.sources import InMemoryRows, TooFineError
+from fastsmooth._smoothers.local_polynomial.even import estimate_evenly
 from fastsmooth._smoothers.local_polynomial.form import Form
 from fastsmooth._smoothers.local_polynomial.scorer import SharedScorer, as_totals
 from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, typical_of
 from fastsmooth.kernels import gaussian
 
 _FEW_ROWS = 1 << 11  # Up to here, sweeping all the rows is quicker than picking out doubted ones.
+# Up to this many pairs of a row and a point, summing them all is quicker than condensing the rows.
+# The first figure is for a varying h.
+_FEW_PAIRS = 1 << 22, 1 << 16
 _LEAST_RSS, _MOST_RSS = 1e-100, 1e100  # A sum of squares in between shows that y needs no scaling.
 
 
 class Estimates(NamedTuple):
     values: OutFloats
-    may_have_holes: bool = True  # Otherwise the cells have seen that every row takes part.
+    may_have_holes: bool = True  # Otherwise the method has seen that every row takes part.
 
 
 class LocalProblem(NamedTuple):
@@ -52,10 +56,13 @@ class LocalProblem(NamedTuple):
     h: Bandwidth
     form: Form
 
-    def _curve(self, target: Target, noise: Noise | None = None, press: bool = True) -> Curve:
+    def _curve(self, target: Target, noise: Noise | None = None, press: bool = True, at: At = None) -> Curve:
         """Raise TooFineError, now or when the curve is used, if the rows are better sorted."""
         sample, h = self.cache.sample, self.h
-        if not (self.form.kernel is gaussian and sample.needs_no_scaling):
+        is_few = len(sample.x) * len(sample.points(at)) <= _FEW_PAIRS[isinstance(h, float)]
+        if self.form.kernel is not gaussian or (is_few and len(sample.x) <= _FEW_ROWS):
+            raise TooFineError
+        if not sample.needs_no_scaling:
             raise TooFineError
         source = InMemoryRows(self.cache, typical_of(h), noise)
         refiner, transformed = Refiner(source, h, target.degree), None
@@ -103,13 +110,27 @@ class LocalProblem(NamedTuple):
             values = estimate_singly(sites, ordered.x[widened], window, target, widths)
             out[ordered.places(len(out))[widened]] = rescale(values, exponent)
 
+    def _evenly(self, target: Target) -> Estimates | None:
+        def elsewhere(points: Floats) -> Floats:
+            return self._by_sorting(points, target, None)
+
+        if not isinstance(self.h, float):
+            return None
+        found = estimate_evenly(self.cache.sample, self.form.window(self.h), target, elsewhere)
+        return found and Estimates(*found)
+
+    def _condensed(self, at: At, target: Target, noise: Noise | None) -> Estimates | None:
+        try:
+            curve = self._curve(target, noise, at=at)
+            has_seen_all = curve.transformed and not curve.transformed.problem.binned.skipped
+            return Estimates(curve.outputs(self.cache.sample.points(at))[0], not has_seen_all)
+        except TooFineError:
+            return None
+
     def estimate(self, at: At, target: Target, noise: Noise | None = None) -> Estimates:
         """Return the one output at each point, or NaN if it is missing or its window is empty."""
-        found = None
-        with contextlib.suppress(TooFineError):
-            curve = self._curve(target, noise)
-            has_seen_all = curve.transformed and not curve.transformed.problem.binned.skipped
-            found = Estimates(curve.outputs(self.cache.sample.points(at))[0], not has_seen_all)
+        found = self._evenly(target) if at is None and noise is None else None
+        found = found or self._condensed(at, target, noise)
         found = found or Estimates(self._by_sorting(at, target, noise))
         if self.form.neighbors:
             self._widen(at, target, noise, found.values)
