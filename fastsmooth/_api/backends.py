@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastsmooth._api.by import smooth_by
 from fastsmooth._api.description import (
     Description,
     apply_in_memory,
@@ -20,7 +21,7 @@ from fastsmooth._api.description import (
     value_of,
     with_choice,
 )
-from fastsmooth._api.series import curve_at, smooth_series
+from fastsmooth._api.series import smooth_series
 from fastsmooth._core.cache import SampleCache
 from fastsmooth._core.model import Model
 from fastsmooth._core.sample import Sample, read_sample, read_series
@@ -73,7 +74,7 @@ class InMemory:
         if self._table is not None:
             values = smooth_series(smoother, self.sample, self._table, query.points, deriv)
         else:
-            values = curve_at(self.apply(smoother)[1], query.points, deriv)
+            values = self.apply(smoother)[1].curve(query.points, deriv)
         return query.present(values, deriv)
 
     def present_rows(self, values: Floats, deriv: Any = 0, like_y: bool = True) -> Any:
@@ -177,6 +178,12 @@ def open_backend(
     return InMemory((sample.copy() if copy else sample).in_clusters(cluster))
 
 
-def smooth(smoother: Description, x: Any, y: Any, weights: Any, at: Any, deriv: Any = 0) -> Any:
+def smooth(
+    smoother: Description, x: Any, y: Any, weights: Any, at: Any, by: Any, deriv: Any = 0
+) -> Any:
     """Return the curve or a derivative, in the kind of container that y is."""
+    if by is not None:
+        if is_chunked(x, y, weights, by):
+            refuse_on_dask("by")
+        return smooth_by(smoother, x, y, weights, at, by, deriv)
     return open_backend(x, y, weights, several=True).smooth(smoother, at, deriv)

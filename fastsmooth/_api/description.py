@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 from fastsmooth._core.cache import SampleCache
 from fastsmooth._core.estimator import Estimator, Parameter
 from fastsmooth._core.model import Model
-from fastsmooth._core.sample import Sample
+from fastsmooth._core.sample import Sample, TooFewRowsError
 
 
 class Recipe(NamedTuple):
@@ -79,6 +79,16 @@ def with_choice[S: Description](smoother: S, chosen: dict[str, Any], sample: Sam
 def measured_value(smoother: Description, sample: Sample) -> Any:
     """Return the smoothing parameter in the estimator's terms, such as a duration as a float."""
     return parameter_of(smoother).measure(required_value(smoother), sample)
+
+
+def has_enough_rows(smoother: Description, sample: Sample) -> bool:
+    """Return whether any row takes part, and as many as the parameter needs (k, for k-NN)."""
+    try:
+        if value_of(smoother) is not None:
+            measured_value(smoother, sample)
+        return sample.n > 0
+    except TooFewRowsError:
+        return False
 
 
 def apply_in_memory[S: Description](smoother: S, cache: SampleCache) -> tuple[S, Model]:

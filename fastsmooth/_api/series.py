@@ -1,9 +1,10 @@
 """Smoothing each of several series, the columns of y, on one x.
 
 Series with the same holes share one sort. If there are many, they also share the smoother matrix,
-which is made once as sparse factors and applied to them all.
+which is made once as sparse factors and applied to them all. Other short series are groups.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,14 @@ from fastsmooth._api.description import (
     Description,
     apply_in_memory,
     estimator_of,
-    measured_value,
+    has_enough_rows,
     value_of,
 )
+from fastsmooth._api.groups import LARGEST_BATCHED, Groups, smooth_groups
 from fastsmooth._core.cache import SampleCache
-from fastsmooth._core.model import Model
-from fastsmooth._core.sample import Sample, TooFewRowsError
-from fastsmooth._engine.problem import read_only
-from fastsmooth._engine.runtime import Floats, Indices, Meter, OutTable, Table
+from fastsmooth._core.sample import Sample
+from fastsmooth._engine.problem import Rows, read_only
+from fastsmooth._engine.runtime import Floats, Indices, Meter, OutTable, Table, spans
 from fastsmooth._engine.solving import apply_factors
 from fastsmooth._io.arrays import as_floats
 from fastsmooth._io.presentation import At
@@ -30,22 +31,9 @@ _NS_PER_SERIES, _NS_PER_ROW = 20_000, 15
 # The factors have a fixed cost, and each of their entries is made once and applied to each series.
 _NS_TO_START, _NS_TO_MAKE, _NS_TO_APPLY = 1_000_000, 25, 0.1
 _MOST_ENTRIES = 1 << 22  # Factors with this many entries take 100 MB while they are made.
+_FEWEST_SHARING = 16  # Fewer series than this are not worth a look at their own factors.
+_STACKED_ROWS = 1 << 20  # Series are stacked as groups up to this many rows at a time.
 _LARGEST_Y = 1e200  # Beyond it, products of y with ℓ might overflow.
-
-
-def curve_at(model: Model, at: At, deriv: Any) -> Floats:
-    """Return the curve as users get it: only without `at` are holes left unfilled."""
-    return model.fill(deriv) if at is None else model.predict(at, deriv)
-
-
-def _has_enough_rows(smoother: Description, sample: Sample) -> bool:
-    """Return whether any row takes part, and as many as the parameter needs (k, for k-NN)."""
-    try:
-        if value_of(smoother) is not None:
-            measured_value(smoother, sample)
-        return sample.n > 0
-    except TooFewRowsError:
-        return False
 
 
 def _with_same_holes(table: Table, has_holes: bool) -> list[Indices]:
@@ -91,6 +79,17 @@ def _set_by_factors(
     return bool(products)
 
 
+def _as_groups(smoother: Description, sample: Sample, table: Table, at: At, deriv: Any) -> Table:
+    """Return a column for each series, by stacking them as the groups of one sample."""
+    (n, count), (x, _, w) = table.shape, sample.rows
+    rows = Rows(*map(read_only, (np.tile(x, count), table.T.ravel(), np.tile(w, count))))
+    stacked = replace(sample, x=rows.x, rows=rows)
+    if not has_enough_rows(smoother, stacked):
+        return np.full((len(sample.points(at)), count), np.nan)
+    out = smooth_groups(smoother, Groups(stacked, np.arange(count).repeat(n), count), at, deriv)
+    return out.reshape(count, n).T if at is None else out
+
+
 def smooth_series(smoother: Description, sample: Sample, y: Any, at: At, deriv: Any) -> Floats:
     """Return an array with an axis for the points, one for the series, and any for a gradient.
 
@@ -101,23 +100,33 @@ def smooth_series(smoother: Description, sample: Sample, y: Any, at: At, deriv: 
     found = finite_survey(table, "y")
     out = np.empty((len(points), table.shape[1], *(points.shape[1:] if deriv else ())))
     # If x itself has too few rows, no series is skipped, so that the first raises the error.
-    may_skip = found.has_nan and _has_enough_rows(smoother, sample.with_y(None))
+    may_skip = has_enough_rows(smoother, sample.with_y(None))
     may_factor = found.greatest < _LARGEST_Y
 
     def cache_of(column: int, is_shared: bool, like: SampleCache | None = None) -> SampleCache:
         return SampleCache(sample.with_y(read_only(table[:, column].copy())), is_shared, like)
 
+    may_stack = may_skip and sample.columns == 1 and len(table) <= LARGEST_BATCHED
+    stacked: list[int] = []
     with Meter("smoothing", table.shape[1]) as meter:
         for group in _with_same_holes(table, found.has_nan):
+            if may_stack and len(group) < _FEWEST_SHARING:
+                stacked += group.tolist()
+                continue
             first = cache_of(group[0], is_shared=len(group) > 1 or value_of(smoother) is None)
-            if may_skip and not _has_enough_rows(smoother, first.sample):
+            if may_skip and not has_enough_rows(smoother, first.sample):
                 out[:, group] = np.nan
                 meter.advance(len(group))
             elif may_factor and _set_by_factors(smoother, first, table, group, at, deriv, out):
                 meter.advance(len(group))
+            elif may_stack:
+                stacked += group.tolist()
             else:
                 for column in group.tolist():
                     cache = first if column == group[0] else cache_of(column, True, like=first)
-                    out[:, column] = curve_at(apply_in_memory(smoother, cache)[1], at, deriv)
+                    out[:, column] = apply_in_memory(smoother, cache)[1].curve(at, deriv)
                     meter.advance()
+        for span in spans(len(stacked), max(_STACKED_ROWS // (len(table) + len(points)), 1)):
+            out[:, stacked[span]] = _as_groups(smoother, sample, table[:, stacked[span]], at, deriv)
+            meter.advance(span.stop - span.start)
     return out

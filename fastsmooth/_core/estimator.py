@@ -11,6 +11,7 @@ from fastsmooth._core.cache import SampleCache
 from fastsmooth._core.model import Model
 from fastsmooth._core.sample import Sample
 from fastsmooth._core.scores import Totals
+from fastsmooth._engine.groups import Batch, Fitted
 from fastsmooth._engine.runtime import Floats, Meter
 
 # A search knows a value of the parameter by its smoothness, which grows roughly in step with 1/ν.
@@ -79,6 +80,9 @@ class Judge(Protocol):
         """Return the best value of the parameter, and some on either side of it."""
 
 
+type BatchFitter = Callable[[Batch], Fitted]
+
+
 class Scoring(NamedTuple):
     """What a search tells a scorer in advance."""
 
@@ -122,6 +126,13 @@ class Estimator(ABC):
         return float(value)
 
     def judge(self) -> Judge | None:
+        return None
+
+    def batch_fitter(self, value: Any, deriv: Any) -> BatchFitter | None:
+        """Return what fits many small groups of one column at once, if anything can.
+
+        The value is measured, or None if each group is to choose its own.
+        """
         return None
 
     def column_scales(self) -> ColumnScales | None:

@@ -151,6 +151,10 @@ class Model(ABC):
         """Return the curve or a derivative at each row, as users get it when they give no `at`."""
         return self.blank(self.predict(None, deriv))
 
+    def curve(self, at: At, deriv: Any) -> Floats:
+        """Return the curve as users get it: only without `at` are holes left unfilled."""
+        return self.fill(deriv) if at is None else self.predict(at, deriv)
+
     def inverse_df(self, at: At, deriv: int) -> OutFloats:
         """Return Σ ℓ⁴/(Σ ℓ²)² at each point, the reciprocal of Satterthwaite's degrees of freedom.
 

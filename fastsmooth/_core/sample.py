@@ -87,6 +87,12 @@ class Sample:
         clusters = read_labels(labels, len(self.x), self.checked.usable, "cluster")
         return replace(self, clusters=clusters)
 
+    def part(self, chosen: Indices) -> Sample:
+        """Return a copy of some of the rows, each of which has an x."""
+        x, rows = read_only(self.x[chosen]), self.rows.chosen(chosen)
+        rows = rows if x.ndim == 1 else rows._replace(x=read_only(np.arange(float(len(x)))))
+        return Sample(x, rows, self.conventions, *_check_weights(rows.w))
+
     def with_x(self, x: Floats) -> Sample:
         """Return the same y and weights on one other column."""
         conventions = Conventions((NUMBERS,))

@@ -53,6 +53,12 @@ def in_units(sample: Sample, target: Target, h: float = math.inf) -> tuple[Targe
     return target._replace(unit=math.ldexp(1, x_exponent)), -y_exponent - x_exponent * target.deriv
 
 
+def is_ordinary(sample: Sample) -> bool:
+    """Return whether x, y and the weights are all of sizes that need no unit."""
+    is_unscaled = sample.weight_scale == sample.checked.y_scale == 1
+    return is_unscaled and abs(math.frexp(sample.checked.x.greatest)[1]) <= _ORDINARY_EXPONENT
+
+
 def rescale(out: OutFloats, exponent: int) -> OutFloats:
     """Multiply by 2^exponent in place, and return the same array."""
     if exponent:

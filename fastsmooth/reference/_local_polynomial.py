@@ -1,6 +1,7 @@
 """Local polynomials, by one weighted least-squares solve for each point."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from fastsmooth._io.reading import NO_Y
 from fastsmooth._smoothers.local_polynomial.public import LocalPolynomial
 from fastsmooth.kernels import Kernel
 from fastsmooth.reference._columns import smoother_rows
+from fastsmooth.reference._groups import for_each_group
 from fastsmooth.reference._shared import (
     LENIENCE,
     MOST_GROWTH,
@@ -172,6 +174,7 @@ def locpoly(
     at: ArrayLike | None = None,
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
+    by: Any = None,
 ) -> Any:
     """Return Σ ℓ_i y_i at each point, with ℓ from the weighted least squares of its window.
 
@@ -189,6 +192,8 @@ def locpoly(
         As in `fastsmooth.locpoly`.
     weights : array_like, optional
         As in `fastsmooth.locpoly`.
+    by : array_like, optional
+        As in `fastsmooth.locpoly`.
 
     Returns
     -------
@@ -201,6 +206,16 @@ def locpoly(
     >>> fs.reference.locpoly([0, 1, 2], [0, 1, 4], 1.0, degree=2, deriv=1, at=[1.5]).round(9)
     array([3.])
     """
+    if by is not None:
+        return for_each_group(
+            partial(locpoly, h=h, degree=degree, deriv=deriv, kernel=kernel),
+            x,
+            y,
+            weights,
+            at,
+            by,
+            deriv,
+        )
     sample = read_sample(x, y, weights)
     form = _read_form(sample, h, degree, kernel)
     deriv = as_deriv(deriv, degree if sample.columns == 1 else min(degree, 1))
@@ -222,6 +237,7 @@ def loclin(
     at: ArrayLike | None = None,
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
+    by: Any = None,
 ) -> Any:
     """Return the local linear fit, which is `locpoly` at degree 1.
 
@@ -237,6 +253,8 @@ def loclin(
         As in `fastsmooth.loclin`.
     weights : array_like, optional
         As in `fastsmooth.loclin`.
+    by : array_like, optional
+        As in `fastsmooth.loclin`.
 
     Returns
     -------
@@ -249,7 +267,7 @@ def loclin(
     >>> fs.reference.loclin([3, 1, 2, 4], [7, 3, None, 9], 1.0).round(6)
     array([7., 3., 5., 9.])
     """
-    return locpoly(x, y, h, degree=1, at=at, kernel=kernel, weights=weights)
+    return locpoly(x, y, h, degree=1, at=at, kernel=kernel, weights=weights, by=by)
 
 
 def nadaraya_watson(
@@ -260,6 +278,7 @@ def nadaraya_watson(
     at: ArrayLike | None = None,
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
+    by: Any = None,
 ) -> Any:
     """Return the kernel-weighted mean of y, which is `locpoly` at degree 0.
 
@@ -275,6 +294,8 @@ def nadaraya_watson(
         As in `fastsmooth.nadaraya_watson`.
     weights : array_like, optional
         As in `fastsmooth.nadaraya_watson`.
+    by : array_like, optional
+        As in `fastsmooth.nadaraya_watson`.
 
     Returns
     -------
@@ -287,7 +308,7 @@ def nadaraya_watson(
     >>> fs.reference.nadaraya_watson([1, 2, 3, 4], [0, 3, 0, 6], 2.0, kernel="boxcar").round(6)
     array([1.5, 1. , 3. , 3. ])
     """
-    return locpoly(x, y, h, degree=0, at=at, kernel=kernel, weights=weights)
+    return locpoly(x, y, h, degree=0, at=at, kernel=kernel, weights=weights, by=by)
 
 
 def leverage(

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from fastsmooth._core.sample import read_sample
 from fastsmooth._smoothers.lowess.public import Lowess
 from fastsmooth.kernels import tricube
+from fastsmooth.reference._groups import for_each_group
 from fastsmooth.reference._local_polynomial import estimate, extrapolates
 from fastsmooth.reference._shared import Floats, at_each, mean, measured, slack_at, usable_rows
 
@@ -39,6 +40,7 @@ def lowess(
     iterations: int | None = None,
     at: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    by: Any = None,
 ) -> Any:
     """Return a tricube fit out to the k-th nearest row of each point, with robust weights.
 
@@ -52,6 +54,8 @@ def lowess(
         As in `fastsmooth.lowess`.
     at, weights : array_like, optional
         As in `fastsmooth.lowess`.
+    by : array_like, optional
+        As in `fastsmooth.lowess`.
 
     Returns
     -------
@@ -64,6 +68,10 @@ def lowess(
     >>> fs.reference.lowess([4, 0, 2, 1, 3], [9, 1, 5, 3, 7], 1).round(9)
     array([9., 1., 5., 3., 7.])
     """
+    if by is not None:
+        return for_each_group(
+            partial(lowess, span=span, degree=degree, iterations=iterations), x, y, weights, at, by
+        )
     smoother, sample = Lowess(span, degree, iterations), read_sample(x, y, weights)
     span = measured(smoother, sample)
     _, xs, ys, ws = usable_rows(sample)

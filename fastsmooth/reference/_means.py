@@ -1,5 +1,6 @@
 """The regressogram and the k nearest neighbours."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from fastsmooth._core.sample import read_sample
 from fastsmooth._smoothers.neighbors.public import NearestNeighbors
 from fastsmooth._smoothers.regressogram.breaks import breaks_by_column
 from fastsmooth._smoothers.regressogram.public import Regressogram
+from fastsmooth.reference._groups import for_each_group
 from fastsmooth.reference._shared import (
     ROUNDING,
     Floats,
@@ -41,6 +43,7 @@ def regressogram(
     *,
     at: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    by: Any = None,
 ) -> Any:
     """Return Σ w y / Σ w over each point's bin.
 
@@ -51,6 +54,8 @@ def regressogram(
     bins : int or array_like
         As in `fastsmooth.regressogram`.
     at, weights : array_like, optional
+        As in `fastsmooth.regressogram`.
+    by : array_like, optional
         As in `fastsmooth.regressogram`.
 
     Returns
@@ -64,6 +69,8 @@ def regressogram(
     >>> fs.reference.regressogram([0, 1, 5, 6], [1, 2, 7, 9], 2)
     array([1.5, 1.5, 8. , 8. ])
     """
+    if by is not None:
+        return for_each_group(partial(regressogram, bins=bins), x, y, weights, at, by)
     sample = read_sample(x, y, weights)
     _, xs, ys, ws = usable_rows(sample)
     query = sample.query(at)
@@ -89,6 +96,7 @@ def knn(
     *,
     at: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    by: Any = None,
 ) -> Any:
     """Return Σ w y / Σ w over the k rows nearest each point, with ties sharing places.
 
@@ -99,6 +107,8 @@ def knn(
     k : int
         As in `fastsmooth.knn`.
     at, weights : array_like, optional
+        As in `fastsmooth.knn`.
+    by : array_like, optional
         As in `fastsmooth.knn`.
 
     Returns
@@ -112,6 +122,8 @@ def knn(
     >>> fs.reference.knn([1, 2, 3, 5], [0, 4, 8, 2], 2, at=4.5)
     5.0
     """
+    if by is not None:
+        return for_each_group(partial(knn, k=k), x, y, weights, at, by)
     sample = read_sample(x, y, weights)
     _, xs, ys, ws = usable_rows(sample)
     k = measured(NearestNeighbors(k), sample)

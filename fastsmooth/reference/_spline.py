@@ -1,6 +1,7 @@
 """The least-squares cubic spline."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ lazy from scipy.linalg import lstsq, null_space, pinv
 
 from fastsmooth._core.sample import read_sample
 from fastsmooth._smoothers.spline.public import Spline
+from fastsmooth.reference._groups import for_each_group
 from fastsmooth.reference._shared import at_each, is_noisier, mean, measured, usable_rows
 
 
@@ -20,6 +22,7 @@ def spline(
     *,
     at: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    by: Any = None,
 ) -> Any:
     """Return, of the cubic splines with the least Σ w r², the one with the least ∫ f″².
 
@@ -33,6 +36,8 @@ def spline(
         As in `fastsmooth.spline`.
     at, weights : array_like, optional
         As in `fastsmooth.spline`.
+    by : array_like, optional
+        As in `fastsmooth.spline`.
 
     Returns
     -------
@@ -45,6 +50,8 @@ def spline(
     >>> fs.reference.spline([0, 1, 2, 3, 4], [0, 1, 8, 27, 64], 1, at=[1.5, 5]).round(9)
     array([3.375,   nan])
     """
+    if by is not None:
+        return for_each_group(partial(spline, knots=knots), x, y, weights, at, by)
     sample = read_sample(x, y, weights)
     _, xs, ys, ws = usable_rows(sample)
     given = sample.conventions.measure_breaks(measured(Spline(knots), sample), "knots")

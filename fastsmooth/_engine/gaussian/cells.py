@@ -89,7 +89,10 @@ def _bulk(sample: Floats, width: float) -> tuple[float, float]:
     """
     sample = np.sort(sample[np.abs(sample) < 1e300])
     held = sample.searchsorted(sample + width) - np.arange(len(sample))
-    if not len(sample) or held.max() <= len(sample) * (1 + width / max(np.ptp(sample), width)) / 2 - 1:
+    if (
+        not len(sample)
+        or held.max() <= len(sample) * (1 + width / max(np.ptp(sample), width)) / 2 - 1
+    ):
         return math.nan, math.nan
     start = held.argmax()
     return sample.item(start), sample.item(start + held[start] - 1)

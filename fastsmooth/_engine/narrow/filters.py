@@ -67,7 +67,9 @@ def apply_filter(y: Floats, taps: Floats, deriv: int, out: OutFloats) -> bool:
     """Set `out` at all the rows whose windows fit. Return whether those values are finite."""
     reach = len(taps)
     tasks = spans(len(y) - 2 * reach, min(STREAM_ROWS, _TASK_PRODUCTS // max(reach, 1)))
-    return all(run(lambda s: _convolve(y, taps, deriv, reach + s.start, reach + s.stop, out), tasks))
+    return all(
+        run(lambda s: _convolve(y, taps, deriv, reach + s.start, reach + s.stop, out), tasks)
+    )
 
 
 def apply_running_mean(y: Floats, reach: int, out: OutFloats) -> bool:

@@ -21,7 +21,16 @@ from fastsmooth._engine.narrow.sums import (
 )
 from fastsmooth._engine.ordering.points import IN_PLACE
 from fastsmooth._engine.ordering.sites import Sites
-from fastsmooth._engine.problem import ABSENT, VARIANCE, Bounds, Rows, Target, Window, channels, rows_between
+from fastsmooth._engine.problem import (
+    ABSENT,
+    VARIANCE,
+    Bounds,
+    Rows,
+    Target,
+    Window,
+    channels,
+    rows_between,
+)
 from fastsmooth._engine.runtime.array_types import Flags, Floats, Order, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, inlined
 from fastsmooth._engine.runtime.optional import is_present
@@ -76,7 +85,9 @@ _TASK_POINTS = 1 << 15
 
 
 @inlined
-def _set_system(sums: Floats, count: Vector, rounding: float, per_h: Vector, target: Target, system: OutFloats) -> None:
+def _set_system(
+    sums: Floats, count: Vector, rounding: float, per_h: Vector, target: Target, system: OutFloats
+) -> None:
     """Set the system from the sums. A power that a window cannot support gets no coefficient."""
     set_power_probe(system, splat(0.0), per_h, target)
     for b in range(target.degree + 1):
@@ -104,7 +115,13 @@ def _variance_doubt(sums: Floats, rounding: float, target: Target, system: OutFl
 
 @inlined
 def _solve(
-    sums: Floats, count: Vector, rows: int, reach: Vector, per_h: Vector, target: Target, system: OutFloats
+    sums: Floats,
+    count: Vector,
+    rows: int,
+    reach: Vector,
+    per_h: Vector,
+    target: Target,
+    system: OutFloats,
 ) -> Vector:
     """Solve from the sums of that many rows, which lie within `reach` h. Return the doubt."""
     rounding = NARROW_ROUNDING + NARROW_DRIFT * math.sqrt(rows)
@@ -121,7 +138,14 @@ def _solve(
 
 @inlined
 def _windows_of(
-    x: Floats, points: Floats, bandwidths: Floats, q: int, size: int, window: Window, start: int, stop: int
+    x: Floats,
+    points: Floats,
+    bandwidths: Floats,
+    q: int,
+    size: int,
+    window: Window,
+    start: int,
+    stop: int,
 ) -> Windows:
     """Return the windows of that many points from q on, whose rows are near x[start:stop].
 
@@ -139,14 +163,29 @@ def _windows_of(
 
 @inlined
 def _fit_windows(
-    rows: Rows, squared_rows: Rows, windows: Windows, window: Window, tangents: Floats, target: Target, system: OutFloats
+    rows: Rows,
+    squared_rows: Rows,
+    windows: Windows,
+    window: Window,
+    tangents: Floats,
+    target: Target,
+    system: OutFloats,
 ) -> Vector:
-    """Set the outputs in the system, with NaN where a window cannot support them. Return the doubt."""
+    """Set the system's outputs, with NaN where a window cannot support them. Return the doubt."""
     sums, tried = scratch(SUMS_SIZE, np.float64), windows.stop - windows.start
     count, baseline, has_near_ties = count_distinct(rows, windows, target.degree + 1)
     for channel in range(channels(target)):
         summed = squared_rows if channel else rows
-        set_sums(summed, windows, window, channel + 1, tangents, baseline, target.degree, sums[channel * SQUARED :])
+        set_sums(
+            summed,
+            windows,
+            window,
+            channel + 1,
+            tangents,
+            baseline,
+            target.degree,
+            sums[channel * SQUARED :],
+        )
     extent = item(rows.x, windows.stop - 1) - item(rows.x, windows.start) if tried else 0.0
     doubt = _solve(sums, count, tried, extent * windows.per_h, windows.per_h, target, system)
     for output in range(target.first, target.last + 1):
@@ -202,7 +241,9 @@ def _fit_narrow(
                 size = 1
                 continue
             if is_present(tangents) and reach <= q + offset <= high - LANES - reach:
-                windows = Windows(x, per_h, limits, q + offset - reach, q + offset + reach + 1, True)
+                windows = Windows(
+                    x, per_h, limits, q + offset - reach, q + offset + reach + 1, True
+                )
             doubt = splat(math.inf)
             if stop - start <= most_rows:
                 doubt = _fit_windows(own, squared, windows, window, tangents, target, system)

@@ -49,12 +49,16 @@ def _stray_range(x: Floats, start: int, stop: int, step: float) -> tuple[float, 
     for next_start in range(start, stop, LANES):
         i = min(next_start, stop - LANES)
         stray = fused(lane_numbers() + i, -step, load(x, i) - item(x, 0))
-        lows, highs, unless_missing = smaller(stray, lows), larger(stray, highs), unless_missing + stray
+        lows, highs, unless_missing = (
+            smaller(stray, lows),
+            larger(stray, highs),
+            unless_missing + stray,
+        )
     return least(lows), greatest(highs) + 0.0 * total(unless_missing)
 
 
 def lattice_of(x: Floats, window: Window, most_steps: float) -> Lattice | None:
-    """Return the lattice, if many x lie on one and the window's radius has up to that many steps."""
+    """Return the lattice, if many x lie on one and the radius is up to that many steps."""
     first, last, middle = x.item(0), x.item(-1), len(x) // 2
     step = (last - first) / (len(x) - 1)
     if not (_LEAST_STEP < step < _GREATEST_STEP and window.radius <= most_steps * step):

@@ -42,7 +42,7 @@ _LARGEST = sys.float_info.max
 
 
 class Windows(NamedTuple):
-    """Eight windows, and the rows start:stop to try. A row is in one if it is nearer than its limit.
+    """Eight windows, and the rows start:stop to try. A row is in one if it is within its limit.
 
     On a lattice, those are the rows of the first lane.
     """
@@ -62,7 +62,11 @@ def _row(rows: Rows, i: int, windows: Windows) -> tuple[Vector, Vector, Vector]:
         y, w = item(rows.y, i), weight_of(rows, i)
         return (item(rows.x, i) if 0.0 * y < w else math.nan) - windows.points, splat(y), splat(w)
     values, weights = load(rows.y, i), load(rows.w, i) if is_present(rows.w) else splat(1.0)
-    return where(0.0 * values < weights, load(rows.x, i) - windows.points, math.nan), values, weights
+    return (
+        where(0.0 * values < weights, load(rows.x, i) - windows.points, math.nan),
+        values,
+        weights,
+    )
 
 
 @inlined
@@ -99,7 +103,9 @@ def _stage_rows(
 
 
 @inlined
-def _apply_kernel(stage: OutFloats, size: int, window: Window, power: int, tangents: Floats, sums: OutFloats) -> None:
+def _apply_kernel(
+    stage: OutFloats, size: int, window: Window, power: int, tangents: Floats, sums: OutFloats
+) -> None:
     """Multiply the staged weights by K, or by K² if that is the `power`.
 
     For K = b^outer with b = 1 − |u|^inner, the rounding of b is an error in proportion to K/b. That
@@ -134,7 +140,13 @@ def _add_powers(stage: OutFloats, size: int, degree: int, sums: OutFloats) -> No
         u, term, y = load(stage, _U + at), load(stage, _TERM + at), load(stage, _Y + at)
         s0, t0, term = s0 + term, t0 + term * y, term * u
         s1, t1, s2 = s1 + term, t1 + term * y, s2 + term * u
-    for at, value in (0, s0), (LANES, s1), (2 * LANES, s2), (RESPONSES, t0), (RESPONSES + LANES, t1):
+    for at, value in (
+        (0, s0),
+        (LANES, s1),
+        (2 * LANES, s2),
+        (RESPONSES, t0),
+        (RESPONSES + LANES, t1),
+    ):
         accumulate(sums, at, value)
     for a in range(2, degree + 1):  # Each further degree brings three more sums.
         odd = even = response = splat(0.0)
@@ -151,7 +163,14 @@ def _add_powers(stage: OutFloats, size: int, degree: int, sums: OutFloats) -> No
 
 @inlined
 def set_sums(
-    rows: Rows, windows: Windows, window: Window, power: int, tangents: Floats, baseline: Vector, degree: int, sums: OutFloats
+    rows: Rows,
+    windows: Windows,
+    window: Window,
+    power: int,
+    tangents: Floats,
+    baseline: Vector,
+    degree: int,
+    sums: OutFloats,
 ) -> None:
     """Set the sums under this power of the kernel. `tangents` serve only K on a lattice."""
     stage = scratch(_STAGE_SIZE, np.float64)

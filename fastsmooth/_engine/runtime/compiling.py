@@ -100,7 +100,11 @@ class _Helper:
     @functools.cached_property
     def _numba_type_(self) -> Any:
         """Numba reads this attribute to learn how to call the function."""
-        name, typing, target = self._function.__name__, cpu_target.typing_context, cpu_target.target_context
+        name, typing, target = (
+            self._function.__name__,
+            cpu_target.typing_context,
+            cpu_target.target_context,
+        )
         options = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": self._is_inlined}
         flags = cpu_target.options.parse_as_flags(Flags(), options)
         flags.no_compile, library = True, _LinkedOnly(target.codegen(), name)

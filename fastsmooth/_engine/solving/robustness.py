@@ -8,8 +8,11 @@ from typing import NamedTuple
 
 from fastsmooth._engine.problem import Rows, weight_of
 from fastsmooth._engine.runtime.array_types import Floats, Order, OutFloats
-from fastsmooth._engine.runtime.compiling import compiled
+from fastsmooth._engine.runtime.compiling import compiled, inlined
 from fastsmooth._engine.runtime.simd import item, put
+from fastsmooth._engine.tolerances import LEAST_CUTOFF_OF_MEAN, LEAST_CUTOFF_OF_Y
+
+_CUTOFF_MEDIANS = 6  # A residual of this many times the median size gets no weight.
 
 
 class History(NamedTuple):
@@ -23,15 +26,32 @@ class History(NamedTuple):
     factors: OutFloats
 
 
+def cutoff_for(median: float, mean: float, greatest_y: float) -> float:
+    """Return the cutoff for residuals of these sizes, or 0 if it would only chase rounding."""
+    cutoff = _CUTOFF_MEDIANS * median
+    return (
+        cutoff if cutoff > max(LEAST_CUTOFF_OF_MEAN * mean, LEAST_CUTOFF_OF_Y * greatest_y) else 0.0
+    )
+
+
+compiled_cutoff_for = inlined(cutoff_for)
+
+
+@inlined
+def biweight(size: float, cutoff: float) -> float:
+    """Tukey's (1 − (size/cutoff)²)², for a size below the cutoff."""
+    root = (cutoff - size) / cutoff * (1 + size / cutoff)
+    return root * root
+
+
 @compiled
 def reweigh(sizes: Floats, cutoff: float, stage: int, history: History) -> None:
-    """Record Tukey's biweight (1 − (size/cutoff)²)² for each residual's size below the cutoff."""
+    """Record the biweight of each residual's size below the cutoff."""
     for i in range(len(sizes)):
         size = item(sizes, i)
         if size < cutoff:
-            root = (cutoff - size) / cutoff * (1 + size / cutoff)
             put(history.stages, i, stage)
-            put(history.factors, i, root * root)
+            put(history.factors, i, biweight(size, cutoff))
 
 
 @compiled

@@ -122,7 +122,12 @@ def _solve(
 
 
 def _swept(
-    sites: Sites, window: Window, target: Target, points: Floats, widths: Widths = FIXED, method: _Method | None = None
+    sites: Sites,
+    window: Window,
+    target: Target,
+    points: Floats,
+    widths: Widths = FIXED,
+    method: _Method | None = None,
 ) -> OutFloats:
     values = np.empty(target.outputs * len(points))
     _solve(sites, Points(points), [slice(0, len(points))], window, target, values, widths, method)
@@ -209,7 +214,9 @@ def outputs_in_order(
         table[:, span] = values.reshape(len(table), -1)
 
     if is_varying and window.gaussian:
-        tasks = spans(len(points), min(max(_TASK_PAIRS // len(sites.rows.x), _FEWEST_POINTS), CAREFUL_POINTS))
+        tasks = spans(
+            len(points), min(max(_TASK_PAIRS // len(sites.rows.x), _FEWEST_POINTS), CAREFUL_POINTS)
+        )
     else:
         stretch = widths.h.max() / window.h if is_varying else 1.0
         tasks = tasks_for(sites.rows.x, points, stretch * window.radius)

@@ -8,8 +8,11 @@ import math
 import numpy as np
 
 from fastsmooth._engine.arrays.intervals import intervals_to, locate, slots_for
-from fastsmooth._engine.runtime.array_types import Floats, Numbers, OutFloats
+from fastsmooth._engine.arrays.surveys import survey
+from fastsmooth._engine.problem import Bounds
+from fastsmooth._engine.runtime.array_types import Floats, Indices, Numbers
 from fastsmooth._engine.runtime.compiling import compiled, inlined
+from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.simd import item, put
 from fastsmooth._engine.tolerances import HOLE_DISTANCE_LENIENCE
 from fastsmooth._engine.windows.edges import first_near
@@ -23,7 +26,8 @@ _SHORT = 1.5
 _CLOSE, _STEADYING = 0.25, 0.5
 # It is remote unless there is a row within _NEAR, or rows within _BRIDGED on both sides.
 _NEAR, _BRIDGED = 1.0, 4.0
-_FEW_HOLES = 1 << 10  # Up to here, NumPy's search is as quick, and needs no compiling.
+_FEW_HOLES = 1 << 10  # Up to here, a search for each is as quick as a table of intervals.
+_NO_HINTS = np.empty(0, np.int32)
 
 
 @inlined
@@ -40,44 +44,54 @@ def _has_steadying_row(known: Floats, above: int, x: float, deviation: float) ->
 def _judge(
     known: Floats,
     holes: Floats,
-    places: Numbers,
+    bounds: Bounds,
+    hints: Numbers,
     deviations: Floats,
     verdicts: Numbers,
-    nearest: OutFloats,
+    nearest: Indices,
 ) -> None:
-    """Set each hole's verdict and nearest known x. `places` counts the known x below each hole."""
-    for q in range(len(holes)):
-        x, above, deviation = item(holes, q), item(places, q), item(deviations, q)
-        left = item(known, above - 1) if above else -math.inf
-        right = item(known, above) if above < len(known) else math.inf
-        near = min(x - left, right - x) / HOLE_DISTANCE_LENIENCE
-        far = max(x - left, right - x) / HOLE_DISTANCE_LENIENCE
-        put(nearest, q, left if x - left <= right - x else right)
-        is_short, is_close = near == 0 or far <= _SHORT * deviation, near <= _CLOSE * deviation
-        if is_short or (is_close and _has_steadying_row(known, above, x, deviation)):
-            put(verdicts, q, SAFE)
-        elif near <= _NEAR * deviation or far <= _BRIDGED * deviation:
-            put(verdicts, q, UNSURE)
-        else:
-            put(verdicts, q, REMOTE)
+    """Set each hole's verdict and nearest row. Any `hints` count the known x below each hole."""
+    for group in range(len(bounds.rows) - 1):
+        first, above = item(bounds.rows, group), 0
+        own = known[first : item(bounds.rows, group + 1)]
+        for q in range(item(bounds.points, group), item(bounds.points, group + 1)):
+            x, deviation = item(holes, q), item(deviations, q)
+            above = item(hints, q) if is_present(hints) else first_near(own, above, x)
+            left = item(own, above - 1) if above else -math.inf
+            right = item(own, above) if above < len(own) else math.inf
+            near = min(x - left, right - x) / HOLE_DISTANCE_LENIENCE
+            far = max(x - left, right - x) / HOLE_DISTANCE_LENIENCE
+            is_left = above == len(own) or (above > 0 and x - left <= right - x)
+            put(nearest, q, first + above - is_left)
+            is_short, is_close = near == 0 or far <= _SHORT * deviation, near <= _CLOSE * deviation
+            if is_short or (is_close and _has_steadying_row(own, above, x, deviation)):
+                put(verdicts, q, SAFE)
+            elif near <= _NEAR * deviation or far <= _BRIDGED * deviation:
+                put(verdicts, q, UNSURE)
+            else:
+                put(verdicts, q, REMOTE)
 
 
-def judge_holes(
-    known: Floats, holes: Floats, deviation: float | Floats
-) -> tuple[Numbers, OutFloats]:
+def judge_in_groups(
+    known: Floats, holes: Floats, bounds: Bounds, deviations: Floats, hints: Numbers = _NO_HINTS
+) -> tuple[Numbers, Indices]:
+    """Return each hole's verdict, and the place of the nearest of its group's sorted x."""
+    verdicts, nearest = np.empty(len(holes), np.int32), np.empty(len(holes), np.int64)
+    _judge(known, holes, bounds, hints, deviations, verdicts, nearest)
+    return verdicts, nearest
+
+
+def judge_holes(known: Floats, holes: Floats, deviation: float | Floats) -> tuple[Numbers, Floats]:
     """Return each hole's verdict, and the nearest to it of the `known` x, which are sorted.
 
     A hole that is SAFE among some of the rows is SAFE among all of them.
     """
-    deviations = np.full(len(holes), deviation)
-    verdicts, nearest = np.empty(len(holes), np.int32), np.empty(len(holes))
-    if len(holes) <= _FEW_HOLES:
-        places = known.searchsorted(holes).astype(np.int32)
-    else:
+    hints, bounds = _NO_HINTS, Bounds.of_one(len(known), len(holes))
+    if len(holes) > _FEW_HOLES and not survey(holes).sorted:
         uppers = np.append(known, np.inf)
-        places = locate(intervals_to(uppers, slots_for(len(uppers), len(holes))), holes)
-    _judge(known, holes, places, deviations, verdicts, nearest)
-    return verdicts, nearest
+        hints = locate(intervals_to(uppers, slots_for(len(uppers), len(holes))), holes)
+    verdicts, nearest = judge_in_groups(known, holes, bounds, np.full(len(holes), deviation), hints)
+    return verdicts, known[nearest]
 
 
 def landmarks(known: Floats, deviation: float) -> Floats:

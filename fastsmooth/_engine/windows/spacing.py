@@ -114,7 +114,7 @@ def set_nearest_starts(x: Floats, points: Floats, k: int, firsts: Indices) -> No
 
 
 @compiled
-def _set_distances(
+def set_kth_distances(
     x: Floats, points: Floats, k: int, distances: OutFloats, excesses: OutFloats
 ) -> None:
     """Set each k-th distance and, if `excesses` is present, what rounding left out of it."""
@@ -141,7 +141,7 @@ def kth_distances(x: Floats, points: Floats, k: int) -> OutFloats:
     """The distance from each sorted point to its k-th nearest x, or to the farthest of fewer."""
     distances, k = np.empty(len(points)), min(k, len(x))
     run(
-        lambda span: _set_distances(x, points[span], k, distances[span], np.empty(0)),
+        lambda span: set_kth_distances(x, points[span], k, distances[span], np.empty(0)),
         spans(len(points), STREAM_ROWS),
     )
     return distances
@@ -150,7 +150,7 @@ def kth_distances(x: Floats, points: Floats, k: int) -> OutFloats:
 def kth_widths(x: Floats, points: Floats, k: int) -> Widths:
     """The k-th distances as bandwidths, with their rounding errors, and at least TINY_RADIUS."""
     distances, excesses = np.empty((2, len(points)))
-    _set_distances(x, points, k, distances, excesses)
+    set_kth_distances(x, points, k, distances, excesses)
     return Widths(read_only(np.maximum(distances, TINY_RADIUS, out=distances)), read_only(excesses))
 
 

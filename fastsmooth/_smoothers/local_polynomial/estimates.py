@@ -56,7 +56,9 @@ class LocalProblem(NamedTuple):
     h: Bandwidth
     form: Form
 
-    def _curve(self, target: Target, noise: Noise | None = None, press: bool = True, at: At = None) -> Curve:
+    def _curve(
+        self, target: Target, noise: Noise | None = None, press: bool = True, at: At = None
+    ) -> Curve:
         """Raise TooFineError, now or when the curve is used, if the rows are better sorted."""
         sample, h = self.cache.sample, self.h
         is_few = len(sample.x) * len(sample.points(at)) <= _FEW_PAIRS[isinstance(h, float)]

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, cast
 import numpy as np
 
 from fastsmooth._core.estimator import (
+    BatchFitter,
     ColumnScales,
     Estimator,
     Judge,
@@ -18,9 +19,10 @@ from fastsmooth._core.estimator import (
 )
 from fastsmooth._core.model import Model
 from fastsmooth._engine.columns import basis_size
-from fastsmooth._engine.problem import ABSENT
+from fastsmooth._engine.groups import Batch, Fitted, local_curves
+from fastsmooth._engine.problem import ABSENT, Target
 from fastsmooth._engine.runtime import Floats
-from fastsmooth._io.arguments import as_bandwidths, as_whole, for_each_column
+from fastsmooth._io.arguments import as_bandwidths, as_deriv, as_whole, for_each_column
 from fastsmooth._selection.automatic.pilot import pilot_of
 from fastsmooth._selection.automatic.single import PooledJudge
 from fastsmooth._selection.design import ROWS_TO_SEARCH, thinned
@@ -129,6 +131,20 @@ class LocalEstimator(Estimator):
             "min_neighbors": neighbors,
             "bounded": self.bounded is not False,
         }
+
+    def batch_fitter(self, value: Bandwidth | None, deriv: Any) -> BatchFitter | None:
+        target, form = Target(self.degree, as_deriv(deriv, self.degree)), self.form
+        if value is None:
+            return None
+
+        def fit(batch: Batch) -> Fitted:
+            if isinstance(value, float):
+                return local_curves(batch, ABSENT, form.window(value), form.deviation, target)
+            return local_curves(
+                batch, value(batch.points), form.window(1.0), form.deviation, target
+            )
+
+        return fit
 
     def judge(self) -> Judge | None:
         if self.sample.columns > 1:

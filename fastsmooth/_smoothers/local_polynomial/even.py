@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastsmooth._core.sample import Sample
+from fastsmooth._engine.arrays import require_sorted
 from fastsmooth._engine.narrow import (
     Lattice,
     apply_filter,
@@ -19,7 +20,6 @@ from fastsmooth._engine.problem import ABSENT, FIT, VARIANCE, Rows, Target, Wind
 from fastsmooth._engine.runtime import Floats, OutFloats, is_present
 from fastsmooth._engine.sweep import outputs_in_order
 from fastsmooth._engine.tolerances import VALUE_PROMISE
-from fastsmooth._engine.arrays import require_sorted
 
 _FEWEST_ROWS = 1 << 11  # With fewer, the ends and the checks cost more than a lattice saves.
 # Up to this many rows on each side, a filter is the quickest method. With holes or weights, each
@@ -36,10 +36,14 @@ def _on_sorted(x: Floats, y: Floats, points: Floats, window: Window, target: Tar
 def _taps(window: Window, reach: int, target: Target) -> Floats:
     """Return the taps for a step of 1. They are the response to a single 1 among zeros."""
     x = np.arange(-2.0 * reach, 2 * reach + 1)
-    return read_only(_on_sorted(x, 1.0 * (x == 0), x[reach : 2 * reach], window, target)[::-1].copy())
+    return read_only(
+        _on_sorted(x, 1.0 * (x == 0), x[reach : 2 * reach], window, target)[::-1].copy()
+    )
 
 
-def _set_interior(y: Floats, lattice: Lattice, window: Window, target: Target, out: OutFloats) -> bool:
+def _set_interior(
+    y: Floats, lattice: Lattice, window: Window, target: Target, out: OutFloats
+) -> bool:
     """Filter the rows whose windows fit, and return whether that kept the promise."""
     reach, most = lattice.reaches(window)
     is_flat = not (window.gaussian or window.outer or target.deriv) and target.degree <= 1
@@ -76,14 +80,21 @@ def estimate_evenly(
     rows, n = sample.rows, len(sample.x)
     is_mean = not (window.gaussian or window.outer)
     most_steps = n / 5 if is_mean else min(n / 5, _FILTER_REACH[window.gaussian] + 1)
-    if n < _FEWEST_ROWS or target.first == VARIANCE or not (lattice := lattice_of(rows.x, window, most_steps)):
+    if (
+        n < _FEWEST_ROWS
+        or target.first == VARIANCE
+        or not (lattice := lattice_of(rows.x, window, most_steps))
+    ):
         return None
     out, reach = np.empty(n), lattice.reaches(window)[1]
     is_plain = target.first == FIT and not is_present(rows.w)
-    if is_plain and _set_interior(rows.y, lattice, window, target, out):
-        if _set_ends(rows, reach, window, target, out):
-            return out, False
-    if reach > _WEIGHTED_REACH[window.gaussian] or not sample.weight_scale == sample.checked.y_scale == 1:
+    is_filtered = is_plain and _set_interior(rows.y, lattice, window, target, out)
+    if is_filtered and _set_ends(rows, reach, window, target, out):
+        return out, False
+    if (
+        reach > _WEIGHTED_REACH[window.gaussian]
+        or not sample.weight_scale == sample.checked.y_scale == 1
+    ):
         return None
     if len(doubted := np.flatnonzero(fit_on_lattice(rows, lattice, window, target, out))):
         out[doubted] = elsewhere(read_only(rows.x[doubted]))

@@ -27,6 +27,7 @@ def locpoly(
     at: ArrayLike | None = None,
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
+    by: Any = None,
 ) -> Any:
     """Estimate a curve, or a derivative of it, by local polynomial regression.
 
@@ -58,6 +59,10 @@ def locpoly(
         "gaussian", "epanechnikov", "boxcar", "triangular", "biweight", "triweight" or "tricube".
     weights : array_like, optional
         A precision for each row, proportional to 1/variance. A row of weight 0 takes no part.
+    by : array_like, optional
+        A label for each row, or several columns of labels. Each group then gets the curve that it
+        would get alone, and a row with a missing label gets NaN. With `at`, the result has a column
+        for each group, in order of their labels.
 
     Returns
     -------
@@ -79,7 +84,7 @@ def locpoly(
     >>> fs.locpoly(xy, xy[:, 0] * xy[:, 1], [0.1, 0.2], degree=2, deriv=1, at=[0.25, 0.5]).round(6)
     array([0.5 , 0.25])
     """
-    return smooth(LocalPolynomial(h, degree, kernel), x, y, weights, at, deriv)
+    return smooth(LocalPolynomial(h, degree, kernel), x, y, weights, at, by, deriv)
 
 
 def loclin(
@@ -90,6 +95,7 @@ def loclin(
     at: ArrayLike | None = None,
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
+    by: Any = None,
 ) -> Any:
     """Estimate a curve by local linear regression, which is `locpoly` at degree 1.
 
@@ -105,6 +111,8 @@ def loclin(
         As in `locpoly`.
     weights : array_like, optional
         As in `locpoly`.
+    by : array_like, optional
+        As in `locpoly`.
 
     Returns
     -------
@@ -117,7 +125,7 @@ def loclin(
     >>> fs.loclin([3, 1, 2, 4], [7, 3, None, 9], 1.0).round(6)
     array([7., 3., 5., 9.])
     """
-    return locpoly(x, y, h, degree=1, at=at, kernel=kernel, weights=weights)
+    return locpoly(x, y, h, degree=1, at=at, kernel=kernel, weights=weights, by=by)
 
 
 def nadaraya_watson(
@@ -128,6 +136,7 @@ def nadaraya_watson(
     at: ArrayLike | None = None,
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
+    by: Any = None,
 ) -> Any:
     """Estimate a curve by the kernel-weighted mean of y, which is `locpoly` at degree 0.
 
@@ -143,6 +152,8 @@ def nadaraya_watson(
         As in `locpoly`.
     weights : array_like, optional
         As in `locpoly`.
+    by : array_like, optional
+        As in `locpoly`.
 
     Returns
     -------
@@ -155,7 +166,7 @@ def nadaraya_watson(
     >>> fs.nadaraya_watson([1, 2, 3, 4], [0, 3, 0, 6], 2.0, kernel="boxcar").round(6)
     array([1.5, 1. , 3. , 3. ])
     """
-    return locpoly(x, y, h, degree=0, at=at, kernel=kernel, weights=weights)
+    return locpoly(x, y, h, degree=0, at=at, kernel=kernel, weights=weights, by=by)
 
 
 def _apply(

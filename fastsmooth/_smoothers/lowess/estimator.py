@@ -8,9 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastsmooth._core.cache import SampleCache
-from fastsmooth._core.estimator import Estimator, Parameter, Scale
+from fastsmooth._core.estimator import BatchFitter, Estimator, Parameter, Scale
 from fastsmooth._core.model import Model
 from fastsmooth._core.sample import Sample
+from fastsmooth._engine.groups import Batch, Fitted, lowess_curves, may_have_outliers
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.tolerances import WIDEST_SPAN
 from fastsmooth._io.arguments import as_positive
@@ -22,7 +23,7 @@ from fastsmooth._selection.automatic.pilot import pilot_of
 from fastsmooth._selection.design import negligible_residual
 from fastsmooth._selection.steady import steady_choice
 from fastsmooth._smoothers.lowess.model import LowessModel
-from fastsmooth._smoothers.lowess.windows import neighbors_for
+from fastsmooth._smoothers.lowess.windows import TRICUBE, neighbors_for
 from fastsmooth.kernels import tricube
 
 _USUAL_ITERATIONS = 3
@@ -86,6 +87,22 @@ class LowessEstimator(Estimator):
     def judge(self) -> CountJudge:
         pilot = pilot_of(self._without_outliers())
         return neighbors_judge(pilot, math.sqrt(tricube.mu2), self.degree, self.sample.n)
+
+    def batch_fitter(self, value: float | None, deriv: Any) -> BatchFitter | None:
+        if value is None:
+            return None
+
+        def fit(batch: Batch) -> Fitted:
+            sizes, places = np.unique(np.diff(batch.bounds.rows), return_inverse=True)
+            ks = np.array([neighbors_for(value, size) for size in sizes.tolist()])[places]
+            iterations, is_robust = self.iterations, np.ones(batch.groups, np.bool_)
+            if iterations is None:
+                iterations = _USUAL_ITERATIONS
+                is_robust = may_have_outliers(batch.rows.y, batch.bounds.rows)
+            form = TRICUBE, math.sqrt(tricube.mu2), self.degree
+            return lowess_curves(batch, ks, *form, iterations, is_robust)
+
+        return fit
 
     def scale(self) -> Scale:
         least = min(2 / self.sample.n, 1)

@@ -63,6 +63,7 @@ def lowess(
     iterations: int | None = None,
     at: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    by: Any = None,
 ) -> Any:
     """Estimate a curve by a local polynomial over the nearest rows that resists outliers in y.
 
@@ -76,6 +77,8 @@ def lowess(
         As in `Lowess`.
     at, weights : array_like, optional
         As in `locpoly`.
+    by : array_like, optional
+        As in `locpoly`.
 
     Returns
     -------
@@ -88,4 +91,4 @@ def lowess(
     >>> fs.lowess([4, 0, 2, 1, 3], [9, 1, 5, 3, 7], 1).round(9)
     array([9., 1., 5., 3., 7.])
     """
-    return smooth(Lowess(span, degree, iterations), x, y, weights, at)
+    return smooth(Lowess(span, degree, iterations), x, y, weights, at, by)

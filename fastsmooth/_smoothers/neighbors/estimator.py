@@ -1,11 +1,13 @@
 """The number of neighbours, and where to search for it."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 
-from fastsmooth._core.estimator import Estimator, Parameter, Scale
+from fastsmooth._core.estimator import BatchFitter, Estimator, Parameter, Scale
 from fastsmooth._core.model import Model
 from fastsmooth._core.sample import Sample, TooFewRowsError
+from fastsmooth._engine.groups import nearest_means
 from fastsmooth._engine.ordering import MOST_ROWS
 from fastsmooth._io.arguments import as_size
 from fastsmooth._models.nearest import nearest_model
@@ -52,6 +54,9 @@ class NeighborsEstimator(Estimator):
         few = replace(self, cache=thinned(self.cache, _ROWS_TO_SEARCH))
         growth = (self.sample.n / few.sample.n) ** (4 / (4 + self.sample.columns))
         return {"k": round(select(few).best * growth)}
+
+    def batch_fitter(self, value: int | None, deriv: Any) -> BatchFitter | None:
+        return None if value is None else partial(nearest_means, k=value)
 
     def judge(self) -> CountJudge | None:
         if self.sample.columns > 1:

@@ -44,6 +44,7 @@ def knn(
     *,
     at: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    by: Any = None,
 ) -> Any:
     """Estimate a curve by the weighted mean of y over the k rows nearest each point.
 
@@ -54,6 +55,8 @@ def knn(
     k : int, optional
         The number of neighbours, as in `NearestNeighbors`.
     at, weights : array_like, optional
+        As in `locpoly`.
+    by : array_like, optional
         As in `locpoly`.
 
     Returns
@@ -67,4 +70,4 @@ def knn(
     >>> fs.knn([1, 2, 3, 5], [0, 4, 8, 2], 2, at=4.5)
     5.0
     """
-    return smooth(NearestNeighbors(k), x, y, weights, at)
+    return smooth(NearestNeighbors(k), x, y, weights, at, by)

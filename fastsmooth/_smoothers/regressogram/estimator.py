@@ -3,15 +3,16 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from fastsmooth._core.cache import SampleCache
-from fastsmooth._core.estimator import Estimator, Parameter, Scale, Smoothness
+from fastsmooth._core.estimator import BatchFitter, Estimator, Parameter, Scale, Smoothness
 from fastsmooth._core.model import Model
 from fastsmooth._engine.arrays import Survey
+from fastsmooth._engine.groups import bin_means
 from fastsmooth._selection.automatic.counts import (
     CountJudge,
     projection_judge,
@@ -67,6 +68,12 @@ class BinsEstimator(Estimator):
     def choose(self) -> dict[str, Any]:
         judge = self.judge()
         return {"bins": judge.best if judge else select(self).best}
+
+    def batch_fitter(self, value: Any, deriv: Any) -> BatchFitter | None:
+        if value is None:
+            return None
+        [bins] = breaks_by_column(value, self.sample)
+        return partial(bin_means, bins=bins)
 
     def judge(self) -> CountJudge | None:
         return bins_judge(pilot_of(self.cache)) if self.sample.columns == 1 else None

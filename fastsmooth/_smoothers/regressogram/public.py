@@ -86,6 +86,7 @@ def regressogram(
     *,
     at: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    by: Any = None,
 ) -> Any:
     """Estimate a curve by the weighted mean of y in each point's bin.
 
@@ -96,6 +97,8 @@ def regressogram(
     bins : int or array_like, optional
         The number of bins or their edges, as in `Regressogram`.
     at, weights : array_like, optional
+        As in `locpoly`.
+    by : array_like, optional
         As in `locpoly`.
 
     Returns
@@ -109,4 +112,4 @@ def regressogram(
     >>> fs.regressogram([0, 1, 5, 6], [1, 2, 7, 9], 2)
     array([1.5, 1.5, 8. , 8. ])
     """
-    return smooth(Regressogram(bins), x, y, weights, at)
+    return smooth(Regressogram(bins), x, y, weights, at, by)

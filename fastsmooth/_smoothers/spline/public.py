@@ -64,6 +64,7 @@ def spline(
     *,
     at: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    by: Any = None,
 ) -> Any:
     """Estimate a curve by the weighted least-squares cubic spline.
 
@@ -74,6 +75,8 @@ def spline(
     knots : int or array_like, optional
         The number of interior knots or their places, as in `Spline`.
     at, weights : array_like, optional
+        As in `locpoly`.
+    by : array_like, optional
         As in `locpoly`.
 
     Returns
@@ -87,4 +90,4 @@ def spline(
     >>> fs.spline([0, 1, 2, 3, 4], [0, 1, 8, 27, 64], 1, at=[1.5, 5]).round(9)
     array([3.375,   nan])
     """
-    return smooth(Spline(knots), x, y, weights, at)
+    return smooth(Spline(knots), x, y, weights, at, by)

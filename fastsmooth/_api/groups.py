@@ -1,0 +1,133 @@
+"""A curve for each group of rows, which is the one that the group would get alone.
+
+Small groups are fitted many at a time in compiled code, if the estimator can do that. Large groups,
+and any that a batch leaves unsettled, each go the way of an ordinary call.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastsmooth._api.description import (
+    Description,
+    apply_in_memory,
+    estimator_of,
+    has_enough_rows,
+    left_open,
+    measured_value,
+    value_of,
+)
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._core.estimator import BatchFitter
+from fastsmooth._core.sample import Sample
+from fastsmooth._core.units import is_ordinary
+from fastsmooth._engine.arrays import NO_ROWS, concatenated_ranges
+from fastsmooth._engine.groups import batch_of, order_by_group
+from fastsmooth._engine.runtime import STREAM_ROWS, Indices, Meter, OutFloats, run
+from fastsmooth._io.presentation import At
+
+LARGEST_BATCHED = 3000  # A group with more rows or points is fitted sooner alone.
+_BATCH_SIZE = 1 << 14  # A batch has about this many rows and points, which then stay in cache.
+
+
+@dataclass(frozen=True)
+class Groups:
+    """A sample whose rows are numbered by their group, from 0 to below `count`, or else with −1.
+
+    If x would lose digits on one axis for all, `alone` reads some rows and the points afresh.
+    """
+
+    sample: Sample
+    numbers: Indices
+    count: int
+    alone: Callable[[Indices], tuple[Sample, At]] | None = None
+
+    @cached_property
+    def _order(self) -> tuple[Indices, Indices]:
+        """The rows that have an x, in order of their groups. One with no usable row is empty."""
+        numbers, usable = self.numbers, self.sample.checked.usable
+        if usable is not None:
+            has_rows = np.bincount(numbers[usable] + 1, minlength=self.count + 1) > 0
+            numbers = np.where(has_rows[numbers + 1] & ~np.isnan(self.sample.rows.x), numbers, -1)
+        return order_by_group(numbers, self.count)
+
+    @cached_property
+    def sizes(self) -> Indices:
+        return np.diff(self._order[1])
+
+    def members(self, groups: Indices) -> Indices:
+        """Return the rows of these groups, which must be in increasing order."""
+        order, starts = self._order
+        first, stop = starts[groups[0]], starts[groups[-1] + 1]
+        if stop - first == self.sizes[groups].sum():
+            return order[first:stop]
+        return order[concatenated_ranges(starts[groups], starts[groups + 1])]
+
+
+def _set_in_batches(
+    fit: BatchFitter, groups: Groups, chosen: Indices, at: At, out: OutFloats, meter: Meter
+) -> Indices:
+    """Set the curves of the chosen groups, and return those that were left unsettled."""
+    sample, sizes = groups.sample, groups.sizes[chosen]
+    places = NO_ROWS if at is None else at.argsort()[: np.count_nonzero(at == at)]
+    points = None if at is None else at[places]
+
+    def set_batch(some: Indices) -> Indices:
+        starts = np.append(0, groups.sizes[some].cumsum())
+        given = sample.rows, sample.checked.usable, groups.members(some), starts, points
+        batch, members = batch_of(*given)
+        values, unsettled = fit(batch)
+        if at is None:
+            out[members] = values
+        else:
+            out[places[:, None], some] = values.reshape(len(some), -1).T
+        unsettled = np.unique(unsettled) if len(unsettled) else unsettled
+        meter.advance(len(some) - len(unsettled))
+        return some[unsettled]
+
+    cuts = np.flatnonzero(np.diff((sizes + len(places)).cumsum() // _BATCH_SIZE)) + 1
+    return np.concatenate(run(set_batch, np.split(chosen, cuts)))
+
+
+def _batch_fitter(smoother: Description, groups: Groups, deriv: Any) -> BatchFitter | None:
+    sample, is_open = groups.sample, value_of(smoother) is None
+    estimator = estimator_of(left_open(smoother) if is_open else smoother, SampleCache(sample))
+    if sample.columns > 1 or groups.alone or not is_ordinary(sample):
+        return None
+    return estimator.batch_fitter(None if is_open else measured_value(smoother, sample), deriv)
+
+
+def smooth_groups(smoother: Description, groups: Groups, at: At, deriv: Any) -> OutFloats:
+    """Return a value for each row or, at points, a column for each group. A gradient adds an axis.
+
+    A group with too few rows is NaN. What would be wrong for the rows as a whole is an error.
+    """
+    sample, fit = groups.sample, _batch_fitter(smoother, groups, deriv)
+    shape = (len(sample.x),) if at is None else (len(at), groups.count)
+    out = np.full(shape + (sample.x.shape[1:] if deriv else ()), np.nan)
+    if at is not None and np.isnan(at).all():
+        return out
+
+    def set_alone(group: int) -> None:
+        members = groups.members(np.array([group]))
+        own, points = groups.alone(members) if groups.alone else (sample.part(members), at)
+        if has_enough_rows(smoother, own):
+            values = apply_in_memory(smoother, SampleCache(own))[1].curve(points, deriv)
+            out[members if at is None else np.s_[:, group]] = values
+        meter.advance()
+
+    rest, sizes = np.flatnonzero(groups.sizes), groups.sizes
+    is_small = sizes[rest] + (0 if at is None else len(at)) // 4 <= LARGEST_BATCHED
+    with Meter("smoothing", len(rest)) as meter:
+        if fit and is_small.any():
+            unsettled = _set_in_batches(fit, groups, rest[is_small], at, out, meter)
+            rest = np.append(rest[~is_small], unsettled)
+        # A small group is mostly Python, and a large one uses every thread itself.
+        is_shared = (sizes[rest] > LARGEST_BATCHED) & (sizes[rest] <= STREAM_ROWS)
+        run(set_alone, rest[is_shared].tolist())
+        for group in rest[~is_shared].tolist():
+            set_alone(group)
+    return out

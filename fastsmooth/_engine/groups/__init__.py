@@ -1,0 +1,19 @@
+"""Many small groups at once. Each function takes a batch of them, in one call of compiled code."""
+
+from fastsmooth._engine.groups.batches import Batch, Fitted, batch_of, order_by_group
+from fastsmooth._engine.groups.local_polynomials import fit_local, local_curves
+from fastsmooth._engine.groups.lowess import lowess_curves, may_have_outliers
+from fastsmooth._engine.groups.means import bin_means, nearest_means
+
+__all__ = [
+    "Batch",
+    "Fitted",
+    "batch_of",
+    "bin_means",
+    "fit_local",
+    "local_curves",
+    "lowess_curves",
+    "may_have_outliers",
+    "nearest_means",
+    "order_by_group",
+]
