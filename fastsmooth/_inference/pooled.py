@@ -8,6 +8,7 @@ from fastsmooth._core.cache import SampleCache
 from fastsmooth._core.model import Model
 from fastsmooth._core.noise import Noise
 from fastsmooth._engine.arrays import intervals_to, slots_for
+from fastsmooth._engine.automatic import inflations_at
 from fastsmooth._engine.means import look_up
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.runtime import Floats, OutFloats, is_present, run, stream_spans
@@ -20,7 +21,7 @@ def _deviations(cache: SampleCache, variances: Floats) -> Floats:
     Noise that a bundle's rows share is thereby spread over them, as their ℓ are in proportion.
     """
     sample, pilot = cache.sample, pilot_of(cache)
-    bundles, precise, (x, _, w) = pilot.bundles, pilot.noise.precise, sample.rows
+    bundles, precise, (x, _, w) = pilot.bundles, pilot.precise, sample.rows
     intervals = intervals_to(np.append(bundles.highs, math.inf), slots_for(len(bundles), len(x)))
 
     def at_rows(of_bundles: Floats) -> OutFloats:
@@ -44,12 +45,14 @@ def pooled_noise(model: Model) -> Noise:
     Dependence raises that variance the more, the more bundles the curve averages there.
     """
     cache, pilot = model.noise_cache, pilot_of(model.noise_cache)
-    bundles, variances = pilot.bundles, pilot.noise.variances
+    bundles, variances = pilot.bundles, pilot.settled.noise
     noise = Noise(model.cache, _deviations(cache, variances))
-    if not (pilot.evidence.dependence and noise.greatest):
+    if not (is_present(pilot.evidence.dependence) and noise.greatest):
         return noise
     errors = model.standard_errors(read_only(bundles.lows), 0, noise)
     del noise
-    spreads = (errors * (cache.sample.checked.y_scale / bundles.y_unit)) ** 2 / pilot.variances
-    inflations = pilot.evidence.dependence.inflation(np.nan_to_num(spreads))
+    spreads = (
+        errors * (cache.sample.checked.y_scale / bundles.y_unit)
+    ) ** 2 / pilot.settled.variances
+    inflations = inflations_at(pilot.evidence.dependence, np.nan_to_num(spreads))
     return Noise(model.cache, _deviations(cache, variances * inflations))

@@ -75,5 +75,5 @@ def inverse_df_of(model: Model, at: At, deriv: int, variance: str, like: Floats)
     if variance == "columns":
         return np.minimum(model.inverse_df(at, deriv), 1 / min(_LEAST_DF, max(model.n - 1, 1)))
     is_pooled = variance == "pooled"
-    df = pilot_of(model.noise_cache).noise.df if is_pooled else model.residual_totals.residual_df
+    df = pilot_of(model.noise_cache).noise_df if is_pooled else model.residual_totals.residual_df
     return np.full(like.shape, 1 / max(df, 1))

@@ -1,29 +1,46 @@
 """The forward-backward algorithm, for a Markov chain that moves along x between adjacent rungs."""
 
+import math
+
 import numpy as np
 
-from fastsmooth._engine.runtime.array_types import Floats, OutFloats, OutTable, Table
-from fastsmooth._engine.runtime.compiling import compiled, helper, inlined
-from fastsmooth._engine.runtime.simd import item, load, put, scratch, splat, store
+from fastsmooth._engine.automatic.workspace import take
+from fastsmooth._engine.runtime.array_types import Floats, OutFloats
+from fastsmooth._engine.runtime.compiling import helper, inlined
+from fastsmooth._engine.runtime.simd import (
+    item,
+    larger,
+    least,
+    load,
+    load_part,
+    put,
+    scratch,
+    smaller,
+    splat,
+    store,
+    store_part,
+)
 from fastsmooth._engine.runtime.vector_type import LANES
+from fastsmooth._engine.solving.expansions import exp
 
 _RATE = 0.5
 _LEAST_CHANCE = 1e-200  # Every rung stays possible, and clear of underflow.
+_LEAST_LOG = -700.0  # The exponential reaches no lower.
 
 
 @helper
-def _set_pivots(x: Floats, first: int, rates: Table, pivots: OutFloats) -> None:
+def _set_pivots(x: Floats, first: int, downs: Floats, ups: Floats, pivots: OutFloats) -> None:
     """Factor I − gap·Q for the eight gaps before x[first] onwards, and keep each 1/pivot.
 
-    Q is the chain's generator. `rates` has a row for its moves down the ladder, and one for up.
+    Q is the chain's generator. It moves down the ladder and up it at these rates.
     """
     gaps = scratch(LANES, np.float64)
     for lane in range(LANES):
         i = min(first + lane, len(x) - 1)
         put(gaps, lane, item(x, i) - item(x, max(i - 1, 0)))
     gap, rise, inverse = load(gaps, 0), splat(0.0), splat(0.0)
-    for k in range(rates.shape[1]):
-        kept, rise = gap * rates[0, k] * (1 - rise * inverse), gap * rates[1, k]
+    for k in range(len(ups)):
+        kept, rise = gap * item(downs, k) * (1 - rise * inverse), gap * item(ups, k)
         inverse = 1 / (1 + rise + kept)
         store(pivots, k * LANES, inverse)
 
@@ -48,54 +65,61 @@ def _drift(chances: OutFloats, ups: Floats, downs: Floats, gap: float, pivots: F
     return whole
 
 
-@compiled
-def _set_posterior(
-    x: Floats,
-    likelihoods: Table,
-    rates: Table,
-    chances: OutFloats,
-    pivots: OutFloats,
-    out: OutTable,
+@inlined
+def _to_likelihoods(costs: OutFloats, width: int) -> None:
+    """Turn each row of −2 ln(likelihood) into likelihoods, of which the greatest is 1."""
+    for row in range(0, len(costs), width):
+        lowest = splat(math.inf)
+        for at in range(row, row + width, LANES):
+            lowest = smaller(load_part(costs, at, row + width, math.inf), lowest)
+        best = least(lowest)
+        for at in range(row, row + width, LANES):
+            logs = larger(0.5 * (best - load_part(costs, at, row + width, best)), _LEAST_LOG)
+            store_part(costs, at, row + width, exp(logs))
+
+
+@helper
+def set_posterior(
+    x: Floats, costs: OutFloats, rungs: Floats, rise: float, out: OutFloats, space: OutFloats
 ) -> None:
-    """`chances` starts as the prior. Rows 2 and 3 of `rates` are those of the moves into a rung."""
-    size = len(chances)
-    for i in range(len(x)):
-        if i % LANES == 0:
-            _set_pivots(x, i, rates, pivots)
-        gap = item(x, i) - item(x, max(i - 1, 0))
-        scale = 1 / _drift(chances, rates[2], rates[3], gap, pivots[i % LANES :])
-        for k in range(size):
-            chances[k] = (chances[k] * scale + _LEAST_CHANCE) * likelihoods[i, k]
-            out[i, k] = chances[k]
-    for k in range(size):
-        chances[k] = 1.0
-    for i in range(len(x) - 1, -1, -1):
-        if i % LANES == LANES - 1:
-            _set_pivots(x, i + 1 - LANES, rates, pivots)
-        whole = 0.0
-        for k in range(size):
-            out[i, k] *= chances[k] * (1 / _LEAST_CHANCE)
-            whole += out[i, k]
-            chances[k] *= likelihoods[i, k]
-        gap = item(x, i) - item(x, max(i - 1, 0))
-        scale, share = 1 / _drift(chances, rates[1], rates[0], gap, pivots[i % LANES :]), 1 / whole
-        for k in range(size):
-            out[i, k] *= share
-            chances[k] = chances[k] * scale + _LEAST_CHANCE
-
-
-def posterior_of(x: Floats, costs: OutTable, rungs: Floats, rise: float) -> OutTable:
-    """Return the chance of each rung at each sorted x. The costs, −2 ln(likelihood), are used up.
+    """Set the chance of each rung at each sorted x. The costs, −2 ln(likelihood), are used up.
 
     The chain leaves a rung h for the one below at `_RATE`/h, and for the one above `rise` times as
     often. So a bandwidth changes on its own length scale, and is wide unless the data objects.
     """
-    costs -= costs.min(axis=1, keepdims=True)
-    likelihoods = np.exp(np.multiply(costs, -0.5, out=costs), out=costs)
-    rates = np.zeros((4, len(rungs)))
-    rates[0, 1:] = rates[2, :-1] = _RATE / rungs[1:]
-    rates[1, :-1] = rates[3, 1:] = _RATE * rise / rungs[:-1]
-    prior = rungs / rungs[-1] * rise ** np.arange(1.0 - len(rungs), 1)  # This is stationary.
-    pivots, posterior = np.empty(len(rungs) * LANES), np.empty(costs.shape)
-    _set_posterior(x, likelihoods, rates, prior, pivots, posterior)
-    return posterior
+    size, likelihoods = len(rungs), costs
+    _to_likelihoods(likelihoods, size)
+    downs, space = take(space, size + 1)  # The last of these is 0,
+    ups, space = take(space, size + 1)  # and so is the first of these. Rung k's is at k + 1.
+    chances, pivots = take(space, size)
+    downs[size] = ups[0] = 0.0
+    for k in range(size):
+        put(downs, k, _RATE / item(rungs, k) * (k > 0))
+        put(ups, k + 1, _RATE * rise / item(rungs, k) * (k + 1 < size))
+        put(
+            chances, k, item(rungs, k) / item(rungs, size - 1) * rise ** (k + 1.0 - size)
+        )  # This is stationary.
+    for i in range(len(x)):
+        if i % LANES == 0:
+            _set_pivots(x, i, downs, ups[1:], pivots)
+        gap = item(x, i) - item(x, max(i - 1, 0))
+        scale = 1 / _drift(chances, downs[1:], ups, gap, pivots[i % LANES :])
+        for k in range(size):
+            chance = (item(chances, k) * scale + _LEAST_CHANCE) * item(likelihoods, i * size + k)
+            put(chances, k, chance)
+            put(out, i * size + k, chance)
+    for k in range(size):
+        put(chances, k, 1.0)
+    for i in range(len(x) - 1, -1, -1):
+        if i % LANES == LANES - 1:
+            _set_pivots(x, i + 1 - LANES, downs, ups[1:], pivots)
+        whole, row = 0.0, i * size
+        for k in range(size):
+            put(out, row + k, item(out, row + k) * (item(chances, k) * (1 / _LEAST_CHANCE)))
+            whole += item(out, row + k)
+            put(chances, k, item(chances, k) * item(likelihoods, row + k))
+        gap = item(x, i) - item(x, max(i - 1, 0))
+        scale, share = 1 / _drift(chances, ups[1:], downs, gap, pivots[i % LANES :]), 1 / whole
+        for k in range(size):
+            put(out, row + k, item(out, row + k) * share)
+            put(chances, k, item(chances, k) * scale + _LEAST_CHANCE)

@@ -17,10 +17,12 @@ from fastsmooth._engine.runtime.simd import (
     accumulate,
     item,
     load,
+    load_part,
     scratch,
     smaller,
     splat,
     store,
+    store_part,
     where,
 )
 from fastsmooth._engine.runtime.vector_type import LANES, Vector
@@ -86,14 +88,32 @@ def solve_with_ridge(system: OutFloats, degree: int) -> None:
     solve(system, 1, GENERAL, degree)
 
 
-@compiled
+@inlined
+def _set_chances(distance: Vector, count: int, chances: OutFloats) -> None:
+    """Set that many Poisson probabilities, for a step of this distance."""
+    chance = exp(0.0 - distance)
+    for k in range(count):
+        store(chances, k * LANES, chance)
+        chance *= distance * (1 / (k + 1))
+
+
+@inlined
 def _fit_rungs(
-    sites: Rows, rungs: Floats, degree: int, sums: OutFloats, fits: OutFloats, leverages: OutFloats
+    x: Floats,
+    y: Floats,
+    w: Floats,
+    rungs: Floats,
+    first: int,
+    degree: int,
+    fits: OutFloats,
+    leverages: OutFloats,
+    sums: OutFloats,
 ) -> None:
     """Go right, and keep each site's `sums`. Then go back, add the other side's, and solve."""
     of_w, of_wy = scratch(_STATES_SIZE, np.float64), scratch(_STATES_SIZE, np.float64)
     chances, system = scratch(_STATES_SIZE, np.float64), scratch(SYSTEM_SIZE, np.float64)
-    m, rate, grams = len(sites.x), _DEVIATION / load(rungs, 0), 2 * degree + 1
+    m, width, grams, last_gap = len(x), len(rungs), 2 * degree + 1, math.nan
+    rate = _DEVIATION / load_part(rungs, first, width, item(rungs, first))
     for direction in (1, -1):
         for k in range(0, _STATES_SIZE, LANES):
             store(of_w, k, 0.0)
@@ -102,14 +122,12 @@ def _fit_rungs(
             i = passed if direction > 0 else m - 1 - passed
             if passed:
                 last = i - direction
-                d = smaller(abs(item(sites.x, i) - item(sites.x, last)) * rate, _LONGEST_STEP)
-                chance = exp(0.0 - d)
-                for k in range(2 * degree + _TERMS):
-                    store(chances, k * LANES, chance)
-                    chance *= d * (1 / (k + 1))
-                w = splat(item(sites.w, last))
-                _step(of_w, 2 * degree + _TERMS, w, chances)
-                _step(of_wy, degree + _TERMS, w * item(sites.y, last), chances)
+                gap = abs(item(x, i) - item(x, last))
+                if gap != last_gap:
+                    _set_chances(smaller(gap * rate, _LONGEST_STEP), 2 * degree + _TERMS, chances)
+                last_gap, weight = gap, splat(item(w, last))
+                _step(of_w, 2 * degree + _TERMS, weight, chances)
+                _step(of_wy, degree + _TERMS, weight * item(y, last), chances)
             for j in range(grams + degree + 1):
                 power, at = j if j < grams else j - grams, (i * (grams + degree + 1) + j) * LANES
                 this_side = _local_sum(of_w if j < grams else of_wy, power)
@@ -120,10 +138,31 @@ def _fit_rungs(
                     store(system, part + power * LANES, this_side + load(sums, at))
             if direction < 0:
                 solve_with_ridge(system, degree)
-                odds = item(sites.w, i) * load(system, VALUE + LEVERAGE * LANES)
-                is_solved = odds < math.inf
-                store(fits, i * LANES, where(is_solved, load(system, VALUE + FIT * LANES), 0.0))
-                store(leverages, i * LANES, where(is_solved, odds / (1 + odds), 1.0))
+                odds, fit = (
+                    item(w, i) * load(system, VALUE + LEVERAGE * LANES),
+                    load(system, VALUE + FIT * LANES),
+                )
+                is_solved, at, stop = odds < math.inf, i * width + first, (i + 1) * width
+                store_part(fits, at, stop, where(is_solved, fit, 0.0))
+                store_part(leverages, at, stop, where(is_solved, odds / (1 + odds), 1.0))
+
+
+@compiled
+def fit_ladder(
+    x: Floats,
+    y: Floats,
+    w: Floats,
+    rungs: Floats,
+    start: int,
+    stop: int,
+    degree: int,
+    fits: OutFloats,
+    leverages: OutFloats,
+    space: OutFloats,
+) -> None:
+    """Set the tables of fits and leverages at the rungs start:stop, and up to a whole vector."""
+    for first in range(start, stop, LANES):
+        _fit_rungs(x, y, w, rungs, first, degree, fits, leverages, space)
 
 
 def fit_left_out(sites: Rows, rungs: Floats, degree: int) -> tuple[OutTable, OutTable]:
@@ -132,14 +171,11 @@ def fit_left_out(sites: Rows, rungs: Floats, degree: int) -> tuple[OutTable, Out
     A rung is the kernel's standard deviation. The sites must be sorted, and have weights.
     """
     m, fits, leverages = len(sites.x), *np.empty((2, len(sites.x), len(rungs)))
+    each = LANES if m > _TASK_FITS else len(rungs)
 
-    def fit_vector(first: int) -> None:
-        some = np.resize(rungs[first : first + LANES], LANES)
-        sums, found = np.empty(m * (3 * degree + 2) * LANES), np.empty((2, m, LANES))
-        _fit_rungs(sites, some, degree, sums, found[0].ravel(), found[1].ravel())
-        columns = np.s_[:, first : first + LANES]
-        fits[columns], leverages[columns] = found[..., : len(rungs) - first]
+    def fit_some(start: int) -> None:
+        stop, space = min(start + each, len(rungs)), np.empty(m * (3 * degree + 2) * LANES)
+        fit_ladder(*sites, rungs, start, stop, degree, fits.ravel(), leverages.ravel(), space)
 
-    firsts = range(0, len(rungs), LANES)
-    _ = run(fit_vector, firsts) if m > _TASK_FITS else [*map(fit_vector, firsts)]
+    run(fit_some, range(0, len(rungs), each))
     return fits, leverages

@@ -105,8 +105,7 @@ def batch_of(
     x, members = _sorted_within(rows.x, members, starts)
     _, y, w = rows._replace(x=rows.x[:0]).chosen(members)
     batch = Batch(Rows(x, y, w), x, Bounds(starts, starts))
-    if usable is not None:
-        kept = usable[members]
+    if usable is not None and not (kept := usable[members]).all():
         batch = batch.keeping(kept)._replace(holes=np.flatnonzero(~kept))
     require_weights(batch.rows.w)
     if at is not None:

@@ -37,7 +37,9 @@ def fit_local(
     batch, count = with_ties_merged(batch), len(batch.points)
     values, doubted = np.empty(count), np.zeros(count, np.bool_)
     can_sweep = is_steady or not is_present(bandwidths)
-    method = sweep if can_sweep and not _is_narrow(batch, bandwidths, window) else fit_narrow
+    method = (
+        sweep if False and can_sweep and not _is_narrow(batch, bandwidths, window) else fit_narrow
+    )
     problem = Sites(batch.rows, batch.rows, ABSENT), batch.points, bandwidths, IN_PLACE, window
     if method(*problem, target, values, doubted, batch.bounds):
         return Fitted(values, batch.groups_of(np.flatnonzero(doubted)))
@@ -65,11 +67,3 @@ def blank_unfilled(
     at_unsure, at_nearest = variances[places.reshape(2, -1)]
     found.values[holes[is_unsure][~(at_unsure <= MOST_VARIANCE_GROWTH * at_nearest)]] = math.nan
     return Fitted(found.values, np.append(found.unsettled, unsettled))
-
-
-def local_curves(
-    batch: Batch, bandwidths: Floats, window: Window, deviation: float, target: Target
-) -> Fitted:
-    """Return the curve or a derivative as users get it, with NaN at the unfilled holes."""
-    found = fit_local(batch, bandwidths, window, target)
-    return blank_unfilled(batch, bandwidths, window, deviation, target.degree, found)

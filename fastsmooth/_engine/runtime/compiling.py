@@ -105,7 +105,7 @@ class _Helper:
             cpu_target.typing_context,
             cpu_target.target_context,
         )
-        options = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": self._is_inlined}
+        options = _OPTIONS | {"nopython": True, "no_cpython_wrapper": True, "forceinline": self._is_inlined}
         flags = cpu_target.options.parse_as_flags(Flags(), options)
         flags.no_compile, library = True, _LinkedOnly(target.codegen(), name)
         arguments = _argument_types(self._function)

@@ -212,6 +212,14 @@ def two_to(e: Any, whole: Any) -> Any:
     return e.bitcast(e.shl(exponent, INT64S([52] * LANES)), DOUBLES)
 
 
+@operation(VECTOR, VECTOR)
+def exponent_of(e: Any, positive: Any) -> Any:
+    """The whole k for which 2^k ≤ v < 2^(k + 1)."""
+    biased, two_to_52 = e.lshr(e.bitcast(positive, INT64S), INT64S([52] * LANES)), 2.0**52
+    as_float = e.bitcast(e.or_(biased, e.bitcast(DOUBLES([two_to_52] * LANES), INT64S)), DOUBLES)
+    return e.fsub(as_float, DOUBLES([two_to_52 + 1023] * LANES))
+
+
 # Across lanes
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastsmooth._engine.runtime.array_types import Floats
 from fastsmooth._engine.runtime.compiling import inlined
-from fastsmooth._engine.runtime.simd import nearest, splat, two_to
+from fastsmooth._engine.runtime.simd import exponent_of, nearest, splat, two_to
 from fastsmooth._engine.runtime.vector_type import Vector
 
 MOST_TERMS = 32  # power sums, which is enough for the Gaussian's series times two cubics
@@ -67,6 +67,24 @@ def raised(base: Vector, exponent: int) -> Vector:
     for _ in range(exponent):
         power *= base
     return power
+
+
+@inlined
+def log(value: Vector) -> Vector:
+    """ln v for v from 1e-300 to 1e300, as k·ln 2 + 2 artanh s, with |s| < 0.18."""
+    k = exponent_of(value * math.sqrt(2))
+    fraction = value * two_to(0.0 - k)
+    s = (fraction - 1) / (fraction + 1)
+    series = splat(0.0)
+    for n in range(19, 0, -2):
+        series = series * (s * s) + 2 / n
+    return k * math.log(2) + s * series
+
+
+@inlined
+def log1p(z: Vector) -> Vector:
+    """ln(1 + z). The second term puts back what rounding took from a small z."""
+    return log(1 + z) + (z - ((1 + z) - 1)) / (1 + z)
 
 
 @inlined

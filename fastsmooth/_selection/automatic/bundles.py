@@ -7,7 +7,6 @@ each one's share of the rows. So row order, chunks and repeated data make no dif
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -16,13 +15,21 @@ import numpy as np
 from fastsmooth._core.cache import SampleCache
 from fastsmooth._core.sample import Sample
 from fastsmooth._engine.arrays import intervals_to, locate, require_unchanged, slots_for, survey
-from fastsmooth._engine.automatic import BUNDLE_COUNT, merged_bundles, sum_bundles
+from fastsmooth._engine.automatic import (
+    FIELDS,
+    BundleFields,
+    filled,
+    merged_bundles,
+    set_fields,
+    sum_bundles,
+    x_scale_for,
+)
 from fastsmooth._engine.problem import Rows, read_only
 from fastsmooth._engine.runtime import Floats, Indices, OutTable, Table, is_present
-from fastsmooth._engine.tolerances import NEGLIGIBLE_RESIDUAL, ROUNDING_OF_FIT, X_ROUNDING
+from fastsmooth._engine.tolerances import X_ROUNDING
 from fastsmooth._engine.windows import distinct_values
 
-_ENOUGH = 2048  # Bundles are split until there are this many, or each has a single x.
+ENOUGH_BUNDLES = 2048  # Bundles are split until there are this many, or each has a single x.
 _FIRST_PIECES = 2561
 _CROWDED = 4  # They are also split if they hold over this many times their share of the rows.
 _MOST_PASSES = 16  # Each resolves x a thousand times more finely.
@@ -43,27 +50,19 @@ class BundleSource(NamedTuple):
         return cls(cache, cache.sample.n, lambda function, _: function(rows))
 
 
-@dataclass(frozen=True)
 class Bundles:
-    """The bundles in order of x.
+    """The bundles in order of x, with a name for each of their `BundleFields`.
 
-    `means` has their weighted means, with x times `x_scale`, and y less `y_centre` and over
-    `y_unit`. Those and the weights are then of ordinary size, whatever the caller's units.
+    With clusters, `folds` has Σ w and Σ w·y of each fold's rows in each bundle.
     """
 
-    means: Rows
-    lows: Floats  # These are the least and the greatest x, unscaled.
-    highs: Floats
-    counts: Floats
-    concentrations: Floats  # This is Σ w²/(Σ w)², or 1/count with equal weights.
-    scatters: Floats  # This is the weighted variance of y within each bundle.
-    x_scale: float
-    y_centre: float
-    y_unit: float
-    w_unit: float
-    spread: float  # This is the range of the central 90% of the means of y.
-    negligible: float  # An error in y below this is as good as none.
-    folds: Any = None  # With clusters, this has Σ w and Σ w·y of each fold's rows in each bundle.
+    def __init__(self, fields: BundleFields, folds: Any = None) -> None:
+        self.fields, self.folds = fields, folds
+        x, y, w, self.lows, self.highs, self.counts, self.concentrations, self.scatters = fields[
+            :FIELDS
+        ]
+        self.means, self.x_scale, self.y_centre = Rows(x, y, w), fields.x_scale, fields.y_centre
+        self.y_unit, self.w_unit, self.negligible = fields.y_unit, fields.w_unit, fields.negligible
 
     def __len__(self) -> int:
         return len(self.lows)
@@ -104,33 +103,22 @@ class Bundles:
         return np.sqrt(squares, out=squares)
 
 
-def _summed(source: BundleSource, uppers: Floats, x_scale: float) -> Bundles:
+def _records(source: BundleSource, uppers: Floats, x_scale: float) -> OutTable:
+    """Return the sums of the rows in each interval that has any. These ends part the intervals."""
     uppers = read_only(np.append(uppers, math.inf))
-    records = source.reduce(partial(sum_bundles, uppers, x_scale), merged_bundles)
-    sums = records[records[:, BUNDLE_COUNT] > 0].T.copy()
-    counts, weights, squared_weights, w_dx, w_dy, w_dy2, first_x, first_y, lows, highs = sums
-    require_unchanged(counts.sum() == source.n and bool((highs[:-1] < lows[1:]).all()))
-    x = (first_x + w_dx / weights).clip(lows * x_scale, highs * x_scale)
-    dy, quantiles = w_dy / weights, [len(x) // 20, len(x) // 2, -1 - len(x) // 20]
-    low, centre, high = np.sort(y := first_y + dy)[quantiles].tolist()
-    scatters = np.maximum(w_dy2 / weights - dy * dy, 0)
-    y_unit = max(float(np.abs(y - centre).max()), math.sqrt(scatters.max())) or 1.0
-    negligible = NEGLIGIBLE_RESIDUAL * (high - low) + ROUNDING_OF_FIT * abs(centre)
-    w_unit = float(weights.mean())
-    return Bundles(
-        Rows(*map(read_only, (x, (y - centre) / y_unit, weights / w_unit))),
-        lows,
-        highs,
-        counts,
-        squared_weights / weights / weights,
-        scatters / y_unit / y_unit,
-        x_scale,
-        centre,
-        y_unit,
-        w_unit,
-        (high - low) / y_unit,
-        min(negligible / y_unit, 1.0),
-    )
+    records = filled(source.reduce(partial(sum_bundles, uppers, x_scale), merged_bundles))
+    require_unchanged(len(records) > 0)
+    return records
+
+
+def _summed(source: BundleSource, uppers: Floats, x_scale: float) -> Bundles:
+    records = _records(source, uppers, x_scale)
+    values, m = np.empty(FIELDS * len(records)), len(records)
+    units = set_fields(records.ravel(), x_scale, values, np.empty(m))
+    bundles = Bundles(BundleFields._make([*read_only(values).reshape(FIELDS, m), x_scale, *units]))
+    is_in_order = (bundles.highs[:-1] < bundles.lows[1:]).all()
+    require_unchanged(bundles.counts.sum() == source.n and bool(is_in_order))
+    return bundles
 
 
 def with_folds(bundles: Bundles, sample: Sample, folds: Indices) -> Bundles:
@@ -141,14 +129,12 @@ def with_folds(bundles: Bundles, sample: Sample, folds: Indices) -> Bundles:
     cells, weights = sample.usable_part(folds) * m + which, w if is_present(w) else np.ones(len(x))
     scaled = (y - bundles.y_centre) / bundles.y_unit * weights
     sums = np.array([np.bincount(cells, each, count * m) for each in (weights, scaled)])
-    return replace(bundles, folds=sums.reshape(2, count, m) / bundles.w_unit)
+    return Bundles(bundles.fields, sums.reshape(2, count, m) / bundles.w_unit)
 
 
 def gaps_around(source: BundleSource, places: Floats) -> Table:
     """Return a row of the last x before each of the sorted places, and a row of the first after."""
-    uppers = read_only(np.append(places, math.inf))
-    records = source.reduce(partial(sum_bundles, uppers, 1.0), merged_bundles)
-    lows, highs = records[records[:, BUNDLE_COUNT] > 0, -2:].T
+    lows, highs = _records(source, places, 1.0)[:, -2:].T
     return np.array([highs[:-1], lows[1:]])
 
 
@@ -172,20 +158,19 @@ def make_bundles(source: BundleSource) -> Bundles:
     sample = source.cache.sample
     x = sample.usable_part(sample.x)
     extent = sample.checked.x if len(x) == len(sample.x) else survey(x)
-    half_range = extent.high / 2 - extent.low / 2 or abs(extent.high)
-    x_scale = math.ldexp(1, -max(math.frexp(half_range)[1], -1000))
+    x_scale = float(x_scale_for(extent.low, extent.high))
     if source.n <= min(_FEW_ROWS, len(x)):
         distinct = distinct_values(np.sort(x))
-        if len(distinct) < _ENOUGH:
+        if len(distinct) < ENOUGH_BUNDLES:
             uppers = np.nextafter(distinct[1:], -math.inf) if len(distinct) > 1 else [extent.high]
             return _summed(source, np.asarray(uppers), x_scale)
     cuts = _cuts(np.array([extent.low]), np.array([extent.high]), np.array([_FIRST_PIECES]))
     bundles = _summed(source, np.unique(cuts), x_scale)
     for _ in range(_MOST_PASSES):
-        shares, is_spread = bundles.counts / source.n * _ENOUGH, bundles.widths > 0
+        shares, is_spread = bundles.counts / source.n * ENOUGH_BUNDLES, bundles.widths > 0
         pieces = np.where(shares > _CROWDED, shares, 1.0)
-        if len(bundles) < _ENOUGH and is_spread.any():
-            pieces = np.maximum(pieces, max(2, _ENOUGH / np.count_nonzero(is_spread)))
+        if len(bundles) < ENOUGH_BUNDLES and is_spread.any():
+            pieces = np.maximum(pieces, max(2, ENOUGH_BUNDLES / np.count_nonzero(is_spread)))
         if not (is_spread & (pieces > 1)).any():
             break
         bundles = split(source, bundles, pieces)

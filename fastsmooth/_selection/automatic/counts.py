@@ -16,7 +16,7 @@ from fastsmooth._engine.tolerances import EQUAL_SCORES
 from fastsmooth._engine.windows import kth_distances
 from fastsmooth._selection.automatic.bundles import Bundles
 from fastsmooth._selection.automatic.pilot import Pilot
-from fastsmooth._selection.automatic.rungs import rungs_for
+from fastsmooth._selection.automatic.rungs import costs_of, rungs_for
 from fastsmooth._selection.automatic.single import LIGHT_TAILS
 
 _MOST_ROWS = 1 << 15  # This many evenly chosen rows stand for any more.
@@ -73,7 +73,10 @@ def neighbors_judge(pilot: Pilot, deviation: float, degree: int, span_of: int = 
     pilot = pilot.for_one_parameter()
     x, rows, n = pilot.bundles.means.x, even_rows(pilot.bundles), int(pilot.bundles.counts.sum())
     rungs = rungs_for(x, math.inf, 1)
-    costs, each = pilot.ladder(rungs, degree).costs(pilot.variances, LIGHT_TAILS), np.arange(len(x))
+    costs, each = (
+        pilot.ladder(rungs, degree).costs(pilot.settled.variances, LIGHT_TAILS),
+        np.arange(len(x)),
+    )
 
     def cost(value: float) -> float:
         wanted = value * len(rows) / (1 if span_of else n)
@@ -103,13 +106,15 @@ def projection_judge(
         pairs = zip(bundles.training_sets, models, strict=True)
         fits = [np.nan_to_num(rows.y - model.loo_residuals)[:, None] for rows, model in pairs]
         found = bundles.errors(fits), models[0].leverage[:, None]
-        costs = evidence.costs(*found, pilot.variances, LIGHT_TAILS)
+        costs = costs_of(evidence, *found, pilot.settled.variances, LIGHT_TAILS)
         cost, leverage = np.einsum("i,kij->k", pilot.says, [costs, found[1]]).tolist()
         return cost, evidence.per_df * leverage
 
     def worth_trying() -> Iterator[int]:
         """Yield ever greater counts, until their degrees of freedom alone cost too much."""
-        most = min(_FREE_DF + _PER_PILOT_DF * math.ceil(pilot.leverages.sum()), 4 * len(bundles))
+        most = min(
+            _FREE_DF + _PER_PILOT_DF * math.ceil(pilot.settled.leverages.sum()), 4 * len(bundles)
+        )
         best = math.inf
         for count in _steps(1, most):
             yield count - 1 + least

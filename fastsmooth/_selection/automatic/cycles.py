@@ -24,6 +24,7 @@ def leftover_period(scaled_errors: Floats) -> float | None:
         return None
     powers = np.abs(np.fft.rfft(scaled_errors)) ** 2
     k = _FEWEST_TURNS + int(powers[_FEWEST_TURNS : int(m / _SHORTEST) + 1].argmax())
+    if not powers[k - _LINE : k + _LINE + 1].sum() > _LEAST_SHARE * powers.sum():
+        return None
     background = np.median(powers[k - _AROUND : k + _AROUND + 1]) / math.log(2)
-    is_strong = powers[k - _LINE : k + _LINE + 1].sum() > _LEAST_SHARE * powers.sum()
-    return m / k if is_strong and powers[k] > (math.log(m) + _SURE) * background else None
+    return m / k if powers[k] > (math.log(m) + _SURE) * background else None

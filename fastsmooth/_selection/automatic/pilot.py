@@ -6,7 +6,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastsmooth._core.cache import SampleCache
-from fastsmooth._engine.runtime import LANES, Floats, Indices
+from fastsmooth._engine.automatic import (
+    MANY_BUNDLES,
+    PER_DF,
+    SMALLEST_VARIANCE,
+    Evidence,
+    Settled,
+    find_dependence,
+    from_replicates,
+    long_run,
+    settle,
+    space_size,
+)
+from fastsmooth._engine.runtime import LANES, Floats, Indices, is_present
 from fastsmooth._selection.automatic.bundles import (
     Bundles,
     BundleSource,
@@ -15,17 +27,12 @@ from fastsmooth._selection.automatic.bundles import (
     with_folds,
 )
 from fastsmooth._selection.automatic.cycles import leftover_period
-from fastsmooth._selection.automatic.dependence import find_dependence
-from fastsmooth._selection.automatic.noise import BundleNoise, estimate_noise, replicates_of
-from fastsmooth._selection.automatic.rungs import Evidence, Ladder, rungs_for
+from fastsmooth._selection.automatic.rungs import Ladder, rungs_for
+from fastsmooth._selection.design import copies_of
 from fastsmooth._selection.folds import cluster_folds
 
 _PER_DF_OF_ONE = 1.0  # This is `Evidence.per_df` where one parameter serves all x.
-# The first estimate of the noise is from fits with this leverage, or the second under dependence.
-_FIRST_LEVERAGES = 0.15, 0.45
 _OF_PERIOD = 0.15  # A fit follows a cycle if its h is at most this share of the period.
-_ROUNDS = 2  # The noise and the bandwidths are each estimated from the other this many times.
-_SMALLEST_VARIANCE = 1e-200
 # Means of this many rows show dependence if they have this many times the variance expected.
 _FULL, _LEAST_EXCESS = 3, 1.4
 _MOST_REFINEMENTS = 4
@@ -43,10 +50,9 @@ class Pilot:
     bundles: Bundles
     rungs: Floats
     evidence: Evidence
-    noise: BundleNoise
-    variances: Floats  # These judge the errors. They are the noise's, but never 0.
-    of_line: Floats
-    leverages: Floats
+    settled: Settled
+    precise: float  # This share of a row's own variance goes as 1/w.
+    noise_df: float  # The noise is estimated with about these degrees of freedom.
     widest: float = math.inf  # No wider h would follow a cycle that was found.
 
     @property
@@ -56,13 +62,13 @@ class Pilot:
         Among many rows, dependence may show only as means that vary more than their scatter says.
         """
         bundles, length = self.bundles, 0.0
-        if self.evidence.dependence:
-            length = self.evidence.long_run * float(np.median(np.diff(bundles.means.x)))
+        if is_present(self.evidence.dependence):
+            length = long_run(self.evidence) * float(np.median(np.diff(bundles.means.x)))
         is_full = (bundles.counts >= _FULL) & (bundles.widths > 0) & (bundles.scatters > 0)
         if not length and np.count_nonzero(is_full) > len(bundles) / 2:
             shares = bundles.concentrations[is_full]
             independent = bundles.scatters[is_full] * shares / np.maximum(1 - shares, 1e-9)
-            ratio = self.noise.variances[is_full].sum() / independent.sum()
+            ratio = self.settled.noise[is_full].sum() / independent.sum()
             spacing = np.median(bundles.widths[is_full] / (bundles.counts[is_full] - 1))
             length = float(ratio * spacing) if ratio > _LEAST_EXCESS else 0.0
         return length / bundles.x_scale
@@ -70,7 +76,7 @@ class Pilot:
     @property
     def says(self) -> Floats:
         """Each bundle's share in a mean cost. A far outlier has none, as nothing can predict it."""
-        says = (1 - (1 - self.evidence.trust) * self.leverages) ** 2 + _SMALLEST_VARIANCE
+        says = (1 - (1 - self.evidence.trust) * self.settled.leverages) ** 2 + SMALLEST_VARIANCE
         return np.asarray(says / says.sum())
 
     def for_one_parameter(self) -> Pilot:
@@ -83,56 +89,50 @@ class Pilot:
     def bandwidths(self, degree: int) -> Floats:
         """Return the h at each bundle that suits a curve of this degree."""
         if degree == 1:
-            return self.of_line
-        ladder = self.ladder(self.rungs, degree)
-        return ladder.bandwidths(ladder.chances(self.variances))
+            return self.settled.of_line
+        return self.ladder(self.rungs, degree).bandwidths(self.settled.variances)
+
+
+def _replicates(bundles: Bundles, cache: SampleCache) -> tuple[Floats, float, float]:
+    """Return the variances that replicates give, how far to trust them, and their df."""
+    variances, copies = np.empty(len(bundles)), 1
+    if len(bundles) >= MANY_BUNDLES or not bundles.scatters.any():
+        return variances, 0.0, 0.0
+    if np.gcd.reduce(bundles.counts.astype(int)) > 1:
+        copies = copies_of(cache.sites)
+    return variances, *from_replicates(bundles.fields, copies, variances)
 
 
 def _choose(bundles: Bundles, cache: SampleCache, folds: Indices | None, highest: float) -> Pilot:
-    replicates, rungs = replicates_of(bundles, cache), rungs_for(bundles.means.x, highest, 1)
-    folds_each = None
-    if folds is not None and not replicates.trust:
+    (replicated, trust, replicated_df), folds_each = _replicates(bundles, cache), np.empty(0)
+    if folds is not None and not trust:
         bundles = with_folds(bundles, cache.sample, folds)
         folds_each = bundles.folds_each
-    evidence = Evidence(replicates.trust, find_dependence(bundles), folds_each)
-    dependence = evidence.leak
-    ladder = Ladder(bundles, rungs, 1, evidence)
-    # A smooth start would take a narrow peak for noise, and then never see it.
-    best = (np.abs(ladder.errors).mean(axis=0) * np.exp(ladder.leverages.mean(axis=0))).argmin()
-    first = np.minimum((ladder.leverages > _FIRST_LEVERAGES[bool(dependence)]).sum(axis=1), best)
-    each = np.arange(len(bundles))
-    errors, leverages = ladder.errors[each, first], ladder.leverages[each, first]
-
-    def estimated() -> tuple[BundleNoise, Floats]:
-        squares = errors**2 * (1 - leverages)  # An error's variance is the noise's over 1 − S.
-        squares /= dependence.error(leverages) if dependence else 1
-        spent = float(leverages.sum())
-        noise = estimate_noise(bundles, squares, spent, replicates, evidence.long_run)
-        return noise, noise.variances + max(bundles.negligible**2, _SMALLEST_VARIANCE)
-
-    for _ in range(_ROUNDS):
-        chances = ladder.chances(estimated()[1])
-        errors = np.einsum("ik,ik->i", chances, ladder.errors)
-        leverages = np.einsum("ik,ik->i", chances, ladder.leverages)
-    pilot = Pilot(bundles, rungs, evidence, *estimated(), ladder.bandwidths(chances), leverages)
-    if period := leftover_period(errors / np.sqrt(pilot.variances)):
-        following = _OF_PERIOD * period * float(np.median(np.diff(bundles.means.x)))
+    x, y, _ = bundles.means
+    evidence = Evidence(trust, find_dependence(y, bundles.negligible), folds_each, PER_DF)
+    ladder = Ladder(bundles, rungs := rungs_for(x, highest, 1), 1, evidence)
+    settled, space = Settled(*np.empty((5, len(x)))), np.empty(space_size(len(x), len(rungs)))
+    tables = ladder.errors.ravel(), ladder.leverages.ravel()
+    precise, df = settle(bundles.fields, evidence, replicated, rungs, *tables, settled, space)
+    del ladder, tables, space
+    if period := leftover_period(settled.errors / np.sqrt(settled.variances)):
+        following = _OF_PERIOD * period * float(np.median(np.diff(x)))
         if following < rungs[-1] / 2:
             return replace(_choose(bundles, cache, folds, following), widest=following)
-    return pilot
+    return Pilot(bundles, rungs, evidence, settled, precise, df + trust * (replicated_df - df))
 
 
 def _pieces(pilot: Pilot, may_hide_peaks: bool) -> Floats:
     """Return into how many pieces to cut each bundle, so that it hides nothing from the choice."""
     bundles = pilot.bundles
-    crowding = _LEAST_BUNDLES * bundles.widths / pilot.of_line
+    crowding = _LEAST_BUNDLES * bundles.widths / pilot.settled.of_line
     pieces = np.where(crowding > 1, np.minimum(3 * crowding, _MOST_PIECES), 1.0)
-    if may_hide_peaks and bundles.widths.any():
+    if may_hide_peaks:
         padded = np.pad(bundles.scatters, _NEIGHBORS // 2, "reflect")
         usual = (
             np.convolve(padded, np.ones(_NEIGHBORS) / _NEIGHBORS, "valid") + bundles.negligible**2
         )
-        excess = bundles.scatters / (usual + _SMALLEST_VARIANCE) - 1
+        excess = bundles.scatters / (usual + SMALLEST_VARIANCE) - 1
         pieces[excess > _MOST_SCATTER * max(np.quantile(excess, 0.99), 0.1)] = _MOST_PIECES
     return np.where(bundles.widths > 0, pieces, 1.0)
 
@@ -144,7 +144,7 @@ def _was_needed(pilot: Pilot, finer: Pilot) -> bool:
     much in the noise.
     """
     widths, holders = pilot.bundles.widths, pilot.bundles.highs.searchsorted(finer.bundles.lows)
-    least = np.minimum(pilot.of_line[holders], finer.of_line)
+    least = np.minimum(pilot.settled.of_line[holders], finer.settled.of_line)
     return bool((_LEAST_BUNDLES * widths[holders] > least).any())
 
 
@@ -154,8 +154,10 @@ def make_pilot(source: BundleSource) -> Pilot:
     folds = None if sample.clusters is None else cluster_folds(sample, sample.clusters)
     pilot = _choose(make_bundles(source), source.cache, folds, math.inf)
     for refinement in range(_MOST_REFINEMENTS):
+        if not pilot.bundles.widths.any():
+            break
         pieces = _pieces(pilot, may_hide_peaks=refinement < 2)
-        highest = _MOST_PIECES * float(pilot.of_line.max())
+        highest = _MOST_PIECES * float(pilot.settled.of_line.max())
         rungs = np.count_nonzero(pilot.rungs <= highest) + LANES
         rungs *= len(pilot.bundles.training_sets)
         if pieces.max() == 1 or min(pieces.sum(), source.n) * rungs > _MOST_COSTS:

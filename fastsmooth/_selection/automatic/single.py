@@ -29,7 +29,9 @@ class PooledJudge:
         pilot, rungs = self._pilot, rungs.clip(1e-100, 1e20)
 
         def of_span(span: slice) -> Any:
-            costs = pilot.ladder(rungs[span], self._degree).costs(pilot.variances, LIGHT_TAILS)
+            costs = pilot.ladder(rungs[span], self._degree).costs(
+                pilot.settled.variances, LIGHT_TAILS
+            )
             return np.einsum("i,ik->k", pilot.says, costs)
 
         parts = [slice(k, k + LANES) for k in range(0, len(rungs), LANES)]

@@ -11,7 +11,6 @@ from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.runtime import Floats
 from fastsmooth._io.arguments import LARGEST_H, SMALLEST_H
 from fastsmooth._io.axis import Axis, TimeAxis, remeasured
-from fastsmooth._selection.automatic.gaps import Shape
 from fastsmooth._selection.automatic.pilot import Pilot
 from fastsmooth._selection.automatic.profiles import Chosen, choose_knots
 from fastsmooth._smoothers.local_polynomial.form import Form
@@ -33,8 +32,9 @@ class Profile:
     def on(self, axis: Axis | TimeAxis, deriv: int) -> tuple[Floats, Floats]:
         """Return the knots as measured on another axis, and the multiple at each."""
         x, multiples, _ = self._curves(min(deriv, self._degree))
-        x, firsts = np.unique(self._measured(x, axis), return_index=True)
-        return x, multiples[firsts]
+        x = self._measured(x, axis)
+        is_new = np.append(True, x[1:] > x[:-1])  # Rounding may have made two knots equal.
+        return x[is_new], multiples[is_new]
 
     def bridges(self, axis: Axis | TimeAxis) -> Floats:
         """Return a place in each gap to bridge."""
@@ -83,13 +83,10 @@ class ProfiledBandwidth:
 
 def choose_profile(pilot: Pilot, form: Form, axis: Axis | TimeAxis) -> dict[str, Any]:
     """Return the `profile`, and the `h` that is its median over the rows."""
-    shape, bundles = Shape(form.window(1.0), form.deviation, form.degree), pilot.bundles
-    x, values, _ = of_curve = choose_knots(pilot, shape, 0)
-    at_bundles = values[x.searchsorted(bundles.lows).clip(max=len(x) - 1)]
-    h = float(np.quantile(at_bundles, 0.5, method="inverted_cdf", weights=bundles.counts))
+    of_curve, h = choose_knots(pilot, form.shape, 0)
 
     def curves(deriv: int) -> Chosen:
-        chosen = choose_knots(pilot, shape, deriv) if deriv else of_curve
+        chosen = choose_knots(pilot, form.shape, deriv)[0] if deriv else of_curve
         return chosen._replace(h=chosen.h / h)
 
     return {"h": h, "profile": Profile(axis, form.degree, curves)}

@@ -2,6 +2,7 @@
 
 import statistics
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -19,8 +20,7 @@ from fastsmooth._core.estimator import (
 )
 from fastsmooth._core.model import Model
 from fastsmooth._engine.columns import basis_size
-from fastsmooth._engine.groups import Batch, Fitted, local_curves
-from fastsmooth._engine.problem import ABSENT, Target
+from fastsmooth._engine.problem import ABSENT
 from fastsmooth._engine.runtime import Floats
 from fastsmooth._io.arguments import as_bandwidths, as_deriv, as_whole, for_each_column
 from fastsmooth._selection.automatic.pilot import pilot_of
@@ -41,6 +41,7 @@ from fastsmooth._smoothers.local_polynomial.columns import (
     ColumnsModel,
 )
 from fastsmooth._smoothers.local_polynomial.form import Form
+from fastsmooth._smoothers.local_polynomial.in_groups import automatic_in_groups, given_in_groups
 from fastsmooth._smoothers.local_polynomial.lengths import (
     bandwidth_scale,
     column_scales,
@@ -133,18 +134,10 @@ class LocalEstimator(Estimator):
         }
 
     def batch_fitter(self, value: Bandwidth | None, deriv: Any) -> BatchFitter | None:
-        target, form = Target(self.degree, as_deriv(deriv, self.degree)), self.form
+        deriv = as_deriv(deriv, self.degree)
         if value is None:
-            return None
-
-        def fit(batch: Batch) -> Fitted:
-            if isinstance(value, float):
-                return local_curves(batch, ABSENT, form.window(value), form.deviation, target)
-            return local_curves(
-                batch, value(batch.points), form.window(1.0), form.deviation, target
-            )
-
-        return fit
+            return partial(automatic_in_groups, self.form, deriv, self.sample.conventions.axes[0])
+        return partial(given_in_groups, self.form, deriv, value)
 
     def judge(self) -> Judge | None:
         if self.sample.columns > 1:

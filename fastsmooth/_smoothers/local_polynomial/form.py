@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastsmooth._engine.automatic import Shape
 from fastsmooth._engine.ordering import Sites
 from fastsmooth._engine.problem import Widths, Window, read_only
 from fastsmooth._engine.runtime import Floats
@@ -34,6 +35,10 @@ class Form(NamedTuple):
     def deviation(self) -> float:
         """The kernel's standard deviation, in units of h."""
         return math.sqrt(self.kernel.mu2)
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.window(1.0), self.deviation, self.degree)
 
     @property
     def h_per_distance(self) -> float:
