@@ -125,11 +125,15 @@ def test_labels_of_every_kind_give_the_same_groups_in_order(kind):
     first, second = (fs.loclin(X[k::3], Y[k::3], 1.0) for k in (1, 0))
     found = fs.loclin(X, Y, 1.0, by=LABELS[kind]).reshape(4, 3)
     np.testing.assert_allclose(found, np.column_stack([second, first, np.full(4, np.nan)]))
-    np.testing.assert_allclose(fs.loclin(X, Y, 1.0, by=LABELS[kind], at=range(4)).T, [first, second])
+    np.testing.assert_allclose(
+        fs.loclin(X, Y, 1.0, by=LABELS[kind], at=range(4)).T, [first, second]
+    )
 
 
 def test_columns_are_named_by_their_labels():
-    table = pd.DataFrame({"x": X, "y": Y, "site": [*"ab"] * 6, "arm": [1, 2, 3] * 4}, [*"abcdefghijkl"])
+    table = pd.DataFrame(
+        {"x": X, "y": Y, "site": [*"ab"] * 6, "arm": [1, 2, 3] * 4}, [*"abcdefghijkl"]
+    )
     x, y = table["x"], table["y"]
     assert fs.loclin(x, y, 1.0, by=table["site"]).index.equals(table.index)
     wide = fs.loclin(x, y, 1.0, by=table["site"], at=[1, 2])

@@ -1,13 +1,10 @@
 """The engine's entry functions, which are the compiled ones that Python calls, and their calls."""
 
 import contextlib
-import functools
-import importlib
-import pkgutil
 from unittest import mock
 
-from fastsmooth import _engine
 from fastsmooth._engine.runtime.compiling import EntryFunction
+from fastsmooth._engine.runtime.precompiling import entry_functions
 
 # The steps that tests watch for. A module's name stands for the only entry function in it.
 SURVEY = "arrays.surveys"
@@ -35,25 +32,6 @@ FIT_WINDOWS = "columns.window_fits"
 BOUND_PATCH = "columns.grid.error_scales"
 READ_GRID = "columns.grid.fits"
 
-_PREFIX = _engine.__name__ + "."
-
-
-def name_of(function):
-    """Return the dotted name from the engine down, such as "spline.pieces.evaluate"."""
-    return f"{function.__module__.removeprefix(_PREFIX)}.{function.__name__}"
-
-
-@functools.cache
-def entry_functions():
-    """Return every entry function, by its dotted name."""
-    modules = pkgutil.walk_packages(_engine.__path__, _PREFIX)
-    return {
-        name_of(member): member
-        for module in modules
-        for member in vars(importlib.import_module(module.name)).values()
-        if isinstance(member, EntryFunction)
-    }
-
 
 def full_name(name):
     """Return the dotted name of the one entry function that has these components in its own."""
@@ -69,7 +47,7 @@ def before_each_call(hook):
     call = EntryFunction.__call__
 
     def hooked(function, *args):
-        hook(name_of(function), args)
+        hook(function.name.removeprefix("fastsmooth._engine."), args)
         return call(function, *args)
 
     with mock.patch.object(EntryFunction, "__call__", hooked):

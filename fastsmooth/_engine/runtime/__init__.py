@@ -23,6 +23,7 @@ from fastsmooth._engine.runtime.pool import (
     threads,
 )
 from fastsmooth._engine.runtime.vector_type import LANES
+lazy from fastsmooth._engine.runtime.precompiling import compile_all
 
 __all__ = [
     "LANES",
@@ -39,6 +40,7 @@ __all__ = [
     "OutTable",
     "Table",
     "batches",
+    "compile_all",
     "is_present",
     "progress",
     "run",

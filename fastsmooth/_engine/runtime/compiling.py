@@ -11,17 +11,21 @@ from numba import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Flags, compile_extra
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.event import Listener, install_listener
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import make_concrete_template
 
 from fastsmooth._engine.runtime.disk_cache import DiskCache
+from fastsmooth._engine.runtime.meters import CompileNotice
 
+_NOTICE = CompileNotice()
 _SCALARS = {float: types.float64, complex: types.complex128, int: types.int64, bool: types.boolean}
 
 _OPTIONS = {
     "error_model": "numpy",  # 1/0 is inf, not an exception.
     "fastmath": {"contract"},  # a·b + c may be fused, but NaN and the order of sums are kept.
     "no_cfunc_wrapper": True,
+    "no_rewrites": True,  # They serve array expressions, which the engine has none of.
     "_nrt": False,  # Compiled code never allocates, so arrays need no reference counts.
 }
 
@@ -52,11 +56,22 @@ def _argument_types(function: Callable[..., Any]) -> tuple[Any, ...]:
     return tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
 
 
+class _OnCacheMiss(Listener):  # type: ignore[misc]
+    """It hears when Numba compiles a function, which it does not if the cache has it."""
+
+    def on_start(self, event: Any) -> None:
+        _NOTICE.__enter__()
+
+    def on_end(self, event: Any) -> None:
+        _NOTICE.__exit__()
+
+
 class EntryFunction:
     """A function that is compiled, or loaded from the cache, when Python first calls it."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function)
+        self.name = f"{function.__module__}.{function.__name__}"
         self._function, self._helper = function, _Helper(function, is_inlined=False)
 
     @functools.cached_property
@@ -65,13 +80,19 @@ class EntryFunction:
             dispatcher = numba.njit(**_OPTIONS, nogil=True)(self._function)
             with contextlib.suppress(RuntimeError, ValueError):  # Numba found no folder for it.
                 dispatcher._cache = DiskCache(self._function)
-            dispatcher.compile(_argument_types(self._function))
+            with install_listener("numba:compile", _OnCacheMiss()):
+                dispatcher.compile(_argument_types(self._function))
         dispatcher.disable_compile()
         return dispatcher
 
     @property
     def _numba_type_(self) -> Any:
         return self._helper._numba_type_
+
+    def fill_cache(self) -> bool:
+        """Compile the function if need be, and return whether a later process can load it."""
+        cache, signature = self.dispatcher._cache, _argument_types(self._function)
+        return cache.load_overload(signature, cpu_target.target_context) is not None
 
     def __call__(self, *args: Any) -> Any:
         return self.dispatcher(*args)
@@ -105,11 +126,18 @@ class _Helper:
             cpu_target.typing_context,
             cpu_target.target_context,
         )
-        options = _OPTIONS | {"nopython": True, "no_cpython_wrapper": True, "forceinline": self._is_inlined}
+        options = _OPTIONS | {
+            "nopython": True,
+            "no_cpython_wrapper": True,
+            "forceinline": self._is_inlined,
+        }
         flags = cpu_target.options.parse_as_flags(Flags(), options)
         flags.no_compile, library = True, _LinkedOnly(target.codegen(), name)
         arguments = _argument_types(self._function)
-        result = compile_extra(typing, target, self._function, arguments, None, flags, {}, library)
+        with _NOTICE:
+            result = compile_extra(
+                typing, target, self._function, arguments, None, flags, {}, library
+            )
         target.insert_user_function(self, result.fndesc, [library])
         return types.Function(make_concrete_template(name, self, [result.signature]))
 

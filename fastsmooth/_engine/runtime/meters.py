@@ -20,6 +20,10 @@ _PERIODS, _LONG = 3, 120.0
 _WITH_TOTAL = "{l_bar}{bar}| {elapsed}<{remaining}"
 _WITHOUT_TOTAL = "{desc}: {n:.0f} tried [{elapsed}]"
 
+_COMPILING = (
+    "fastsmooth is compiling, which takes some seconds and is then cached; "
+    "`python -m fastsmooth compile` does it all ahead of time"
+)
 _wanted: ContextVar[bool] = ContextVar("fastsmooth_progress", default=True)
 
 
@@ -52,6 +56,28 @@ def progress(show: bool) -> contextlib.AbstractContextManager[Any]:
     block = contextlib.ExitStack()
     block.callback(_wanted.reset, _wanted.set(bool(show)))
     return block
+
+
+class CompileNotice:
+    """A line that says, once in a process, why a call is slow to start. It goes where bars do."""
+
+    def __init__(self) -> None:
+        self._seconds, self._since, self._depth, self._is_said = 0.0, 0.0, 0, False
+
+    def __enter__(self) -> None:
+        """Begin to compile a function. The caller holds the compiler's lock."""
+        self._count(1)
+        if self._seconds > _DELAY and _wanted.get() and not self._is_said:
+            self._is_said = True
+            tqdm(desc=_COMPILING, bar_format="{desc}", ncols=len(_COMPILING), disable=None).close()
+
+    def __exit__(self, *error: object) -> None:
+        self._count(-1)
+
+    def _count(self, change: int) -> None:
+        now = time.monotonic()
+        self._seconds += now - self._since if self._depth else 0.0
+        self._since, self._depth = now, self._depth + change
 
 
 class Meter:

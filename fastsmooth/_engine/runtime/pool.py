@@ -13,7 +13,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 
 import numba
 lazy import joblib
@@ -30,7 +30,7 @@ _limit: ContextVar[int] = ContextVar("fastsmooth_threads", default=sys.maxsize)
 
 
 @functools.cache
-def _process_threads() -> int:
+def process_threads() -> int:
     """The most threads that this process is meant to keep busy."""
     if "NUMBA_NUM_THREADS" in os.environ:
         return int(numba.config.NUMBA_NUM_THREADS)
@@ -42,7 +42,7 @@ def _process_threads() -> int:
 
 def _allowed_threads() -> int:
     """The most threads for the current call, which may be running on a Dask worker."""
-    allowed = min(_limit.get(), _process_threads())
+    allowed = min(_limit.get(), process_threads())
     if get_worker := getattr(sys.modules.get("distributed"), "get_worker", None):
         with contextlib.suppress(ValueError):  # This thread is not a worker's.
             allowed = min(allowed, get_worker().state.nthreads)
@@ -94,7 +94,7 @@ def threads(n: int) -> contextlib.AbstractContextManager[None]:
 
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_process_threads(), thread_name_prefix="fastsmooth")
+    return ThreadPoolExecutor(process_threads(), thread_name_prefix="fastsmooth")
 
 
 if hasattr(os, "register_at_fork"):  # A forked child has the pool but not its threads.
@@ -148,7 +148,7 @@ def run[Task, Result](
         with contextlib.suppress(RuntimeError):  # No thread can start once Python is exiting.
             workers = min(_allowed_threads(), len(tasks))
             for _ in range(workers if long else workers - 1):
-                futures.append(_pool().submit(work))
+                futures.append(_pool().submit(copy_context().run, work))
         if long:
             wait(futures)
         work()
