@@ -4,17 +4,20 @@ They are kept in quartets. Quartet j is one vector, which holds Σ w t^k for the
 and then Σ w y t^k for the same four k.
 """
 
+import numpy as np
+
 from fastsmooth._engine.runtime.array_types import OutFloats
 from fastsmooth._engine.runtime.compiling import helper, inlined
+from fastsmooth._engine.runtime.loops import steps
 from fastsmooth._engine.runtime.simd import (
+    accumulate,
     four_powers,
     halves,
-    item,
     load,
-    put,
+    load_columns,
+    scratch,
     splat,
     store,
-    total,
 )
 from fastsmooth._engine.runtime.vector_type import LANES, Vector
 
@@ -25,6 +28,7 @@ TERMS = LANES // 2  # powers of t in a quartet
 BUFFER_ROWS = 256
 T, W, WY = 0, BUFFER_ROWS, 2 * BUFFER_ROWS
 BUFFER_SIZE = 3 * BUFFER_ROWS
+_SQUARE_SIZE = LANES * LANES
 
 
 @inlined
@@ -50,20 +54,24 @@ def add_power_sums(
     stage: OutFloats, count: int, quartets: int, sums: OutFloats, start: int
 ) -> None:
     """Add the first `quartets` of `count` staged rows to sums[start:]. The stage is overwritten."""
-    for half in range(2 * quartets):
-        weights = WY if half % 2 else W
-        sum0 = sum1 = sum2 = sum3 = splat(0.0)
-        for i in range(0, count, LANES):
-            t, w = load(stage, T + i), load(stage, weights + i)
-            wtt = w * (t * t)
-            sum0 += w
-            sum1 += w * t
-            sum2 += wtt
-            sum3 += wtt * t
-            if half < 2 * quartets - 2:  # The next quartet needs the weights times t⁴.
-                store(stage, weights + i, wtt * (t * t))
-        at = start + half * TERMS
-        put(sums, at, item(sums, at) + total(sum0))
-        put(sums, at + 1, item(sums, at + 1) + total(sum1))
-        put(sums, at + 2, item(sums, at + 2) + total(sum2))
-        put(sums, at + 3, item(sums, at + 3) + total(sum3))
+    partial = scratch(_SQUARE_SIZE, np.float64)  # Row k has the lanes that add up to entry k.
+    for j in steps(0, quartets, 1):
+        for half in steps(0, 2, 1):
+            weights = WY if half else W
+            sum0 = sum1 = sum2 = sum3 = splat(0.0)
+            for i in steps(0, count, LANES):
+                t, w = load(stage, T + i), load(stage, weights + i)
+                wtt = w * (t * t)
+                sum0 += w
+                sum1 += w * t
+                sum2 += wtt
+                sum3 += wtt * t
+                if j + 1 < quartets:  # The next quartet needs the weights times t⁴.
+                    store(stage, weights + i, wtt * (t * t))
+            at = half * TERMS * LANES
+            store(partial, at, sum0)
+            store(partial, at + LANES, sum1)
+            store(partial, at + 2 * LANES, sum2)
+            store(partial, at + 3 * LANES, sum3)
+        a, b, c, d, e, f, g, h = load_columns(partial, 0)
+        accumulate(sums, start + j * LANES, ((a + e) + (c + g)) + ((b + f) + (d + h)))

@@ -19,9 +19,9 @@ import numpy as np
 from fastsmooth._engine.problem import BASIS, VARIANCE, Target, channels
 from fastsmooth._engine.runtime.array_types import Floats, IndexTable, OutFloats
 from fastsmooth._engine.runtime.compiling import helper, inlined
+from fastsmooth._engine.runtime.loops import steps
 from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.simd import (
-    accumulate,
     every,
     item,
     larger,
@@ -67,10 +67,15 @@ from fastsmooth._engine.windows.edges import BLOCK
 
 _USUAL_LOPSIDEDNESS = 8  # SWEEP_ROUNDING allows for this, the worst of an ordinary window.
 
-_BATCH = 32  # points solved together: enough for divisions to overlap, and few enough for the cache
-_SQUARED_SYSTEMS = _BATCH // LANES * SYSTEM_SIZE
-_SYSTEMS_SIZE, _SCALES_SIZE = 2 * _SQUARED_SYSTEMS, 2 * _BATCH
-_POWERS_SIZE = (MOST_TERMS + 1) * LANES
+# A batch of this many points is solved together: enough for divisions to overlap, and few enough
+# for the cache. Each step loops over the batch, so that it seldom tests the kernel or the degree.
+# The steps pass on tables, in which entry k of the batch's point i is at k·_BATCH + i.
+_BATCH = 32
+_TABLE_SIZE = (MOST_TERMS + 1) * _BATCH
+_PER_POINT = SYSTEM_SIZE // LANES  # The system of the eight points from i on is at i times this.
+# A channel has the batch's systems, and then each point's s, stretch and factor on the σ_a².
+_S, _STRETCH, _FACTOR, _SQUARED_SYSTEMS = (_BATCH * (_PER_POINT + k) for k in range(4))
+_SYSTEMS_SIZE = 2 * _SQUARED_SYSTEMS
 
 # The notes say how each point's sums were formed: its frame, the greatest |t| summed, and each σ_a.
 # A note has an entry for each point of the block, and room for a vector to run past the end.
@@ -145,7 +150,7 @@ def _squared_error_scale(
     """σ_a², from the `totals` of all the rows added in the segment, whether dropped since or not.
 
     `s` is the points' greatest distance from the centre, and `extent` is the rows' greatest |t|.
-    Each point's series puts a further factor on the result: see `_set_system`.
+    Each point's series puts a further factor on the result: see `_set_positions`.
     """
     rounding = SWEEP_ROUNDING + SWEEP_DRIFT * math.sqrt(added)
     if plan.counted and a == 0:
@@ -155,7 +160,7 @@ def _squared_error_scale(
     # The terms of exp(t·s) add up in size to at most 2 cosh(t·s). Those past the end of the series
     # add up to at most twice the first of them.
     kept, bound, power = plan.series_terms, 0.0, 1.0
-    for k in range(0, kept, 2):
+    for k in steps(0, kept, 2):
         bound += item(totals, term_at(2 * a + k)) * power * item(INVERSE_FACTORIALS, k)
         power *= s * s
     truncated = item(totals, term_at(2 * a + kept - 2)) * extent * extent * power
@@ -175,127 +180,153 @@ def take_notes(
         lowest, highest = item(added, 0), item(added, len(added) - 1)
         extent = max(frame.anchor - lowest, highest - frame.anchor) * per_x
     s = max(frame.centre - item(block.points, start), item(block.points, stop - 1) - frame.centre)
-    for q in range(start, stop, LANES):
+    for q in steps(start, stop, LANES):
         store(notes, _ANCHOR + q, frame.anchor)
         store(notes, _CENTRE + q, frame.centre)
         store(notes, _BASELINE + q, frame.baseline)
         store(notes, _PER_X + q, per_x)
         store(notes, _EXTENT + q, extent)
-    for a in range(block.target.degree + 1):
+    for a in steps(0, block.target.degree + 1, 1):
         sigma = math.nan  # With too few rows for the degree, the sums may not have been formed.
         if len(added) > block.target.degree:
             square = _squared_error_scale(totals, len(added), a, s * per_x, extent, block.plan)
             sigma = math.sqrt(square)
-        for q in range(start, stop, LANES):
+        for q in steps(start, stop, LANES):
             store(notes, _SIGMAS + a * _NOTE_SIZE + q, sigma)
 
 
 @inlined
-def _set_gaussian_series(s: Vector, offset: Vector, count: int, series: OutFloats) -> Vector:
-    """Set the c_k, for points s past the centre and an anchor `offset` past it, and return c_0.
+def _set_positions(block: Block, first: int, size: int, systems: OutFloats) -> None:
+    """Set the batch's probes and error scales, and each point's s, stretch and factor."""
+    notes, plan, stop = block.notes, block.plan, first + size
+    for i in steps(0, size, LANES):
+        q = first + i
+        per_x, stretch = load(notes, _PER_X + q), splat(1.0)
+        s = (load_part(block.points, q, stop, 0.0) - load(notes, _ANCHOR + q)) * per_x
+        if is_present(block.bandwidths):
+            stretch = 1.0 / (per_x * load_part(block.bandwidths, q, stop, 1.0))
+        store(systems, _S + i, s)
+        store(systems, _STRETCH + i, stretch)
+        set_power_probe(systems[i * _PER_POINT :], s, per_x, block.target)
+        # A polynomial K's terms add up in size to at most (1 + (|t| + |s|)^inner)^outer.
+        reach = (load(notes, _EXTENT + q) + magnitude(s)) * stretch
+        store(systems, _FACTOR + i, raised(1.0 + raised(reach, plan.inner), plan.outer))
+        for a in steps(0, block.target.degree + 1, 1):
+            sigma = load(notes, _SIGMAS + a * _NOTE_SIZE + q)
+            store(systems, i * _PER_POINT + ERROR_SCALE + a * LANES, sigma)
 
-    The weights hold the Gaussian about the centre. What is left is exp(s·(t + offset) − s²/2).
+
+@inlined
+def _set_gaussian_series(
+    block: Block, first: int, size: int, series: OutFloats, systems: OutFloats
+) -> None:
+    """Set the batch's c_k, and c_0 as its factors.
+
+    The weights hold the Gaussian about the centre. For a point s past the centre and an anchor
+    `offset` past it, what is left is exp(s·(t + offset) − s²/2).
     """
-    term = first = exp(s * (offset - 0.5 * s))
-    for k in range(count):
-        store(series, k * LANES, term * item(INVERSE_FACTORIALS, k))
-        term *= s
-    return first
+    for i in steps(0, size, LANES):
+        q, notes = first + i, block.notes
+        centre, per_x = load(notes, _CENTRE + q), load(notes, _PER_X + q)
+        s = (load_part(block.points, q, first + size, 0.0) - centre) * per_x
+        term = exp(s * ((load(notes, _ANCHOR + q) - centre) * per_x - 0.5 * s))
+        store(systems, _FACTOR + i, term)
+        for k in steps(0, block.plan.series_terms, 1):
+            store(series, k * _BATCH + i, term * item(INVERSE_FACTORIALS, k))
+            term *= s
 
 
 @inlined
 def _set_polynomial_series(
-    block: Block, s: Vector, stretch: Vector, top: int, series: OutFloats
+    block: Block, size: int, top: int, systems: Floats, series: OutFloats
 ) -> None:
-    """Set the c_k of the part whose highest power of u is `top`, for points s past the anchor."""
-    parts = len(block.edges) - 1
-    for m in range(top, -1, -block.plan.inner * parts):  # Expand each u^m = (stretch·(t − s))^m.
-        power = raised(stretch, m if is_present(block.bandwidths) else 0)
-        for k in range(m, -1, -1):
-            term = power * item(block.tables, (m - k) * TABLE_WIDTH + k)
-            if m == top:
-                store(series, k * LANES, term)
-            else:
-                accumulate(series, k * LANES, term)
-            power *= s
+    """Set the batch's c_k for the part whose highest power of u is `top`."""
+    for drop in steps(0, top + 1, block.plan.inner * (len(block.edges) - 1)):
+        m = top - drop  # Expand u^m = (stretch·(t − s))^m.
+        for i in steps(0, size, LANES):
+            s, power = load(systems, _S + i), splat(1.0)
+            if is_present(block.bandwidths):
+                power = raised(load(systems, _STRETCH + i), m)
+            for j in steps(0, m + 1, 1):
+                term, at = power * item(block.tables, j * TABLE_WIDTH + m - j), (m - j) * _BATCH + i
+                store(series, at, term + load(series, at) if drop else term)
+                power *= s
+
+
+@inlined
+def _set_power_sums(
+    block: Block, first: int, size: int, part: int, count: int, w: OutFloats, wy: OutFloats
+) -> None:
+    """Set the batch's tables of Σ w t^k and Σ w y t^k, for a part with `count` c_k."""
+    plan, edges, width = block.plan, block.edges, block.edges.shape[1]
+    for j in steps(0, _quartets_for(count, block.target.degree, plan.counted), 1):
+        slab = (part * plan.quartets + j) * SLAB
+        for i in steps(0, size, LANES):
+            terms = load_columns(block.slabs, slab + (first + i) * LANES)
+            for k in range(TERMS):
+                store(w, (j * TERMS + k + plan.counted) * _BATCH + i, terms[k])
+                store(wy, (j * TERMS + k) * _BATCH + i, terms[TERMS + k])
+    if plan.counted:  # Σ w is the number of rows, which the edges give.
+        for i in steps(0, size, LANES):
+            column = 1 + first + i
+            left = load_indices(edges, column)
+            rows = load_indices(edges, (len(edges) - 1) * width + column) - left
+            store(w, i, rows - 2 * (load_indices(edges, width + column) - left) if part else rows)
 
 
 @inlined
 def _add_local_sums(
-    block: Block, q: int, part: int, count: int, series: Floats, system: OutFloats
+    block: Block, first: int, size: int, part: int, count: int, series: Floats, systems: OutFloats
 ) -> None:
     """Add one part's share of Σ w K t^j and Σ w K y t^j, each as Σ c_k times power sum j + k."""
-    w_sums, wy_sums = scratch(_POWERS_SIZE, np.float64), scratch(_POWERS_SIZE, np.float64)
-    plan, edges, degree = block.plan, block.edges, block.target.degree
-    for j in range(_quartets_for(count, degree, plan.counted)):
-        terms = load_columns(block.slabs, (part * plan.quartets + j) * SLAB + q * LANES)
-        for k in range(TERMS):
-            store(w_sums, (j * TERMS + k + plan.counted) * LANES, terms[k])
-            store(wy_sums, (j * TERMS + k) * LANES, terms[TERMS + k])
-    if plan.counted:  # Σ w is the number of rows, which the edges give.
-        left, width = load_indices(edges, 1 + q), edges.shape[1]
-        rows = load_indices(edges, (len(edges) - 1) * width + 1 + q) - left
-        store(w_sums, 0, rows - 2 * (load_indices(edges, width + 1 + q) - left) if part else rows)
-    for a in range(0, (degree + 1) * LANES, LANES):
-        even, odd = 2 * a, max(2 * a - LANES, 0)  # Each degree brings two more entries of G.
-        sum_even = sum_odd = response = splat(0.0)
-        for k in range(0, count * LANES, LANES):
-            sum_even += load(series, k) * load(w_sums, even + k)
-            sum_odd += load(series, k) * load(w_sums, odd + k)
-            response += load(series, k) * load(wy_sums, a + k)
-        if part:
-            sum_even += load(system, GRAM + even)
-            sum_odd += load(system, GRAM + odd)
-            response += load(system, RESPONSE + a)
-        store(system, GRAM + even, sum_even)
-        store(system, GRAM + odd, sum_odd)
-        store(system, RESPONSE + a, response)
+    w_sums, wy_sums = scratch(_TABLE_SIZE, np.float64), scratch(_TABLE_SIZE, np.float64)
+    _set_power_sums(block, first, size, part, count, w_sums, wy_sums)
+    for a in steps(0, block.target.degree + 1, 1):
+        even, odd = 2 * a, max(2 * a - 1, 0)  # Each degree brings two more entries of G.
+        for i in steps(0, size, LANES):
+            sum_even = sum_odd = response = splat(0.0)
+            for k in steps(i, count * _BATCH, _BATCH):
+                sum_even += load(series, k) * load(w_sums, even * _BATCH + k)
+                sum_odd += load(series, k) * load(w_sums, odd * _BATCH + k)
+                response += load(series, k) * load(wy_sums, a * _BATCH + k)
+            at = i * _PER_POINT
+            if part:
+                sum_even += load(systems, at + GRAM + even * LANES)
+                sum_odd += load(systems, at + GRAM + odd * LANES)
+                response += load(systems, at + RESPONSE + a * LANES)
+            store(systems, at + GRAM + even * LANES, sum_even)
+            store(systems, at + GRAM + odd * LANES, sum_odd)
+            store(systems, at + RESPONSE + a * LANES, response)
 
 
 @inlined
-def _set_system(block: Block, q: int, system: OutFloats) -> Vector:
-    """Set the system of the eight points from q on. Returns their series' factor on the σ_a²."""
-    series, notes, plan = scratch(_POWERS_SIZE, np.float64), block.notes, block.plan
-    x, anchor = load_part(block.points, q, len(block.points), 0.0), load(notes, _ANCHOR + q)
-    per_x, stretch = load(notes, _PER_X + q), splat(1.0)
-    s, scale, parts = (x - anchor) * per_x, splat(0.0), len(block.edges) - 1
-    if is_present(block.bandwidths):
-        stretch = 1.0 / (per_x * load_part(block.bandwidths, q, len(block.points), 1.0))
-    for part in range(parts):
+def _set_systems(block: Block, first: int, size: int, systems: OutFloats) -> None:
+    """Set one channel's systems for the batch of `size` points from `first` on."""
+    series, plan = scratch(_TABLE_SIZE, np.float64), block.plan
+    _set_positions(block, first, size, systems)
+    for part in steps(0, len(block.edges) - 1, 1):
         top = plan.series_terms - 1
         if plan.gaussian:
-            centre = load(notes, _CENTRE + q)
-            past, offset = (x - centre) * per_x, (anchor - centre) * per_x
-            scale = _set_gaussian_series(past, offset, plan.series_terms, series)
+            _set_gaussian_series(block, first, size, series, systems)
         else:
             top -= plan.inner * ((top & 1) != part)  # the highest power of this part's parity
-            _set_polynomial_series(block, s, stretch, top, series)
-        _add_local_sums(block, q, part, top + 1, series, system)
-    if not plan.gaussian:  # K's terms add up in size to at most (1 + (|t| + |s|)^inner)^outer.
-        reach = (load(notes, _EXTENT + q) + magnitude(s)) * stretch
-        scale = raised(1.0 + raised(reach, plan.inner), plan.outer)
-    set_power_probe(system, s, per_x, block.target)
-    for a in range(BASIS):
-        if a <= block.target.degree:
-            store(system, ERROR_SCALE + a * LANES, load(notes, _SIGMAS + a * _NOTE_SIZE + q))
-    return scale
+            _set_polynomial_series(block, size, top, systems, series)
+        _add_local_sums(block, first, size, part, top + 1, series, systems)
 
 
 @inlined
-def _doubt(block: Block, q: int, system: OutFloats, scales: Floats) -> Vector:
-    """The whole doubt of a solved system. This also sets its variance, if that is wanted.
-
-    `system` and `scales` run on to those of channel 1. The scales are from `_set_system`.
-    """
-    doubt, plan, target = load(system, DOUBT) * load(scales, 0), block.plan, block.target
+def _doubt(block: Block, first: int, i: int, systems: OutFloats) -> Vector:
+    """The whole doubt of the batch's solved system at i. This also sets its variance, if wanted."""
+    plan, target, q, at = block.plan, block.target, first + i, i * _PER_POINT
+    doubt = load(systems, at + DOUBT) * load(systems, _FACTOR + i)
     if not plan.counted:
         reach = smaller(load(block.notes, _EXTENT + q), 1.0)
-        excess = lopsidedness(system, target, reach, load(block.notes, _PER_X + q))
+        excess = lopsidedness(systems[at:], target, reach, load(block.notes, _PER_X + q))
         doubt *= larger(1.0, excess * (1 / _USUAL_LOPSIDEDNESS))
     if target.last == VARIANCE:
-        squares, stretch = system[_SQUARED_SYSTEMS:], block.squared_plan.per_x / plan.per_x
-        added = set_variance(system, squares, POWERS, target.degree, stretch, target)
-        doubt += added * load(scales, _BATCH)
+        squares, stretch = systems[_SQUARED_SYSTEMS + at :], block.squared_plan.per_x / plan.per_x
+        added = set_variance(systems[at:], squares, POWERS, target.degree, stretch, target)
+        doubt += added * load(systems, _SQUARED_SYSTEMS + _FACTOR + i)
     return doubt
 
 
@@ -305,24 +336,24 @@ def solve_block(block: Block, values: OutFloats, stride: int) -> bool:
 
     Returns whether every point's first output is finite.
     """
-    systems, scales = scratch(_SYSTEMS_SIZE, np.float64), scratch(_SCALES_SIZE, np.float64)
-    missing, size, target = splat(0.0), len(block.points), block.target
-    for first in range(0, size, _BATCH):
-        count = (min(_BATCH, size - first) + LANES - 1) // LANES
-        for channel in range(channels(target)):
-            channel_block = in_channel(block, channel)
-            for k in range(count):
-                system = systems[channel * _SQUARED_SYSTEMS + k * SYSTEM_SIZE :]
-                scale = _set_system(channel_block, first + k * LANES, system)
-                store(scales, channel * _BATCH + k * LANES, scale)
-        solve(systems, count, POWERS, target.degree)
-        for k in range(count):
-            q, system = first + k * LANES, systems[k * SYSTEM_SIZE :]
-            trusted = _doubt(block, q, system, scales[k * LANES :]) <= DOUBT_LIMIT
-            for output in range(target.first, target.last + 1):
-                value, at = load(system, VALUE + output * LANES), (output - target.first) * stride
+    systems, doubts = scratch(_SYSTEMS_SIZE, np.float64), scratch(_BATCH, np.float64)
+    missing, stop, target = splat(0.0), len(block.points), block.target
+    for first in steps(0, stop, _BATCH):
+        size = min(_BATCH, stop - first)
+        for channel in steps(0, channels(target), 1):
+            own_systems = systems[channel * _SQUARED_SYSTEMS :]
+            _set_systems(in_channel(block, channel), first, size, own_systems)
+        solve(systems, (size + LANES - 1) // LANES, POWERS, target.degree)
+        for i in steps(0, size, LANES):
+            store(doubts, i, _doubt(block, first, i, systems))
+        for output in steps(target.first, target.last + 1, 1):
+            at = (output - target.first) * stride
+            for i in steps(0, size, LANES):
+                value = load(systems, i * _PER_POINT + VALUE + output * LANES)
                 if adds_baseline(target, output):
-                    value += load(block.notes, _BASELINE + q)
-                store_part(values, at + q, at + size, where(trusted, value, math.nan))
-            missing += 0.0 * load_part(values, q, size, 0.0)  # 0 times NaN or infinity is NaN.
+                    value += load(block.notes, _BASELINE + first + i)
+                value = where(load(doubts, i) <= DOUBT_LIMIT, value, math.nan)
+                store_part(values, at + first + i, at + stop, value)
+    for q in steps(0, stop, LANES):
+        missing += 0.0 * load_part(values, q, stop, 0.0)  # 0 times NaN or infinity is NaN.
     return bool(every(missing <= 0.0))

@@ -12,6 +12,7 @@ import numpy as np
 from fastsmooth._engine.problem import Rows, load_weights
 from fastsmooth._engine.runtime.array_types import Floats, IndexTable, Indices, OutFloats
 from fastsmooth._engine.runtime.compiling import helper, inlined
+from fastsmooth._engine.runtime.loops import steps
 from fastsmooth._engine.runtime.simd import (
     accumulate,
     item,
@@ -66,7 +67,7 @@ class Frame(NamedTuple):
 @helper
 def _stage_rows(rows: Rows, start: int, stop: int, frame: Frame, stage: OutFloats) -> None:
     """Put the t, w and w·y of rows start:stop in the stage, as the frame defines them."""
-    for i in range(start, stop, LANES):
+    for i in steps(start, stop, LANES):
         prefetch(rows.x, i + BUFFER_ROWS)
         prefetch(rows.y, i + BUFFER_ROWS)
         x = load_part(rows.x, i, stop, frame.anchor)
@@ -93,14 +94,14 @@ def _scan(stage: OutFloats, count: int, more: bool, prefixes: OutFloats) -> None
     """
     running = splat(0.0)
     store(prefixes, 0, running)
-    for i in range(0, count, 2):  # Taking rows in pairs halves the chain of additions.
+    for i in steps(0, count, 2):  # Taking rows in pairs halves the chain of additions.
         first = quartet(item(stage, T + i), item(stage, W + i), item(stage, WY + i))
         second = quartet(item(stage, T + i + 1), item(stage, W + i + 1), item(stage, WY + i + 1))
         store(prefixes, (i + 1) * LANES, running + first)
         running += first + second
         store(prefixes, (i + 2) * LANES, running)
     if more:
-        for i in range(0, count, LANES):
+        for i in steps(0, count, LANES):
             square = load(stage, T + i) * load(stage, T + i)
             store(stage, W + i, load(stage, W + i) * (square * square))
             store(stage, WY + i, load(stage, WY + i) * (square * square))
@@ -110,7 +111,7 @@ def _scan(stage: OutFloats, count: int, more: bool, prefixes: OutFloats) -> None
 def _jump(rows: Rows, start: int, stop: int, frame: Frame, totals: OutFloats) -> None:
     """Add the rows start:stop to one edge's totals."""
     stage = scratch(BUFFER_SIZE, np.float64)
-    for i in range(start, stop, BUFFER_ROWS):
+    for i in steps(start, stop, BUFFER_ROWS):
         count = min(BUFFER_ROWS, stop - i)
         _stage_rows(rows, i, i + count, frame, stage)
         add_power_sums(stage, count, frame.quartets, totals, 0)
@@ -124,22 +125,47 @@ def _catch_up(
 
     If the edge on its left is further on, it starts from a copy of that edge's totals.
     """
-    for edge in range(len(edges)):
+    for edge in steps(0, len(edges), 1):
         edge_totals, to = totals[edge * EDGE_SIZE :], edges[edge, column]
         if to - passed[edge] > _JUMP:
             if edge and passed[edge] < passed[edge - 1]:
                 passed[edge] = passed[edge - 1]
-                for j in range(0, frame.quartets * LANES, LANES):
+                for j in steps(0, frame.quartets * LANES, LANES):
                     store(edge_totals, j, load(totals, (edge - 1) * EDGE_SIZE + j))
             _jump(rows, passed[edge], to, frame, edge_totals)
             passed[edge] = to
 
 
 @inlined
-def _passed_by(prefixes: Floats, edges: IndexTable, passed: Indices, edge: int, q: int) -> Vector:
-    """The quartet of the scanned rows that lie before this edge of point q."""
-    count = item(edges, edge * edges.shape[1] + 1 + q) - item(passed, edge)
+def _passed_by(prefixes: Floats, edges: IndexTable, edge: int, passed: int, q: int) -> Vector:
+    """The quartet of the rows from `passed` on that lie before this edge of point q."""
+    count = item(edges, edge * edges.shape[1] + 1 + q) - passed
     return load(prefixes, edge * _PREFIXES_SIZE + count * LANES)
+
+
+@inlined
+def _set_quartets(
+    totals: Floats,
+    prefixes: Floats,
+    edges: IndexTable,
+    passed: Indices,
+    start: int,
+    stop: int,
+    slab: OutFloats,
+    signed_slab: OutFloats,
+) -> None:
+    """Set one quartet for the points start:stop, from each edge's totals and its scan."""
+    last = len(edges) - 1
+    at_left, at_kink, at_right = passed[0], passed[1], passed[last]
+    left, kink, right = load(totals, 0), load(totals, EDGE_SIZE), load(totals, last * EDGE_SIZE)
+    window, signed = right - left, (right - kink) - (kink - left)
+    for q in steps(start, stop, 1):
+        left = _passed_by(prefixes, edges, 0, at_left, q)
+        right = _passed_by(prefixes, edges, last, at_right, q)
+        store(slab, q * LANES, window + (right - left))
+        if last == 2:
+            change = right + left - 2 * _passed_by(prefixes, edges, 1, at_kink, q)
+            store(signed_slab, q * LANES, signed + change)
 
 
 @helper
@@ -161,33 +187,27 @@ def slide(
     """
     stages, prefixes = scratch(_STAGES_SIZE, np.float64), scratch(_ALL_PREFIXES_SIZE, np.float64)
     passed, last = scratch(_MOST_EDGES, np.int64), len(edges) - 1
-    for edge in range(last + 1):  # An edge's totals are of the rows before `passed[edge]`.
+    for edge in steps(0, last + 1, 1):  # An edge's totals are of the rows before `passed[edge]`.
         passed[edge] = edges[0, q + 1] if opens else edges[edge, q]
-        for j in range(frame.quartets if opens else 0):
+        for j in steps(0, frame.quartets if opens else 0, 1):
             store(totals, edge * EDGE_SIZE + j * LANES, 0.0)
     while q < stop:
         _catch_up(rows, frame, edges, q + 1, passed, totals)
         end = stop  # Halve the points q:end until every edge can reach the last in one scan.
-        for edge in range(last + 1):
+        for edge in steps(0, last + 1, 1):
             while edges[edge, end] - passed[edge] > _SCAN:
                 end = (q + end + 1) // 2
-        for edge in range(last + 1):
+        for edge in steps(0, last + 1, 1):
             _stage_rows(rows, passed[edge], edges[edge, end], frame, stages[edge * BUFFER_SIZE :])
-        for j in range(frame.quartets):
-            left, right = load(totals, j * LANES), load(totals, last * EDGE_SIZE + j * LANES)
-            kink = load(totals, EDGE_SIZE + j * LANES)
-            window, signed = right - left, (right - kink) - (kink - left)
-            for edge in range(last + 1):
+        for j in steps(0, frame.quartets, 1):
+            for edge in steps(0, last + 1, 1):
                 scanned, count = prefixes[edge * _PREFIXES_SIZE :], edges[edge, end] - passed[edge]
                 _scan(stages[edge * BUFFER_SIZE :], count, j + 1 < frame.quartets, scanned)
-                accumulate(totals, edge * EDGE_SIZE + j * LANES, load(scanned, count * LANES))
-            for k in range(q, end):
-                left = _passed_by(prefixes, edges, passed, 0, k)
-                right = _passed_by(prefixes, edges, passed, last, k)
-                store(slabs, j * SLAB + k * LANES, window + (right - left))
-                if last == 2:
-                    change = right + left - 2 * _passed_by(prefixes, edges, passed, 1, k)
-                    store(slabs, (frame.quartets + j) * SLAB + k * LANES, signed + change)
-        for edge in range(last + 1):
+            slab, signed_slab = slabs[j * SLAB :], slabs[(frame.quartets + j) * SLAB :]
+            _set_quartets(totals[j * LANES :], prefixes, edges, passed, q, end, slab, signed_slab)
+            for edge in steps(0, last + 1, 1):
+                all_scanned = _passed_by(prefixes, edges, edge, passed[edge], end - 1)
+                accumulate(totals, edge * EDGE_SIZE + j * LANES, all_scanned)
+        for edge in steps(0, last + 1, 1):
             passed[edge] = edges[edge, end]
         q = end
