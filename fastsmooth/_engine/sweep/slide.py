@@ -13,21 +13,25 @@ The rows may be the caller's own arrays, so the sweep doubts its points if it fi
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from fastsmooth._engine.ordering.sites import Sites
 from fastsmooth._engine.problem import (
     VARIANCE,
+    Bounds,
     Rows,
     Target,
     Window,
     aligned_empty,
     channels,
+    rows_between,
     squared,
 )
 from fastsmooth._engine.runtime.array_types import Flags, Floats, IndexTable, Order, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, inlined
+from fastsmooth._engine.runtime.loops import steps
 from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.simd import item, put, scratch
 from fastsmooth._engine.solving.expansions import tables_about_centre
@@ -64,6 +68,21 @@ _MOST_CANCELLATION = 4.5
 # for a point on its own; or for a segment, each of its points and each row that their edges pass.
 _ALONE, _PER_SEGMENT, _PER_POINT, _PER_PASSED = 4000, 20_000, 60, 8
 _BOTH_TOTALS_SIZE = 2 * TOTALS_SIZE  # for K and for K²
+_DISORDER = -1  # The rows or the points have changed since they were found to be sorted.
+
+
+class _Segment(NamedTuple):
+    """The points start:stop, whose sums share one anchor."""
+
+    start: int
+    stop: int
+    first_point: float
+    first_row: int  # where its first window starts
+    anchor: float  # as in `Frame`
+    centre: float
+    baseline: float
+    h: float  # the factor on the window's h
+    left_to_careful: bool
 
 
 def _plan(window: Window, degree: int, weighted: bool, spread: float) -> Plan:
@@ -95,20 +114,18 @@ def _end_segment(points: Floats, bandwidths: Floats, q: int, width: float) -> tu
 
 
 @inlined
-def _open_segment(
-    rows: Rows, points: Floats, start: int, radius: float
-) -> tuple[float, float, float]:
-    """The anchor, centre and baseline of a segment whose first window begins at row `start`.
+def _anchor_row(x: Floats, points: Floats, start: int, radius: float) -> int:
+    """The row at the anchor of a segment whose first window begins at row `start`.
 
-    The anchor is the row nearest the median point, among those within two radii of every point.
-    If most of the weight is in a tight cluster, the powers are then taken from inside it.
+    It is the row nearest the median point, among those within two radii of every point. If most of
+    the weight is in a tight cluster, the powers are then taken from inside it.
     """
-    x, first, median = rows.x, item(points, 0), item(points, len(points) // 2)
+    median = item(points, len(points) // 2)
     row = first_from(x, min(start, len(x) - 1), len(x) - 1, median)
-    too_far = item(x, row) - first > 2 * radius
+    too_far = item(x, row) - item(points, 0) > 2 * radius
     if row > start and (too_far or median - item(x, row - 1) < item(x, row) - median):
         row -= 1
-    return item(x, row), first + (item(points, len(points) - 1) - first) / 2, item(rows.y, row)
+    return row
 
 
 @inlined
@@ -124,13 +141,67 @@ def _careful_is_cheaper(x: Floats, points: Floats, start: int, stop: int, radius
 
 
 @inlined
+def _open_segment(
+    rows: Rows,
+    points: Floats,
+    bandwidths: Floats,
+    q: int,
+    first_row: int,
+    stop_row: int,
+    window: Window,
+    width: float,
+) -> _Segment:
+    """The segment that opens at point q, whose window is the rows first_row:stop_row."""
+    stop, h = _end_segment(points, bandwidths, q, width)
+    own, first = points[q:stop], item(points, q)
+    anchor, baseline = first, 0.0  # A group may have no rows, and then every window is empty.
+    if len(rows.x):
+        row = _anchor_row(rows.x, own, first_row, window.radius * h)
+        anchor, baseline = item(rows.x, row), item(rows.y, row)
+    centre = first + (item(points, stop - 1) - first) / 2
+    left = window.gaussian and _careful_is_cheaper(rows.x, own, first_row, stop_row, window.radius)
+    return _Segment(q, stop, first, first_row, anchor, centre, baseline, h, left)
+
+
+@inlined
+def _sum_windows(
+    rows: Rows,
+    squared_rows: Rows,
+    block: Block,
+    first: int,
+    start: int,
+    segment: _Segment,
+    totals: OutFloats,
+) -> int:
+    """Sum the windows of a block, whose point 0 is point `first`, from its point `start` on.
+
+    This goes on to the end of the segment or of the block, and returns where that is.
+    """
+    edges, opens = block.edges, first + start == segment.start
+    stop = min(segment.stop - first, len(block.points))
+    # Where the sums are skipped, so few rows are `added` that the error scales become NaN.
+    added = rows.x[segment.first_row : 0 if segment.left_to_careful else edges[-1, stop]]
+    too_few = len(added) <= block.target.degree and first + stop == segment.stop
+    for channel in steps(0, channels(block.target), 1):
+        own, own_totals = in_channel(block, channel), totals[channel * TOTALS_SIZE :]
+        per_x, _, gaussian, _, _, counted, _, quartets = own.plan
+        anchor, centre, baseline = segment.anchor, segment.centre, segment.baseline
+        frame = Frame(anchor, centre, baseline, per_x / segment.h, gaussian, counted, quartets)
+        if not (segment.left_to_careful or too_few):
+            summed = squared_rows if channel else rows
+            slide(summed, frame, edges, start, stop, opens, own_totals, own.slabs)
+        take_notes(own, start, stop, frame, added, own_totals[(len(edges) - 1) * EDGE_SIZE :])
+    return stop
+
+
+@inlined
 def _mark_doubts(x: Floats, edges: IndexTable, degree: int, values: Floats, doubted: Flags) -> int:
     """Doubt the points whose values are not finite, or whose windows cannot support the degree.
 
     An empty window's NaN is final. Returns the most rows in the window of a doubted point.
     """
     longest = 0
-    for q in range(len(doubted)):
+    for q in steps(0, len(doubted), 1):
         start, stop = edges[0, q + 1], edges[-1, q + 1]
         too_few = (
             stop - start <= MOST_TIED * degree
@@ -141,19 +212,14 @@ def _mark_doubts(x: Floats, edges: IndexTable, degree: int, values: Floats, doub
     return longest
 
 
-@inlined
-def _doubt_all(doubted: Flags) -> None:
-    for q in range(len(doubted)):
-        doubted[q] = True
-
-
 @compiled
 def _sweep(
-    rows: Rows,
-    squared_rows: Rows,
+    all_rows: Rows,
+    all_squared_rows: Rows,
     points: Floats,
     bandwidths: Floats,
     order: Order,
+    bounds: Bounds,
     edges: IndexTable,
     window: Window,
     plan: Plan,
@@ -164,62 +230,42 @@ def _sweep(
     out: OutFloats,
     doubted: Flags,
 ) -> int:
-    """Do as `sweep` says. In each block, form the sums a segment at a time, and then solve."""
-    totals, opened_at = scratch(_BOTH_TOTALS_SIZE, np.float64), -math.inf
-    notes, buffer = scratch(NOTES_SIZE, np.float64), scratch(BLOCK, np.float64)
-    anchor = centre = baseline = h = 0.0
-    longest = segment_stop = first_row = 0
-    width, left_to_careful = squared_plan.segment_width, False
-    for first in range(0, len(points), BLOCK):
-        block_x, block_h = points[first : first + BLOCK], bandwidths[first : first + BLOCK]
-        block = Block(block_x, block_h, edges, slabs, notes, tables, plan, squared_plan, target)
-        marks = doubted[first : first + BLOCK]
-        held_back = set_edges(rows.x, block_x, block_h, window, edges, 1, marks)
-        q, size = 0, len(block_x)
-        if not edges_are_in_order(edges, size):
-            _doubt_all(doubted[first:])
-            return len(rows.x)
-        while q < size:
-            opens = first + q == segment_stop
-            if opens:
-                # If the points went back, each of them would open a segment and sum a whole window.
-                if not item(block_x, q) > opened_at:
-                    _doubt_all(doubted[first:])
-                    return len(rows.x)
-                opened_at = item(block_x, q)
-                segment_stop, h = _end_segment(points, bandwidths, first + q, width)
-                first_row, segment = edges[0, q + 1], points[first + q : segment_stop]
-                radius = window.radius * h
-                anchor, centre, baseline = _open_segment(rows, segment, first_row, radius)
-                left_to_careful = window.gaussian and _careful_is_cheaper(
-                    rows.x, segment, first_row, edges[-1, q + 1], window.radius
-                )
-            stop = min(segment_stop - first, size)
-            # Where the sums are skipped, so few rows are `added` that the error scales become NaN.
-            added = rows.x[first_row : first_row if left_to_careful else edges[-1, stop]]
-            too_few = len(added) <= target.degree and first + stop == segment_stop
-            skipped = left_to_careful or too_few
-            for channel in range(channels(target)):
-                channel_block = in_channel(block, channel)
-                channel_totals = totals[channel * TOTALS_SIZE :]
-                per_x, _, gaussian, _, _, counted, _, quartets = channel_block.plan
-                frame = Frame(anchor, centre, baseline, per_x / h, gaussian, counted, quartets)
-                if not skipped:
-                    summed = squared_rows if channel else rows
-                    slide(summed, frame, edges, q, stop, opens, channel_totals, channel_block.slabs)
-                right_totals = channel_totals[(len(edges) - 1) * EDGE_SIZE :]
-                take_notes(channel_block, q, stop, frame, added, right_totals)
-            q = stop
-        values = buffer if is_present(order) else out[first:]
-        fewest_rows = edges[-1, 1] - edges[0, size]  # Every window of the block has these rows.
-        trusted = solve_block(block, values, len(points))
-        if held_back or not trusted or fewest_rows <= MOST_TIED * target.degree:
-            longest = max(longest, _mark_doubts(rows.x, edges, target.degree, values, marks))
-        if is_present(order):
-            for k in range(size):
-                put(out, item(order, first + k), item(values, k))
-        for edge in range(len(edges)):  # The next block's edges go on from the last point's.
-            edges[edge, 0] = edges[edge, size]
+    """Do as `sweep` says, or return _DISORDER. Each block is summed a segment at a time."""
+    totals, buffer = scratch(_BOTH_TOTALS_SIZE, np.float64), scratch(BLOCK, np.float64)
+    notes, longest, width = scratch(NOTES_SIZE, np.float64), 0, squared_plan.segment_width
+    for g in steps(0, len(bounds.rows) - 1, 1):
+        rows = rows_between(all_rows, bounds.rows[g], bounds.rows[g + 1])
+        squared_rows = rows_between(all_squared_rows, bounds.rows[g], bounds.rows[g + 1])
+        start, stop = bounds.points[g], bounds.points[g + 1]
+        segment, size = _Segment(start, start, -math.inf, 0, 0.0, 0.0, 0.0, 0.0, False), 0
+        for first in steps(start, stop, BLOCK):
+            for edge in steps(0, len(edges), 1):  # The edges go on from the last point's.
+                edges[edge, 0] = edges[edge, size] if size else 0
+            q, size = 0, min(BLOCK, stop - first)
+            x, h = points[first : first + size], bandwidths[first : first + size]
+            block = Block(x, h, edges, slabs, notes, tables, plan, squared_plan, target)
+            marks = doubted[first : first + size]
+            held_back = set_edges(rows.x, x, h, window, edges, 1, marks)
+            if not edges_are_in_order(edges, size):
+                return _DISORDER
+            while q < size:
+                if first + q == segment.stop:
+                    # If the points went back, each would open a segment and sum a whole window.
+                    if not item(x, q) > segment.first_point:
+                        return _DISORDER
+                    left, right = edges[0, q + 1], edges[-1, q + 1]
+                    segment = _open_segment(
+                        rows, points[:stop], bandwidths, first + q, left, right, window, width
+                    )
+                q = _sum_windows(rows, squared_rows, block, first, q, segment, totals)
+            values = buffer if is_present(order) else out[first:]
+            trusted = solve_block(block, values, len(points))
+            fewest_rows = edges[-1, 1] - edges[0, size]  # Every window of the block has these rows.
+            if held_back or not trusted or fewest_rows <= MOST_TIED * target.degree:
+                longest = max(longest, _mark_doubts(rows.x, edges, target.degree, values, marks))
+            if is_present(order):
+                for k in range(size):
+                    put(out, item(order, first + k), item(values, k))
     return longest
 
 
@@ -232,18 +278,23 @@ def sweep(
     target: Target,
     out: OutFloats,
     doubted: Flags,
+    bounds: Bounds | None = None,
 ) -> int:
     """Set `out` to the outputs at sorted points or, given an `order`, out[order] to the only one.
 
     Marks the `doubted` points, and returns the most rows in any of their windows. If the points
-    have their own `bandwidths`, the window's h must be 1.
+    have their own `bandwidths`, the window's h must be 1. With `bounds`, there are several groups.
     """
-    spread = points.item(-1) - points.item(0)
+    spread = math.inf if bounds else points.item(-1) - points.item(0)
+    bounds = bounds or Bounds.of_one(len(sites.rows.x), len(points))
     plan = squared_plan = _plan(window, target.degree, is_present(sites.rows.w), spread)
     if target.last == VARIANCE:  # The segments for K² are the narrower, so they serve K too.
         weighted = is_present(sites.squared.rows.w)
         squared_plan = _plan(squared(window), target.degree, weighted, spread)
-    edges, tables = new_edges(window, BLOCK), tables_about_centre(window.inner, window.outer)
-    problem = sites.rows, sites.squared.rows, points, bandwidths, order, edges, window
     slabs = aligned_empty(slabs_size(target))  # They are too large for a small thread's stack.
-    return _sweep(*problem, plan, squared_plan, tables, target, slabs, out, doubted)
+    edges, tables = new_edges(window, BLOCK), tables_about_centre(window.inner, window.outer)
+    problem = sites.rows, sites.squared.rows, points, bandwidths, order, bounds, edges, window
+    longest = _sweep(*problem, plan, squared_plan, tables, target, slabs, out, doubted)
+    if longest == _DISORDER:
+        doubted[:], longest = True, len(sites.rows.x)
+    return longest
