@@ -6,6 +6,7 @@ is several times faster than scattering them.
 """
 
 import sys
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,7 @@ _OVERSAMPLING = 16  # Sampling this many rows per bucket evens the buckets to ±
 _SLOTS_PER_BUCKET = 32  # With this many, only 3% of uniform x need a search for their bucket.
 _BUCKETS_PER_TASK = 4  # They share one allocation of scratch.
 _AHEAD = 2 * LANES  # Prefetch this far ahead, as the processor cannot follow so many streams.
+_MOST_IN_ONE_BLOCK = 1 << 22  # floats. glibc never keeps a block of over 32 MB.
 _EVERY_ROW = np.empty(0, np.bool_)
 
 
@@ -160,17 +162,21 @@ def _plan_deal(x: Floats, keep: Flags, count: int) -> tuple[Deal, list[int]]:
     return Deal(buckets, parts, places), [0, *ends[-1].tolist()]
 
 
-def deal_rows(rows: Rows, keep: Flags | None) -> tuple[list[OutFloats], Deal, list[int]]:
+def deal_rows(
+    rows: Rows, keep: Flags | None, room: Sequence[OutFloats] = ()
+) -> tuple[list[OutFloats], Deal, list[int]]:
     """Deal the kept rows, and return their columns, the deal and the buckets' bounds."""
     size = len(rows.x) if keep is None else int(np.count_nonzero(keep))
     count = min(size // _BUCKET_ROWS + 2, _MOST_BUCKETS)
     deal, bounds = _plan_deal(rows.x, _EVERY_ROW if keep is None else keep, count)
-    return apply_deal(rows, deal, size), deal, bounds
+    return apply_deal(rows, deal, size, room), deal, bounds
 
 
-def apply_deal(rows: Rows, deal: Deal, size: int) -> list[OutFloats]:
-    """Return the columns x, y and w as dealt. The deal keeps `size` rows."""
-    x, y, w = (np.empty(size if is_present(column) else 0) for column in rows)
+def apply_deal(
+    rows: Rows, deal: Deal, size: int, room: Sequence[OutFloats] = ()
+) -> list[OutFloats]:
+    """Return the columns x, y and w as dealt, in any `room` given. The deal keeps `size` rows."""
+    x, y, w = room or (np.empty(size if is_present(column) else 0) for column in rows)
 
     def deal_part(k: int) -> None:
         _deal(rows.part(deal.parts[k]), deal.buckets[deal.parts[k]], deal.places[k].copy(), x, y, w)
@@ -179,13 +185,28 @@ def apply_deal(rows: Rows, deal: Deal, size: int) -> list[OutFloats]:
     return [x, y, w]
 
 
+def _room_to_sort(rows: Rows, count: int) -> tuple[list[OutFloats], Order]:
+    """Return room for `count` rows of the columns x, y and w, and for their order.
+
+    glibc hands free memory back to the system once it exceeds twice the largest block freed so far.
+    Mapping it again takes as long as the sort. One block for all of these is over half of what a
+    call needs, so the next call finds its memory still mapped.
+    """
+    sizes = [count * is_present(column) for column in rows]
+    total = sum(sizes) + (count + 1) // 2
+    if total > _MOST_IN_ONE_BLOCK:
+        return [np.empty(size) for size in sizes], np.empty(count, np.uint32)
+    *columns, rest = np.split(np.empty(total), np.cumsum(sizes))
+    return columns, rest.view(np.uint32)[:count]
+
+
 def sort_rows(rows: Rows, keep: Flags | None, in_order: bool = False) -> Sorted:
     """Return sorted copies of the kept rows, or of all. A non-finite x spoils the order."""
     count = len(rows.x) if keep is None else np.count_nonzero(keep)
     if in_order or count <= FEW_ROWS or count <= len(rows.x) // _RARE:
         return _sort_by_index(rows, keep, in_order)
-    (x, y, w), deal, bounds = deal_rows(rows, keep)
-    order = np.empty(len(x), np.uint32)
+    room, order = _room_to_sort(rows, int(count))
+    (x, y, w), deal, bounds = deal_rows(rows, keep, room)
 
     def sort_batch(batch: slice) -> None:
         sort_buckets(x, y, w, order, bounds[batch.start : batch.stop + 1])
