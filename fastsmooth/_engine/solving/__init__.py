@@ -10,7 +10,7 @@ from fastsmooth._engine.solving.refits import (
     tally_left_out,
     tally_with_refits,
 )
-from fastsmooth._engine.solving.robustness import History, gather_stage, reweigh
+from fastsmooth._engine.solving.robustness import History, cutoff_for, gather_stage, reweigh
 from fastsmooth._engine.solving.tally import (
     PRESS,
     RSS,
@@ -32,6 +32,7 @@ __all__ = [
     "ScoredRows",
     "apply_factors",
     "as_factor",
+    "cutoff_for",
     "gather_stage",
     "loo_residuals",
     "put_back",

@@ -25,6 +25,9 @@ class History(NamedTuple):
     stages: Order
     factors: OutFloats
 
+    def part(self, span: slice) -> History:
+        return History(self.stages[span], self.factors[span])
+
 
 def cutoff_for(median: float, mean: float, greatest_y: float) -> float:
     """Return the cutoff for residuals of these sizes, or 0 if it would only chase rounding."""
@@ -57,16 +60,17 @@ def reweigh(sizes: Floats, cutoff: float, stage: int, history: History) -> None:
 @compiled
 def gather_stage(
     rows: Rows, history: History, stage: int, power: int, x: OutFloats, y: OutFloats, w: OutFloats
-) -> int:
-    """Copy the rows that had weight at this stage or later to x, y and w, and return their number.
+) -> None:
+    """Copy the rows that had weight at this stage or later to x, y and w, which they must fill.
 
     Their weights become w·factor^power, where `power` is 1 or 2.
     """
     count = 0
     for i in range(len(rows.x)):
+        if count == len(x):
+            break
         factor = item(history.factors, i)
         put(x, count, item(rows.x, i))
         put(y, count, item(rows.y, i))
         put(w, count, weight_of(rows, i) * (factor if power == 1 else factor * factor))
         count += item(history.stages, i) >= stage  # Otherwise the next row overwrites this one.
-    return count

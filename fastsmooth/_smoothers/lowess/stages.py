@@ -4,14 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
+from fastsmooth._engine.arrays import survey
 from fastsmooth._engine.ordering import Sites, sites_of
 from fastsmooth._engine.problem import FIT, Target
-from fastsmooth._engine.runtime import LONG_ROWS, Flags, Floats, is_present, run
-from fastsmooth._engine.solving import History, gather_stage, reweigh
-from fastsmooth._engine.tolerances import LEAST_CUTOFF_OF_MEAN, LEAST_CUTOFF_OF_Y
+from fastsmooth._engine.runtime import LONG_ROWS, Flags, Floats, is_present, run, stream_spans
+from fastsmooth._engine.solving import History, cutoff_for, gather_stage, reweigh
 from fastsmooth._smoothers.lowess.windows import SpanWindows
-
-_CUTOFF_MEDIANS = 6  # As in Cleveland (1979), a residual this many times the median gets no weight.
 
 
 def _median(values: Floats) -> float:
@@ -38,10 +36,24 @@ class Stages:
     def _gather(self, stage: int, power: int = 1) -> Sites:
         """Return the sites of `members_of(stage)`, with the weights w·factor^power."""
         rows = self._plain.members
-        columns = np.empty((3, len(rows.x)))
-        count = gather_stage(rows, self.history, stage, power, *columns)
-        x, y, w = columns[:, :count]
+        parts = stream_spans(len(rows.x))
+        counts = run(lambda span: np.count_nonzero(self.history.stages[span] >= stage), parts)
+        bounds = np.cumsum([0, *counts])
+        columns = np.empty((3, len(rows.x)))  # At the same size, each stage reuses freed memory.
+
+        def gather_part(k: int) -> None:
+            history, to = self.history.part(parts[k]), columns[:, bounds[k] : bounds[k + 1]]
+            gather_stage(rows.part(parts[k]), history, stage, power, *to)
+
+        run(gather_part, range(len(parts)))
+        x, y, w = columns[:, : bounds[-1]]
         return sites_of(x, y, w, self._has_ties)
+
+    def _reweigh(self, sizes: Floats, cutoff: float, stage: int) -> None:
+        run(
+            lambda span: reweigh(sizes[span], cutoff, stage, self.history.part(span)),
+            stream_spans(len(sizes)),
+        )
 
     def _iterate(self, windows: SpanWindows, iterations: int) -> int:
         """Reweigh by the sizes √w·|residual|, and return the last stage.
@@ -50,7 +62,7 @@ class Stages:
         """
         (x, y, w), sites = self._plain.members, self._plain
         sizes, roots = np.zeros(len(x)), np.sqrt(w)
-        rounding = LEAST_CUTOFF_OF_Y * np.abs(y * roots if is_present(w) else y).max()
+        greatest_y = survey(y * roots if is_present(w) else y).greatest
         tasks, long = windows.tasks(x), len(x) > LONG_ROWS
         fitters = run(lambda span: windows.fitter(x[span]), tasks, long)
 
@@ -63,10 +75,9 @@ class Stages:
         for stage in range(iterations):
             sites = self._gather(stage) if stage else sites
             run(set_sizes, range(len(tasks)), long)
-            cutoff = _CUTOFF_MEDIANS * _median(sizes)
-            if not cutoff > max(LEAST_CUTOFF_OF_MEAN * sizes.mean(), rounding):
+            if not (cutoff := cutoff_for(_median(sizes), float(sizes.mean()), greatest_y)):
                 return stage
-            reweigh(sizes, cutoff, stage + 1, self.history)
+            self._reweigh(sizes, cutoff, stage + 1)
         return iterations
 
     @cached_property
