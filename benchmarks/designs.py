@@ -208,6 +208,21 @@ class Sample:
         return np.random.default_rng(6).permutation(len(self.x)) // 12
 
     @functools.cached_property
+    def groups(self):
+        """Each hundred rows in turn are a group."""
+        return np.arange(len(self.x)) // 100
+
+    @functools.cached_property
+    def even_x(self):
+        """Evenly spaced x with a step of 1, whatever the design."""
+        return np.arange(float(len(self.x)))
+
+    @functools.cached_property
+    def series_with_holes(self):
+        """The y as columns of a hundred rows, each with its own holes."""
+        return self.y_with_holes[: len(self.x) // 100 * 100].reshape(100, -1)
+
+    @functools.cached_property
     def walk(self):
         """A random walk along x."""
         return (

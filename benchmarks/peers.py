@@ -1,10 +1,13 @@
 """The fastest way that we know to do each job with another library. Each takes a `Sample`."""
 
 import numpy as np
+lazy import polars
 lazy import r2py_kernsmooth
 lazy from fastlowess import Lowess
 lazy from scipy.interpolate import make_lsq_spline
+lazy from scipy.ndimage import gaussian_filter1d
 lazy from scipy.optimize import brentq
+lazy from scipy.signal import savgol_filter
 lazy from sklearn.neighbors import KNeighborsRegressor
 lazy from statsmodels.nonparametric.kernel_regression import KernelReg
 
@@ -101,6 +104,22 @@ class Binned:
 
     def bandwidth_for(self, df):
         return brentq(lambda h: self.df(h) - df, 0.01 * self._range, self._range, rtol=1e-7)
+
+
+def grouped_rolling_mean(d):
+    return d.frame["y"].groupby(d.groups).rolling(11, center=True).mean()
+
+
+def gaussian_filter(d, steps):
+    return gaussian_filter1d(d.y, steps)
+
+
+def savitzky_golay(d, rows):
+    return savgol_filter(d.y, rows, 2)
+
+
+def rolling_mean(d, rows):
+    return polars.Series(d.y).rolling_mean(rows, center=True)
 
 
 def statsmodels(d):

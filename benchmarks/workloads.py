@@ -21,8 +21,12 @@ from benchmarks.peers import (
     bincount,
     bincount_in_two_columns,
     fastlowess,
+    gaussian_filter,
+    grouped_rolling_mean,
     lsq_spline,
     neighbors_regressor,
+    rolling_mean,
+    savitzky_golay,
     statsmodels,
     statsmodels_in_five_columns,
 )
@@ -44,6 +48,7 @@ class Workload:
     has_reference: bool = False  # `call` also takes fastsmooth.reference as the module
     targets: dict = field(default_factory=dict)  # (design, n): times the peer's speed
     most_rows: float = math.inf  # for one that would hold up every run at the usual large size
+    designs: tuple = USUAL_DESIGNS
 
 
 def _by_order(sorted_and_shuffled):
@@ -58,6 +63,12 @@ def _by_order(sorted_and_shuffled):
 def _function(call, peer=KernSmooth.fitted, **options):
     """One that takes arrays, and has a namesake in the reference."""
     return Workload(call, peer, has_reference=True, **options)
+
+
+def _on_even_x(call, peer=None, peer_name="", target=None):
+    """One that ignores the design, which is then timed only once."""
+    targets = {_USUAL: target} if target else {}
+    return _function(call, peer, peer_name=peer_name, targets=targets, designs=("uniform",))
 
 
 def _of_fit(part, peer):
@@ -134,13 +145,70 @@ WORKLOADS = {
         lambda d: KernSmooth.curve(d.rounded_x, d.y, d.h, d.rounded_x),
     ),
     "loclin, narrow": _function(lambda fs, d: fs.loclin(d.x, d.y, d.range / len(d.x)), peer=None),
+    **{
+        f"loclin, windows of {rows} rows{name}": _function(
+            lambda fs, d, rows=rows, kernel=kernel, width=width: fs.loclin(
+                d.x, d.y, rows / width * d.range / len(d.x), kernel=kernel
+            ),
+            peer=None,
+        )
+        for rows in (5, 50)
+        for name, kernel, width in (("", "gaussian", 16), (", epanechnikov", "epanechnikov", 2))
+    },
+    **{
+        f"loclin, even x, h = {steps} steps": _on_even_x(
+            lambda fs, d, h=float(steps): fs.loclin(d.even_x, d.y, h),
+            partial(gaussian_filter, steps=steps),
+            "gaussian_filter1d",
+            target,
+        )
+        for steps, target in ((1, 1), (4, 2), (20, 2))
+    },
+    **{
+        f"locpoly, even x, boxcar quadratic of {rows} rows": _on_even_x(
+            lambda fs, d, h=rows - 1.0: fs.locpoly(d.even_x, d.y, h, degree=2, kernel="boxcar"),
+            partial(savitzky_golay, rows=rows),
+            "savgol_filter",
+            target,
+        )
+        for rows, target in ((5, 1), (21, 2))
+    },
+    **{
+        f"nadaraya_watson, even x, boxcar of {rows} rows": _on_even_x(
+            lambda fs, d, h=rows - 1.0: fs.nadaraya_watson(d.even_x, d.y, h, kernel="boxcar"),
+            partial(rolling_mean, rows=rows),
+            "polars",
+            target=1,
+        )
+        for rows in (5, 101)
+    },
+    "loclin, even x, missing y": _on_even_x(lambda fs, d: fs.loclin(d.even_x, d.y_with_holes, 2.0)),
+    "loclin, groups of 100": _function(
+        lambda fs, d: fs.loclin(d.x, d.y, 5 * d.h, by=d.groups),
+        grouped_rolling_mean,
+        peer_name="pandas",
+        targets={_USUAL: 2},
+    ),
+    "loclin, groups of 100, no h": Workload(
+        lambda fs, d: fs.loclin(d.x, d.y, by=d.groups), most_rows=100_000
+    ),
+    "lowess, groups of 100": Workload(
+        lambda fs, d: fs.lowess(d.x, d.y, by=d.groups), most_rows=100_000
+    ),
+    "loclin, series with holes": Workload(
+        lambda fs, d: fs.loclin(d.even_x[:100], d.series_with_holes, 5.0, at=d.even_x[:100])
+    ),
     "loclin, varying h": _function(
         lambda fs, d: fs.loclin(d.x, d.y, d.varying_h), KernSmooth.varying
     ),
     "loclin, varying h, epanechnikov": _function(
         lambda fs, d: fs.loclin(d.x, d.y, d.varying_h, kernel="epanechnikov"), KernSmooth.varying
     ),
-    "loclin, no h": Workload(lambda fs, d: fs.loclin(d.x, d.y), KernSmooth.automatic),
+    "loclin, no h": Workload(
+        lambda fs, d: fs.loclin(d.x, d.y),
+        KernSmooth.automatic,
+        targets={("uniform", n): 1 for n in (100, 1000, 20_000)},
+    ),
     "loclin, pandas": Workload(
         lambda fs, d: fs.loclin(d.frame["x"], d.frame["y"], d.h), KernSmooth.fitted
     ),
@@ -340,4 +408,11 @@ FIRST_CALLS = {
         for kernel, n in itertools.product(("gaussian", "epanechnikov"), (100, *SIZES))
     },
     "no h, n = 1,000": first_call("", 1000),
+    "fit, interval and plot, n = 700": (
+        "import matplotlib; matplotlib.use('agg')\n"
+        "import numpy as np, fastsmooth as fs\n"
+        "x, noise = np.random.default_rng(0).random((2, 700))\n"
+        "fit = fs.LocalPolynomial().fit(x, np.sin(6 * x) + noise)\n"
+        "fit.interval(), fit.plot()\n"
+    ),
 }

@@ -1,8 +1,11 @@
+import contextlib
+
 import pytest
 from hypothesis import settings
 
 import fastsmooth as fs
 from tests.support.compiled import Calls, before_each_call
+from tests.support.condensing import as_if_wide
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=150
@@ -18,6 +21,13 @@ def kernel(request):
 @pytest.fixture(params=range(4), ids="degree{}".format)
 def degree(request):
     return request.param
+
+
+@pytest.fixture(params=[contextlib.nullcontext, as_if_wide], ids=["as usual", "as if wide"])
+def each_route(request):
+    """Small data gets the narrow method, so a test of exactness also runs without that."""
+    with request.param():
+        yield
 
 
 @pytest.fixture

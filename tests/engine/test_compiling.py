@@ -1,6 +1,8 @@
 """Each function is compiled once, for one signature, and the tests can see it being called."""
 
 import inspect
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ import fastsmooth as fs
 from fastsmooth._engine.runtime import Floats
 from fastsmooth._engine.runtime.compiling import compiled
 from tests.support.compiled import SORT, SWEEP, entry_functions
-from tests.support.processes import output, start
+from tests.support.processes import PACKAGE, output, start
 
 # Whole numbers, which every dtype below holds exactly.
 TABLE = np.random.default_rng(0).integers(1, 250, (4, 600)).astype(float)
@@ -82,10 +84,10 @@ def test_every_entry_function_refuses_other_types():
             function(*arguments)
 
 
-def test_each_compiled_function_loads_without_the_compiler():
+def test_the_command_lets_each_function_load_without_the_compiler():
     """Loading skips the compiler's set-up, so no cached function may need a symbol from that."""
     functions = entry_functions().values()
-    assert all(function.dispatcher for function in functions)  # This fills the cache.
+    subprocess.run([sys.executable, "-m", "fastsmooth", "compile"], cwd=PACKAGE.parent, check=True)
     script = f"""
         import importlib, sys
         for module, name in {[(function.__module__, function.__name__) for function in functions]}:

@@ -3,12 +3,14 @@
 import io
 import itertools
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import fastsmooth as fs
-from fastsmooth._engine.runtime import meters
+from fastsmooth._engine.runtime import compiling, meters, run
+from fastsmooth._engine.runtime.compiling import compiled, helper
 
 X = np.random.default_rng(0).random((300, 2))
 CALLS = {
@@ -29,6 +31,38 @@ def shown(call, monkeypatch, stream=Terminal, delay=-1):
     monkeypatch.setattr(sys, "stderr", stream())
     call()
     return sys.stderr.getvalue()
+
+
+def compile_something():
+    @helper
+    def twice(value: float) -> float:
+        return 2 * value
+
+    @compiled
+    def four_times(value: float) -> float:
+        return twice(twice(value))
+
+    with mock.patch.object(compiling, "DiskCache", side_effect=RuntimeError):
+        assert four_times(1.0) == 4
+
+
+@pytest.mark.parametrize(
+    ("stream", "delay", "show", "times"),
+    [
+        (Terminal, 0, True, 1),
+        (io.StringIO, 0, True, 0),
+        (Terminal, 0, False, 0),
+        (Terminal, 3600, True, 0),
+    ],
+)
+def test_long_compiling_is_announced_once_where_bars_go(stream, delay, show, times, monkeypatch):
+    def call():
+        with fs.progress(show):
+            run(lambda _: compile_something(), range(3), long=True)
+
+    monkeypatch.setattr(compiling, "_NOTICE", meters.CompileNotice())
+    lines = shown(call, monkeypatch, stream, delay).split("\n")
+    assert sum("python -m fastsmooth compile" in line for line in lines) == times
 
 
 @pytest.mark.parametrize("label", CALLS)

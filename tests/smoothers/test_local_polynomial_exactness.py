@@ -9,6 +9,8 @@ import fastsmooth as fs
 from tests.support.designs import DESIGNS, hostile_case
 from tests.support.oracles.local_polynomial import assert_exact
 
+pytestmark = pytest.mark.usefixtures("each_route")
+
 
 @pytest.mark.parametrize("design", DESIGNS)
 def test_engine_meets_the_bound(design, kernel, degree):

@@ -1,12 +1,23 @@
-"""Settings under which a hundred rows are condensed and given panels, as a million would be."""
+"""Settings under which a hundred rows take the routes that a million would."""
 
 import contextlib
 import math
 from unittest import mock
 
 from fastsmooth._engine.gaussian import plans
+from fastsmooth._engine.sweep import in_order
 from fastsmooth._smoothers.local_polynomial import estimates
 from fastsmooth._smoothers.local_polynomial.condensed import curves, refining, sources
+
+
+@contextlib.contextmanager
+def as_if_wide():
+    """No window counts as narrow, so the cells and the sweep get them all."""
+    with (
+        mock.patch.object(in_order, "is_narrow", return_value=False),
+        mock.patch.object(estimates, "_FEW_PAIRS", (0, 0)),
+    ):
+        yield
 
 
 @contextlib.contextmanager

@@ -110,7 +110,26 @@ def _fit_chunks():
         fs.select_bandwidth(x, x + y, np.geomspace(0.002, 0.5, 9))
 
 
+def _fit_groups_and_lattices():
+    rng = np.random.default_rng(5)
+    labels = np.repeat(np.arange(9), [1, 2, 3, 9, 60, 64, 130, 700, 2047])
+    for design in DESIGNS.values():
+        x, y = design(rng, len(labels)), rng.normal(size=len(labels)).cumsum()
+        y[::7], at = np.nan, rng.choice([None, 1]) and np.linspace(2 * x.min(), 2 * x.max(), 9)
+        for h in None, np.ptp(x) / 999, np.ptp(x) / 3:
+            fs.locpoly(
+                x, y, h, degree=(degree := rng.integers(4)), deriv=degree // 2, by=labels, at=at
+            )
+        for curve, value in (fs.lowess, 0.3), (fs.knn, 4), (fs.regressogram, 5):
+            curve(x, y, value, by=labels, at=at)
+    x, y = np.arange(2051.0), UNIFORM[:2051]
+    for kernel in fs.kernels.KERNELS:
+        for h in 0.4, 3.0, 70.0:
+            fs.loclin(x, y, h, kernel=kernel), fs.loclin(x, y, h, kernel=kernel, weights=y)
+
+
 def one_column():
+    _fit_groups_and_lattices()
     _fit_every_design()
     _choose_on_every_design()
     _search_many_rows()

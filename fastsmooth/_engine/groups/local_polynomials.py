@@ -37,9 +37,7 @@ def fit_local(
     batch, count = with_ties_merged(batch), len(batch.points)
     values, doubted = np.empty(count), np.zeros(count, np.bool_)
     can_sweep = is_steady or not is_present(bandwidths)
-    method = (
-        sweep if False and can_sweep and not _is_narrow(batch, bandwidths, window) else fit_narrow
-    )
+    method = sweep if can_sweep and not _is_narrow(batch, bandwidths, window) else fit_narrow
     problem = Sites(batch.rows, batch.rows, ABSENT), batch.points, bandwidths, IN_PLACE, window
     if method(*problem, target, values, doubted, batch.bounds):
         return Fitted(values, batch.groups_of(np.flatnonzero(doubted)))
