@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from benchmarks.designs import sample
 from benchmarks.measure import cold, ignore_grid_warnings, in_turns, run_script, seconds
-from benchmarks.workloads import FIRST_CALLS, NOT_YET_THERE, SIZES, USUAL_DESIGNS, WORKLOADS
+from benchmarks.workloads import FIRST_CALLS, NOT_YET_THERE, SIZES, WORKLOADS
 
 ROOT = Path(__file__).parents[1]
 BASE_FILE = ROOT / "benchmarks" / "base"
@@ -59,8 +59,8 @@ def all_cases():
             name, design, min(n, workload.most_rows, n if design in _FRIENDLY else _MOST_HARD_ROWS)
         )
         for n in SIZES
-        for design in USUAL_DESIGNS
         for name, workload in WORKLOADS.items()
+        for design in workload.designs
     }
     calls = sorted(calls, key=lambda call: call[::-1])  # so that each sample is made once
     script = FIRST_CALLS["gaussian, n = 1,000"]

@@ -7,15 +7,15 @@ import numpy as np
 
 import fastsmooth as fs
 from benchmarks.measure import ignore_grid_warnings
-from benchmarks.workloads import SIZES, USUAL_DESIGNS, WORKLOADS, sample_for
+from benchmarks.workloads import SIZES, WORKLOADS, sample_for
 
 
 def pytest_generate_tests(metafunc):
     cases = {
         f"{name}-{design}-{size}-{module.__name__}": (name, design, n, module)
         for size, n in zip(("small", "large"), SIZES, strict=True)
-        for design in USUAL_DESIGNS
         for name, workload in WORKLOADS.items()
+        for design in workload.designs
         for module in (fs, fs.reference)
         if module is fs or (workload.has_reference and size == "small")
     }

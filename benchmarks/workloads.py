@@ -207,7 +207,7 @@ WORKLOADS = {
     "loclin, no h": Workload(
         lambda fs, d: fs.loclin(d.x, d.y),
         KernSmooth.automatic,
-        targets={("uniform", n): 1 for n in (100, 1000, 20_000)},
+        targets={("uniform", n): 1 for n in (100, 300, 2000, 20_000)},
     ),
     "loclin, pandas": Workload(
         lambda fs, d: fs.loclin(d.frame["x"], d.frame["y"], d.h), KernSmooth.fitted

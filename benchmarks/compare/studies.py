@@ -217,7 +217,8 @@ def _start_up(name):
 def start_targets():
     """A new process that makes one call, beside one that loads one cached Numba function.
 
-    The targets are 1.3 times that baseline when warm, and 10 times at the very first call.
+    The targets are 1.3 times that baseline when warm, and 10 times at the very first call, or 22
+    for the fit with its plot.
     """
 
     def row(name):

@@ -98,7 +98,7 @@ def test_the_command_lets_each_function_load_without_the_compiler():
 
 
 def test_the_record_of_calls_refuses_an_unknown_or_ambiguous_name(calls):
-    fs.loclin(np.arange(600.0), TABLE[0], 20, kernel="boxcar")
+    fs.loclin(np.arange(600.0), TABLE[0], 200, kernel="boxcar")
     assert calls.among(SORT, SWEEP) == {SWEEP}
     for name in "no_such_function", "sweep.sli", "ordering":
         with pytest.raises(KeyError, match="must name one entry function"):

@@ -52,7 +52,7 @@ def test_x_that_is_only_nearly_even_keeps_the_promise(jitter, rows, kernel, degr
     [
         (Y, {}, {FILTER, NARROW}),
         (Y, {"kernel": "boxcar", "h": "100D"}, {RUNNING_MEANS, NARROW}),
-        (HOLES, {}, {NARROW}),
+        (HOLES, {}, {FILTER, NARROW}),
         (Y, {"weights": WEIGHTS}, {NARROW}),
     ],
 )

@@ -13,11 +13,13 @@ from tests.support.compiled import (
     EVALUATE_PIECES,
     MERGE_CELLS,
     MERGE_TIES,
+    NARROW,
     PANELS,
     SINGLE_POINTS,
     SORT,
     SWEEP,
 )
+from tests.support.condensing import as_if_wide
 from tests.support.designs import DESIGNS, clusters
 
 N = 300_000
@@ -77,12 +79,21 @@ CASES = {
 def test_path_is_taken_and_right(case, calls):
     x, h, options, expected = CASES[case]
     fitted = fs.locpoly(x, NOISE, h, **options)
+    with as_if_wide():
+        calls.clear()
+        np.testing.assert_allclose(fs.locpoly(x, NOISE, h, **options), fitted, 0, 1e-9)
     assert calls.among(*STEPS) == expected
     points = options.get("at", x)
     assert np.array_equal(np.isnan(fitted), np.isnan(points))
     chosen = np.argsort(points)[np.r_[:3, -3:0, 5 : len(points) : len(points) // 8]]
     reference = fs.reference.locpoly(x, NOISE, h, **{**options, "at": points[chosen]})
     assert fitted[chosen] == pytest.approx(reference, rel=0, abs=1e-9, nan_ok=True)
+
+
+def test_narrow_windows_and_few_rows_need_only_the_narrow_method(kernel, calls):
+    fs.loclin(SORTED, NOISE, 4 / N / fs.kernels.KERNELS[kernel].radius, kernel=kernel)
+    fs.LocalPolynomial(kernel=kernel).fit(UNIFORM[:200], NOISE[:200]).interval()
+    assert calls.among(NARROW, SWEEP, DIRECT, *CELLS) == {NARROW}
 
 
 @pytest.mark.parametrize("design", DESIGNS)
@@ -133,5 +144,5 @@ def test_a_fit_sorts_only_its_sparse_tails(calls):
     fit = fs.LocalPolynomial(0.05).fit(NORMAL, NOISE)
     assert fit.gcv == pytest.approx(fs.gcv(NORMAL, NOISE, 0.05), rel=1e-12)
     assert np.isfinite(fit.fitted).all()
-    assert calls[SWEEP]
+    assert calls[NARROW]
     assert not calls[SORT]

@@ -8,6 +8,7 @@ import pytest
 
 import fastsmooth as fs
 from tests.support.compiled import REFIT, SWEEP, TALLY_LEAVES, TALLY_PIECES
+from tests.support.condensing import as_if_wide
 from tests.support.designs import DESIGNS, clusters, hostile_case
 from tests.support.oracles.local_polynomial import assert_scores_exact
 
@@ -114,6 +115,9 @@ CASES = {
 def test_loocv_of_many_rows_is_the_mean_over_them(case, calls):
     x, h, options, expected = CASES[case]
     value, weights = fs.loocv(x, BIG_NOISE, h, **options), options.get("weights")
+    with as_if_wide():
+        calls.clear()
+        assert fs.loocv(x, BIG_NOISE, h, **options) == pytest.approx(value, rel=1e-9)
     assert calls.among(TALLY_PIECES, TALLY_LEAVES, SWEEP, REFIT) == expected
     fit = fs.LocalPolynomial(h, kernel=options.get("kernel", "gaussian")).fit(
         x, BIG_NOISE, weights=weights

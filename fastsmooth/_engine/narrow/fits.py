@@ -263,7 +263,7 @@ def widest_narrow(window: Window, can_sweep: bool = True) -> int:
 
 def is_narrow(x: Floats, points: Floats, radii: float | Floats, widest: int) -> bool:
     """Return whether the windows hold up to `widest` sorted x on average, or few in all."""
-    if len(x) <= (widest := max(widest, _FEW_PAIRS // len(points))):
+    if len(x) <= max(widest, _FEW_PAIRS // max(len(points), LANES)):
         return True
     probed = slice(len(points) // (2 * _PROBED), None, len(points) // _PROBED + 1)
     some, radii = points[probed], radii if isinstance(radii, float) else radii[probed]

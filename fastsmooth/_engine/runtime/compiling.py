@@ -99,23 +99,23 @@ class EntryFunction:
 
 
 class _LinkedOnly(JITCodeLibrary):  # type: ignore[misc]
-    """Code that is only ever linked into a caller, and is optimised and assembled there.
-
-    Numba would otherwise do both again at each level of calls, for a third more time.
-    """
-
-    def _optimize_final_module(self) -> None:
-        pass
+    """Code that is only ever linked into a caller, and so needs no machine code of its own."""
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
+
+
+class _Inlined(_LinkedOnly):
+    """Code that is optimised as part of its caller. Numba would do that at every level of calls."""
+
+    def _optimize_final_module(self) -> None:
+        pass
 
 
 class _Helper:
     """A function that is compiled when Numba first meets it inside another."""
 
     def __init__(self, function: Callable[..., Any], is_inlined: bool) -> None:
-        functools.update_wrapper(self, function)
         self._function, self._is_inlined = function, is_inlined
 
     @functools.cached_property
@@ -132,7 +132,10 @@ class _Helper:
             "forceinline": self._is_inlined,
         }
         flags = cpu_target.options.parse_as_flags(Flags(), options)
-        flags.no_compile, library = True, _LinkedOnly(target.codegen(), name)
+        flags.no_compile, library = (
+            True,
+            (_Inlined if self._is_inlined else _LinkedOnly)(target.codegen(), name),
+        )
         arguments = _argument_types(self._function)
         with _NOTICE:
             result = compile_extra(

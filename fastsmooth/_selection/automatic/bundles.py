@@ -58,10 +58,17 @@ class Bundles:
 
     def __init__(self, fields: BundleFields, folds: Any = None) -> None:
         self.fields, self.folds = fields, folds
-        x, y, w, self.lows, self.highs, self.counts, self.concentrations, self.scatters = fields[
-            :FIELDS
-        ]
-        self.means, self.x_scale, self.y_centre = Rows(x, y, w), fields.x_scale, fields.y_centre
+        self.means, self.lows, self.highs = (
+            Rows(fields.x, fields.y, fields.w),
+            fields.lows,
+            fields.highs,
+        )
+        self.counts, self.concentrations = fields.counts, fields.concentrations
+        self.scatters, self.x_scale, self.y_centre = (
+            fields.scatters,
+            fields.x_scale,
+            fields.y_centre,
+        )
         self.y_unit, self.w_unit, self.negligible = fields.y_unit, fields.w_unit, fields.negligible
 
     def __len__(self) -> int:
@@ -115,7 +122,8 @@ def _summed(source: BundleSource, uppers: Floats, x_scale: float) -> Bundles:
     records = _records(source, uppers, x_scale)
     values, m = np.empty(FIELDS * len(records)), len(records)
     units = set_fields(records.ravel(), x_scale, values, np.empty(m))
-    bundles = Bundles(BundleFields._make([*read_only(values).reshape(FIELDS, m), x_scale, *units]))
+    fields: list[Any] = [*read_only(values).reshape(FIELDS, m), x_scale, *units]
+    bundles = Bundles(BundleFields(*fields))
     is_in_order = (bundles.highs[:-1] < bundles.lows[1:]).all()
     require_unchanged(bundles.counts.sum() == source.n and bool(is_in_order))
     return bundles

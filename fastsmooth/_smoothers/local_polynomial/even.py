@@ -29,7 +29,7 @@ _FLAT_REACH = 24  # From here on, a running sum is quicker than a flat filter.
 
 
 def _on_sorted(x: Floats, y: Floats, points: Floats, window: Window, target: Target) -> OutFloats:
-    return outputs_in_order(sites_of(x, y, ABSENT, tied=False), points, window, target)[0]
+    return outputs_in_order(sites_of(x, y, ABSENT, tied=False), points, window, target).ravel()
 
 
 @functools.lru_cache(maxsize=32)
