@@ -19,7 +19,7 @@ from fastsmooth._smoothers.neighbors.public import NearestNeighbors, knn
 from fastsmooth._smoothers.regressogram.public import Regressogram, regressogram
 from fastsmooth._smoothers.spline.public import Spline, spline
 
-__version__ = "0.8.0"
+__version__ = "0.9.0"
 __all__ = [
     "Fit",
     "LocalPolynomial",

@@ -82,7 +82,7 @@ def test_ctrl_c_stops_a_call_and_the_next_one_works():
     script = """
         import os, signal
         from fastsmooth._engine.sweep import in_order
-        long, sweep, started = np.arange(4e6), in_order.sweep, []
+        long, sweep, started = np.arange(4e6) ** 1.01, in_order.sweep, []
         def interrupting(*args):
             started.append(args)
             if len(started) == 3:

@@ -1,9 +1,9 @@
 """Staying safe on borrowed arrays: the caller's, which another thread may write to during a call.
 
-Three methods read such arrays in place, and stay in bounds whatever values they meet: the
-Gaussian's cells, the search of intervals, and the sweep. All the other methods trust x to be in
+Four methods read such arrays in place, and stay in bounds whatever values they meet: the Gaussian's
+cells, the search of intervals, the narrow method and the sweep. All the others trust x to be in
 order and the weights to be in range, so they get copies of those, which are checked after they are
-made. No index or loop depends on y.
+made. No index depends on y.
 """
 
 import math

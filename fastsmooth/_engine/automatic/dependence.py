@@ -63,7 +63,7 @@ def _window_mean(sums: Floats, width: int, i: int, size: int) -> float:
     return float((item(sums, first + width) - item(sums, first)) / width)
 
 
-@helper
+@inlined
 def _measure(
     sums: Floats, finest: Floats, features: OutFloats, j: int, measures: OutFloats, space: OutFloats
 ) -> bool:

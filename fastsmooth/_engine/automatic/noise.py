@@ -76,7 +76,7 @@ def from_replicates(
     return 1.0 if m <= 2 else trust, min(df, 3 * (df / m + _PRIOR_DF))
 
 
-@helper
+@inlined
 def _set_pools(
     places: Floats, ones: Floats, own: Floats, rungs: Floats, tables: OutFloats, space: OutFloats
 ) -> None:
@@ -99,7 +99,7 @@ def _set_level_costs(own: Floats, wide: Floats, weight: float, others: OutFloats
             store_part(others, at, (i + 1) * width, (item(own, i) / level + log(level)) * weight)
 
 
-@helper
+@inlined
 def _pool(own: Floats, usual: Floats, alike: float, levels: OutFloats, space: OutFloats) -> float:
     """Set the local means of the squares, and return their degrees of freedom.
 
@@ -198,7 +198,7 @@ def _set_shape(bundles: BundleFields, squares: Floats, shape: OutFloats, space: 
     return mean_share / whole
 
 
-@helper
+@inlined
 def estimate_noise(
     bundles: BundleFields, squares: Floats, long_run: float, variances: OutFloats, space: OutFloats
 ) -> tuple[float, float]:

@@ -75,9 +75,9 @@ from fastsmooth._engine.solving.solver import (
 from fastsmooth._engine.tolerances import DOUBT_LIMIT, NARROW_DRIFT, NARROW_ROUNDING, X_ROUNDING
 from fastsmooth._engine.windows.edges import first_near, slack, slack_sign
 
-# Up to this many rows in a window, this method is quicker than the sweep. The figures are for a
-# polynomial kernel, for the Gaussian, and for bandwidths that only the careful method could take.
-_POLYNOMIAL_ROWS, _GAUSSIAN_ROWS, _UNSWEPT_ROWS = 20, 72, 2048
+# Up to this many rows in a window, this method is quicker than the sweep. The figures are for the
+# Gaussian, for a flat kernel and each further power in one, and where no sweep can serve.
+_GAUSSIAN_ROWS, _FLAT_ROWS, _ROWS_PER_POWER, _UNSWEPT_ROWS = 84, 12, 4, 2048
 _FEW_PAIRS = 1 << 16  # This many pairs of a row and a point take as long as starting a sweep.
 _MOST_ROWS = 256  # Eight points may always share this many rows.
 _PROBED = 16  # This many points show how many rows a window holds.
@@ -258,7 +258,10 @@ def _fit_narrow(
 
 def widest_narrow(window: Window, can_sweep: bool = True) -> int:
     """Return the most rows that a typical window should hold, for this method to be the best."""
-    return (_GAUSSIAN_ROWS if window.gaussian else _POLYNOMIAL_ROWS) if can_sweep else _UNSWEPT_ROWS
+    if not can_sweep:
+        return _UNSWEPT_ROWS
+    powers = window.inner * window.outer
+    return _GAUSSIAN_ROWS if window.gaussian else _FLAT_ROWS + _ROWS_PER_POWER * powers
 
 
 def is_narrow(x: Floats, points: Floats, radii: float | Floats, widest: int) -> bool:

@@ -72,7 +72,7 @@ class EntryFunction:
     def __init__(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function)
         self.name = f"{function.__module__}.{function.__name__}"
-        self._function, self._helper = function, _Helper(function, is_inlined=False)
+        self._function, self._helper = function, _Helper(function, _Unoptimised)
 
     @functools.cached_property
     def dispatcher(self) -> Any:
@@ -105,8 +105,8 @@ class _LinkedOnly(JITCodeLibrary):  # type: ignore[misc]
         self._finalized = True
 
 
-class _Inlined(_LinkedOnly):
-    """Code that is optimised as part of its caller. Numba would do that at every level of calls."""
+class _Unoptimised(_LinkedOnly):
+    """Code that is optimised only as part of its caller. Numba does it at every level of calls."""
 
     def _optimize_final_module(self) -> None:
         pass
@@ -115,8 +115,10 @@ class _Inlined(_LinkedOnly):
 class _Helper:
     """A function that is compiled when Numba first meets it inside another."""
 
-    def __init__(self, function: Callable[..., Any], is_inlined: bool) -> None:
-        self._function, self._is_inlined = function, is_inlined
+    def __init__(
+        self, function: Callable[..., Any], library: type, is_inlined: bool = False
+    ) -> None:
+        self._function, self._library, self._is_inlined = function, library, is_inlined
 
     @functools.cached_property
     def _numba_type_(self) -> Any:
@@ -132,10 +134,7 @@ class _Helper:
             "forceinline": self._is_inlined,
         }
         flags = cpu_target.options.parse_as_flags(Flags(), options)
-        flags.no_compile, library = (
-            True,
-            (_Inlined if self._is_inlined else _LinkedOnly)(target.codegen(), name),
-        )
+        flags.no_compile, library = True, self._library(target.codegen(), name)
         arguments = _argument_types(self._function)
         with _NOTICE:
             result = compile_extra(
@@ -152,9 +151,9 @@ def compiled[**P, R](function: Callable[P, R]) -> Callable[P, R]:
 
 def helper[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function that only compiled code calls."""
-    return cast(Callable[P, R], _Helper(function, is_inlined=False))
+    return cast(Callable[P, R], _Helper(function, _LinkedOnly))
 
 
 def inlined[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile a helper into its callers, so that its vectors stay in registers."""
-    return cast(Callable[P, R], _Helper(function, is_inlined=True))
+    return cast(Callable[P, R], _Helper(function, _Unoptimised, is_inlined=True))
