@@ -2,6 +2,7 @@
 
 from fastsmooth._engine.runtime.array_types import OutFloats
 from fastsmooth._engine.runtime.compiling import helper, inlined
+from fastsmooth._engine.runtime.loops import steps
 from fastsmooth._engine.runtime.simd import item, put
 
 _SCATTER = 2654435761  # Multiples of this pick pivots at places that no pattern in the data fits.
@@ -10,7 +11,7 @@ _SCATTER = 2654435761  # Multiples of this pick pivots at places that no pattern
 @inlined
 def _partition(values: OutFloats, start: int, stop: int, pivot: float, with_ties: bool) -> int:
     """Move the values below the pivot to the front, with no branch, and return where they end."""
-    for i in range(start, stop):
+    for i in steps(start, stop):
         value = item(values, i)
         put(values, i, item(values, start))
         put(values, start, value)
@@ -41,6 +42,6 @@ def median(values: OutFloats) -> float:
     if len(values) % 2:
         return upper
     lower = item(values, 0)
-    for i in range(half):
+    for i in steps(half):
         lower = max(lower, item(values, i))
     return float((lower + upper) / 2)

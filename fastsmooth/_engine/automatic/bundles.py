@@ -11,6 +11,7 @@ from fastsmooth._engine.automatic import bundle_sums as sums
 from fastsmooth._engine.automatic.workspace import mean_of, set_copy
 from fastsmooth._engine.runtime.array_types import Floats, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, inlined
+from fastsmooth._engine.runtime.loops import steps
 from fastsmooth._engine.runtime.simd import item, put
 from fastsmooth._engine.tolerances import NEGLIGIBLE_RESIDUAL, ROUNDING_OF_FIT
 
@@ -68,7 +69,7 @@ def fields_in(values: Floats, x_scale: float, units: Units) -> BundleFields:
 def set_fields(records: Floats, x_scale: float, values: OutFloats, space: OutFloats) -> Units:
     """Set the fields from records, of which none is empty. Return their units."""
     m = len(values) // FIELDS
-    for i in range(m):
+    for i in steps(m):
         record = records[i * sums.RECORD_SIZE :]
         weight, low, high = (
             item(record, sums.WEIGHT),
@@ -92,10 +93,10 @@ def set_fields(records: Floats, x_scale: float, values: OutFloats, space: OutFlo
     set_copy(y, copy)
     spread = kth_smallest(copy, m - 1 - m // 20) - kth_smallest(copy, m // 20)
     centre = kth_smallest(copy, m // 2)
-    for i in range(m):
+    for i in steps(m):
         y_unit = max(y_unit, max(abs(item(y, i) - centre), math.sqrt(item(scatters, i))))
     y_unit = y_unit if y_unit else 1.0
-    for i in range(m):
+    for i in steps(m):
         put(y, i, (item(y, i) - centre) / y_unit)
         put(w, i, item(w, i) / w_unit)
         put(scatters, i, item(scatters, i) / y_unit / y_unit)

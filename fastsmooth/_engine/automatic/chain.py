@@ -7,6 +7,7 @@ import numpy as np
 from fastsmooth._engine.automatic.workspace import take
 from fastsmooth._engine.runtime.array_types import Floats, OutFloats
 from fastsmooth._engine.runtime.compiling import helper, inlined
+from fastsmooth._engine.runtime.loops import steps
 from fastsmooth._engine.runtime.simd import (
     item,
     larger,
@@ -35,11 +36,11 @@ def _set_pivots(x: Floats, first: int, downs: Floats, ups: Floats, pivots: OutFl
     Q is the chain's generator. It moves down the ladder and up it at these rates.
     """
     gaps = scratch(LANES, np.float64)
-    for lane in range(LANES):
+    for lane in steps(LANES):
         i = min(first + lane, len(x) - 1)
         put(gaps, lane, item(x, i) - item(x, max(i - 1, 0)))
     gap, rise, inverse = load(gaps, 0), splat(0.0), splat(0.0)
-    for k in range(len(ups)):
+    for k in steps(len(ups)):
         kept, rise = gap * item(downs, k) * (1 - rise * inverse), gap * item(ups, k)
         inverse = 1 / (1 + rise + kept)
         store(pivots, k * LANES, inverse)
@@ -53,7 +54,7 @@ def _drift(chances: OutFloats, ups: Floats, downs: Floats, gap: float, pivots: F
     transpose have the same pivots, which lie a vector apart.
     """
     below = item(chances, 0)
-    for k in range(1, len(chances)):
+    for k in steps(1, len(chances)):
         below = item(chances, k) + gap * item(downs, k) * item(pivots, (k - 1) * LANES) * below
         put(chances, k, below)
     above = whole = 0.0
@@ -68,12 +69,12 @@ def _drift(chances: OutFloats, ups: Floats, downs: Floats, gap: float, pivots: F
 @inlined
 def _to_likelihoods(costs: OutFloats, width: int) -> None:
     """Turn each row of −2 ln(likelihood) into likelihoods, of which the greatest is 1."""
-    for row in range(0, len(costs), width):
+    for row in steps(0, len(costs), width):
         lowest = splat(math.inf)
-        for at in range(row, row + width, LANES):
+        for at in steps(row, row + width, LANES):
             lowest = smaller(load_part(costs, at, row + width, math.inf), lowest)
         best = least(lowest)
-        for at in range(row, row + width, LANES):
+        for at in steps(row, row + width, LANES):
             logs = larger(0.5 * (best - load_part(costs, at, row + width, best)), _LEAST_LOG)
             store_part(costs, at, row + width, exp(logs))
 
@@ -93,33 +94,33 @@ def set_posterior(
     ups, space = take(space, size + 1)  # and so is the first of these. Rung k's is at k + 1.
     chances, pivots = take(space, size)
     downs[size] = ups[0] = 0.0
-    for k in range(size):
+    for k in steps(size):
         put(downs, k, _RATE / item(rungs, k) * (k > 0))
         put(ups, k + 1, _RATE * rise / item(rungs, k) * (k + 1 < size))
         put(
             chances, k, item(rungs, k) / item(rungs, size - 1) * rise ** (k + 1.0 - size)
         )  # This is stationary.
-    for i in range(len(x)):
+    for i in steps(len(x)):
         if i % LANES == 0:
             _set_pivots(x, i, downs, ups[1:], pivots)
         gap = item(x, i) - item(x, max(i - 1, 0))
         scale = 1 / _drift(chances, downs[1:], ups, gap, pivots[i % LANES :])
-        for k in range(size):
+        for k in steps(size):
             chance = (item(chances, k) * scale + _LEAST_CHANCE) * item(likelihoods, i * size + k)
             put(chances, k, chance)
             put(out, i * size + k, chance)
-    for k in range(size):
+    for k in steps(size):
         put(chances, k, 1.0)
     for i in range(len(x) - 1, -1, -1):
         if i % LANES == LANES - 1:
             _set_pivots(x, i + 1 - LANES, downs, ups[1:], pivots)
         whole, row = 0.0, i * size
-        for k in range(size):
+        for k in steps(size):
             put(out, row + k, item(out, row + k) * (item(chances, k) * (1 / _LEAST_CHANCE)))
             whole += item(out, row + k)
             put(chances, k, item(chances, k) * item(likelihoods, row + k))
         gap = item(x, i) - item(x, max(i - 1, 0))
         scale, share = 1 / _drift(chances, ups[1:], downs, gap, pivots[i % LANES :]), 1 / whole
-        for k in range(size):
+        for k in steps(size):
             put(out, row + k, item(out, row + k) * share)
             put(chances, k, item(chances, k) * scale + _LEAST_CHANCE)

@@ -23,6 +23,7 @@ from fastsmooth._engine.automatic.noise_models import (
 from fastsmooth._engine.automatic.workspace import mean_of, set_running_sums, space_size, take
 from fastsmooth._engine.runtime.array_types import Floats, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, helper, inlined
+from fastsmooth._engine.runtime.loops import steps
 from fastsmooth._engine.runtime.simd import item, put, scratch
 
 # Each scale has its variance over the finest one's, its df, and its share clear of features.
@@ -78,7 +79,7 @@ def _measure(
     beneath, clear_squares = take(space, size)
     set_running_sums(features, feature_sums)
     rounding, featureless, clear = _FLAT * item(finest, len(finest) - 1) / (len(finest) - 1), 0, 0
-    for i in range(size):
+    for i in steps(size):
         level = _window_mean(finest, 4 * k + _NEAR, i, size) + _TINY
         below, is_featureless = (
             _window_mean(finest, 4 * k - 3, i, size),
@@ -92,7 +93,7 @@ def _measure(
     if clear < k:
         return False
     usual, kept, coarse, fine = median(clear_squares[:clear]), 0, _TINY, _TINY
-    for i in range(size):
+    for i in steps(size):
         if item(beneath, i) >= 0 and item(squares, i) <= _FEATURE * usual:
             kept, coarse, fine = kept + 1, coarse + item(squares, i), fine + item(beneath, i)
         if item(squares, i) > _SURE_FEATURE * usual:
@@ -107,17 +108,17 @@ def _measure(
 def _deviance(measures: Floats, scales: int, model: Floats, allowed: int) -> float:
     """Return a model's least deviance. Bit c of `allowed` lets it match the scales up to c."""
     shares, logs = scratch(SCALES, np.float64), scratch(SCALES, np.float64)
-    for j in range(scales):
+    for j in steps(scales):
         put(shares, j, item(measures, _RATIO + j) / item(model, j))
         put(logs, j, math.log(item(shares, j)))
     least, weighted, whole = math.inf, 0.0, 0.0
-    for coarsest in range(scales):
+    for coarsest in steps(scales):
         weighted += item(measures, _DF + coarsest) * item(shares, coarsest)
         whole += item(measures, _DF + coarsest)
         if allowed >> coarsest & 1:
             per_level, deviance = whole / weighted, _PER_SCALE * (scales - 1 - coarsest)
             log_per_level = math.log(per_level)
-            for j in range(scales):
+            for j in steps(scales):
                 excess = item(shares, j) * per_level
                 # The curve can add to a scale's variance, but cannot take any away.
                 if j <= coarsest or excess < 1:
@@ -138,13 +139,13 @@ def measure_scales(y: Floats, negligible: float, measures: OutFloats, space: Out
     finest, space = take(space, m - 2)
     features, space = take(space, m)
     set_running_sums(y, sums)
-    for i in range(m - 3):
+    for i in steps(m - 3):
         put(space, i, _squared_contrast(sums, i, 1))
         bends += abs(item(y, i + 3) - item(y, i) - 3 * (item(y, i + 2) - item(y, i + 1)))
     if bends <= negligible * (m - 3):
         return 0
     set_running_sums(space[: m - 3], finest)
-    for i in range(m):
+    for i in steps(m):
         put(features, i, 0.0)
     put(measures, _RATIO, 1.0)
     put(measures, _DF, 1 / (2 / m + 1 / _MOST_DF))
@@ -168,7 +169,7 @@ def _allowed_scales(
     if item(model, 1) >= _RISING * item(model, 0):
         return -1
     allowed = 0
-    for j in range(scales if share <= _MOST_HIDDEN else 0):
+    for j in steps(scales if share <= _MOST_HIDDEN else 0):
         is_plain = _LEVELLED * length <= 1 << j and item(measures, _CLEAR + j) >= _MOSTLY_CLEAR
         allowed |= is_plain << j
     return allowed
@@ -181,7 +182,7 @@ def fit_dependence(
     """Average the models' figures by their likelihood, if one beats white noise."""
     longest, least = max(m / _LEAST_LENGTHS, _SHORT * (m >= _ENOUGH_FOR_SHORT)), math.inf
     costs = space[: len(SHARES) * len(LENGTHS)]
-    for k in range(len(costs)):
+    for k in steps(len(costs)):
         share, length = item(SHARES, k // len(LENGTHS)), item(LENGTHS, k % len(LENGTHS))
         model, cost = models.contrasts[k * SCALES :], math.inf
         allowed = _allowed_scales(measures, scales, model, share, length)
@@ -191,16 +192,16 @@ def fit_dependence(
         least = min(least, item(costs, k))
     if not least < _deviance(measures, scales, _WHITE, -1):
         return False
-    for k in range(len(costs)):
+    for k in steps(len(costs)):
         put(costs, k, math.exp((least - item(costs, k)) / 2))
-    for i in range(FIGURES_SIZE):
+    for i in steps(FIGURES_SIZE):
         put(figures, i, item(models.white, i))
     whole = mean_of(costs) * len(costs)
-    for spectrum in range(len(LENGTHS)):
+    for spectrum in steps(len(LENGTHS)):
         share = 0.0
-        for k in range(len(SHARES)):
+        for k in steps(len(SHARES)):
             share += item(SHARES, k) * item(costs, k * len(LENGTHS) + spectrum) / whole
-        for i in range(FIGURES_SIZE):
+        for i in steps(FIGURES_SIZE):
             put(
                 figures,
                 i,

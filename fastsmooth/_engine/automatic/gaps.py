@@ -15,6 +15,7 @@ from fastsmooth._engine.automatic.left_out import solve_with_ridge
 from fastsmooth._engine.problem import FIT, LEVERAGE, Window
 from fastsmooth._engine.runtime.array_types import OutFloats
 from fastsmooth._engine.runtime.compiling import helper, inlined
+from fastsmooth._engine.runtime.loops import steps
 from fastsmooth._engine.runtime.simd import (
     accumulate,
     greatest,
@@ -71,17 +72,17 @@ def _trial_fits(
     x, y, w, window = bundles.x, bundles.y, bundles.w, shape.window
     system, h = scratch(SYSTEM_SIZE, np.float64), deviations / shape.deviation
     per_h, reach = 1 / h, window.radius * greatest(h)
-    for at in range(0, SUMS_SIZE, LANES):
+    for at in steps(0, SUMS_SIZE, LANES):
         store(system, at, 0.0)
     start = first_from(x, 0, len(x), point - reach)
-    for i in range(start, first_from(x, start, len(x), point + reach)):
+    for i in steps(start, first_from(x, start, len(x), point + reach)):
         u = (item(x, i) - point) * per_h
         if window.gaussian:
             kernel = exp(larger(-0.5 * u * u, -700.0))
         else:
             kernel = raised(1 - raised(magnitude(u), window.inner), window.outer)
         term = where(magnitude(u) < window.radius, kernel * item(w, i), 0.0)
-        for j in range(2 * shape.degree + 1):
+        for j in steps(2 * shape.degree + 1):
             accumulate(system, GRAM + j * LANES, term)
             if j <= shape.degree:
                 accumulate(system, RESPONSE + j * LANES, term * item(y, i))
@@ -114,11 +115,11 @@ def release_outliers(
     bundles: BundleFields, shape: Shape, low: float, high: float, h: OutFloats
 ) -> None:
     """Halve h at a far bundle for as long as the others' slope takes its fit out of y's range."""
-    for i in range(len(bundles.x)):
+    for i in steps(len(bundles.x)):
         if is_far(bundles, i - 1) or is_far(bundles, i):
             trials = item(h, i) * load(_HALVINGS, 0)
             fits = _trial_fits(bundles, shape, item(bundles.x, i), trials)[0]
-            for k in range(LANES):
+            for k in steps(LANES):
                 if _is_in_range(lane(fits, k), low, high):
                     put(h, i, lane(trials, k))
                     break
@@ -139,7 +140,7 @@ def knots_in_gap(
     rise = _trial_fit(bundles, shape, end, item(h, i + 1)) - at_start
     noise = (item(variances, i) * item(w, i) + item(variances, i + 1) * item(w, i + 1)) / 2
     errors = splat(0.0)
-    for k in range(len(_PROBES)):
+    for k in steps(len(_PROBES)):
         probe = min(max(start + width * item(_PROBES, k), first), last)
         fits, leverages = _trial_fits(bundles, shape, probe, trials)
         misses = fits - (at_start + (probe - start) / width * rise)
@@ -166,7 +167,7 @@ def strays(
     Near one end of a gap, any window is ruled by that end's rows, and extrapolates their slope.
     """
     first = previous = travelled = 0.0
-    for k in range(len(_CHECKS)):
+    for k in steps(len(_CHECKS)):
         point = gap.start + (gap.end - gap.start) * item(_CHECKS, k)
         deviation = bandwidth_at(knots, first_from(knots.x, 0, len(knots.x), point), point)
         fit = _trial_fit(bundles, shape, point, deviation)

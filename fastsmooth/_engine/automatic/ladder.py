@@ -14,6 +14,7 @@ from fastsmooth._engine.automatic.noise_models import LEVERAGES, LONG_RUN, OPTIM
 from fastsmooth._engine.automatic.workspace import interpolated, take
 from fastsmooth._engine.runtime.array_types import Floats, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, helper, inlined
+from fastsmooth._engine.runtime.loops import steps
 from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.simd import (
     item,
@@ -71,13 +72,13 @@ def set_rungs(x: Floats, highest: float, ranges: float, rungs: OutFloats, space:
     if not len(gaps):
         put(rungs, 0, 1.0)
         return 1
-    for i in range(len(gaps)):
+    for i in steps(len(gaps)):
         put(gaps, i, item(x, i + 1) - item(x, i))
     top = min(ranges * (item(x, len(gaps)) - item(x, 0)), highest)
     lowest = max(kth_smallest(gaps, max(len(gaps) - 20, 0) // 4) / 2, 1e-100)
     count = min(math.ceil(max(math.log(top / lowest) / math.log(_STEP), 1.0)), MOST_RUNGS - 1)
     step = max(_STEP, (top / lowest) ** (1 / (MOST_RUNGS - 1)))
-    for k in range(count + 1):
+    for k in steps(count + 1):
         put(rungs, k, top / step ** (1.0 * (count - k)))
     return count + 1
 
@@ -93,12 +94,12 @@ def set_costs(
 ) -> None:
     """Set the table of −2 ln(likelihood), from those of the errors and the leverages."""
     width, trust, run = len(errors) // len(variances), evidence.trust, compiled_long_run(evidence)
-    for i in range(len(variances)):
+    for i in steps(len(variances)):
         stop, per_variance, hint = (i + 1) * width, 1 / (tails * run * item(variances, i)), 0
         weight = (tails + 1) * (
             item(evidence.folds_each, i) if is_present(evidence.folds_each) else 1.0
         )
-        for at in range(i * width, stop, LANES):
+        for at in steps(i * width, stop, LANES):
             error, leverage = load_part(errors, at, stop, 0.0), load_part(leverages, at, stop, 0.0)
             if trust:  # Trusted replicates stay in the fit, and are charged for directly.
                 error *= (1 - leverage) / (1 - leverage + trust * leverage)
@@ -108,7 +109,7 @@ def set_costs(
             cost = weight * log1p(square) + (evidence.per_df + 2 * trust) * leverage
             store_part(costs, at, stop, cost)
         if leaks(evidence):  # The neighbours predict part of a bundle's noise, which is no merit.
-            for at in range(i * width, stop):
+            for at in steps(i * width, stop):
                 optimism, hint = figure_at(evidence, OPTIMISMS, item(leverages, at), hint)
                 put(costs, at, item(costs, at) + 2 / run * optimism * item(leverages, at))
 
@@ -117,9 +118,9 @@ def set_costs(
 def set_expected(chances: Floats, values: Floats, stride: int, means: OutFloats) -> None:
     """Set each row's mean of a table under its chances. With a stride of 0, one row serves all."""
     width = len(chances) // len(means)
-    for i in range(len(means)):
+    for i in steps(len(means)):
         terms, row, own = splat(0.0), i * width, i * stride
-        for k in range(0, width, LANES):
+        for k in steps(0, width, LANES):
             chance = load_part(chances, row + k, row + width, 0.0)
             terms += chance * load_part(values, own + k, own + width, 0.0)
         put(means, i, total(terms))
@@ -141,8 +142,8 @@ def set_choice(
     costs, space = take(space, len(errors))
     set_costs(evidence, errors, leverages, variances, _TAILS, costs)
     set_posterior(x, costs, rungs, _RISE, chances, space)
-    for k in range(len(rungs)):
+    for k in steps(len(rungs)):
         put(space, k, math.log(item(rungs, k)))
     set_expected(chances, space, 0, h)
-    for i in range(len(h)):
+    for i in steps(len(h)):
         put(h, i, math.exp(item(h, i)))

@@ -12,6 +12,7 @@ import numpy as np
 from fastsmooth._engine.problem import BASIS, FIT, LEVERAGE, Rows
 from fastsmooth._engine.runtime.array_types import Floats, OutFloats, OutTable
 from fastsmooth._engine.runtime.compiling import compiled, helper, inlined
+from fastsmooth._engine.runtime.loops import steps
 from fastsmooth._engine.runtime.pool import run
 from fastsmooth._engine.runtime.simd import (
     accumulate,
@@ -58,7 +59,7 @@ def _step(states: OutFloats, count: int, weight: Vector, chances: Floats) -> Non
     accumulate(states, 0, weight)
     for k in range((count - 1) * LANES, -1, -LANES):
         moved = splat(0.0)
-        for j in range(0, k + 1, LANES):
+        for j in steps(0, k + 1, LANES):
             moved += load(states, j) * load(chances, k - j)
         store(states, k, moved)
 
@@ -66,7 +67,7 @@ def _step(states: OutFloats, count: int, weight: Vector, chances: Floats) -> Non
 @inlined
 def _local_sum(states: Floats, power: int) -> Vector:
     result = splat(0.0)
-    for k in range(_TERMS):
+    for k in steps(_TERMS):
         result += item(_FACTORS, power * _TERMS + k) * load(states, (power + k) * LANES)
     return result
 
@@ -75,12 +76,12 @@ def _local_sum(states: Floats, power: int) -> Vector:
 def solve_with_ridge(system: OutFloats, degree: int) -> None:
     """Solve for the fit at t = 0, given the sums Σ w K t^j and Σ w K t^j y."""
     powers = scratch(_STATES_SIZE, np.float64)
-    for j in range(0, (2 * degree + 1) * LANES, LANES):
+    for j in steps(0, (2 * degree + 1) * LANES, LANES):
         store(powers, j, load(system, GRAM + j))
-    for a in range(degree + 1):
+    for a in steps(degree + 1):
         store(system, PROBE + a * LANES, 0.0 if a else 1.0)
         store(system, ERROR_SCALE + a * LANES, 0.0)
-        for b in range(a, degree + 1):
+        for b in steps(a, degree + 1):
             entry = load(powers, (a + b) * LANES)
             store(
                 system, gram(a, b), entry * (1 + _RIDGE) + _LEAST_DIAGONAL if a == b > 0 else entry
@@ -92,7 +93,7 @@ def solve_with_ridge(system: OutFloats, degree: int) -> None:
 def _set_chances(distance: Vector, count: int, chances: OutFloats) -> None:
     """Set that many Poisson probabilities, for a step of this distance."""
     chance = exp(0.0 - distance)
-    for k in range(count):
+    for k in steps(count):
         store(chances, k * LANES, chance)
         chance *= distance * (1 / (k + 1))
 
@@ -115,10 +116,10 @@ def _fit_rungs(
     m, width, grams, last_gap = len(x), len(rungs), 2 * degree + 1, math.nan
     rate = _DEVIATION / load_part(rungs, first, width, item(rungs, first))
     for direction in (1, -1):
-        for k in range(0, _STATES_SIZE, LANES):
+        for k in steps(0, _STATES_SIZE, LANES):
             store(of_w, k, 0.0)
             store(of_wy, k, 0.0)
-        for passed in range(m):
+        for passed in steps(m):
             i = passed if direction > 0 else m - 1 - passed
             if passed:
                 last = i - direction
@@ -128,7 +129,7 @@ def _fit_rungs(
                 last_gap, weight = gap, splat(item(w, last))
                 _step(of_w, 2 * degree + _TERMS, weight, chances)
                 _step(of_wy, degree + _TERMS, weight * item(y, last), chances)
-            for j in range(grams + degree + 1):
+            for j in steps(grams + degree + 1):
                 power, at = j if j < grams else j - grams, (i * (grams + degree + 1) + j) * LANES
                 this_side = _local_sum(of_w if j < grams else of_wy, power)
                 if direction > 0:
@@ -161,7 +162,7 @@ def fit_ladder(
     space: OutFloats,
 ) -> None:
     """Set the tables of fits and leverages at the rungs start:stop, and up to a whole vector."""
-    for first in range(start, stop, LANES):
+    for first in steps(start, stop, LANES):
         _fit_rungs(x, y, w, rungs, first, degree, fits, leverages, space)
 
 

@@ -19,6 +19,7 @@ from fastsmooth._engine.automatic.left_out import fit_ladder
 from fastsmooth._engine.automatic.workspace import mean_of, median_of, take
 from fastsmooth._engine.runtime.array_types import Floats, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, helper, inlined
+from fastsmooth._engine.runtime.loops import steps
 from fastsmooth._engine.runtime.simd import (
     item,
     lane_numbers,
@@ -59,7 +60,7 @@ def from_replicates(
     """
     m, counts, scatters = len(bundles.x), bundles.counts, bundles.scatters
     df = squares = 0.0
-    for i in range(m):
+    for i in steps(m):
         put(variances, i, max(item(counts, i) / copies - 1, 0.0) * (item(scatters, i) > 0))
         df, squares = (
             df + item(variances, i),
@@ -67,7 +68,7 @@ def from_replicates(
         )
     if m >= MANY_BUNDLES or not df:
         return 0.0, 0.0
-    for i in range(m):
+    for i in steps(m):
         shrunk = item(scatters, i) * item(counts, i) / copies + _PRIOR_DF * squares / df
         of_rows = shrunk / (item(variances, i) + _PRIOR_DF)
         put(variances, i, of_rows * item(bundles.concentrations, i) * copies)
@@ -83,8 +84,8 @@ def _set_pools(
     """Set three tables: the local means without each value, its leverage, and the means with it."""
     width, size = len(rungs), len(own) * len(rungs)
     fit_ladder(places, own, ones, rungs, 0, width, 0, tables, tables[size:], space)
-    for i in range(len(own)):
-        for at in range(i * width, (i + 1) * width):
+    for i in steps(len(own)):
+        for at in steps(i * width, (i + 1) * width):
             step = item(tables, size + at) * (item(own, i) - item(tables, at))
             put(tables, 2 * size + at, item(tables, at) + step)
 
@@ -93,8 +94,8 @@ def _set_pools(
 def _set_level_costs(own: Floats, wide: Floats, weight: float, others: OutFloats) -> None:
     """Turn the table of the means of the other squares into each one's −2 ln(likelihood)."""
     width = len(others) // len(own)
-    for i in range(len(own)):
-        for at in range(i * width, (i + 1) * width, LANES):
+    for i in steps(len(own)):
+        for at in steps(i * width, (i + 1) * width, LANES):
             level = load_part(others, at, (i + 1) * width, 1.0) + _LEAST_LEVEL * item(wide, i)
             store_part(others, at, (i + 1) * width, (item(own, i) / level + log(level)) * weight)
 
@@ -114,16 +115,16 @@ def _pool(own: Floats, usual: Floats, alike: float, levels: OutFloats, space: Ou
     ones, space = take(space, m)
     wide, space = take(space, m)
     tables, space = take(space, 3 * m * width)
-    for k in range(width):
+    for k in steps(width):
         put(rungs, k, _FEWEST * alike * (1 << k))
-    for i in range(m):
+    for i in steps(m):
         put(places, i, i)
         put(ones, i, 1.0)
     k, has_blunders, dispersion = max(width - _WIDE_RUNG, 0), mean_of(usual) < mean_of(own), 0.0
     _set_pools(places, ones, own, rungs, tables, space)
     if has_blunders:
         _set_pools(places, ones, usual, rungs[k : k + 1], space, space[3 * m :])
-    for i in range(m):
+    for i in steps(m):
         pooled = item(space, 2 * m + i) if has_blunders else item(tables, (2 * m + i) * width + k)
         put(wide, i, pooled + _TINY)
         excess = item(usual, i) / item(wide, i) - 1
@@ -135,7 +136,7 @@ def _pool(own: Floats, usual: Floats, alike: float, levels: OutFloats, space: Ou
     set_expected(chances, tables[m * width :], width, wide)
     set_expected(chances, tables[2 * m * width :], width, levels)
     one_more = mean_of(usual) * (dispersion - 1) / m
-    for i in range(m):
+    for i in steps(m):
         put(levels, i, item(levels, i) + one_more)
     return min(1.0 * m, math.sqrt(2) / mean_of(wide)) / alike
 
@@ -146,7 +147,7 @@ def _shape_cost(
 ) -> float:
     """Return −2 ln(likelihood) for one shape at its best level."""
     m, logs, ratios = len(squares), splat(0.0), splat(0.0)
-    for i in range(0, m, LANES):
+    for i in steps(0, m, LANES):
         own = (1 - share) * load_part(surveyed, i, m, 1.0) + share * load_part(precise, i, m, 1.0)
         shape = shared + (1 - shared) * own
         logs += where(lane_numbers() < m - i, log(shape), 0.0)
@@ -160,11 +161,11 @@ def _set_parts(
 ) -> int:
     """Set two parts of the shape, over their medians. Count the precise shares worth trying."""
     concentrations, w = bundles.concentrations, bundles.w
-    for i in range(len(w)):
+    for i in steps(len(w)):
         put(precise, i, 1 / item(w, i))
     usual, usual_precise = median_of(concentrations, space), median_of(precise, space)
     varies = differ = False
-    for i in range(len(w)):
+    for i in steps(len(w)):
         put(surveyed, i, item(concentrations, i) / usual)
         put(precise, i, item(precise, i) / usual_precise)
         varies |= abs(item(surveyed, i) - 1) > ROUNDING_OF_FIT
@@ -180,19 +181,19 @@ def _set_shape(bundles: BundleFields, squares: Floats, shape: OutFloats, space: 
     if not (tried and mean_of(squares)):
         return 0.0
     least = math.inf
-    for k in range(tried):
+    for k in steps(tried):
         shared, share = item(_SHARED, k % len(_SHARED)), item(_PRECISE, k // len(_SHARED))
         put(costs, k, _shape_cost(shape, precise, squares, shared, share))
         least = min(least, item(costs, k))
     whole = mean_share = of_shared = of_surveyed = of_precise = 0.0
-    for k in range(tried):
+    for k in steps(tried):
         shared, share = item(_SHARED, k % len(_SHARED)), item(_PRECISE, k // len(_SHARED))
         chance = math.exp((least - item(costs, k)) * _TEMPER / 2)
         whole, mean_share = whole + chance, mean_share + chance * share
         of_shared += chance * shared
         of_surveyed += chance * (1 - shared) * (1 - share)
         of_precise += chance * (1 - shared) * share
-    for i in range(len(shape)):
+    for i in steps(len(shape)):
         mixed = of_shared + of_surveyed * item(shape, i) + of_precise * item(precise, i)
         put(shape, i, mixed / whole)
     return mean_share / whole
@@ -212,16 +213,16 @@ def estimate_noise(
     usual, space = take(space, m)
     precise = _set_shape(bundles, squares, shape, space)
     gross = _GROSS * bundles.spread if bundles.spread else math.inf
-    for i in range(m):
+    for i in steps(m):
         put(own, i, min(item(squares, i), _MOST_GROSS * gross * gross) / item(shape, i))
         put(usual, i, min(item(squares, i), gross * gross) / item(shape, i))
         put(variances, i, 1.0)
     mean, df = mean_of(own), m / alike
     if m > 2 * _FEWEST * alike and mean:
-        for i in range(m):
+        for i in steps(m):
             put(own, i, item(own, i) / mean)
             put(usual, i, item(usual, i) / mean)
         df = _pool(own, usual, alike, variances, space)
-    for i in range(m):
+    for i in steps(m):
         put(variances, i, item(variances, i) * mean * item(shape, i))
     return precise, df

@@ -17,6 +17,7 @@ from fastsmooth._engine.automatic.noise_models import ERRORS
 from fastsmooth._engine.automatic.workspace import mean_of, take
 from fastsmooth._engine.runtime.array_types import Floats, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, inlined
+from fastsmooth._engine.runtime.loops import steps
 from fastsmooth._engine.runtime.simd import item, put
 
 # The first estimate of the noise is from fits with this leverage, or the second under dependence.
@@ -39,15 +40,15 @@ class Settled(NamedTuple):
 def _start(errors: Floats, leverages: Floats, first_leverage: float, settled: Settled) -> None:
     """Start from rough fits. A smooth one would take a narrow peak for noise, and never see it."""
     m, width, best, least = len(settled.errors), len(errors) // len(settled.errors), 0, math.inf
-    for k in range(width):
+    for k in steps(width):
         size = leverage = 0.0
-        for at in range(k, len(errors), width):
+        for at in steps(k, len(errors), width):
             size, leverage = size + abs(item(errors, at)), leverage + item(leverages, at)
         if size * math.exp(leverage / m) < least:
             best, least = k, size * math.exp(leverage / m)
-    for i in range(m):
+    for i in steps(m):
         rough = 0
-        for at in range(i * width, (i + 1) * width):
+        for at in steps(i * width, (i + 1) * width):
             rough += item(leverages, at) > first_leverage
         put(settled.errors, i, item(errors, i * width + min(rough, best)))
         put(settled.leverages, i, item(leverages, i * width + min(rough, best)))
@@ -63,7 +64,7 @@ def _set_noise(
 ) -> tuple[float, float]:
     """Set the noise from the errors and any replicates. Return its precise share and its df."""
     (squares, space), trust, hint = take(space, len(bundles.x)), evidence.trust, 0
-    for i in range(len(bundles.x)):
+    for i in steps(len(bundles.x)):
         error, leverage, growth = item(settled.errors, i), item(settled.leverages, i), 1.0
         if leaks(evidence):
             growth, hint = figure_at(evidence, ERRORS, leverage, hint)
@@ -73,7 +74,7 @@ def _set_noise(
         bundles, squares, compiled_long_run(evidence), settled.noise, space
     )
     least = max(bundles.negligible * bundles.negligible, SMALLEST_VARIANCE)
-    for i in range(len(bundles.x)):
+    for i in steps(len(bundles.x)):
         if trust:
             put(
                 settled.noise,

@@ -18,6 +18,7 @@ from fastsmooth._engine.automatic.pilot import Settled
 from fastsmooth._engine.automatic.workspace import interpolated, take
 from fastsmooth._engine.runtime.array_types import Floats, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, helper, inlined
+from fastsmooth._engine.runtime.loops import steps
 from fastsmooth._engine.runtime.simd import item, put
 from fastsmooth._engine.windows.edges import first_near
 from fastsmooth._engine.windows.spacing import set_kth_distances
@@ -52,7 +53,7 @@ class Blend(NamedTuple):
 def _set_places(x: Floats, h: Floats, places: OutFloats) -> None:
     """Set each x's distance from the first in bandwidths, with wide gaps shortened."""
     put(places, 0, 0.0)
-    for i in range(1, len(x)):
+    for i in steps(1, len(x)):
         step = (item(x, i) - item(x, i - 1)) / min(item(h, i - 1), item(h, i))
         put(places, i, item(places, i - 1) + min(step, 1.0 * WIDE_GAP))
 
@@ -66,11 +67,11 @@ def _smooth(x: Floats, floors: Floats, h: OutFloats, space: OutFloats) -> None:
     _set_places(x, h, places)
     put(bounds, 0, 0.0)
     put(integral, 0, 0.0)
-    for i in range(m):
+    for i in steps(m):
         put(bounds, i + 1, (item(places, i) + item(places, min(i + 1, m - 1))) / 2)
         area = (item(bounds, i + 1) - item(bounds, i)) * math.log(item(h, i) / first)
         put(integral, i + 1, item(integral, i) + area)
-    for i in range(m):
+    for i in steps(m):
         low = max(item(places, i) - _SMOOTHING, 0.0)
         high = min(item(places, i) + _SMOOTHING, item(places, m - 1))
         below, low_hint = interpolated(low, bounds, integral, low_hint)
@@ -82,12 +83,12 @@ def _smooth(x: Floats, floors: Floats, h: OutFloats, space: OutFloats) -> None:
 def _mark_kept(x: Floats, h: Floats, kept: OutFloats, places: OutFloats) -> None:
     """Mark the bundles that are nearest to even steps along x, in bandwidths."""
     _set_places(x, h, places)
-    for i in range(len(x)):
+    for i in steps(len(x)):
         put(kept, i, 0.0)
     length, i = item(places, len(x) - 1), 0
-    steps = max(math.ceil(length / _KNOT_STEP), 1)
-    for k in range(steps + 1):
-        while i + 1 < len(x) and item(places, i) + item(places, i + 1) < 2 * k * (length / steps):
+    count = max(math.ceil(length / _KNOT_STEP), 1)
+    for k in steps(count + 1):
+        while i + 1 < len(x) and item(places, i) + item(places, i + 1) < 2 * k * (length / count):
             i += 1
         put(kept, i, 1.0)
 
@@ -122,7 +123,7 @@ def _lay_knots(
 ) -> int:
     x, (kept, space), count = bundles.x, take(space, len(bundles.x)), 0
     _mark_kept(x, h, kept, space)
-    for i in range(len(bundles.x)):
+    for i in steps(len(bundles.x)):
         if item(kept, i):
             count = _add_knot(item(x, i), item(h, i), knots, values, count)
         gap, is_wide = _gap_after(bundles, i, h)
@@ -143,16 +144,16 @@ def _median_over_rows(
 ) -> float:
     """Return the median value, where each bundle's rows take that of its next knot."""
     counts, k, low, high = bundles.counts, 0, 0.0, math.inf
-    for k in range(len(knots)):
+    for k in steps(len(knots)):
         put(rows, k, 0.0)
-    for i in range(len(bundles.x)):
+    for i in steps(len(bundles.x)):
         k = min(first_near(knots, k, item(bundles.lows, i) * bundles.x_scale), len(knots) - 1)
         put(rows, k, item(rows, k) + item(counts, i))
-    for step in range(len(knots)):
+    for step in steps(len(knots)):
         tried = item(values, step * _SCATTER % len(knots))
         if low < tried < high:
             balance = 0.0
-            for k in range(len(knots)):
+            for k in steps(len(knots)):
                 balance += item(rows, k) if item(values, k) <= tried else -item(rows, k)
             low, high = (low, tried) if balance >= 0 else (tried, high)
     return high
@@ -182,7 +183,7 @@ def set_profile(
     extra = 1 if trust == 1 else _EXTRA  # Replicates can stand alone.
     set_kth_distances(x, x, min(max(shape.degree + extra, 2), m), floors, floors[:0])
     low = high = item(y, 0)
-    for i in range(m):
+    for i in steps(m):
         ratio = (item(of_other, i) / item(settled.of_line, i)) ** (1 - blend.of_line)
         put(floors, i, item(floors, i) / reach)
         put(h, i, max(blend.factor * item(settled.of_line, i) * ratio, item(floors, i)))
@@ -192,7 +193,7 @@ def set_profile(
     release_outliers(bundles, shape, low, high, h)
     count, bridged = _lay_knots(bundles, shape, settled, h, knots, values, space), 0
     curve = joined(knots[:count], values[:count], 1.0, shape.window.radius / shape.deviation, space)
-    for i in range(m - 1):
+    for i in steps(m - 1):
         gap, is_wide = _gap_after(bundles, i, h)
         if (is_wide or is_far(bundles, i)) and strays(bundles, shape, gap, curve, trust, low, high):
             put(bridges, bridged, (gap.start / 2 + gap.end / 2) / bundles.x_scale)

@@ -7,6 +7,7 @@ A table is a flat array, with a row for each bundle and a column for each rung.
 from fastsmooth._engine.arrays.order_statistics import median
 from fastsmooth._engine.runtime.array_types import Floats, OutFloats
 from fastsmooth._engine.runtime.compiling import helper, inlined
+from fastsmooth._engine.runtime.loops import steps
 from fastsmooth._engine.runtime.simd import item, put
 from fastsmooth._engine.windows.edges import first_near
 
@@ -23,7 +24,7 @@ def take(space: OutFloats, size: int) -> tuple[OutFloats, OutFloats]:
 
 @helper
 def set_copy(values: Floats, copy: OutFloats) -> None:
-    for i in range(len(values)):
+    for i in steps(len(values)):
         put(copy, i, item(values, i))
 
 
@@ -36,7 +37,7 @@ def median_of(values: Floats, space: OutFloats) -> float:
 @helper
 def mean_of(values: Floats) -> float:
     whole = 0.0
-    for i in range(len(values)):
+    for i in steps(len(values)):
         whole += item(values, i)
     return whole / len(values)
 
@@ -46,7 +47,7 @@ def set_running_sums(values: Floats, sums: OutFloats) -> None:
     """Set sums[i] to the sum of the first i values, for i up to their number."""
     running = 0.0
     put(sums, 0, running)
-    for i in range(len(values)):
+    for i in steps(len(values)):
         running += item(values, i)
         put(sums, i + 1, running)
 

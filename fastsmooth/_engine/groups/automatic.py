@@ -31,6 +31,7 @@ from fastsmooth._engine.groups.batches import Batch
 from fastsmooth._engine.problem import Bounds, Rows, rows_between, weight_of
 from fastsmooth._engine.runtime.array_types import Floats, Indices, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, helper, inlined
+from fastsmooth._engine.runtime.loops import steps
 from fastsmooth._engine.runtime.simd import item, put
 from fastsmooth._engine.windows.edges import first_near, is_distinct
 
@@ -50,9 +51,9 @@ class GroupChoices(NamedTuple):
 def _set_records(rows: Rows, x_scale: float, records: OutFloats) -> int:
     """Sum the rows at each distinct x, and return the number of those."""
     count, last_distinct = 0, 0.0
-    for i in range(len(rows.x)):
+    for i in steps(len(rows.x)):
         if i == 0 or is_distinct(last_distinct, item(rows.x, i)):
-            for at in range(count * RECORD_SIZE, (count + 1) * RECORD_SIZE):
+            for at in steps(count * RECORD_SIZE, (count + 1) * RECORD_SIZE):
                 put(records, at, 0.0)
             count, last_distinct = count + 1, item(rows.x, i)
         add_row(item(rows.x, i), item(rows.y, i), weight_of(rows, i), x_scale, records, count - 1)
@@ -63,7 +64,7 @@ def _set_records(rows: Rows, x_scale: float, records: OutFloats) -> int:
 def _may_be_copies(rows: Rows) -> bool:
     """Return whether the counts of equal y, at the x where y differs, have a common factor."""
     copies = 0
-    for i in range(len(rows.x)):
+    for i in steps(len(rows.x)):
         equal, tied, start = 0, 0, first_near(rows.x, i, item(rows.x, i))
         while start + tied < len(rows.x) and item(rows.x, start + tied) == item(rows.x, i):
             equal, tied = equal + (item(rows.y, start + tied) == item(rows.y, i)), tied + 1
@@ -84,8 +85,8 @@ def _set_errors(
 ) -> None:
     x, y, w, width = bundles.x, bundles.y, bundles.w, len(rungs)
     fit_ladder(x, y, w, rungs, 0, width, degree, errors, leverages, space)
-    for i in range(len(x)):
-        for at in range(i * width, (i + 1) * width):
+    for i in steps(len(x)):
+        for at in steps(i * width, (i + 1) * width):
             put(errors, at, item(y, i) - item(errors, at))
 
 
@@ -136,11 +137,11 @@ def _set_bandwidths(
     space: OutFloats,
 ) -> None:
     """Set h at the points, from deviations at knots in scaled x."""
-    for k in range(len(knots)):
+    for k in steps(len(knots)):
         put(knots, k, item(knots, k) / x_scale)
         put(values, k, item(values, k) / shape.deviation / x_scale)
     curve, k = joined(knots, values, shape.deviation, shape.window.radius, space), 0
-    for q in range(len(points)):
+    for q in steps(len(points)):
         k = first_near(knots, k, item(points, q))
         put(out, q, bandwidth_at(curve, k, item(points, q)))
 
@@ -158,7 +159,7 @@ def _choose_each(
     choices: GroupChoices,
     room: OutFloats,
 ) -> None:
-    for group in range(len(x_scales)):
+    for group in steps(len(x_scales)):
         first, x_scale = item(bounds.rows, group), item(x_scales, group)
         own = rows_between(rows, first, item(bounds.rows, group + 1))
         m = _set_records(own, x_scale, room)
@@ -175,7 +176,7 @@ def _choose_each(
         of_other, space = take(space, m)
         evidence = _evidence(bundles, trust, models, figures, space)
         settled, space = _settled(bundles, evidence, replicated, blend, of_other, space)
-        for i in range(m):
+        for i in steps(m):
             scaled = item(settled.errors, i) / math.sqrt(item(settled.variances, i))
             put(choices.scaled_errors, first + i, scaled)
         knots, space = take(space, KNOTS_EACH * m)

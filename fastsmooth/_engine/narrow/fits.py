@@ -33,6 +33,7 @@ from fastsmooth._engine.problem import (
 )
 from fastsmooth._engine.runtime.array_types import Flags, Floats, Order, OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, inlined
+from fastsmooth._engine.runtime.loops import steps
 from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import run, spans
 from fastsmooth._engine.runtime.simd import (
@@ -90,9 +91,9 @@ def _set_system(
 ) -> None:
     """Set the system from the sums. A power that a window cannot support gets no coefficient."""
     set_power_probe(system, splat(0.0), per_h, target)
-    for b in range(target.degree + 1):
+    for b in steps(target.degree + 1):
         is_supported, at = count > b, b * LANES
-        for a in range(b + 1):
+        for a in steps(b + 1):
             entry = load(sums, POWER_SUMS + a * LANES + at)
             store(system, gram(a, b), where(is_supported, entry, 1.0 if a == b else 0.0))
         error_scale = root(rounding * (load(sums, POWER_SUMS + 2 * at) + load(sums, NEAR_EDGE)))
@@ -105,9 +106,9 @@ def _set_system(
 def _variance_doubt(sums: Floats, rounding: float, target: Target, system: OutFloats) -> Vector:
     """Set a solved system's variance, and return the doubt that this adds."""
     squares = scratch(SYSTEM_SIZE, np.float64)
-    for j in range(0, (2 * target.degree + 1) * LANES, LANES):
+    for j in steps(0, (2 * target.degree + 1) * LANES, LANES):
         store(squares, GRAM + j, load(sums, SQUARED + POWER_SUMS + j))
-    for a in range(0, (target.degree + 1) * LANES, LANES):
+    for a in steps(0, (target.degree + 1) * LANES, LANES):
         size = load(sums, SQUARED + POWER_SUMS + 2 * a) + load(sums, SQUARED + NEAR_EDGE)
         store(squares, ERROR_SCALE + a, root(rounding * size))
     return set_variance(system, squares, POWERS, target.degree, 1.0, target)
@@ -131,7 +132,7 @@ def _solve(
     doubt = load(system, DOUBT) * larger(excess / 4, 1.0)
     if target.last == VARIANCE:
         doubt += _variance_doubt(sums, rounding, target, system)
-    for output in range(target.first, target.last + 1):
+    for output in steps(target.first, target.last + 1):
         doubt += 0.0 * load(system, VALUE + output * LANES)  # An overflow makes it NaN.
     return doubt
 
@@ -174,7 +175,7 @@ def _fit_windows(
     """Set the system's outputs, with NaN where a window cannot support them. Return the doubt."""
     sums, tried = scratch(SUMS_SIZE, np.float64), windows.stop - windows.start
     count, baseline, has_near_ties = count_distinct(rows, windows, target.degree + 1)
-    for channel in range(channels(target)):
+    for channel in steps(channels(target)):
         summed = squared_rows if channel else rows
         set_sums(
             summed,
@@ -188,7 +189,7 @@ def _fit_windows(
         )
     extent = item(rows.x, windows.stop - 1) - item(rows.x, windows.start) if tried else 0.0
     doubt = _solve(sums, count, tried, extent * windows.per_h, windows.per_h, target, system)
-    for output in range(target.first, target.last + 1):
+    for output in steps(target.first, target.last + 1):
         value = load(system, VALUE + output * LANES)
         value += baseline if adds_baseline(target, output) else splat(0.0)
         store(system, VALUE + output * LANES, where(count > target.deriv, value, math.nan))
@@ -201,10 +202,10 @@ def _write(
     system: Floats, q: int, size: int, target: Target, order: Order, out: OutFloats, stride: int
 ) -> None:
     """Write the outputs of that many points."""
-    for output in range(target.first, target.last + 1):
+    for output in steps(target.first, target.last + 1):
         value, at = load(system, VALUE + output * LANES), (output - target.first) * stride + q
         if is_present(order):
-            for k in range(size):
+            for k in steps(size):
                 put(out, item(order, q + k), lane(value, k))
         else:
             store_part(out, at, at + size, value)
@@ -228,7 +229,7 @@ def _fit_narrow(
 ) -> int:
     """Do as `fit_narrow` says. With `tangents`, point q is row q + offset of a lattice."""
     system, longest, reach = scratch(SYSTEM_SIZE, np.float64), 0, len(tangents) // 4
-    for group in range(len(bounds.rows) - 1):
+    for group in steps(len(bounds.rows) - 1):
         low, high = item(bounds.rows, group), item(bounds.rows, group + 1)
         own, squared = rows_between(rows, low, high), rows_between(squared_rows, low, high)
         q, end = item(bounds.points, group), item(bounds.points, group + 1)
@@ -249,7 +250,7 @@ def _fit_narrow(
                 doubt = _fit_windows(own, squared, windows, window, tangents, target, system)
                 _write(system, q, size, target, order, out, len(points))
             if not every(doubt <= DOUBT_LIMIT):
-                for k in range(size):
+                for k in steps(size):
                     if not lane(doubt, k) <= DOUBT_LIMIT:
                         doubted[q + k], longest = True, max(longest, stop - start)
             q, size = q + size, LANES

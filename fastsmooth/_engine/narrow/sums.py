@@ -13,6 +13,7 @@ import numpy as np
 from fastsmooth._engine.problem import BASIS, Rows, Window, weight_of
 from fastsmooth._engine.runtime.array_types import Floats, OutFloats
 from fastsmooth._engine.runtime.compiling import inlined
+from fastsmooth._engine.runtime.loops import steps
 from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.simd import (
     accumulate,
@@ -76,7 +77,7 @@ def count_distinct(rows: Rows, windows: Windows, enough: int) -> tuple[Vector, V
     Also return whether there were near-ties, with which a count may be too low.
     """
     count, baseline, last_x, has_near_ties = splat(0.0), splat(0.0), -_LARGEST, False
-    for i in range(windows.start, windows.stop):
+    for i in steps(windows.start, windows.stop):
         offset, y, _ = _row(rows, i, windows)
         is_new = windows.on_lattice or is_distinct(last_x, item(rows.x, i))
         has_near_ties |= (not is_new) & (last_x != item(rows.x, i))
@@ -94,7 +95,7 @@ def _stage_rows(
     rows: Rows, first: int, size: int, windows: Windows, baseline: Vector, stage: OutFloats
 ) -> None:
     """Stage u, w and y for that many rows. All three are 0 where a row takes no part."""
-    for k in range(size):
+    for k in steps(size):
         offset, y, w = _row(rows, first + k, windows)
         is_in = magnitude(offset) < windows.limits
         store(stage, _U + k * LANES, where(is_in, offset * windows.per_h, 0.0))
@@ -113,15 +114,15 @@ def _apply_kernel(
     """
     outer = power * window.outer
     if window.gaussian and is_present(tangents):
-        for k in range(size):
+        for k in steps(size):
             kernel = item(tangents, 2 * k) + item(tangents, 2 * k + 1) * load(stage, _U + k * LANES)
             store(stage, _TERM + k * LANES, load(stage, _TERM + k * LANES) * kernel)
     elif window.gaussian:
-        for at in range(0, size * LANES, LANES):
+        for at in steps(0, size * LANES, LANES):
             store(stage, _TERM + at, load(stage, _TERM + at) * bell(load(stage, _U + at), power))
     elif outer:
         near_edge = splat(0.0)
-        for at in range(0, size * LANES, LANES):
+        for at in steps(0, size * LANES, LANES):
             u = magnitude(load(stage, _U + at))
             base = 1 - u * (u if window.inner == 2 else u * u if window.inner == 3 else splat(1.0))
             term = load(stage, _TERM + at)
@@ -136,7 +137,7 @@ def _apply_kernel(
 def _add_powers(stage: OutFloats, size: int, degree: int, sums: OutFloats) -> None:
     """Add the staged rows to the sums that this degree needs, or to a few more."""
     s0 = s1 = s2 = t0 = t1 = splat(0.0)
-    for at in range(0, size * LANES, LANES):
+    for at in steps(0, size * LANES, LANES):
         u, term, y = load(stage, _U + at), load(stage, _TERM + at), load(stage, _Y + at)
         s0, t0, term = s0 + term, t0 + term * y, term * u
         s1, t1, s2 = s1 + term, t1 + term * y, s2 + term * u
@@ -148,9 +149,9 @@ def _add_powers(stage: OutFloats, size: int, degree: int, sums: OutFloats) -> No
         (RESPONSES + LANES, t1),
     ):
         accumulate(sums, at, value)
-    for a in range(2, degree + 1):  # Each further degree brings three more sums.
+    for a in steps(2, degree + 1):  # Each further degree brings three more sums.
         odd = even = response = splat(0.0)
-        for at in range(0, size * LANES, LANES):
+        for at in steps(0, size * LANES, LANES):
             u = load(stage, _U + at)
             lower = u if a == 2 else u * u
             term = load(stage, _TERM + at) * lower * u
@@ -174,9 +175,9 @@ def set_sums(
 ) -> None:
     """Set the sums under this power of the kernel. `tangents` serve only K on a lattice."""
     stage = scratch(_STAGE_SIZE, np.float64)
-    for at in range(0, SQUARED, LANES):
+    for at in steps(0, SQUARED, LANES):
         store(sums, at, 0.0)
-    for first in range(windows.start, windows.stop, _STAGED):
+    for first in steps(windows.start, windows.stop, _STAGED):
         size = min(_STAGED, windows.stop - first)
         _stage_rows(rows, first, size, windows, baseline, stage)
         passed = 2 * (first - windows.start) if windows.on_lattice else len(tangents)

@@ -15,9 +15,9 @@ from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 
-def steps(start: int, stop: int, step: int) -> Iterator[int]:
-    """The same numbers as range(start, stop, step), for a positive step."""
-    return iter(range(start, stop, step))
+def steps(*limits: int) -> Iterator[int]:
+    """The same numbers as `range` gives for these arguments, whose step must be positive."""
+    return iter(range(*limits))
 
 
 class _StepsType(types.SimpleIteratorType):  # type: ignore[misc]
@@ -36,13 +36,18 @@ class _StepsModel(models.StructModel):  # type: ignore[misc]
 
 @type_callable(steps)  # type: ignore[untyped-decorator]
 def _type_steps(context: Any) -> Any:
-    return lambda start, stop, step: _STEPS
+    return lambda start, stop=None, step=None: _STEPS
 
 
-@lower_builtin(steps, types.int64, types.int64, types.int64)  # type: ignore[untyped-decorator]
+@lower_builtin(steps, types.VarArg(types.Integer))  # type: ignore[untyped-decorator]
 def _lower_steps(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     state = context.make_helper(builder, _STEPS)
-    start, state.stop, state.step = arguments
+    zero, one = (context.get_constant(types.int64, value) for value in (0, 1))
+    given = [
+        context.cast(builder, *each, types.int64)
+        for each in zip(arguments, signature.args, strict=True)
+    ]
+    start, state.stop, state.step = [zero, *given, one] if len(given) == 1 else [*given, one][:3]
     state.upcoming = cgutils.alloca_once_value(builder, start)
     return state._getvalue()
 
