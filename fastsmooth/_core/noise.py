@@ -11,7 +11,7 @@ from fastsmooth._core.units import rescale
 from fastsmooth._engine.arrays import survey
 from fastsmooth._engine.ordering import Sites
 from fastsmooth._engine.problem import Rows, Target, read_only
-from fastsmooth._engine.runtime import Flags, Floats, OutFloats, is_present
+from fastsmooth._engine.runtime import Flags, Floats, OutFloats, is_present, run, stream_spans
 
 # With the greatest deviation's binary exponent in this range, the sums of squares stay in range.
 _EXPONENTS = -50, 250
@@ -37,10 +37,15 @@ class Noise:
 
     def variance_rows(self) -> Rows:
         """Return the rows as given, with the variance weights w²·Var y in place of w."""
-        (x, y, w), roots = self._cache.sample.rows, self.deviations
-        if is_present(w):
-            roots = roots * (w * self._cache.sample.weight_scale)
-        return Rows(x, y, read_only(roots * roots))
+        (x, y, w), weight_scale = self._cache.sample.rows, self._cache.sample.weight_scale
+        weights = np.empty(len(x))
+
+        def set_span(span: slice) -> None:
+            roots = self.deviations[span]
+            np.square(roots * (w[span] * weight_scale) if is_present(w) else roots, weights[span])
+
+        run(set_span, stream_spans(len(x)))
+        return Rows(x, y, read_only(weights))
 
     @cached_property
     def _in_order(self) -> Floats:
@@ -53,5 +58,6 @@ class Noise:
 
     def roots(self, variances: OutFloats, target: Target) -> OutFloats:
         """Turn variances into standard errors in the caller's units, in place."""
-        np.sqrt(np.maximum(variances, 0, out=variances), out=variances)
+        parts = [variances[span] for span in stream_spans(len(variances))]
+        run(lambda part: np.sqrt(np.maximum(part, 0, out=part), out=part), parts)
         return rescale(variances, self.exponent - target.deriv * round(math.log2(target.unit)))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fastsmooth._engine.arrays import intervals
+from fastsmooth._engine.arrays import intervals, median_of_many, spread_picks
 from fastsmooth._engine.arrays.intervals import intervals_to, locate
 from fastsmooth._engine.arrays.surveys import survey
 from fastsmooth._engine.means.bins import look_up
@@ -43,3 +43,16 @@ def test_intervals_are_found_however_their_ends_crowd(design):
     x = DESIGNS[design](np.random.default_rng(2), 5000)
     uppers = np.append(np.sort(x[:300]), np.inf)
     assert np.array_equal(locate(intervals_to(uppers, 64), x), uppers.searchsorted(x))
+
+
+@pytest.mark.parametrize("n", [1, 2, 9, 200_000, 200_001])
+@pytest.mark.parametrize("shape", [np.array, np.sort, np.round, np.sign])
+def test_the_median_of_many_is_exact(n, shape):
+    values = shape(np.random.default_rng(n).normal(size=n))
+    assert median_of_many(values) == np.median(values)
+
+
+def test_the_median_is_exact_when_the_sample_misses_it():
+    values = np.random.default_rng(0).random(200_000)
+    values[spread_picks(len(values), 1 << 14)] = 9
+    assert median_of_many(values) == np.median(values)

@@ -15,6 +15,7 @@ from fastsmooth._engine.arrays.intervals import (
     locate,
     slots_for,
 )
+from fastsmooth._engine.arrays.order_statistics import median_of_many
 from fastsmooth._engine.arrays.surveys import Survey, survey
 from fastsmooth._engine.arrays.ticks import offsets_from
 
@@ -29,6 +30,7 @@ __all__ = [
     "interpolate",
     "intervals_to",
     "locate",
+    "median_of_many",
     "offsets_from",
     "require_sorted",
     "require_unchanged",

@@ -11,6 +11,7 @@ from fastsmooth._core.cache import SampleCache
 from fastsmooth._core.estimator import BatchFitter, Estimator, Parameter, Scale
 from fastsmooth._core.model import Model
 from fastsmooth._core.sample import Sample
+from fastsmooth._engine.arrays import median_of_many
 from fastsmooth._engine.groups import Batch, Fitted, lowess_curves, may_have_outliers
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.tolerances import WIDEST_SPAN
@@ -36,7 +37,7 @@ def usual_iterations(sample: Sample) -> int:
     """Return 0 for a y of two values or mostly of one, whose other values are no outliers."""
     y, found = sample.usable_part(sample.rows.y), sample.checked.y
     is_binary = bool(((y == found.low) | (y == found.high)).all())
-    is_mostly_one = 2 * np.count_nonzero(y == np.partition(y, len(y) // 2)[len(y) // 2]) > len(y)
+    is_mostly_one = 2 * np.count_nonzero(y == median_of_many(y)) > len(y)
     return 0 if is_binary or is_mostly_one else _USUAL_ITERATIONS
 
 

@@ -4,19 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
-from fastsmooth._engine.arrays import survey
+from fastsmooth._engine.arrays import median_of_many, survey
 from fastsmooth._engine.ordering import Sites, sites_of
 from fastsmooth._engine.problem import FIT, Target
 from fastsmooth._engine.runtime import LONG_ROWS, Flags, Floats, is_present, run, stream_spans
 from fastsmooth._engine.solving import History, cutoff_for, gather_stage, reweigh
 from fastsmooth._smoothers.lowess.windows import SpanWindows
-
-
-def _median(values: Floats) -> float:
-    """Return the median. `np.median` partitions at three places, which is not vectorised."""
-    half = len(values) // 2
-    parted = np.partition(values, half)
-    return float(parted[half] if len(values) % 2 else (parted[half] + parted[:half].max()) / 2)
 
 
 class Stages:
@@ -75,7 +68,7 @@ class Stages:
         for stage in range(iterations):
             sites = self._gather(stage) if stage else sites
             run(set_sizes, range(len(tasks)), long)
-            if not (cutoff := cutoff_for(_median(sizes), float(sizes.mean()), greatest_y)):
+            if not (cutoff := cutoff_for(median_of_many(sizes), float(sizes.mean()), greatest_y)):
                 return stage
             self._reweigh(sizes, cutoff, stage + 1)
         return iterations
