@@ -26,6 +26,8 @@ CURVES = {
     "bins": partial(fs.regressogram, bins=7),
     "edges": partial(fs.regressogram, bins=[0.1, 0.25, 0.5, np.inf]),
     "spline": partial(fs.spline, knots=3),
+    "many knots": partial(fs.spline, knots=25),
+    "given knots": partial(fs.spline, knots=[0.2, 0.5, 1.5]),
     "automatic knn": fs.knn,
 }
 SIZES = [1, 2, 3, 5, 9, 17, 40, 60, 100, 100, 130, 300, 700, 3200]
@@ -81,7 +83,7 @@ def test_the_reference_agrees(name, at):
     np.testing.assert_allclose(curve(x, y, at=at, by=labels), expected, 1e-7, 1e-7)
 
 
-@pytest.mark.parametrize("name", ["narrow", "wide", "automatic", "lowess", "knn", "bins"])
+@pytest.mark.parametrize("name", ["narrow", "wide", "automatic", "lowess", "knn", "bins", "spline"])
 def test_ordinary_small_groups_never_go_alone(name, monkeypatch):
     rng = np.random.default_rng(2)
     x, labels = rng.random(30_000), rng.integers(300, size=30_000)

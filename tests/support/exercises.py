@@ -120,7 +120,7 @@ def _fit_groups_and_lattices():
             fs.locpoly(
                 x, y, h, degree=(degree := rng.integers(4)), deriv=degree // 2, by=labels, at=at
             )
-        for curve, value in (fs.lowess, 0.3), (fs.knn, 4), (fs.regressogram, 5):
+        for curve, value in (fs.lowess, 0.3), (fs.knn, 4), (fs.regressogram, 5), (fs.spline, 2):
             curve(x, y, value, by=labels, at=at)
     x, y = np.arange(2051.0), UNIFORM[:2051]
     for kernel in fs.kernels.KERNELS:

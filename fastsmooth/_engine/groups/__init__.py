@@ -5,8 +5,10 @@ from fastsmooth._engine.groups.batches import Batch, Fitted, batch_of, order_by_
 from fastsmooth._engine.groups.local_polynomials import blank_unfilled, fit_local
 from fastsmooth._engine.groups.lowess import lowess_curves, may_have_outliers
 from fastsmooth._engine.groups.means import bin_means, nearest_means
+from fastsmooth._engine.groups.splines import MOST_BATCHED_KNOTS, spline_curves
 
 __all__ = [
+    "MOST_BATCHED_KNOTS",
     "Batch",
     "Fitted",
     "GroupChoices",
@@ -19,4 +21,5 @@ __all__ = [
     "may_have_outliers",
     "nearest_means",
     "order_by_group",
+    "spline_curves",
 ]

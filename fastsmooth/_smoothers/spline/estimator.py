@@ -8,10 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastsmooth._core.cache import SampleCache
-from fastsmooth._core.estimator import Estimator, Parameter, Scale
+from fastsmooth._core.estimator import BatchFitter, Estimator, Parameter, Scale
 from fastsmooth._core.model import Model
 from fastsmooth._core.noise import Noise
 from fastsmooth._core.units import refuse_extreme_x
+from fastsmooth._engine.groups import MOST_BATCHED_KNOTS, Batch, Fitted, spline_curves
 from fastsmooth._engine.ordering import Sites
 from fastsmooth._engine.runtime import Floats, OutFloats
 from fastsmooth._io.arguments import as_size
@@ -86,6 +87,23 @@ class SplineEstimator(Estimator):
 
     def model(self, value: int | tuple[Any, ...]) -> Model:
         return self._model(self.sample.conventions.measure_breaks(value, "knots"))
+
+    def batch_fitter(self, value: Any, deriv: Any) -> BatchFitter | None:
+        if value is None:
+            return None
+        knots = self.sample.conventions.measure_breaks(value, "knots")
+
+        def fit(batch: Batch) -> Fitted:
+            if not isinstance(knots, int):
+                return spline_curves(batch, np.tile(np.array(knots, float), (batch.groups, 1)))
+            starts = batch.bounds.rows[:, None]
+            return spline_curves(
+                batch, quantiles(batch.rows.x, knots, starts[:-1], np.diff(starts, axis=0))
+            )
+
+        return (
+            fit if (knots if isinstance(knots, int) else len(knots)) <= MOST_BATCHED_KNOTS else None
+        )
 
     def choose(self) -> dict[str, Any]:
         return {"knots": steady_choice(self, self.judge())}

@@ -1,5 +1,7 @@
 """Where the knots go, such that rounding never decides what the data pins down."""
 
+from typing import Any
+
 import numpy as np
 
 from fastsmooth._engine.ordering import Sites, sites_of
@@ -19,10 +21,15 @@ def merge_near_ties(sites: Sites) -> Sites:
     return sites_of(moved, y, w, tied=True)
 
 
-def quantiles(x: Floats, count: int) -> Floats:
-    """Return the quantiles of sorted x at j/(count + 1), as NumPy and R interpolate them."""
-    below, remainder = np.divmod(np.arange(1, count + 1) * (len(x) - 1), count + 1)
-    low, high, share = x[below], x[below + (remainder > 0)], remainder / (count + 1)
+def quantiles(x: Floats, count: int, starts: Any = 0, sizes: Any = None) -> Floats:
+    """Return the quantiles of sorted x at j/(count + 1), as NumPy and R interpolate them.
+
+    Columns of `starts` and `sizes` give a row for each of those runs of x.
+    """
+    gaps = (len(x) if sizes is None else sizes) - 1
+    below, remainder = np.divmod(np.arange(1, count + 1) * gaps, count + 1)
+    low, high = x[starts + below], x[starts + below + (remainder > 0)]
+    share = remainder / (count + 1)
     gap = high - low
     return np.asarray(np.where(share < 0.5, low + gap * share, high - gap * (1 - share)))
 
