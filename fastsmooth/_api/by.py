@@ -6,25 +6,28 @@ from typing import Any
 import numpy as np
 
 from fastsmooth._api.description import Description
-from fastsmooth._api.groups import Groups, smooth_groups
+from fastsmooth._api.groups import Groups, smooth_groups, smooth_stacked
 from fastsmooth._core.sample import Sample, read_sample, read_series
 from fastsmooth._engine.ordering import MOST_ROWS
 from fastsmooth._engine.runtime import Floats, Indices, is_present
 from fastsmooth._io.arrays import as_array, as_floats
-from fastsmooth._io.frames import Columns, Labels, refuse_unaligned
+from fastsmooth._io.frames import Columns, Labels, open_up, refuse_unaligned
 from fastsmooth._io.labels import Numbered, read_groups
 from fastsmooth._io.presentation import At, Query
+from fastsmooth._io.reading import finite_survey
 from fastsmooth._io.times import Times
 
 _EXACT_TICKS = 2.0**53  # Every whole number up to this is a float.
 
 
-def read_by(sample: Sample, by: Any, query: Query) -> Numbered:
-    groups = read_groups(
-        by, len(sample.x), "by", "; pass the column itself, not its name" * isinstance(by, str)
-    )
+def read_by(sample: Sample, by: Any, weights: Any, query: Query) -> Numbered:
+    are_names = isinstance(by, str) or (isinstance(by, list) and {*map(type, by[:9])} == {str})
+    hint = "; pass the column itself, not its name" if are_names else ""
+    groups = read_groups(by, len(sample.x), "by", hint)
     labels = None if groups.index is None else Labels(groups.names, False, "pandas", groups.index)
-    refuse_unaligned(x=sample.conventions.x, y=sample.conventions.y, by=labels)
+    refuse_unaligned(
+        x=sample.conventions.x, y=sample.conventions.y, weights=open_up(weights).labels, by=labels
+    )
     if query.points is not None and len(query.points) * groups.count > MOST_ROWS:
         raise ValueError(
             f"at and by give a value for each point in each group, which must be at most "
@@ -55,14 +58,16 @@ def _ticks_if_rounded(sample: Sample, x: Any) -> Times | None:
     if ticks.values.dtype.kind not in "iumM":
         return None
     is_known = sample.x == sample.x
-    offsets = ticks.values[is_known].astype(np.int64) - np.int64(sample.conventions.axes[0].origin)
+    origin = np.uint64(int(sample.conventions.axes[0].origin) % 2**64)  # Differences wrap around.
+    offsets = (ticks.values[is_known].astype(np.uint64) - origin).view(np.int64)
     with np.errstate(invalid="ignore"):
         return None if (offsets == sample.x[is_known].astype(np.int64)).all() else ticks
 
 
-def _read_alone(sample: Sample, ticks: Times, at: Any, rows: Indices) -> tuple[Sample, At]:
-    x, (_, y, w) = ticks._replace(values=ticks.values[rows]), sample.rows.chosen(rows)
-    own = read_sample(x if x.zone else x.values, y, w if is_present(w) else None)
+def _read_alone(ticks: Times, at: Any, sample: Sample, rows: Indices) -> tuple[Sample, At]:
+    """Read these rows of the sample, which may be several series stacked, on their own axis."""
+    x, (_, y, w) = ticks.values[rows % len(ticks.values)], sample.rows.chosen(rows)
+    own = read_sample(Times(x, ticks.zone) if ticks.zone else x, y, w if is_present(w) else None)
     return own, own.query(at).points
 
 
@@ -72,21 +77,12 @@ def smooth_by(
     """Return a curve for each group of each series, in the kind of container that y is."""
     sample, table = read_series(x, y, weights)
     query = sample.query(at)
-    groups, ticks = read_by(sample, by, query), _ticks_if_rounded(sample.with_y(None), x)
-
-    def curves(series: Sample) -> Floats:
-        alone = ticks and partial(_read_alone, series, ticks, at)
-        own = Groups(series, groups.numbers, groups.count, alone)
-        return smooth_groups(smoother, own, query.points, deriv)
-
+    labelled, ticks = read_by(sample, by, weights, query), _ticks_if_rounded(sample.with_y(None), x)
+    alone = partial(_read_alone, ticks, at) if ticks else None
+    groups = Groups(sample, labelled.numbers, labelled.count, alone)
     if table is None:
-        return present_groups(query, groups, curves(sample), deriv)
-    columns = [as_floats(column, "y") for column in table.T]
-    # A series with no value has x stand in for it, which gives its NaNs their shape.
-    found = [
-        curves(sample.with_y(None)) * np.nan
-        if np.isnan(each).all()
-        else curves(sample.with_y(each))
-        for each in columns
-    ]
-    return present_groups(query, groups, np.stack(found, 1 if at is None else 2), deriv)
+        values = smooth_groups(smoother, groups, query.points, deriv)
+    else:
+        finite_survey(table := as_floats(table, "y"), "y")
+        values = smooth_stacked(smoother, groups, table, query.points, deriv)
+    return present_groups(query, labelled, values, deriv)

@@ -4,8 +4,9 @@ Small groups are fitted many at a time in compiled code, if the estimator can do
 and any that a batch leaves unsettled, each go the way of an ordinary call.
 """
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -26,24 +27,36 @@ from fastsmooth._core.sample import Sample
 from fastsmooth._core.units import is_ordinary
 from fastsmooth._engine.arrays import NO_ROWS, concatenated_ranges
 from fastsmooth._engine.groups import batch_of, order_by_group
-from fastsmooth._engine.runtime import STREAM_ROWS, Indices, Meter, OutFloats, run
+from fastsmooth._engine.problem import Rows, read_only
+from fastsmooth._engine.runtime import (
+    STREAM_ROWS,
+    Flags,
+    Indices,
+    Meter,
+    OutFloats,
+    Table,
+    run,
+    spans,
+)
+from fastsmooth._engine.tolerances import DOUBT_LIMIT, EPS
 from fastsmooth._io.presentation import At
 
 LARGEST_BATCHED = 3000  # A group with more rows or points is fitted sooner alone.
 _BATCH_SIZE = 1 << 14  # A batch has about this many rows and points, which then stay in cache.
+_STACKED_ROWS = 1 << 20  # Series are stacked up to this many rows and values at a time.
 
 
 @dataclass(frozen=True)
 class Groups:
     """A sample whose rows are numbered by their group, from 0 to below `count`, or else with −1.
 
-    If x would lose digits on one axis for all, `alone` reads some rows and the points afresh.
+    If x has lost digits on one axis for all, `alone` reads some rows and the points afresh.
     """
 
     sample: Sample
     numbers: Indices
     count: int
-    alone: Callable[[Indices], tuple[Sample, At]] | None = None
+    alone: Callable[[Sample, Indices], tuple[Sample, At]] | None = None
 
     @cached_property
     def _order(self) -> tuple[Indices, Indices]:
@@ -57,6 +70,30 @@ class Groups:
     @cached_property
     def sizes(self) -> Indices:
         return np.diff(self._order[1])
+
+    def feel_rounding(self, h: float) -> Flags:
+        """Return, of the groups that have rows, those whose h or gaps need the lost digits."""
+        (order, starts), sizes = self._order, self.sizes[self.sizes > 0]
+        x, firsts = self.sample.x[order], starts[:-1][self.sizes > 0]
+        ranges = np.maximum.reduceat(x, firsts) - np.minimum.reduceat(x, firsts)
+        shortest = EPS * self.sample.checked.x.greatest / DOUBT_LIMIT
+        return np.asarray((h < shortest) | (ranges < shortest * (sizes - 1)))
+
+    def stacked(self, table: Table) -> Groups:
+        """Return the rows again for each series, whose groups follow those of the one before."""
+        (n, series), (_, _, w) = table.shape, self.sample.rows
+        x = read_only(np.concatenate([self.sample.x] * series))
+        numbered = (
+            x
+            if x.ndim == 1
+            else read_only(np.arange(len(x)) + 0 * np.tile(self.sample.rows.x, series))
+        )
+        rows = Rows(numbered, read_only(table.T.ravel()), read_only(np.tile(w, series)))
+        numbers = np.where(
+            self.numbers < 0, -1, self.numbers + self.count * np.arange(series)[:, None]
+        )
+        sample = replace(self.sample, x=x, rows=rows)
+        return Groups(sample, numbers.reshape(n * series), self.count * series, self.alone)
 
     def members(self, groups: Indices) -> Indices:
         """Return the rows of these groups, which must be in increasing order."""
@@ -95,7 +132,7 @@ def _set_in_batches(
 def _batch_fitter(smoother: Description, groups: Groups, deriv: Any) -> BatchFitter | None:
     sample, is_open = groups.sample, value_of(smoother) is None
     estimator = estimator_of(left_open(smoother) if is_open else smoother, SampleCache(sample))
-    if sample.columns > 1 or groups.alone or not is_ordinary(sample):
+    if sample.columns > 1 or not is_ordinary(sample):
         return None
     return estimator.batch_fitter(None if is_open else measured_value(smoother, sample), deriv)
 
@@ -113,7 +150,7 @@ def smooth_groups(smoother: Description, groups: Groups, at: At, deriv: Any) -> 
 
     def set_alone(group: int) -> None:
         members = groups.members(np.array([group]))
-        own, points = groups.alone(members) if groups.alone else (sample.part(members), at)
+        own, points = groups.alone(sample, members) if groups.alone else (sample.part(members), at)
         if has_enough_rows(smoother, own):
             values = apply_in_memory(smoother, SampleCache(own))[1].curve(points, deriv)
             out[members if at is None else np.s_[:, group]] = values
@@ -121,6 +158,9 @@ def smooth_groups(smoother: Description, groups: Groups, at: At, deriv: Any) -> 
 
     rest, sizes = np.flatnonzero(groups.sizes), groups.sizes
     is_small = sizes[rest] + (0 if at is None else len(at)) // 4 <= LARGEST_BATCHED
+    if groups.alone and len(rest):
+        h = None if getattr(smoother, "h", None) is None else measured_value(smoother, sample)
+        is_small &= ~groups.feel_rounding(h if isinstance(h, float) else math.inf)
     with Meter("smoothing", len(rest)) as meter:
         if fit and is_small.any():
             unsettled = _set_in_batches(fit, groups, rest[is_small], at, out, meter)
@@ -130,4 +170,28 @@ def smooth_groups(smoother: Description, groups: Groups, at: At, deriv: Any) -> 
         run(set_alone, rest[is_shared].tolist())
         for group in rest[~is_shared].tolist():
             set_alone(group)
+    return out
+
+
+def smooth_stacked(
+    smoother: Description, groups: Groups, table: Table, at: At, deriv: Any
+) -> OutFloats:
+    """Do as `smooth_groups` does for each series, along an axis that precedes a gradient's."""
+    sample, (n, series) = groups.sample, table.shape
+    shape, gradient = (
+        (n,) if at is None else (len(at), groups.count),
+        sample.x.shape[1:] if deriv else (),
+    )
+    out = np.full((*shape, series, *gradient), np.nan)
+    # If x itself has too few rows, no series is skipped, so that the first raises the error.
+    may_skip = has_enough_rows(smoother, sample.with_y(None))
+    for span in spans(series, max(_STACKED_ROWS // (n + math.prod(shape)), 1)):
+        stacked, count = groups.stacked(table[:, span]), span.stop - span.start
+        if may_skip and not has_enough_rows(smoother, stacked.sample):
+            continue
+        values = smooth_groups(smoother, stacked, at, deriv)
+        if at is None:
+            out[:, span] = values.reshape(count, n, *gradient).swapaxes(0, 1)
+        else:
+            out[:, :, span] = values.reshape(len(at), count, groups.count, *gradient).swapaxes(1, 2)
     return out

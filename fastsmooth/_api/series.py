@@ -4,7 +4,6 @@ Series with the same holes share one sort. If there are many, they also share th
 which is made once as sparse factors and applied to them all. Other short series are groups.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,11 +15,11 @@ from fastsmooth._api.description import (
     has_enough_rows,
     value_of,
 )
-from fastsmooth._api.groups import LARGEST_BATCHED, Groups, smooth_groups
+from fastsmooth._api.groups import LARGEST_BATCHED, Groups, smooth_stacked
 from fastsmooth._core.cache import SampleCache
 from fastsmooth._core.sample import Sample
-from fastsmooth._engine.problem import Rows, read_only
-from fastsmooth._engine.runtime import Floats, Indices, Meter, OutTable, Table, spans
+from fastsmooth._engine.problem import read_only
+from fastsmooth._engine.runtime import Floats, Indices, Meter, OutTable, Table
 from fastsmooth._engine.solving import apply_factors
 from fastsmooth._io.arrays import as_floats
 from fastsmooth._io.presentation import At
@@ -32,7 +31,6 @@ _NS_PER_SERIES, _NS_PER_ROW = 20_000, 15
 _NS_TO_START, _NS_TO_MAKE, _NS_TO_APPLY = 1_000_000, 25, 0.1
 _MOST_ENTRIES = 1 << 22  # Factors with this many entries take 100 MB while they are made.
 _FEWEST_SHARING = 16  # Fewer series than this are not worth a look at their own factors.
-_STACKED_ROWS = 1 << 20  # Series are stacked as groups up to this many rows at a time.
 _LARGEST_Y = 1e200  # Beyond it, products of y with ℓ might overflow.
 
 
@@ -79,17 +77,6 @@ def _set_by_factors(
     return bool(products)
 
 
-def _as_groups(smoother: Description, sample: Sample, table: Table, at: At, deriv: Any) -> Table:
-    """Return a column for each series, by stacking them as the groups of one sample."""
-    (n, count), (x, _, w) = table.shape, sample.rows
-    rows = Rows(*map(read_only, (np.tile(x, count), table.T.ravel(), np.tile(w, count))))
-    stacked = replace(sample, x=rows.x, rows=rows)
-    if not has_enough_rows(smoother, stacked):
-        return np.full((len(sample.points(at)), count), np.nan)
-    out = smooth_groups(smoother, Groups(stacked, np.arange(count).repeat(n), count), at, deriv)
-    return out.reshape(count, n).T if at is None else out
-
-
 def smooth_series(smoother: Description, sample: Sample, y: Any, at: At, deriv: Any) -> Floats:
     """Return an array with an axis for the points, one for the series, and any for a gradient.
 
@@ -126,7 +113,8 @@ def smooth_series(smoother: Description, sample: Sample, y: Any, at: At, deriv: 
                     cache = first if column == group[0] else cache_of(column, True, like=first)
                     out[:, column] = apply_in_memory(smoother, cache)[1].curve(at, deriv)
                     meter.advance()
-        for span in spans(len(stacked), max(_STACKED_ROWS // (len(table) + len(points)), 1)):
-            out[:, stacked[span]] = _as_groups(smoother, sample, table[:, stacked[span]], at, deriv)
-            meter.advance(span.stop - span.start)
+    if stacked:
+        as_one = Groups(sample, np.zeros(len(table), np.int64), 1)
+        values = smooth_stacked(smoother, as_one, table[:, stacked], at, deriv)
+        out[:, stacked] = values.reshape(len(points), len(stacked))
     return out

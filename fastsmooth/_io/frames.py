@@ -103,11 +103,16 @@ def _open_pandas_table(table: Any) -> Opened:
     return Opened(Columns(table.shape, parts, [*table.columns]), labels)
 
 
+def as_chunked(values: Any) -> Any:
+    """Wrap a plain Arrow array, as Narwhals knows only chunked ones."""
+    arrow = nw.dependencies.get_pyarrow()
+    return arrow.chunked_array([values]) if arrow and isinstance(values, arrow.Array) else values
+
+
 def _open_other(values: Any) -> Opened:
     """Open a container through Narwhals, or pass it on if Narwhals does not know it."""
     refuse_lazy(values)
-    if (arrow := nw.dependencies.get_pyarrow()) and isinstance(values, arrow.Array):
-        values = arrow.chunked_array([values])
+    values = as_chunked(values)
     frame = nw.from_native(values, allow_series=True, pass_through=True)
     if frame is values:
         return Opened(values, None)

@@ -4,6 +4,7 @@ Rows are numbered by the place of their label among the distinct labels in order
 is missing gets −1.
 """
 
+import enum
 import reprlib
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ lazy import pandas
 
 from fastsmooth._engine.runtime import Flags, Indices
 from fastsmooth._io.arrays import as_array
-from fastsmooth._io.frames import Labels, refuse_lazy, with_none_for_missing
+from fastsmooth._io.frames import Labels, as_chunked, refuse_lazy, with_none_for_missing
 
 _FEW_VALUES = 4  # Counting is ten times as quick as sorting, up to this many values for each row.
 _RUN = 4  # If equal labels come in runs this long on average, only the first of each is looked up.
@@ -44,8 +45,9 @@ class Numbered(NamedTuple):
 
 def _of_objects(listed: list[Any], name: str) -> tuple[Indices, Any]:
     try:
-        distinct = with_none_for_missing(np.fromiter({*listed}, object))
-        known = sorted(label for label in distinct if label is not None and label == label)
+        distinct = with_none_for_missing(np.fromiter(dict.fromkeys(listed), object))
+        known = [label for label in distinct if label is not None and label == label]
+        known.sort(key=lambda label: label.value if isinstance(label, enum.Enum) else label)
     except TypeError:
         raise TypeError(f"{name} must hold labels of one kind, such as text or numbers") from None
     places = {label: k for k, label in enumerate(known)}
@@ -67,9 +69,8 @@ def _of_array(labels: Any, name: str) -> tuple[Indices, Any]:
         is_used = np.bincount(offsets) > 0
         numbers = offsets if is_used.all() else (is_used.cumsum() - 1)[offsets]
         return numbers, np.flatnonzero(is_used).astype(labels.dtype) + low
-    if np.count_nonzero(is_first := np.append(True, labels[1:] != labels[:-1])) * _RUN < len(
-        labels
-    ):
+    is_first = np.append(True, ~(labels[1:] == labels[:-1]))  # NaN among text is never unequal.
+    if np.count_nonzero(is_first) * _RUN < len(labels):
         numbers, distinct = _of_array(labels[is_first], name)
         return numbers.repeat(np.diff(np.flatnonzero(is_first), append=len(labels))), distinct
     if kind in "UST":
@@ -83,7 +84,8 @@ def _of_series(series: Any, name: str) -> tuple[Indices, Any]:
     """Number a Narwhals series. Its own library looks text up far sooner than Python would."""
     if series.dtype.is_nested():
         raise TypeError(f"{name} must hold one label in each row, got the type {series.dtype}")
-    if series.dtype.is_float() or (series.dtype.is_integer() and not series.null_count()):
+    is_whole = series.dtype.is_integer() and not series.null_count()
+    if is_whole or series.dtype.is_float() or series.dtype in (nw.Datetime, nw.Duration):
         return _of_array(series.to_numpy(), name)
     if series.dtype == nw.Categorical:
         series = series.cast(nw.String)
@@ -101,7 +103,7 @@ def _of_column(given: Any, n: int, name: str, hint: str = "") -> Numbered:
     # A list is read as objects, or NumPy would turn a NaN among text into the label "nan".
     given = np.fromiter(given, object) if isinstance(given, (list, tuple)) else given
     if not isinstance(given, np.ndarray) and not hasattr(given, "factorize"):
-        given = nw.from_native(given, series_only=True, pass_through=True)
+        given = nw.from_native(as_chunked(given), series_only=True, pass_through=True)
         given = given if isinstance(given, nw.Series) else np.asanyarray(given)
     if given.shape not in ((n,), (n, 1)):
         shown = reprlib.repr(given.tolist() if isinstance(given, np.ndarray) else given)
@@ -118,11 +120,15 @@ def _of_column(given: Any, n: int, name: str, hint: str = "") -> Numbered:
     return Numbered(numbers, [distinct], [getattr(given, "name", None)], index)
 
 
-def _columns_in(given: Any) -> list[Any]:
-    """Split a frame, a table or a list of columns. Anything else is one column."""
+def _columns_in(given: Any, n: int) -> list[Any]:
+    """Split a frame, a table, or a list of columns or of rows. Anything else is one column."""
     if isinstance(given, (list, tuple)):
-        has_columns = len(given) and not isinstance(given[0], tuple) and np.ndim(given[0]) == 1
-        return [*given] if has_columns else [given]
+        if not len(given) or not (isinstance(given[0], tuple) or np.ndim(given[0]) == 1):
+            return [given]
+        if len(given) != n or (len(given[0]) == n and not isinstance(given[0], tuple)):
+            return [*given]
+        lengths = {len(row) if isinstance(row, (tuple, list)) else None for row in given}
+        return [*zip(*given, strict=True)] if lengths == {len(given[0])} else [given]
     if isinstance(given, np.ndarray):
         return [*given.T] if given.ndim == 2 and given.shape[1] else [given]
     if nw.dependencies.is_pandas_dataframe(given):
@@ -134,7 +140,7 @@ def _columns_in(given: Any) -> list[Any]:
 
 def read_groups(given: Any, n: int, name: str, hint: str = "") -> Numbered:
     """Number the rows by one column of labels, or by each combination of several."""
-    found, *others = (_of_column(column, n, name, hint) for column in _columns_in(given))
+    found, *others = (_of_column(column, n, name, hint) for column in _columns_in(given, n))
     for other in others:
         if (
             found.index is not None

@@ -16,7 +16,7 @@ def for_each_group(
     """Call `curve` for each group, with the y of all the other rows missing."""
     sample = read_sample(x, y, weights)
     query = sample.query(at)
-    groups, gradient = read_by(sample, by, query), sample.x.shape[1:] if deriv else ()
+    groups, gradient = read_by(sample, by, weights, query), sample.x.shape[1:] if deriv else ()
     shape = (len(sample.x),) if query.points is None else (len(query.points), groups.count)
     values = np.full(shape + gradient, np.nan)
     for group in range(groups.count):

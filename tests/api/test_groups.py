@@ -1,11 +1,13 @@
 """With `by`, each group gets what it would get alone, whichever route fits it."""
 
+import enum
 from functools import partial
 
 import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import fastsmooth as fs
@@ -96,6 +98,7 @@ def test_ordinary_small_groups_never_go_alone(name, monkeypatch):
 
 
 X, Y = np.arange(12.0) // 3, np.arange(12.0) ** 2
+Arm = enum.Enum("Arm", "CONTROL TREATED")
 TEXT = ["b", "a", None] * 4
 LABELS = {
     "list": TEXT,
@@ -114,6 +117,12 @@ LABELS = {
     "polars enum": pl.Series(["a", "z", None] * 4, dtype=pl.Enum(["z", "a"])),
     "polars flags": pl.Series([True, False, None] * 4),
     "polars integers": pl.Series([2**60 + 1, 2**60, None] * 4),
+    "NumPy text": np.array(["b", "a", np.nan] * 4, np.dtypes.StringDType(na_object=np.nan)),
+    "polars nanoseconds": pl.Series(np.array([1002, 1001, "NaT"] * 4, "M8[ns]")),
+    "Arrow integers": pa.array([2**60 + 1, 2**60, None] * 4),
+    "enum": [Arm.TREATED, Arm.CONTROL, None] * 4,
+    "tuples": [("u", label) for label in TEXT],
+    "rows": [[1.0, label] for label in [2, 1, np.nan] * 4],
     "two lists": [["u"] * 12, TEXT],
     "two series": [pd.Series([2, 1, 1] * 4), pd.Series(["a", "b", None] * 4)],
     "table": np.array([[1, 2], [1, 1], [np.nan, 1]] * 4),
@@ -188,6 +197,32 @@ def test_groups_of_times_years_apart_keep_their_digits(step, h):
 def test_mistakes_are_named(options, error, message):
     with pytest.raises(error, match=message):
         fs.locpoly(X, pd.Series(Y), 1.0, **options)
+
+
+def test_runs_of_text_end_at_a_missing_label():
+    labels = np.array(["a", np.nan, "b"], np.dtypes.StringDType(na_object=np.nan)).repeat(20)
+    found = fs.loclin(np.arange(60), np.arange(60) // 20, 100.0, by=labels, at=1)
+    np.testing.assert_allclose(found, [0, 2])
+
+
+def test_a_series_too_short_for_k_is_nan():
+    sparse = np.where(np.arange(12) < 2, 1.0, np.nan)
+    found = fs.knn(X, np.column_stack([sparse, Y]), 3, by=[0, 1] * 6)
+    np.testing.assert_array_equal(found.T, [np.full(12, np.nan), fs.knn(X, Y, 3, by=[0, 1] * 6)])
+
+
+def test_huge_unsigned_x_keep_their_digits():
+    x = np.uint64(2**63) + np.array([0, 1, 10**17, 10**17 + 1], np.uint64)
+    np.testing.assert_allclose(fs.loclin(x, [1, 2, 3, 4], 1.0, by=[0, 0, 1, 1]), [1, 2, 3, 4])
+
+
+def test_nanoseconds_that_no_window_needs_are_still_batched(monkeypatch):
+    rng = np.random.default_rng(5)
+    x, y = rng.integers(0, 3 * 10**16, 400).astype("M8[ns]"), rng.normal(size=400)
+    expected = [fs.loclin(x[k::4], y[k::4], "30D") for k in range(4)]
+    monkeypatch.setattr(groups, "apply_in_memory", None)
+    found = fs.loclin(x, y, "30D", by=np.arange(400) % 4)
+    np.testing.assert_allclose(found.reshape(-1, 4).T, expected, atol=1e-9)
 
 
 def test_too_many_values_are_refused_at_once():

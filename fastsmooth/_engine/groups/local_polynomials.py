@@ -1,6 +1,7 @@
 """Local polynomials for a batch of groups, and the holes at which they would be extrapolating."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,23 +9,46 @@ from fastsmooth._engine.groups.batches import Batch, Fitted, with_ties_merged
 from fastsmooth._engine.narrow.fits import fit_narrow, widest_narrow
 from fastsmooth._engine.ordering.points import IN_PLACE
 from fastsmooth._engine.ordering.sites import Sites
-from fastsmooth._engine.problem import ABSENT, VARIANCE, Target, Window, part_of
-from fastsmooth._engine.runtime.array_types import Floats, Indices
+from fastsmooth._engine.problem import ABSENT, VARIANCE, Bounds, Target, Window, part_of
+from fastsmooth._engine.runtime.array_types import Floats, Indices, OutFloats
+from fastsmooth._engine.runtime.compiling import compiled
 from fastsmooth._engine.runtime.optional import is_present
+from fastsmooth._engine.runtime.simd import item
 from fastsmooth._engine.sweep.slide import sweep
 from fastsmooth._engine.tolerances import MOST_VARIANCE_GROWTH
+from fastsmooth._engine.windows.edges import first_from
 from fastsmooth._engine.windows.holes import REMOTE, UNSURE, judge_in_groups
 
+_PROBED = 64  # This many points show how many rows a window holds.
 
-def _is_narrow(batch: Batch, bandwidths: Floats, window: Window) -> bool:
-    """Return whether the windows would be narrow on average, if each group's x were even."""
-    x, starts = batch.rows.x, batch.bounds.rows
-    sizes, radius = np.diff(starts), window.radius
-    if is_present(bandwidths):
-        radius *= bandwidths.mean() / window.h
-    ranges = x[starts[1:] - 1] - x[np.minimum(starts[:-1], len(x) - 1)]
-    rows = sizes * (2 * radius / np.maximum(ranges, 2 * radius))
-    return bool(np.average(rows, weights=np.diff(batch.bounds.points)) <= widest_narrow(window))
+
+@compiled
+def _mean_rows(
+    x: Floats, points: Floats, bandwidths: Floats, bounds: Bounds, radius: float
+) -> float:
+    """Return about how many rows a window holds. Any bandwidths multiply the radius."""
+    step, rows, probed, group = len(points) // _PROBED | 1, 0, 0, 0
+    for q in range(step // 2, len(points), step):
+        while item(bounds.points, group + 1) <= q:
+            group += 1
+        start, stop = item(bounds.rows, group), item(bounds.rows, group + 1)
+        reach = radius * item(bandwidths, q) if is_present(bandwidths) else radius
+        start = first_from(x, start, stop, item(points, q) - reach)
+        rows, probed = (
+            rows + first_from(x, start, stop, item(points, q) + reach) - start,
+            probed + 1,
+        )
+    return rows / probed
+
+
+def _fit_by(
+    method: Callable[..., int], batch: Batch, bandwidths: Floats, window: Window, target: Target
+) -> tuple[OutFloats, Indices]:
+    """Return the output at each point, and the points that the method doubts."""
+    values, doubted = np.empty(len(batch.points)), np.zeros(len(batch.points), np.bool_)
+    problem = Sites(batch.rows, batch.rows, ABSENT), batch.points, bandwidths, IN_PLACE, window
+    method(*problem, target, values, doubted, batch.bounds)
+    return values, np.flatnonzero(doubted)
 
 
 def fit_local(
@@ -34,14 +58,17 @@ def fit_local(
 
     Any `bandwidths` are for a window whose h is 1. If they are steady, the sweep can take them.
     """
-    batch, count = with_ties_merged(batch), len(batch.points)
-    values, doubted = np.empty(count), np.zeros(count, np.bool_)
-    can_sweep = is_steady or not is_present(bandwidths)
-    method = sweep if can_sweep and not _is_narrow(batch, bandwidths, window) else fit_narrow
-    problem = Sites(batch.rows, batch.rows, ABSENT), batch.points, bandwidths, IN_PLACE, window
-    if method(*problem, target, values, doubted, batch.bounds):
-        return Fitted(values, batch.groups_of(np.flatnonzero(doubted)))
-    return Fitted(values)
+    batch, methods = with_ties_merged(batch), [fit_narrow]
+    if is_steady or not is_present(bandwidths):
+        rows = _mean_rows(batch.rows.x, batch.points, bandwidths, batch.bounds, window.radius)
+        methods = [sweep, fit_narrow] if rows > widest_narrow(window) else [fit_narrow, sweep]
+    first, *others = methods
+    values, doubted = _fit_by(first, batch, bandwidths, window, target)
+    for method in others if len(doubted) else ():  # One may be sure where the other is not.
+        some = batch.at(doubted), part_of(bandwidths, doubted)
+        values[doubted], still = _fit_by(method, *some, window, target)
+        doubted = doubted[still]
+    return Fitted(values, batch.groups_of(doubted))
 
 
 def blank_unfilled(
