@@ -233,10 +233,15 @@ def start_times():
     """A new process that makes one call on 1,000 rows."""
 
     def row(name, words):
-        _, warm, first = _start_up(f"{name}, n = 1,000")
+        _, warm, first = _start_up(name if name in FIRST_CALLS else f"{name}, n = 1,000")
         return words, duration(first), duration(warm)
 
-    calls = {"gaussian": "Gaussian", "epanechnikov": "Epanechnikov", "no h": "with no h"}
+    calls = {
+        "gaussian": "Gaussian",
+        "epanechnikov": "Epanechnikov",
+        "no h": "with no h",
+        "fit, interval and plot, n = 700": "automatic `fit`, `interval` and `plot` of 700 rows",
+    }
     header = "`loclin`", "first after installing", "from then on"
     return table(header, itertools.starmap(row, calls.items()))
 
@@ -255,5 +260,6 @@ def thread_scaling():
         return name, f"{n:,}", design, *map(duration, times)
 
     cases = itertools.product(("loclin", "loclin, epanechnikov"), (MILLION, 10 * MILLION), _ORDERS)
+    cases = [*cases, ("loclin, groups of 100", MILLION, "uniform")]
     header = "workload", "n", "x", *(f"{count} thread{'s' * (count > 1)}" for count in counts)
     return table(header, itertools.starmap(row, cases))

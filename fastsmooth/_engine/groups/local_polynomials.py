@@ -6,39 +6,15 @@ from collections.abc import Callable
 import numpy as np
 
 from fastsmooth._engine.groups.batches import Batch, Fitted, with_ties_merged
-from fastsmooth._engine.narrow.fits import fit_narrow, widest_narrow
+from fastsmooth._engine.narrow.fits import fit_narrow, mean_rows, widest_narrow
 from fastsmooth._engine.ordering.points import IN_PLACE
 from fastsmooth._engine.ordering.sites import Sites
-from fastsmooth._engine.problem import ABSENT, VARIANCE, Bounds, Target, Window, part_of
+from fastsmooth._engine.problem import ABSENT, VARIANCE, Target, Window, part_of
 from fastsmooth._engine.runtime.array_types import Floats, Indices, OutFloats
-from fastsmooth._engine.runtime.compiling import compiled
 from fastsmooth._engine.runtime.optional import is_present
-from fastsmooth._engine.runtime.simd import item
 from fastsmooth._engine.sweep.slide import sweep
 from fastsmooth._engine.tolerances import MOST_VARIANCE_GROWTH
-from fastsmooth._engine.windows.edges import first_from
 from fastsmooth._engine.windows.holes import REMOTE, UNSURE, judge_in_groups
-
-_PROBED = 64  # This many points show how many rows a window holds.
-
-
-@compiled
-def _mean_rows(
-    x: Floats, points: Floats, bandwidths: Floats, bounds: Bounds, radius: float
-) -> float:
-    """Return about how many rows a window holds. Any bandwidths multiply the radius."""
-    step, rows, probed, group = len(points) // _PROBED | 1, 0, 0, 0
-    for q in range(step // 2, len(points), step):
-        while item(bounds.points, group + 1) <= q:
-            group += 1
-        start, stop = item(bounds.rows, group), item(bounds.rows, group + 1)
-        reach = radius * item(bandwidths, q) if is_present(bandwidths) else radius
-        start = first_from(x, start, stop, item(points, q) - reach)
-        rows, probed = (
-            rows + first_from(x, start, stop, item(points, q) + reach) - start,
-            probed + 1,
-        )
-    return rows / probed
 
 
 def _fit_by(
@@ -60,7 +36,7 @@ def fit_local(
     """
     batch, methods = with_ties_merged(batch), [fit_narrow]
     if is_steady or not is_present(bandwidths):
-        rows = _mean_rows(batch.rows.x, batch.points, bandwidths, batch.bounds, window.radius)
+        rows = mean_rows(batch.rows.x, batch.points, bandwidths, batch.bounds, window.radius)
         methods = [sweep, fit_narrow] if rows > widest_narrow(window) else [fit_narrow, sweep]
     first, *others = methods
     values, doubted = _fit_by(first, batch, bandwidths, window, target)

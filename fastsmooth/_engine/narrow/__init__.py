@@ -1,7 +1,7 @@
 """Windows of few rows, which are cheapest summed row by row, and evenly spaced x."""
 
 from fastsmooth._engine.narrow.filters import apply_filter, apply_running_mean, filter_error
-from fastsmooth._engine.narrow.fits import fit_narrow, fit_on_lattice, is_narrow, widest_narrow
+from fastsmooth._engine.narrow.fits import fit_on_lattice
 from fastsmooth._engine.narrow.lattice import Lattice, lattice_of
 
 __all__ = [
@@ -9,9 +9,6 @@ __all__ = [
     "apply_filter",
     "apply_running_mean",
     "filter_error",
-    "fit_narrow",
     "fit_on_lattice",
-    "is_narrow",
     "lattice_of",
-    "widest_narrow",
 ]

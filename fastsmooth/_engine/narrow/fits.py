@@ -74,14 +74,14 @@ from fastsmooth._engine.solving.solver import (
     solve,
 )
 from fastsmooth._engine.tolerances import DOUBT_LIMIT, NARROW_DRIFT, NARROW_ROUNDING, X_ROUNDING
-from fastsmooth._engine.windows.edges import first_near, slack, slack_sign
+from fastsmooth._engine.windows.edges import first_from, first_near, slack, slack_sign
 
 # Up to this many rows in a window, this method is quicker than the sweep. The figures are for the
 # Gaussian, for a flat kernel and each further power in one, and where no sweep can serve.
 _GAUSSIAN_ROWS, _FLAT_ROWS, _ROWS_PER_POWER, _UNSWEPT_ROWS = 84, 12, 4, 2048
 _FEW_PAIRS = 1 << 16  # This many pairs of a row and a point take as long as starting a sweep.
 _MOST_ROWS = 256  # Eight points may always share this many rows.
-_PROBED = 16  # This many points show how many rows a window holds.
+_PROBED = 32  # This many points show how many rows a window holds.
 _TASK_POINTS = 1 << 15
 
 
@@ -265,15 +265,34 @@ def widest_narrow(window: Window, can_sweep: bool = True) -> int:
     return _GAUSSIAN_ROWS if window.gaussian else _FLAT_ROWS + _ROWS_PER_POWER * powers
 
 
-def is_narrow(x: Floats, points: Floats, radii: float | Floats, widest: int) -> bool:
-    """Return whether the windows hold up to `widest` sorted x on average, or few in all."""
+@compiled
+def mean_rows(
+    x: Floats, points: Floats, bandwidths: Floats, bounds: Bounds, radius: float
+) -> float:
+    """Return about how many rows a window holds. Any bandwidths multiply the radius."""
+    step, rows, probed, group = len(points) // _PROBED | 1, 0, 0, 0
+    for q in range(step // 2, len(points), step):
+        while item(bounds.points, group + 1) <= q:
+            group += 1
+        start, stop = item(bounds.rows, group), item(bounds.rows, group + 1)
+        reach = radius * item(bandwidths, q) if is_present(bandwidths) else radius
+        start = first_from(x, start, stop, item(points, q) - reach)
+        rows, probed = (
+            rows + first_from(x, start, stop, item(points, q) + reach) - start,
+            probed + 1,
+        )
+    return rows / probed
+
+
+def is_narrow(
+    x: Floats, points: Floats, bandwidths: Floats, window: Window, can_sweep: bool = True
+) -> bool:
+    """Return whether this method is the best for these sorted points, or they are few in all."""
+    widest, radius = widest_narrow(window, can_sweep), window.radius
     if len(x) <= max(widest, _FEW_PAIRS // max(len(points), LANES)):
         return True
-    probed = slice(len(points) // (2 * _PROBED), None, len(points) // _PROBED + 1)
-    some, radii = points[probed], radii if isinstance(radii, float) else radii[probed]
-    with np.errstate(over="ignore"):
-        rows = (x.searchsorted(some + radii) - x.searchsorted(some - radii)).sum()
-    return bool(rows <= widest * len(some))
+    radius /= window.h if is_present(bandwidths) else 1
+    return mean_rows(x, points, bandwidths, Bounds.of_one(len(x), len(points)), radius) <= widest
 
 
 def fit_narrow(

@@ -61,7 +61,7 @@ def lattice_of(x: Floats, window: Window, most_steps: float) -> Lattice | None:
     """Return the lattice, if many x lie on one and the radius is up to that many steps."""
     first, last, middle = x.item(0), x.item(-1), len(x) // 2
     step = (last - first) / (len(x) - 1)
-    if not (_LEAST_STEP < step < _GREATEST_STEP and window.radius <= most_steps * step):
+    if not (_LEAST_STEP < step < _GREATEST_STEP and step / 2 < window.radius <= most_steps * step):
         return None
     most_jitter = LATTICE_JITTER * min(window.h, 8 * step)
     if not abs(x.item(middle) - first - middle * step) <= most_jitter:

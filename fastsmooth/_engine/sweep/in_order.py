@@ -12,7 +12,7 @@ import numpy as np
 from fastsmooth._engine.arrays.borrowing import require_sorted
 from fastsmooth._engine.arrays.indices import runs_of
 from fastsmooth._engine.careful.fits import solve_carefully
-from fastsmooth._engine.narrow.fits import fit_narrow, is_narrow, widest_narrow
+from fastsmooth._engine.narrow.fits import fit_narrow, is_narrow
 from fastsmooth._engine.ordering.points import Points
 from fastsmooth._engine.ordering.sites import Sites
 from fastsmooth._engine.ordering.sort import undeal
@@ -72,11 +72,6 @@ def is_long(sites: Sites, points: Floats) -> bool:
 type _Method = Callable[[Sites, Floats, Floats, Order, Window, Target, OutFloats, Flags], int]
 
 
-def _method_for(sites: Sites, points: Floats, window: Window, widths: Widths) -> _Method:
-    radii = window.radius / window.h * widths.h if is_present(widths.h) else window.radius
-    return fit_narrow if is_narrow(sites.rows.x, points, radii, widest_narrow(window)) else sweep
-
-
 def _solve(
     sites: Sites,
     points: Points,
@@ -96,8 +91,9 @@ def _solve(
 
     def sweep_span(span: slice) -> int:
         x, order, to = points.x[span], points.order[span], out[span.start if in_place else 0 :]
-        solve = method or _method_for(sites, x, window, widths.part(span))
-        return solve(sites, x, widths.h[span], order, window, target, to, doubted[span])
+        h = widths.h[span]
+        solve = method or (fit_narrow if is_narrow(sites.rows.x, x, h, window) else sweep)
+        return solve(sites, x, h, order, window, target, to, doubted[span])
 
     longest = max(run(sweep_span, tasks, long=is_long(sites, points.x)))
     if not longest:  # No point is doubted.
@@ -190,14 +186,14 @@ def estimate_varying(
     The sweep takes a polynomial kernel whose radius changes no faster than the point moves.
     """
     unit = window._replace(h=1.0, radius=window.radius / window.h)
-    radii = unit.radius * widths.h
     if not window.gaussian:
+        radii = unit.radius * widths.h
         with np.errstate(over="ignore"):
             is_steady = (np.abs(np.diff(radii)) <= np.diff(points) + X_ROUNDING * radii[1:]).all()
             start, stop = sites.rows.x.searchsorted([points[0] - radii[0], points[0] + radii[0]])
         if is_steady and stop - start <= 2 * _TASKS_PER_WINDOW * len(points):
             return _swept(sites, unit, target, points, widths)
-    if is_narrow(sites.rows.x, points, radii, widest_narrow(window, can_sweep=False)):
+    if is_narrow(sites.rows.x, points, widths.h, unit, can_sweep=False):
         return _swept(sites, unit, target, points, widths, fit_narrow)
     return estimate_singly(sites, points, unit, target, widths)
 

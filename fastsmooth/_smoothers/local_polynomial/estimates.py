@@ -31,7 +31,7 @@ from fastsmooth._io.presentation import At
 from fastsmooth._smoothers.local_polynomial.condensed.curves import Curve
 from fastsmooth._smoothers.local_polynomial.condensed.refining import Refiner
 from fastsmooth._smoothers.local_polynomial.condensed.sources import InMemoryRows, TooFineError
-from fastsmooth._smoothers.local_polynomial.even import estimate_evenly
+from fastsmooth._smoothers.local_polynomial.even import FEWEST_EVEN_ROWS, estimate_evenly
 from fastsmooth._smoothers.local_polynomial.form import Form
 from fastsmooth._smoothers.local_polynomial.scorer import SharedScorer, as_totals
 from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, typical_of
@@ -116,7 +116,7 @@ class LocalProblem(NamedTuple):
         def elsewhere(points: Floats) -> Floats:
             return self._by_sorting(points, target, None)
 
-        if not isinstance(self.h, float):
+        if not isinstance(self.h, float) or len(self.cache.sample.x) < FEWEST_EVEN_ROWS:
             return None
         found = estimate_evenly(self.cache.sample, self.form.window(self.h), target, elsewhere)
         return found and Estimates(*found)

@@ -1,6 +1,5 @@
 """The outputs at many evenly spaced rows, which need no sort and no search for their windows."""
 
-import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -21,7 +20,7 @@ from fastsmooth._engine.runtime import Floats, OutFloats, is_present
 from fastsmooth._engine.sweep import outputs_in_order
 from fastsmooth._engine.tolerances import VALUE_PROMISE
 
-_FEWEST_ROWS = 1 << 11  # With fewer, the ends and the checks cost more than a lattice saves.
+FEWEST_EVEN_ROWS = 1 << 11  # With fewer, the ends and the checks cost more than a lattice saves.
 # Up to this many rows on each side, a filter is the quickest method. With holes or weights, each
 # row costs more. The first figure is for a polynomial kernel, and the second for the Gaussian.
 _FILTER_REACH, _WEIGHTED_REACH = (192, 560), (16, 56)
@@ -32,7 +31,6 @@ def _on_sorted(x: Floats, y: Floats, points: Floats, window: Window, target: Tar
     return outputs_in_order(sites_of(x, y, ABSENT, tied=False), points, window, target).ravel()
 
 
-@functools.lru_cache(maxsize=32)
 def _taps(window: Window, reach: int, target: Target) -> Floats:
     """Return the taps for a step of 1. They are the response to a single 1 among zeros."""
     x = np.arange(-2.0 * reach, 2 * reach + 1)
@@ -80,11 +78,7 @@ def estimate_evenly(
     rows, n = sample.rows, len(sample.x)
     is_mean = not (window.gaussian or window.outer)
     most_steps = n / 5 if is_mean else min(n / 5, _FILTER_REACH[window.gaussian] + 1)
-    if (
-        n < _FEWEST_ROWS
-        or target.first == VARIANCE
-        or not (lattice := lattice_of(rows.x, window, most_steps))
-    ):
+    if target.first == VARIANCE or not (lattice := lattice_of(rows.x, window, most_steps)):
         return None
     out, reach = np.empty(n), lattice.reaches(window)[1]
     is_plain = target.first == FIT and not is_present(rows.w)
