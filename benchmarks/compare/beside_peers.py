@@ -27,7 +27,7 @@ _BESIDE_PEERS = {
     ("loclin, epanechnikov", "sorted", MILLION): "`loclin`, Epanechnikov, sorted x",
     ("loclin, no h", "uniform", 100): "`loclin` with no h",
     ("loclin, no h", "uniform", 2000): "`loclin` with no h",
-    ("loclin, no h", "uniform", MILLION): "`loclin` with no h",
+    ("loclin, no h", "uniform", 20_000): "`loclin` with no h",
     ("loclin, groups of 100", "uniform", MILLION): "`loclin`, 10,000 groups, h = 5%",
     ("loclin, even x, h = 1 steps", "uniform", MILLION): "`loclin`, even x, h = 1 step",
     ("loclin, even x, h = 20 steps", "uniform", MILLION): "`loclin`, even x, h = 20 steps",
