@@ -107,7 +107,7 @@ class Binned:
 
 
 def grouped_rolling_mean(d):
-    return d.frame["y"].groupby(d.groups).rolling(11, center=True).mean()
+    return d.frame["y"].groupby(d.groups).rolling(11, center=True, min_periods=1).mean()
 
 
 def gaussian_filter(d, steps):
@@ -119,7 +119,7 @@ def savitzky_golay(d, rows):
 
 
 def rolling_mean(d, rows):
-    return polars.Series(d.y).rolling_mean(rows, center=True)
+    return polars.Series(d.y).rolling_mean(rows, center=True, min_samples=1)
 
 
 def statsmodels(d):

@@ -76,7 +76,7 @@ def beside_peer(name, data):
         return Timing(*interleaved(ours))
     with warnings.catch_warnings(action="ignore"):  # peers divide by empty bins
         try:
-            has_holes = not np.isfinite(workload.peer(data)).all()
+            has_holes = not np.isfinite(np.asarray(workload.peer(data))).all()
         except ValueError:
             return Timing(*interleaved(ours))
         return Timing(*interleaved(ours, partial(workload.peer, data), rounds=3), has_holes)
