@@ -92,6 +92,19 @@ LATTICE_JITTER = 3e-8
 # The careful method starts afresh before the rows that it has added and dropped can err this much.
 CAREFUL_ROUNDING = 64 * EPS
 
+# Local likelihood and quantiles.
+
+# Newton's method stops after a step that moves η this little, as the error is then about its square.
+LAST_NEWTON_STEP = 3e-6
+# A leverage or a variance comes from before the last step, so that step must be as small as this.
+LAST_NEWTON_STEP_FOR_VARIANCES = 1e-11
+# Leaves, edges and panels may each move η by this much, or by this share of it if it is over 1.
+LINK_ERROR_LIMIT = 1e-9
+# In a separated window, each y is moved this share of the way to the mean. It is in the definition.
+SEPARATION_SHRINKAGE = 1e-6
+# A check loss within this share of its lower bound is the least.
+CHECK_LOSS_ROUNDING = 1e-13
+
 # Splines.
 
 # The weight of ∫ f″² beside that of the heaviest row. It stands for the limit at 0.

@@ -66,12 +66,12 @@ from fastsmooth._engine.solving.solver import (
     DOUBT,
     ERROR_SCALE,
     GENERAL,
-    PROBE,
     RESPONSE,
     SUMS_SIZE,
     SYSTEM_SIZE,
     cancellation_doubt,
     gram,
+    set_newton_probe,
     set_outputs,
     set_variance,
     sharper_doubt,
@@ -274,16 +274,6 @@ def _set_sums(
 
 
 @inlined
-def _set_probe(window: _Window, picks: Floats, target: Target, system: OutFloats) -> None:
-    """Set the first lane's probe. By Leibniz's rule, (f·φ)^(j) = f·φ^(j) + j·f′·φ^(j−1)."""
-    e0, e1, e2, e3, rate = 1.0, 0.0, 0.0, 0.0, target.unit * window.per_h
-    for a in range(target.degree + 1):
-        put(system, PROBE + a * LANES, (e0, e1, e2, e3)[target.deriv])
-        f = (window.point - item(picks, a)) * window.per_h
-        e0, e1, e2, e3 = f * e0, f * e1 + rate * e0, f * e2 + 2 * rate * e1, f * e3 + 3 * rate * e2
-
-
-@inlined
 def _some_range(sources: Sources, window: _Window, baseline: float) -> float:
     """Return a lower bound on the range of y in the window, from a few of its leaves and sites."""
     _, _, _, i, j, k, m, _ = window
@@ -353,7 +343,7 @@ def _solve_directly(
                 baseline = item(sources.sites.y, window.first_site)
             put(baselines, k, baseline)
             put(y_ranges, k, _some_range(sources, window, baseline))
-            _set_probe(window, picks, target, systems[k:])
+            set_newton_probe(systems[k:], window.point, picks, window.per_h, target)
             for channel in range(channels(target)):
                 system = systems[channel * SYSTEM_SIZE + k :]
                 _set_sums(sources, window, picks, target.degree, 1 + channel, baseline, system)

@@ -22,9 +22,11 @@ from fastsmooth._engine.problem import BASIS, FIT, LEVERAGE, VARIANCE, Target
 from fastsmooth._engine.runtime.array_types import Floats, OutFloats, OutTable
 from fastsmooth._engine.runtime.compiling import helper, inlined
 from fastsmooth._engine.runtime.simd import (
+    item,
     larger,
     load,
     magnitude,
+    put,
     root,
     scratch,
     smaller,
@@ -109,6 +111,21 @@ def set_power_probe(system: OutFloats, t: Vector, per_x: Vector, target: Target)
     store(system, PROBE + LANES, e1)
     store(system, PROBE + 2 * LANES, e2)
     store(system, PROBE + 3 * LANES, e3)
+
+
+@inlined
+def set_newton_probe(
+    system: OutFloats, point: float, picks: Floats, per_x: float, target: Target
+) -> None:
+    """Set the first lane's probe of the basis φ_a = Π (X − pick)·per_x over the first a picks.
+
+    By Leibniz's rule, (f·φ)^(j) = f·φ^(j) + j·f′·φ^(j−1).
+    """
+    e0, e1, e2, e3, rate = 1.0, 0.0, 0.0, 0.0, target.unit * per_x
+    for a in range(target.degree + 1):
+        put(system, PROBE + a * LANES, (e0, e1, e2, e3)[target.deriv])
+        f = (point - item(picks, a)) * per_x
+        e0, e1, e2, e3 = f * e0, f * e1 + rate * e0, f * e2 + 2 * rate * e1, f * e3 + 3 * rate * e2
 
 
 @inlined

@@ -1,0 +1,214 @@
+"""A window as *blocks* of eight rows or proxies, with the kernel in their weights.
+
+The likelihood needs Σ w K φ_a μ(η), and μ(η) is smooth in x. So a node of the tree, or a leaf, can
+stand for its rows as long as η changes little across it. A window then takes O(log n) blocks.
+"""
+
+import math
+from typing import NamedTuple
+
+from fastsmooth._engine.gaussian import leaves
+from fastsmooth._engine.gaussian.tables import CELL_NODES
+from fastsmooth._engine.likelihood.polynomial import value_at
+from fastsmooth._engine.ordering.tree import LEAF, PLACES, PROXIES, Source, node_at
+from fastsmooth._engine.problem import Window, load_weights
+from fastsmooth._engine.runtime.array_types import Floats, OutFloats
+from fastsmooth._engine.runtime.compiling import helper, inlined
+from fastsmooth._engine.runtime.loops import steps
+from fastsmooth._engine.runtime.optional import is_present
+from fastsmooth._engine.runtime.simd import (
+    greatest,
+    item,
+    lane_numbers,
+    larger,
+    least,
+    load,
+    load_part,
+    magnitude,
+    put,
+    smaller,
+    splat,
+    store,
+)
+from fastsmooth._engine.runtime.vector_type import LANES, Vector
+from fastsmooth._engine.solving.expansions import bell, raised
+
+# A block has a vector of x and of offsets from them; of K·w·y; of K·w·(1 − y), or for the Poisson
+# K·w; of K² times the variance weights; and of K·w·Var y at the last η. Its facts follow: the range
+# of x that any proxies stand for, and whether they are a leaf's.
+X, OFFSET, EVENTS, OTHERS, SQUARED, CURVATURE, LOW, BLOCK_SIZE = range(0, 8 * LANES, LANES)
+HIGH, IS_LEAF = LOW + 1, LOW + 2
+# Sixteen proxies follow a logistic to 13 digits if η changes by the second across them. A node is
+# taken if it changes by the first, and no step of Newton's may take it past the third.
+_CHANGE_TO_TAKE, CHANGE_TO_KEEP, MOST_CHANGE = 1.4, 2.0, 4.0
+_WIDEST_NODE = 0.5  # They also follow the kernel across this many h.
+
+
+class Contents(NamedTuple):
+    """A point's window, its sites and its leaves. Beyond `floor` or `ceiling`, μ is as good as flat."""
+
+    point: float
+    window: Window
+    first_site: int
+    kink: int
+    stop_site: int
+    first_leaf: int
+    stop_leaf: int
+    is_binomial: bool
+    floor: float
+    ceiling: float
+
+
+@helper
+def change_across(
+    polynomial: Floats, low: float, high: float, floor: float, ceiling: float
+) -> float:
+    """Return how much η changes from low to high, or 0 if it stays where μ is flat."""
+    links = value_at(polynomial, splat(low), lane_numbers() * ((high - low) / (LANES - 1)))
+    lowest, highest = least(links), greatest(links)
+    return 0.0 if highest < floor or lowest > ceiling else float(highest - lowest)
+
+
+@helper
+def _put_block(
+    contents: Contents,
+    x: Vector,
+    offset: Vector,
+    w: Vector,
+    w_dy: Vector,
+    baseline: Vector,
+    squared: Vector,
+    block: OutFloats,
+) -> None:
+    """Set a block from Σ w and Σ w·(y − baseline). A kernel near its edge keeps its digits."""
+    window, distance = contents.window, magnitude((x - contents.point) + offset)
+    if window.gaussian:
+        kernel = bell(smaller(distance * (1 / window.h), 19.0), 1)
+    else:
+        u, inside = distance * (1 / window.h), larger(window.h - distance, 0.0) * (1 / window.h)
+        factor = 1 + u * (1 + u) if window.inner == 3 else 1 + u * (window.inner - 1)
+        kernel = raised(inside * factor, window.outer)
+    store(block, X, x)
+    store(block, OFFSET, offset)
+    store(block, EVENTS, kernel * (w_dy + baseline * w))
+    store(block, OTHERS, kernel * ((1 - baseline) * w - w_dy if contents.is_binomial else w))
+    store(block, SQUARED, kernel * kernel * squared)
+    store(block, LOW, 0.0)
+
+
+@inlined
+def _node_size(source: Source, contents: Contents, polynomial: Floats, i: int, stop: int) -> int:
+    """Return the size of the largest node from row i on that can stand for its rows, or 0."""
+    if not is_present(source.tree) or i % LEAF:
+        return 0
+    x, size = source.sites.x, LEAF
+    while i % (2 * size) == 0 and i + 2 * size <= stop:
+        size *= 2
+    while size >= LEAF and i + size <= stop:
+        low, high = item(x, i), item(x, i + size - 1)
+        is_short = high - low <= _WIDEST_NODE * contents.window.h
+        if (
+            is_short
+            and change_across(polynomial, low, high, contents.floor, contents.ceiling)
+            <= _CHANGE_TO_TAKE
+        ):
+            return size
+        size //= 2
+    return 0
+
+
+@inlined
+def _add_sites(
+    source: Source,
+    contents: Contents,
+    polynomial: Floats,
+    i: int,
+    stop: int,
+    blocks: OutFloats,
+    end: int,
+) -> int:
+    """Add the sites i:stop to blocks[end:], as far as there is room. Return the new end."""
+    sites, zero = source.sites, splat(0.0)
+    while i < stop and end + 2 * BLOCK_SIZE <= len(blocks):
+        size = _node_size(source, contents, polynomial, i, stop)
+        if size:
+            low, high, at = item(sites.x, i), item(sites.x, i + size - 1), node_at(i, size)
+            for k in steps(0, PROXIES, LANES):
+                w, w_dy = load(source.tree, at + k), load(source.tree, at + PROXIES + k)
+                offset, squared = load(PLACES, k) * (high - low), load(source.squared_tree, at + k)
+                _put_block(
+                    contents,
+                    splat(low),
+                    offset,
+                    w,
+                    w_dy,
+                    splat(item(sites.y, i)),
+                    squared,
+                    blocks[end:],
+                )
+                put(blocks, end + LOW, low)
+                put(blocks, end + HIGH, high)
+                end += BLOCK_SIZE
+        else:
+            size = min(LANES - i % LANES, stop - i)
+            x, y = (
+                load_part(sites.x, i, i + size, item(sites.x, i)),
+                load_part(sites.y, i, i + size, 0.0),
+            )
+            w, squared = (
+                load_weights(sites, i, i + size),
+                load_weights(source.squared_sites, i, i + size),
+            )
+            _put_block(contents, x, zero, w, zero, y, squared, blocks[end:])
+            end += BLOCK_SIZE
+        i += size
+    return end
+
+
+@helper
+def gather(
+    source: Source,
+    records: Floats,
+    measure: int,
+    contents: Contents,
+    polynomial: Floats,
+    blocks: OutFloats,
+) -> int:
+    """Set the window's blocks for this η, and return where they end, or 0 if they do not fit.
+
+    `records` are the leaves', whose variance weights are their shares of that measure.
+    """
+    end = 0
+    for k in steps(contents.first_leaf, contents.stop_leaf):
+        leaf = records[k * leaves.LEAF_SIZE :]
+        centre, offset = (
+            splat(item(leaf, leaves.CENTRE)),
+            load(CELL_NODES, 0) * item(leaf, leaves.WIDTH),
+        )
+        w, w_dy, baseline = (
+            load(leaf, leaves.W),
+            load(leaf, leaves.WY),
+            splat(item(leaf, leaves.BASELINE)),
+        )
+        _put_block(contents, centre, offset, w, w_dy, baseline, load(leaf, measure), blocks[end:])
+        put(blocks, end + LOW, item(leaf, leaves.CENTRE) - item(leaf, leaves.WIDTH) / 2)
+        put(blocks, end + HIGH, item(leaf, leaves.CENTRE) + item(leaf, leaves.WIDTH) / 2)
+        put(blocks, end + IS_LEAF, 1.0)
+        end += BLOCK_SIZE
+    for start, stop in (contents.first_site, contents.kink), (contents.kink, contents.stop_site):
+        end = _add_sites(source, contents, polynomial, start, stop, blocks, end)
+    return end if end + 2 * BLOCK_SIZE <= len(blocks) else 0
+
+
+@helper
+def greatest_change(
+    blocks: Floats, contents: Contents, polynomial: Floats, with_leaves: bool
+) -> float:
+    """Return the most that η changes across any node, or across any node or leaf."""
+    most = 0.0
+    for at in steps(0, len(blocks), BLOCK_SIZE):
+        low, high = item(blocks, at + LOW), item(blocks, at + HIGH)
+        if low < high and (with_leaves or not item(blocks, at + IS_LEAF)):
+            change = change_across(polynomial, low, high, contents.floor, contents.ceiling)
+            most = max(most, change) if change == change else math.inf
+    return most

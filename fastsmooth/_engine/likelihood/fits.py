@@ -1,0 +1,413 @@
+"""The maximum of the local likelihood at sorted points, with its leverage and its variance.
+
+With the information G = Σ w K Var y·φφᵀ and c = G⁻¹e, the leverage of a unit weight is Var y·c·e,
+and η's variance is Σ (w K c·φ)²·Var y (Loader 1999, chapter 4). Each point starts from the last
+one's polynomial.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._engine.gaussian import leaves
+from fastsmooth._engine.gaussian.summaries import Summary
+from fastsmooth._engine.likelihood.blocks import (
+    BLOCK_SIZE,
+    CHANGE_TO_KEEP,
+    EVENTS,
+    HIGH,
+    IS_LEAF,
+    LOW,
+    OFFSET,
+    OTHERS,
+    SQUARED,
+    Contents,
+    X,
+    change_across,
+    gather,
+    greatest_change,
+)
+from fastsmooth._engine.likelihood.links import mean_and_rest
+from fastsmooth._engine.likelihood.newton import repick, set_solved, set_system, share_of_step
+from fastsmooth._engine.likelihood.polynomial import (
+    BETAS,
+    PER_X,
+    PICKS,
+    POLYNOMIAL_SIZE,
+    put_pick_first,
+    set_sum,
+    value_at,
+)
+from fastsmooth._engine.likelihood.separation import Runs, roots_needed, runs_of_kinds
+from fastsmooth._engine.ordering.tree import Source
+from fastsmooth._engine.problem import BASIS, FIT, LEVERAGE, VARIANCE, Target, Window
+from fastsmooth._engine.runtime.array_types import Floats, OutFloats, OutTable
+from fastsmooth._engine.runtime.compiling import compiled, helper, inlined
+from fastsmooth._engine.runtime.loops import steps
+from fastsmooth._engine.runtime.pool import LONG_ROWS, run, spans
+from fastsmooth._engine.runtime.simd import (
+    greatest,
+    item,
+    lane,
+    lane_numbers,
+    larger,
+    load,
+    magnitude,
+    put,
+    scratch,
+    splat,
+    store,
+    total,
+    where,
+)
+from fastsmooth._engine.runtime.vector_type import LANES
+from fastsmooth._engine.solving.solver import (
+    DOUBT,
+    GENERAL,
+    PROBE,
+    RESPONSE,
+    SYSTEM_SIZE,
+    VALUE,
+    set_newton_probe,
+    solve,
+)
+from fastsmooth._engine.tolerances import (
+    DOUBT_LIMIT,
+    LAST_NEWTON_STEP,
+    LAST_NEWTON_STEP_FOR_VARIANCES,
+    LINK_ERROR_LIMIT,
+    SEPARATION_SHRINKAGE,
+)
+from fastsmooth._engine.windows.edges import (
+    NO_ROW,
+    edge_threshold,
+    first_from,
+    slack_sign,
+    supported_degree,
+)
+
+LINK_LIMIT = 1000.0  # A window of only zeros has minus this for η, whose μ is exactly 0.
+_FLAT = 75.0  # This far out on the link scale, μ is too near its limit for any weight to matter.
+_SHORT_STEP = (
+    0.5  # If η moves less than this everywhere, Newton's step surely raises the likelihood.
+)
+_STALLED = 1e-4  # Steps shorter than this that no longer shrink are only rounding.
+_MOST_ITERATIONS = 400
+_ROOM = 1 << 13  # This many blocks are enough for the sites of any window.
+_LEAST_POINTS, _MOST_POINTS = 1 << 7, 1 << 12  # A task has this many, at some microseconds each.
+
+
+class Likelihood(NamedTuple):
+    """A summary as the compiled code reads it."""
+
+    source: Source
+    runs: Runs
+    records: Floats  # These three are of the leaves.
+    lows: Floats
+    highs: Floats
+    variance_measure: int
+    is_binomial: bool
+    extent: float  # This is the range of x.
+
+
+def likelihood_of(summary: Summary, is_binomial: bool) -> Likelihood:
+    runs, spread = runs_of_kinds(summary, is_binomial), summary.spread
+    source = summary.sites.source_for(len(summary.sites.rows.x))
+    measure = leaves.SQUARE if summary.has_variance_weights else leaves.W
+    extent = runs.highs.item(-1) - runs.lows.item(0) if len(runs.lows) else 0.0
+    return Likelihood(
+        source, runs, spread.records, spread.lows, spread.highs, measure, is_binomial, extent
+    )
+
+
+@helper
+def _gather(
+    data: Likelihood, contents: Contents, polynomial: Floats, shrinkage: float, blocks: OutFloats
+) -> tuple[int, float, float]:
+    """Set the blocks, with y moved this share of the way to its mean. Return their end and totals."""
+    end = gather(data.source, data.records, data.variance_measure, contents, polynomial, blocks)
+    all_events = all_others = splat(0.0)
+    for at in steps(0, end, BLOCK_SIZE):
+        all_events += load(blocks, at + EVENTS)
+        all_others += load(blocks, at + OTHERS)
+    events, others = total(all_events), total(all_others)
+    whole = events + others if data.is_binomial else others
+    for at in steps(0, end if shrinkage else 0, BLOCK_SIZE):
+        own_events, own_others = load(blocks, at + EVENTS), load(blocks, at + OTHERS)
+        moved = (own_events + own_others if data.is_binomial else own_others) * (shrinkage / whole)
+        store(blocks, at + EVENTS, (1 - shrinkage) * own_events + moved * events)
+        store(blocks, at + OTHERS, (1 - shrinkage) * own_others + moved * others)
+    return end, events, others
+
+
+@inlined
+def _step_lengths(
+    blocks: Floats, contents: Contents, polynomial: Floats, step: Floats
+) -> tuple[float, float]:
+    """Return the most that the step moves η, both as it is and allowing for η's own rounding."""
+    low, high = contents.point, contents.point
+    for at in steps(0, len(blocks), BLOCK_SIZE):
+        place = item(blocks, at + X)
+        low, high = min(low, place), max(high, max(item(blocks, at + X + LANES - 1), place))
+    offsets = lane_numbers() * ((high - low) / (LANES - 1))
+    moves = magnitude(value_at(step, splat(low), offsets))
+    sizes = larger(magnitude(value_at(polynomial, splat(low), offsets)) / _FLAT, 1.0)
+    return float(greatest(moves) + 0.0 * total(moves)), float(greatest(moves / sizes))
+
+
+@helper
+def _maximise(
+    data: Likelihood,
+    contents: Contents,
+    shrinkage: float,
+    target: Target,
+    polynomial: OutFloats,
+    blocks: OutFloats,
+    end: int,
+    system: OutFloats,
+) -> int:
+    """Climb from the polynomial, whose blocks are set. Return their end, or 0 if it fails.
+
+    The system is left solved, with the target's probe.
+    """
+    step, degree, last, is_repicked = (
+        scratch(POLYNOMIAL_SIZE, np.float64),
+        target.degree,
+        math.inf,
+        False,
+    )
+    enough = LAST_NEWTON_STEP if target.last == FIT else LAST_NEWTON_STEP_FOR_VARIANCES
+    for _ in steps(_MOST_ITERATIONS if end else 0):
+        set_system(blocks[:end], polynomial, degree, data.is_binomial, system)
+        set_newton_probe(system, contents.point, polynomial, item(polynomial, PER_X), target)
+        solve(system, 1, GENERAL, degree)
+        if not (is_repicked or item(system, DOUBT) <= DOUBT_LIMIT / 100):
+            repick(blocks[:end], degree, polynomial)
+            is_repicked = True
+            continue
+        set_solved(system, RESPONSE, degree, polynomial, step)
+        longest, length = _step_lengths(blocks[:end], contents, polynomial, step)
+        share = (
+            1.0
+            if longest <= _SHORT_STEP
+            else share_of_step(blocks[:end], contents, polynomial, step)
+        )
+        if not (share and longest < math.inf):
+            return 0
+        set_sum(polynomial, step, share, polynomial)
+        if length <= enough or last / 2 < length <= _STALLED:
+            return end
+        if greatest_change(blocks[:end], contents, polynomial, False) > CHANGE_TO_KEEP:
+            end, length = _gather(data, contents, polynomial, shrinkage, blocks)[0], math.inf
+        last, is_repicked = length, is_repicked and longest <= _SHORT_STEP
+    return 0
+
+
+@inlined
+def _variance_and_error(
+    blocks: Floats, contents: Contents, sure: float, polynomial: Floats, kernel: Floats
+) -> tuple[float, float]:
+    """Return the variance of the output, and a bound on what leaves and unsure edges do to it.
+
+    The `kernel` is c·φ, by which a change in the score moves the output.
+    """
+    variances, errors, point, per_h = splat(0.0), splat(0.0), contents.point, 1 / contents.window.h
+    for at in steps(0, len(blocks), BLOCK_SIZE):
+        x, offset = load(blocks, at + X), load(blocks, at + OFFSET)
+        mean, rest = mean_and_rest(value_at(polynomial, x, offset), contents.is_binomial)
+        influence, distance = value_at(kernel, x, offset), magnitude((x - point) + offset)
+        variances += load(blocks, at + SQUARED) * (mean * rest * influence) * influence
+        low, high, share = item(blocks, at + LOW), item(blocks, at + HIGH), splat(0.0)
+        if item(
+            blocks, at + IS_LEAF
+        ):  # These are the terms past degree 7, of a logistic and of K·e^η.
+            change = change_across(polynomial, low, high, contents.floor, contents.ceiling)
+            rate = (distance * per_h + 3) * (high - low) * per_h + change
+            share = larger(rate / 15, change / (4 * math.pi))
+            share *= share
+            share = 4 * (share * share) * (share * share)
+        distance = splat(max(point - low, high - point)) if low < high else distance
+        size = (
+            magnitude(load(blocks, at + EVENTS)) * rest
+            + magnitude(load(blocks, at + OTHERS)) * mean
+        )
+        errors += where(distance > sure, 1.0, share) * size * magnitude(influence)
+    return float(total(variances)), float(total(errors))
+
+
+@inlined
+def _set_outputs(
+    blocks: Floats,
+    contents: Contents,
+    sure: float,
+    target: Target,
+    polynomial: Floats,
+    system: Floats,
+    outputs: OutFloats,
+) -> bool:
+    """Set the three outputs at a maximum, and return whether leaves and edges leave them accurate."""
+    other, per_x = scratch(POLYNOMIAL_SIZE, np.float64), item(polynomial, PER_X)
+    set_sum(polynomial, polynomial, 0.0, other)
+    for _ in steps(BASIS - 1):  # With every pick at the point, the coefficients are Taylor's.
+        put_pick_first(other, contents.point)
+    value, scale = item(other, BETAS + target.deriv), 1.0
+    for j in steps(1, target.deriv + 1):
+        value, scale = value * j * per_x * target.unit, scale * per_x * target.unit
+    mean, rest = mean_and_rest(splat(item(other, BETAS)), contents.is_binomial)
+    outputs[FIT], outputs[LEVERAGE] = (
+        value,
+        lane(mean * rest, 0) * item(system, VALUE + LEVERAGE * LANES),
+    )
+    has_leaves = contents.first_leaf < contents.stop_leaf
+    if target.last < VARIANCE and not has_leaves and sure == math.inf:
+        return True
+    set_solved(system, PROBE, target.degree, polynomial, other)
+    outputs[VARIANCE], error = _variance_and_error(blocks, contents, sure, polynomial, other)
+    is_resolved = not has_leaves or item(system, DOUBT) <= LINK_ERROR_LIMIT
+    return is_resolved and error <= LINK_ERROR_LIMIT * max(abs(value), scale)
+
+
+@inlined
+def _edges(point: float, radius: float, window: Window) -> tuple[float, float]:
+    """Return the least x in a window of this radius, and the least that is past it."""
+    left = edge_threshold(splat(point), -1.0, splat(radius), slack_sign(window))
+    return lane(left, 0), lane(
+        edge_threshold(splat(point), 1.0, splat(radius), slack_sign(window)), 0
+    )
+
+
+@inlined
+def _look_at(
+    data: Likelihood, point: float, window: Window, blur: float, degree: int
+) -> tuple[Contents, int, int]:
+    """Return the window's contents, the degree that it supports, and the roots that would separate it.
+
+    The degree is −1 if the window is empty, or if leaves or the blur leave either in doubt.
+    """
+    x, (left, right) = data.source.sites.x, _edges(point, window.radius + blur, window)
+    start = first_from(x, 0, len(x), left)
+    stop = first_from(x, start, len(x), right)
+    first_leaf = first_from(data.highs, 0, len(data.highs), left)
+    stop_leaf = first_from(data.lows, first_leaf, len(data.lows), right)
+    kink = first_from(x, start, stop, point) if window.inner % 2 else start
+    ceiling = _FLAT if data.is_binomial else math.inf
+    contents = Contents(
+        point, window, start, kink, stop, first_leaf, stop_leaf, data.is_binomial, -_FLAT, ceiling
+    )
+    inner_left, inner_right = _edges(point, window.radius - blur, window)
+    if first_leaf == stop_leaf:
+        inner_start = first_from(x, start, stop, inner_left)
+        fewest = supported_degree(
+            x, inner_start, first_from(x, inner_start, stop, inner_right), NO_ROW, degree
+        )
+        degree = fewest if fewest == supported_degree(x, start, stop, NO_ROW, degree) else -1
+    roots = roots_needed(data.runs, inner_left, inner_right, degree + 1)[0]
+    if roots <= degree:
+        outer_roots, is_hidden = roots_needed(data.runs, left, right, degree + 1)
+        if is_hidden or outer_roots > degree or (outer_roots > 0) != (roots > 0):
+            degree = -1
+    return contents, degree, roots
+
+
+@inlined
+def _fit_window(
+    data: Likelihood,
+    contents: Contents,
+    sure: float,
+    roots: int,
+    target: Target,
+    is_warm: bool,
+    polynomial: OutFloats,
+    blocks: OutFloats,
+    outputs: OutFloats,
+) -> bool:
+    """Set the outputs and return True, unless they are in doubt.
+
+    If the last polynomial is no good as a start, the window's mean is tried. If rounding then hides
+    the maximum, the window counts as separated.
+    """
+    system, point = scratch(SYSTEM_SIZE, np.float64), contents.point
+    has_leaves = contents.first_leaf < contents.stop_leaf
+    for attempt in steps(0 if is_warm else 1, 2 if has_leaves or sure < math.inf else 3):
+        shrinkage = SEPARATION_SHRINKAGE if 0 < roots <= target.degree or attempt == 2 else 0.0
+        if attempt:
+            for a in steps(BASIS):
+                put(polynomial, BETAS + a, 0.0)
+            for a in steps(BASIS - 1):
+                put(polynomial, PICKS + a, point)
+        end, events, others = _gather(data, contents, polynomial, shrinkage, blocks)
+        if not roots:  # Every y is 0, or every y is 1.
+            outputs[FIT] = (
+                0.0 if target.deriv else math.copysign(LINK_LIMIT, abs(events) - abs(others))
+            )
+            outputs[LEVERAGE], outputs[VARIANCE] = 1 / (events + others), 0.0
+            return end > 0
+        if attempt:
+            put(polynomial, BETAS, math.log(events / others))
+        _, window, start, kink, stop, first, last, is_binomial, floor, ceiling = contents
+        floor += 0.0 if is_binomial else math.log(events / others)
+        own = Contents(point, window, start, kink, stop, first, last, is_binomial, floor, ceiling)
+        end = _maximise(data, own, shrinkage, target, polynomial, blocks, end, system)
+        if end:
+            return _set_outputs(blocks[:end], own, sure, target, polynomial, system, outputs)
+    return False
+
+
+@compiled
+def _fit_points(
+    data: Likelihood,
+    points: Floats,
+    h: Floats,
+    blurs: Floats,
+    window: Window,
+    target: Target,
+    blocks: OutFloats,
+    table: OutTable,
+) -> None:
+    polynomial, outputs = scratch(POLYNOMIAL_SIZE, np.float64), scratch(VARIANCE + 1, np.float64)
+    last_point, last_degree = -math.inf, -1
+    for q in steps(len(points)):
+        point, own_h, blur = item(points, q), item(h, q), item(blurs, q)
+        own = Window(
+            own_h,
+            window.radius / window.h * own_h,
+            window.gaussian,
+            window.inner,
+            window.outer,
+            0.0,
+        )
+        contents, degree, roots = _look_at(data, point, own, blur, target.degree)
+        is_warm = roots > 0 and degree == last_degree and point - last_point <= own_h / 2
+        if not is_warm:
+            put(polynomial, PER_X, 1 / min(own_h, data.extent if data.extent else own_h))
+        has_leaves = contents.first_leaf < contents.stop_leaf
+        sure = own.radius - blur if blur or has_leaves else math.inf
+        asked = Target(degree, target.deriv, target.first, target.last, target.unit)
+        is_found = degree >= target.deriv and _fit_window(
+            data, contents, sure, roots, asked, is_warm, polynomial, blocks, outputs
+        )
+        for output in steps(target.first, target.last + 1):
+            table[output - target.first, q] = item(outputs, output) if is_found else math.nan
+        last_point, last_degree = point, degree if is_found and roots else -1
+
+
+def fit_likelihood(
+    data: Likelihood, points: Floats, h: Floats, blurs: Floats, window: Window, target: Target
+) -> OutTable:
+    """Return a row of each output at sorted points, where the fit is η or a derivative of it.
+
+    They are NaN at an empty window, and where leaves are too coarse. They are also NaN where they
+    would change if the edges moved by the point's blur.
+    """
+
+    def fit_span(span: slice) -> OutTable:
+        blocks = np.empty((len(data.lows) + _ROOM) * BLOCK_SIZE)
+        table = np.empty((target.outputs, span.stop - span.start))
+        _fit_points(data, points[span], h[span], blurs[span], window, target, blocks, table)
+        return table
+
+    tasks = spans(len(points), min(max(len(points) // 32, _LEAST_POINTS), _MOST_POINTS))
+    return np.hstack(
+        [np.empty((target.outputs, 0)), *run(fit_span, tasks, len(points) > LONG_ROWS)]
+    )
