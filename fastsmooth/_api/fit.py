@@ -35,7 +35,7 @@ class Fit[S: Description = Any]:
         The number of rows that take part.
     fitted, residuals, leverage, loo_residuals : ndarray or series
         The results for each row.
-    df, mse, loocv, gcv, aicc, sigma2 : float
+    df, mse, loocv, gcv, aicc, deviance, sigma2 : float
         The degrees of freedom, the scores, and the variance of the noise.
 
     Examples
@@ -375,8 +375,13 @@ class Fit[S: Description = Any]:
         return self._totals.aicc()
 
     @property
+    def deviance(self) -> float:
+        """Twice the log-likelihood lost beside an exact fit. For least squares it is Σ w r²."""
+        return float(self._model.deviance)
+
+    @property
     def sigma2(self) -> float:
-        """The variance of a row of weight 1, as the residuals estimate it, or NaN if S = I."""
+        """The variance of a row of weight 1, or NaN if S = I. With a family it is the dispersion."""
         return float(self._model.residual_totals.sigma2)
 
     def cp(self, sigma2: float) -> float:

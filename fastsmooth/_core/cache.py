@@ -1,6 +1,6 @@
 """What is worked out from a sample once and then shared: its order, and its tree."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any, NamedTuple, cast
 
@@ -50,12 +50,12 @@ class SampleCache:
         self, sample: Sample, is_shared: bool = True, like: SampleCache | None = None
     ) -> None:
         self.sample, self._is_shared, self._like = sample, is_shared, like
-        self._made: dict[type, Any] = {}
+        self._made: dict[Hashable, Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SampleCache, (self.sample,)
 
-    def once[T](self, kind: type[T], make: Callable[[], T]) -> T:
+    def once[T](self, kind: Hashable, make: Callable[[], T]) -> T:
         """Return the sample's one object of a kind that a higher layer defines."""
         if kind not in self._made:
             self._made[kind] = make()

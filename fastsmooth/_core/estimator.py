@@ -91,6 +91,18 @@ class Scoring(NamedTuple):
     is_sorted: bool  # The search needs the sorted rows itself, so they cost a scorer nothing.
 
 
+def scorer_of_models(model: Callable[[Any], Any], scoring: Scoring) -> Scorer:
+    """Return the scorer that makes a model for each value."""
+
+    def score(values: Sequence[Any], meter: Meter, residual_df: bool = False) -> list[Totals]:
+        def totals(value: Any) -> Any:
+            return model(value).compute_totals(residual_df, scoring.press)
+
+        return [*map(meter.counting(totals), values)]
+
+    return score
+
+
 @dataclass(frozen=True)
 class Estimator(ABC):
     """A subclass has a field for each of its smoother's options, apart from the parameter.
@@ -140,12 +152,5 @@ class Estimator(ABC):
         return None
 
     def scorer(self, scoring: Scoring) -> Scorer:
-        """Return what scores many values. This one makes a model for each."""
-
-        def score(values: Sequence[Any], meter: Meter, residual_df: bool = False) -> list[Totals]:
-            def totals(value: Any) -> Totals:
-                return self.model(value).compute_totals(residual_df, scoring.press)
-
-            return [*map(meter.counting(totals), values)]
-
-        return score
+        """Return what scores many values."""
+        return scorer_of_models(self.model, scoring)

@@ -103,6 +103,16 @@ class Model(ABC):
         """The sample whose noise is the one that moves this fit."""
         return self.cache
 
+    @cached_property
+    def linear(self) -> Model:
+        """The model whose ℓ has the same shape, and whose standard errors are in the units of y."""
+        return self
+
+    @property
+    def on_link(self) -> Model:
+        """The model whose residuals have the noise that `standard_errors` takes."""
+        return self
+
     def allowing_for_weights(self, at: At, errors: OutFloats) -> OutFloats:
         """Return the standard errors, raised if ℓ itself follows the noise in y."""
         return errors
@@ -134,6 +144,10 @@ class Model(ABC):
     def residual_totals(self) -> Totals:
         """Totals that have the residual degrees of freedom, which cost a variance at each row."""
         return self.compute_totals(residual_df=True, press=False)
+
+    @property
+    def deviance(self) -> float:
+        return self.totals.deviance
 
     @cached_property
     def unfilled(self) -> Indices:

@@ -49,6 +49,10 @@ class Totals(NamedTuple):
         return self.rss / self.weight * self.y_unit * self.y_unit
 
     @property
+    def deviance(self) -> float:
+        return self.rss * self.y_unit * self.w_unit * self.y_unit
+
+    @property
     def loocv(self) -> float:
         return self.press / self.weight * self.y_unit * self.y_unit
 

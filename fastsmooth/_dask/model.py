@@ -147,6 +147,10 @@ class ChunkedModel(ABC):
     def totals(self) -> Totals:
         return self.compute_totals()
 
+    @property
+    def deviance(self) -> float:
+        return self.totals.deviance
+
     @cached_property
     def residual_totals(self) -> Totals:
         return self.compute_totals(residual_df=True, press=False)

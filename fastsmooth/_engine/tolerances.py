@@ -98,6 +98,8 @@ CAREFUL_ROUNDING = 64 * EPS
 LAST_NEWTON_STEP = 3e-6
 # A leverage or a variance comes from before the last step, so that step must be as small as this.
 LAST_NEWTON_STEP_FOR_VARIANCES = 1e-11
+# A row's curvature gains this share of its residual, so that no step of Newton's is infinite.
+LEAST_CURVATURE = 1e-14
 # Leaves, edges and panels may each move η by this much, or by this share of it if it is over 1.
 LINK_ERROR_LIMIT = 1e-9
 # In a separated window, each y is moved this share of the way to the mean. It is in the definition.
@@ -145,6 +147,8 @@ GRID_ROUNDING_SHARE = 0.03
 
 # Scores and searches.
 
+# A sum of weights times y is taken for a count if it is within this share of a whole number.
+WHOLE_COUNT_ROUNDING = 1e-7
 # Rounding may make two scores differ by this much, so a search takes them as equal.
 EQUAL_SCORES = 1e-12
 # A residual below this share of the spread of y is as good as none. It is ten times a fit's error.

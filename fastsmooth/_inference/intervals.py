@@ -3,17 +3,20 @@
 import functools
 import math
 import operator
+import statistics
 from typing import Any
 
 import numpy as np
 lazy from scipy.optimize import brentq
 lazy from scipy.special import stdtrit
 
+from fastsmooth._core.families import FamilyModel
 from fastsmooth._core.model import Model
 from fastsmooth._engine.arrays import NO_ROWS
 from fastsmooth._engine.problem import ABSENT, read_only
-from fastsmooth._engine.runtime import Floats, OutFloats, run, stream_spans
+from fastsmooth._engine.runtime import Floats, Indices, OutFloats, run, stream_spans
 from fastsmooth._engine.solving import INVERSE_DF_GRID, set_ends
+from fastsmooth._inference.links import ends_for_means
 from fastsmooth._inference.prediction import prediction_offsets
 from fastsmooth._inference.residuals import tamed_residuals
 from fastsmooth._inference.variances import (
@@ -24,7 +27,7 @@ from fastsmooth._inference.variances import (
     read_variance,
     sandwich_for,
 )
-from fastsmooth._io.arguments import as_choice, as_deriv, as_flag, as_level
+from fastsmooth._io.arguments import HIGHEST_DEGREE, as_choice, as_deriv, as_flag, as_level
 from fastsmooth._io.presentation import At
 
 KINDS = "pointwise", "simultaneous", "prediction"
@@ -109,25 +112,10 @@ def _curve(model: Model, at: At, deriv: Any) -> Floats:
     return model.fitted if is_fitted else model.predict(at, deriv)
 
 
-def interval_at(
-    model: Model,
-    at: At,
-    level: Any,
-    kind: Any,
-    deriv: Any,
-    variance: Any = "auto",
-    bias_correction: Any = True,
-) -> tuple[OutFloats, OutFloats]:
-    """Return the lower and the upper ends that `Fit.interval` describes."""
-    level, kind = as_level(level), as_choice(kind, "kind", KINDS)
-    variance = read_variance(model, variance)
-    is_corrected = as_flag(bias_correction, "bias_correction")
-    if kind == "prediction":
-        curve = _curve(model, at, as_deriv(deriv, 0, "for a prediction interval"))
-        residuals = tamed_residuals(model)[0] if variance in AUTOMATIC else model.loo_residuals
-        below, above = prediction_offsets(model, residuals, at, level, variance != "constant")
-        with np.errstate(over="ignore", invalid="ignore"):
-            return curve + below, curve + above
+def _confidence_interval(
+    model: Model, at: At, level: float, kind: str, deriv: Any, variance: str, is_corrected: bool
+) -> tuple[OutFloats, OutFloats, float]:
+    """Return the ends, and the probability beyond each."""
     corrected = model
     if is_corrected:
         corrected = (variance in AUTOMATIC and model.less_smooth) or model.less_biased or model
@@ -146,4 +134,44 @@ def interval_at(
         inverse_df = sandwich.inverse_df_like(model, at, sandwich.apply(model, at, errors))
     else:
         inverse_df = inverse_df_of(corrected, at, deriv, variance, errors)
-    return _band(curve, centres, errors, inverse_df, tail)
+    return *_band(curve, centres, errors, inverse_df, tail), tail
+
+
+def _interval_on_link(
+    model: FamilyModel, at: At, level: float, kind: str, variance: str, is_corrected: bool
+) -> tuple[OutFloats, OutFloats]:
+    def linear_errors(chosen: Indices) -> Floats:
+        points = read_only(model.sample.points(at)[chosen])
+        return errors_under(model.linear, points, 0, noise_of(model, variance))
+
+    links = model.on_link
+    lower, upper, tail = _confidence_interval(links, at, level, kind, 0, variance, is_corrected)
+    z = -statistics.NormalDist().inv_cdf(tail)
+    return ends_for_means(model.family, _curve(links, at, 0), (lower, upper), z, linear_errors)
+
+
+def interval_at(
+    model: Model,
+    at: At,
+    level: Any,
+    kind: Any,
+    deriv: Any,
+    variance: Any = "auto",
+    bias_correction: Any = True,
+) -> tuple[OutFloats, OutFloats]:
+    """Return the lower and the upper ends that `Fit.interval` describes."""
+    level, kind = as_level(level), as_choice(kind, "kind", KINDS)
+    variance = read_variance(model, variance)
+    is_corrected = as_flag(bias_correction, "bias_correction")
+    if kind == "prediction":
+        curve = _curve(model, at, as_deriv(deriv, 0, "for a prediction interval"))
+        residuals = tamed_residuals(model)[0] if variance in AUTOMATIC else model.loo_residuals
+        below, above = prediction_offsets(model, residuals, at, level, variance != "constant")
+        with np.errstate(over="ignore", invalid="ignore"):
+            lower, upper = curve + below, curve + above
+        if isinstance(model, FamilyModel):
+            return lower.clip(0, model.family.highest), upper.clip(0, model.family.highest)
+        return lower, upper
+    if isinstance(model, FamilyModel) and not as_deriv(deriv, HIGHEST_DEGREE):
+        return _interval_on_link(model, at, level, kind, variance, is_corrected)
+    return _confidence_interval(model, at, level, kind, deriv, variance, is_corrected)[:2]

@@ -49,7 +49,7 @@ def pooled_noise(model: Model) -> Noise:
     noise = Noise(model.cache, _deviations(cache, variances))
     if not (is_present(pilot.evidence.dependence) and noise.greatest):
         return noise
-    errors = model.standard_errors(read_only(bundles.lows), 0, noise)
+    errors = model.linear.standard_errors(read_only(bundles.lows), 0, noise)
     del noise
     spreads = (
         errors * (cache.sample.checked.y_scale / bundles.y_unit)

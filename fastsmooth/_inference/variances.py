@@ -34,11 +34,12 @@ def read_variance(model: Model, variance: Any) -> str:
 
 def sandwich_for(model: Model, deriv: Any, variance: str) -> Sandwich | None:
     clusters = model.sample.clusters if variance == "cluster" else None
-    return None if clusters is None else sandwich_of(model, clusters, deriv)
+    return None if clusters is None else sandwich_of(model.on_link, clusters, deriv)
 
 
 def noise_of(model: Model, variance: str) -> Noise | None:
     """Estimate each row's standard deviation. Return None if the residuals say nothing about it."""
+    model = model.on_link
     if variance == "constant":
         sigma, (x, _, w) = model.residual_totals.sigma, model.sample.rows
         with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
@@ -75,5 +76,9 @@ def inverse_df_of(model: Model, at: At, deriv: int, variance: str, like: Floats)
     if variance == "columns":
         return np.minimum(model.inverse_df(at, deriv), 1 / min(_LEAST_DF, max(model.n - 1, 1)))
     is_pooled = variance == "pooled"
-    df = pilot_of(model.noise_cache).noise_df if is_pooled else model.residual_totals.residual_df
+    df = (
+        pilot_of(model.on_link.noise_cache).noise_df
+        if is_pooled
+        else model.residual_totals.residual_df
+    )
     return np.full(like.shape, 1 / max(df, 1))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyfromroots
 from numpy.typing import ArrayLike, NDArray
 
+from fastsmooth._core.families import FAMILIES
 from fastsmooth._core.sample import Sample, read_sample
 from fastsmooth._io.arguments import as_deriv, as_kernel, for_each_column
 from fastsmooth._io.reading import NO_Y
@@ -15,6 +16,7 @@ from fastsmooth._smoothers.local_polynomial.public import LocalPolynomial
 from fastsmooth.kernels import Kernel
 from fastsmooth.reference._columns import smoother_rows
 from fastsmooth.reference._groups import for_each_group
+from fastsmooth.reference._likelihood import likelihood_estimate
 from fastsmooth.reference._shared import (
     LENIENCE,
     MOST_GROWTH,
@@ -55,31 +57,42 @@ def _count_distinct(x: Floats, most: int) -> int:
     return count
 
 
-def _smoother_row(
-    x: Floats, w: Floats, point: float, h: float, kernel: Kernel, degree: int, deriv: int
-) -> Floats:
-    """Return ℓ(point) over the rows of a window: ℓ = W B (BᵀW B)⁻¹ b, with W = diag(w K).
+def _basis(
+    x: Floats, w: Floats, point: float, h: float, degree: int, orders: int
+) -> tuple[Floats, Floats]:
+    """Return a basis of the polynomials at x, and that many of its derivatives at the point.
 
-    B holds a basis of the polynomials at x, and b its derivative at the point. Powers of x − point
-    would do in exact arithmetic. Lagrange polynomials on heavy, well-spread x also do in float64.
+    Powers of x − point would do in exact arithmetic. Lagrange polynomials on heavy, well-spread x
+    also do in float64.
     """
-    w = w / w.max() * _kernel_weights(x, point, h, kernel)
     unit = np.ptp(x) or np.float64(h)
     # Each node is the x with the greatest √w times its distances to the nodes before it.
     nodes, merit = [], np.sqrt(w)
     for _ in range(degree + 1):
         nodes.append(x[merit.argmax()])
         merit = merit / merit.max() * (np.abs(x - nodes[-1]) / unit)
-    basis, probe = np.ones((degree + 1, len(x))), np.ones(degree + 1)
+    basis, derivatives = np.ones((degree + 1, len(x))), np.zeros((degree + 1, orders))
     for a, node in enumerate(nodes):
         others = np.delete(nodes, a)
         for other in others:
             basis[a] *= (x - other) / (node - other)
         taylor = polyfromroots((others - point) / unit) / np.prod((node - others) / unit)
-        probe[a] = taylor[deriv] * math.factorial(deriv) / unit**deriv
-    norms = np.sqrt(basis**2 @ w)
-    basis, probe = basis / norms[:, None], probe / norms
-    row: Floats = np.linalg.solve((basis * w) @ basis.T, probe) @ (basis * w)
+        for k, coefficient in enumerate(taylor[:orders]):
+            derivatives[a, k] = coefficient * math.factorial(k) / unit**k
+    norms = np.sqrt(basis**2 @ w)[:, None]
+    return basis / norms, derivatives / norms
+
+
+def _smoother_row(
+    x: Floats, w: Floats, point: float, h: float, kernel: Kernel, degree: int, deriv: int
+) -> Floats:
+    """Return ℓ(point) over the rows of a window: ℓ = W B (BᵀW B)⁻¹ b, with W = diag(w K).
+
+    B holds a basis of the polynomials at x, and b its derivative at the point.
+    """
+    w = w / w.max() * _kernel_weights(x, point, h, kernel)
+    basis, derivatives = _basis(x, w, point, h, degree, deriv + 1)
+    row: Floats = np.linalg.solve((basis * w) @ basis.T, derivatives[:, deriv]) @ (basis * w)
     return row
 
 
@@ -124,6 +137,27 @@ def estimate(
     return row @ (y[inside] - baseline) + (baseline if deriv == 0 else 0)
 
 
+def _by_likelihood(
+    x: Floats,
+    y: Floats,
+    w: Floats,
+    point: float,
+    h: Any,
+    kernel: Kernel,
+    degree: int,
+    deriv: int,
+    is_binomial: bool,
+) -> float:
+    h = _bandwidth_at(h, point)
+    inside = _in_window(np.abs(x - point), point, kernel.radius * h, kernel)
+    x, y, degree = x[inside], y[inside], _count_distinct(x[inside], degree + 1) - 1
+    if degree < deriv:
+        return math.nan
+    w = w[inside] / w.max() * _kernel_weights(x, point, h, kernel)
+    basis_for = partial(_basis, x, point=point, h=h, degree=degree, orders=3)
+    return likelihood_estimate(x, y, w, basis_for, degree, deriv, is_binomial)
+
+
 def extrapolates(x: Floats, w: Floats, point: Any, h: Any, kernel: Kernel, degree: int) -> bool:
     """Return whether the fit extrapolates at a hole."""
 
@@ -153,10 +187,10 @@ def _leverages(x: Floats, w: Floats, h: Any, kernel: Kernel, degree: int) -> Flo
 
 
 def _read_form(
-    sample: Sample, h: Any, degree: int, kernel: str | Kernel
+    sample: Sample, h: Any, degree: int, kernel: str | Kernel, family: str | None = None
 ) -> tuple[Any, Kernel, int]:
     """Return valid h, kernel and degree. For several columns, h has a value for each."""
-    smoother = LocalPolynomial(h, degree, kernel)
+    smoother = LocalPolynomial(h, degree, kernel, family=family)
     given, options = measured(smoother, sample), (as_kernel(kernel), smoother.degree)
     if callable(given):
         return lambda point: given(np.array([point])).item(), *options
@@ -175,6 +209,7 @@ def locpoly(
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
     by: Any = None,
+    family: str | None = None,
 ) -> Any:
     """Return Σ ℓ_i y_i at each point, with ℓ from the weighted least squares of its window.
 
@@ -194,6 +229,8 @@ def locpoly(
         As in `fastsmooth.locpoly`.
     by : array_like, optional
         As in `fastsmooth.locpoly`.
+    family : {"normal", "binomial", "poisson"}, optional
+        As in `fastsmooth.locpoly`.
 
     Returns
     -------
@@ -208,7 +245,7 @@ def locpoly(
     """
     if by is not None:
         return for_each_group(
-            partial(locpoly, h=h, degree=degree, deriv=deriv, kernel=kernel),
+            partial(locpoly, h=h, degree=degree, deriv=deriv, kernel=kernel, family=family),
             x,
             y,
             weights,
@@ -217,13 +254,16 @@ def locpoly(
             deriv,
         )
     sample = read_sample(x, y, weights)
-    form = _read_form(sample, h, degree, kernel)
+    form, at_point = _read_form(sample, h, degree, kernel, family), estimate
+    if chosen := FAMILIES[family or "normal"]:
+        chosen.check(sample)
+        at_point = partial(_by_likelihood, is_binomial=chosen.is_binomial)
     deriv = as_deriv(deriv, degree if sample.columns == 1 else min(degree, 1))
     _, xs, ys, ws = usable_rows(sample)
     return at_each(
         sample,
         at,
-        lambda point: estimate(xs, ys, ws, point, *form, deriv),
+        lambda point: at_point(xs, ys, ws, point, *form, deriv),
         deriv,
         lambda point: extrapolates(xs, ws, point, *form),
     )
@@ -238,6 +278,7 @@ def loclin(
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
     by: Any = None,
+    family: str | None = None,
 ) -> Any:
     """Return the local linear fit, which is `locpoly` at degree 1.
 
@@ -255,6 +296,8 @@ def loclin(
         As in `fastsmooth.loclin`.
     by : array_like, optional
         As in `fastsmooth.loclin`.
+    family : {"normal", "binomial", "poisson"}, optional
+        As in `fastsmooth.loclin`.
 
     Returns
     -------
@@ -267,7 +310,7 @@ def loclin(
     >>> fs.reference.loclin([3, 1, 2, 4], [7, 3, None, 9], 1.0).round(6)
     array([7., 3., 5., 9.])
     """
-    return locpoly(x, y, h, degree=1, at=at, kernel=kernel, weights=weights, by=by)
+    return locpoly(x, y, h, degree=1, at=at, kernel=kernel, weights=weights, by=by, family=family)
 
 
 def nadaraya_watson(
@@ -279,6 +322,7 @@ def nadaraya_watson(
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
     by: Any = None,
+    family: str | None = None,
 ) -> Any:
     """Return the kernel-weighted mean of y, which is `locpoly` at degree 0.
 
@@ -296,6 +340,8 @@ def nadaraya_watson(
         As in `fastsmooth.nadaraya_watson`.
     by : array_like, optional
         As in `fastsmooth.nadaraya_watson`.
+    family : {"normal", "binomial", "poisson"}, optional
+        As in `fastsmooth.nadaraya_watson`.
 
     Returns
     -------
@@ -308,7 +354,7 @@ def nadaraya_watson(
     >>> fs.reference.nadaraya_watson([1, 2, 3, 4], [0, 3, 0, 6], 2.0, kernel="boxcar").round(6)
     array([1.5, 1. , 3. , 3. ])
     """
-    return locpoly(x, y, h, degree=0, at=at, kernel=kernel, weights=weights, by=by)
+    return locpoly(x, y, h, degree=0, at=at, kernel=kernel, weights=weights, by=by, family=family)
 
 
 def leverage(

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import fastsmooth as fs
-from fastsmooth._smoothers.local_polynomial import estimates
 from fastsmooth._smoothers.local_polynomial.condensed import on_summary
+from fastsmooth._smoothers.local_polynomial.routes import estimates
 from tests.support.compiled import CONDENSE, PANELS, SORT
 from tests.support.condensing import condensing
 from tests.support.designs import DESIGNS, clusters, hostile_case

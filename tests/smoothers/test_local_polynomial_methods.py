@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fastsmooth as fs
-from fastsmooth._smoothers.local_polynomial import estimates
+from fastsmooth._smoothers.local_polynomial.routes import estimates
 from tests.support.compiled import (
     BUILD_TREE,
     CAREFUL,

@@ -6,8 +6,8 @@ from unittest import mock
 
 from fastsmooth._engine.gaussian import plans
 from fastsmooth._engine.sweep import in_order
-from fastsmooth._smoothers.local_polynomial import estimates
 from fastsmooth._smoothers.local_polynomial.condensed import curves, refining, sources
+from fastsmooth._smoothers.local_polynomial.routes import estimates
 
 
 @contextlib.contextmanager

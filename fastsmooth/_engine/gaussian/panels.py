@@ -130,7 +130,7 @@ def _pieces_of(values: OutTable, jitter: Table) -> tuple[Any, Any]:
 
 
 def _allowed_errors(
-    pieces: Any, centres: Floats, h: Floats, target: Target, guide: Rows
+    pieces: Any, centres: Floats, h: Floats, target: Target, guide: Rows | None
 ) -> OutTable:
     """Return the error that each output may have in each panel, and then that of the bandwidth."""
     # A piece stays within `spread` of its value at its centre.
@@ -140,7 +140,9 @@ def _allowed_errors(
     allowed[-1] *= PANEL_BANDWIDTH_LIMIT / PANEL_LIMIT
     if target.last == VARIANCE:
         allowed[-2] *= LENIENCE_FOR_SCORES
-    if target.first == FIT:
+    if target.first == FIT and guide is None:
+        allowed[FIT] = np.maximum(allowed[FIT], PANEL_LIMIT * (target.unit / h) ** target.deriv)
+    elif target.first == FIT and guide:
         # The y of a few of the guide's rows show at least part of the range of y in the window.
         starts, stops = guide.x.searchsorted(centres + np.outer([-1, 1], GAUSSIAN_RADIUS * h))
         y = guide.y.take(
@@ -173,12 +175,12 @@ def fit_panels(
     breaks: Floats,
     solve_nodes: SolveNodes,
     target: Target,
-    guide: Rows,
+    guide: Rows | None,
 ) -> Panels | None:
     """Return trusted panels wherever the sorted sample has `least` points to each, if anywhere.
 
     `h_at` gives NaN where there is no bandwidth. Any `breaks` in its smoothness are about a panel
-    apart. `guide` is a sorted sample of the rows.
+    apart. `guide` is a sorted sample of the rows, or None if the fit is a link, whose unit is 1.
     """
     found = []
     with np.errstate(all="ignore"):

@@ -4,12 +4,13 @@ The likelihood needs Σ w K φ_a μ(η), and μ(η) is smooth in x. So a node of
 stand for its rows as long as η changes little across it. A window then takes O(log n) blocks.
 """
 
-import math
 from typing import NamedTuple
 
 from fastsmooth._engine.gaussian import leaves
+from fastsmooth._engine.gaussian.summaries import Summary
 from fastsmooth._engine.gaussian.tables import CELL_NODES
 from fastsmooth._engine.likelihood.polynomial import value_at
+from fastsmooth._engine.likelihood.separation import Runs, runs_of_kinds
 from fastsmooth._engine.ordering.tree import LEAF, PLACES, PROXIES, Source, node_at
 from fastsmooth._engine.problem import Window, load_weights
 from fastsmooth._engine.runtime.array_types import Floats, OutFloats
@@ -29,6 +30,7 @@ from fastsmooth._engine.runtime.simd import (
     smaller,
     splat,
     store,
+    total,
 )
 from fastsmooth._engine.runtime.vector_type import LANES, Vector
 from fastsmooth._engine.solving.expansions import bell, raised
@@ -39,9 +41,33 @@ from fastsmooth._engine.solving.expansions import bell, raised
 X, OFFSET, EVENTS, OTHERS, SQUARED, CURVATURE, LOW, BLOCK_SIZE = range(0, 8 * LANES, LANES)
 HIGH, IS_LEAF = LOW + 1, LOW + 2
 # Sixteen proxies follow a logistic to 13 digits if η changes by the second across them. A node is
-# taken if it changes by the first, and no step of Newton's may take it past the third.
-_CHANGE_TO_TAKE, CHANGE_TO_KEEP, MOST_CHANGE = 1.4, 2.0, 4.0
+# taken if it changes by the first. A leaf cannot be split, so no step may take it past the third.
+_CHANGE_TO_TAKE, _CHANGE_TO_KEEP, _MOST_ACROSS_LEAF = 1.4, 2.0, 4.0
+FLAT = 75.0  # This far out on the link scale, μ is too near its limit for any weight to matter.
 _WIDEST_NODE = 0.5  # They also follow the kernel across this many h.
+
+
+class Likelihood(NamedTuple):
+    """A summary as the compiled code reads it."""
+
+    source: Source
+    runs: Runs
+    records: Floats  # These three are of the leaves.
+    lows: Floats
+    highs: Floats
+    variance_measure: int
+    is_binomial: bool
+    extent: float  # This is the range of x.
+
+
+def likelihood_of(summary: Summary, is_binomial: bool) -> Likelihood:
+    runs, spread = runs_of_kinds(summary, is_binomial), summary.spread
+    source = summary.sites.source_for(len(summary.sites.rows.x))
+    measure = leaves.SQUARE if summary.has_variance_weights else leaves.W
+    extent = runs.highs.item(-1) - runs.lows.item(0) if len(runs.lows) else 0.0
+    return Likelihood(
+        source, runs, spread.records, spread.lows, spread.highs, measure, is_binomial, extent
+    )
 
 
 class Contents(NamedTuple):
@@ -165,22 +191,11 @@ def _add_sites(
     return end
 
 
-@helper
-def gather(
-    source: Source,
-    records: Floats,
-    measure: int,
-    contents: Contents,
-    polynomial: Floats,
-    blocks: OutFloats,
-) -> int:
-    """Set the window's blocks for this η, and return where they end, or 0 if they do not fit.
-
-    `records` are the leaves', whose variance weights are their shares of that measure.
-    """
+@inlined
+def _add_leaves(data: Likelihood, contents: Contents, blocks: OutFloats) -> int:
     end = 0
     for k in steps(contents.first_leaf, contents.stop_leaf):
-        leaf = records[k * leaves.LEAF_SIZE :]
+        leaf = data.records[k * leaves.LEAF_SIZE :]
         centre, offset = (
             splat(item(leaf, leaves.CENTRE)),
             load(CELL_NODES, 0) * item(leaf, leaves.WIDTH),
@@ -190,25 +205,59 @@ def gather(
             load(leaf, leaves.WY),
             splat(item(leaf, leaves.BASELINE)),
         )
-        _put_block(contents, centre, offset, w, w_dy, baseline, load(leaf, measure), blocks[end:])
+        _put_block(
+            contents,
+            centre,
+            offset,
+            w,
+            w_dy,
+            baseline,
+            load(leaf, data.variance_measure),
+            blocks[end:],
+        )
         put(blocks, end + LOW, item(leaf, leaves.CENTRE) - item(leaf, leaves.WIDTH) / 2)
         put(blocks, end + HIGH, item(leaf, leaves.CENTRE) + item(leaf, leaves.WIDTH) / 2)
         put(blocks, end + IS_LEAF, 1.0)
         end += BLOCK_SIZE
-    for start, stop in (contents.first_site, contents.kink), (contents.kink, contents.stop_site):
-        end = _add_sites(source, contents, polynomial, start, stop, blocks, end)
-    return end if end + 2 * BLOCK_SIZE <= len(blocks) else 0
+    return end
 
 
 @helper
-def greatest_change(
-    blocks: Floats, contents: Contents, polynomial: Floats, with_leaves: bool
-) -> float:
-    """Return the most that η changes across any node, or across any node or leaf."""
-    most = 0.0
+def gather(
+    data: Likelihood, contents: Contents, polynomial: Floats, shrinkage: float, blocks: OutFloats
+) -> tuple[int, float, float]:
+    """Set the window's blocks for this η, with y moved that share of the way to its mean.
+
+    Return where they end, or 0 if they do not fit, and the totals of their events and others.
+    """
+    end = _add_leaves(data, contents, blocks)
+    for start, stop in (contents.first_site, contents.kink), (contents.kink, contents.stop_site):
+        end = _add_sites(data.source, contents, polynomial, start, stop, blocks, end)
+    end = end if end + 2 * BLOCK_SIZE <= len(blocks) else 0
+    all_events = all_others = splat(0.0)
+    for at in steps(0, end, BLOCK_SIZE):
+        all_events += load(blocks, at + EVENTS)
+        all_others += load(blocks, at + OTHERS)
+    events, others = total(all_events), total(all_others)
+    whole = events + others if data.is_binomial else others
+    for at in steps(0, end if shrinkage else 0, BLOCK_SIZE):
+        own_events, own_others = load(blocks, at + EVENTS), load(blocks, at + OTHERS)
+        moved = (own_events + own_others if data.is_binomial else own_others) * (shrinkage / whole)
+        store(blocks, at + EVENTS, (1 - shrinkage) * own_events + moved * events)
+        store(blocks, at + OTHERS, (1 - shrinkage) * own_others + moved * others)
+    return end, events, others
+
+
+@helper
+def are_too_wide(blocks: Floats, contents: Contents, polynomial: Floats, of_leaves: bool) -> bool:
+    """Return whether η changes too much across any node, or else across any leaf."""
+    most = _MOST_ACROSS_LEAF if of_leaves else _CHANGE_TO_KEEP
     for at in steps(0, len(blocks), BLOCK_SIZE):
         low, high = item(blocks, at + LOW), item(blocks, at + HIGH)
-        if low < high and (with_leaves or not item(blocks, at + IS_LEAF)):
-            change = change_across(polynomial, low, high, contents.floor, contents.ceiling)
-            most = max(most, change) if change == change else math.inf
-    return most
+        is_chosen = low < high and item(blocks, at + IS_LEAF) == of_leaves
+        if (
+            is_chosen
+            and not change_across(polynomial, low, high, contents.floor, contents.ceiling) <= most
+        ):
+            return True
+    return False

@@ -6,16 +6,13 @@ one's polynomial.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.gaussian import leaves
-from fastsmooth._engine.gaussian.summaries import Summary
 from fastsmooth._engine.likelihood.blocks import (
     BLOCK_SIZE,
-    CHANGE_TO_KEEP,
     EVENTS,
+    FLAT,
     HIGH,
     IS_LEAF,
     LOW,
@@ -23,13 +20,13 @@ from fastsmooth._engine.likelihood.blocks import (
     OTHERS,
     SQUARED,
     Contents,
+    Likelihood,
     X,
     change_across,
     gather,
-    greatest_change,
 )
 from fastsmooth._engine.likelihood.links import mean_and_rest
-from fastsmooth._engine.likelihood.newton import repick, set_solved, set_system, share_of_step
+from fastsmooth._engine.likelihood.newton import maximise, set_solved
 from fastsmooth._engine.likelihood.polynomial import (
     BETAS,
     PER_X,
@@ -39,43 +36,32 @@ from fastsmooth._engine.likelihood.polynomial import (
     set_sum,
     value_at,
 )
-from fastsmooth._engine.likelihood.separation import Runs, roots_needed, runs_of_kinds
-from fastsmooth._engine.ordering.tree import Source
+from fastsmooth._engine.likelihood.separation import roots_needed
 from fastsmooth._engine.problem import BASIS, FIT, LEVERAGE, VARIANCE, Target, Window
 from fastsmooth._engine.runtime.array_types import Floats, OutFloats, OutTable
-from fastsmooth._engine.runtime.compiling import compiled, helper, inlined
+from fastsmooth._engine.runtime.compiling import compiled, inlined
 from fastsmooth._engine.runtime.loops import steps
 from fastsmooth._engine.runtime.pool import LONG_ROWS, run, spans
 from fastsmooth._engine.runtime.simd import (
-    greatest,
     item,
     lane,
-    lane_numbers,
     larger,
     load,
     magnitude,
     put,
     scratch,
     splat,
-    store,
     total,
     where,
 )
 from fastsmooth._engine.runtime.vector_type import LANES
 from fastsmooth._engine.solving.solver import (
     DOUBT,
-    GENERAL,
     PROBE,
-    RESPONSE,
     SYSTEM_SIZE,
     VALUE,
-    set_newton_probe,
-    solve,
 )
 from fastsmooth._engine.tolerances import (
-    DOUBT_LIMIT,
-    LAST_NEWTON_STEP,
-    LAST_NEWTON_STEP_FOR_VARIANCES,
     LINK_ERROR_LIMIT,
     SEPARATION_SHRINKAGE,
 )
@@ -88,120 +74,8 @@ from fastsmooth._engine.windows.edges import (
 )
 
 LINK_LIMIT = 1000.0  # A window of only zeros has minus this for η, whose μ is exactly 0.
-_FLAT = 75.0  # This far out on the link scale, μ is too near its limit for any weight to matter.
-_SHORT_STEP = (
-    0.5  # If η moves less than this everywhere, Newton's step surely raises the likelihood.
-)
-_STALLED = 1e-4  # Steps shorter than this that no longer shrink are only rounding.
-_MOST_ITERATIONS = 400
 _ROOM = 1 << 13  # This many blocks are enough for the sites of any window.
 _LEAST_POINTS, _MOST_POINTS = 1 << 7, 1 << 12  # A task has this many, at some microseconds each.
-
-
-class Likelihood(NamedTuple):
-    """A summary as the compiled code reads it."""
-
-    source: Source
-    runs: Runs
-    records: Floats  # These three are of the leaves.
-    lows: Floats
-    highs: Floats
-    variance_measure: int
-    is_binomial: bool
-    extent: float  # This is the range of x.
-
-
-def likelihood_of(summary: Summary, is_binomial: bool) -> Likelihood:
-    runs, spread = runs_of_kinds(summary, is_binomial), summary.spread
-    source = summary.sites.source_for(len(summary.sites.rows.x))
-    measure = leaves.SQUARE if summary.has_variance_weights else leaves.W
-    extent = runs.highs.item(-1) - runs.lows.item(0) if len(runs.lows) else 0.0
-    return Likelihood(
-        source, runs, spread.records, spread.lows, spread.highs, measure, is_binomial, extent
-    )
-
-
-@helper
-def _gather(
-    data: Likelihood, contents: Contents, polynomial: Floats, shrinkage: float, blocks: OutFloats
-) -> tuple[int, float, float]:
-    """Set the blocks, with y moved this share of the way to its mean. Return their end and totals."""
-    end = gather(data.source, data.records, data.variance_measure, contents, polynomial, blocks)
-    all_events = all_others = splat(0.0)
-    for at in steps(0, end, BLOCK_SIZE):
-        all_events += load(blocks, at + EVENTS)
-        all_others += load(blocks, at + OTHERS)
-    events, others = total(all_events), total(all_others)
-    whole = events + others if data.is_binomial else others
-    for at in steps(0, end if shrinkage else 0, BLOCK_SIZE):
-        own_events, own_others = load(blocks, at + EVENTS), load(blocks, at + OTHERS)
-        moved = (own_events + own_others if data.is_binomial else own_others) * (shrinkage / whole)
-        store(blocks, at + EVENTS, (1 - shrinkage) * own_events + moved * events)
-        store(blocks, at + OTHERS, (1 - shrinkage) * own_others + moved * others)
-    return end, events, others
-
-
-@inlined
-def _step_lengths(
-    blocks: Floats, contents: Contents, polynomial: Floats, step: Floats
-) -> tuple[float, float]:
-    """Return the most that the step moves η, both as it is and allowing for η's own rounding."""
-    low, high = contents.point, contents.point
-    for at in steps(0, len(blocks), BLOCK_SIZE):
-        place = item(blocks, at + X)
-        low, high = min(low, place), max(high, max(item(blocks, at + X + LANES - 1), place))
-    offsets = lane_numbers() * ((high - low) / (LANES - 1))
-    moves = magnitude(value_at(step, splat(low), offsets))
-    sizes = larger(magnitude(value_at(polynomial, splat(low), offsets)) / _FLAT, 1.0)
-    return float(greatest(moves) + 0.0 * total(moves)), float(greatest(moves / sizes))
-
-
-@helper
-def _maximise(
-    data: Likelihood,
-    contents: Contents,
-    shrinkage: float,
-    target: Target,
-    polynomial: OutFloats,
-    blocks: OutFloats,
-    end: int,
-    system: OutFloats,
-) -> int:
-    """Climb from the polynomial, whose blocks are set. Return their end, or 0 if it fails.
-
-    The system is left solved, with the target's probe.
-    """
-    step, degree, last, is_repicked = (
-        scratch(POLYNOMIAL_SIZE, np.float64),
-        target.degree,
-        math.inf,
-        False,
-    )
-    enough = LAST_NEWTON_STEP if target.last == FIT else LAST_NEWTON_STEP_FOR_VARIANCES
-    for _ in steps(_MOST_ITERATIONS if end else 0):
-        set_system(blocks[:end], polynomial, degree, data.is_binomial, system)
-        set_newton_probe(system, contents.point, polynomial, item(polynomial, PER_X), target)
-        solve(system, 1, GENERAL, degree)
-        if not (is_repicked or item(system, DOUBT) <= DOUBT_LIMIT / 100):
-            repick(blocks[:end], degree, polynomial)
-            is_repicked = True
-            continue
-        set_solved(system, RESPONSE, degree, polynomial, step)
-        longest, length = _step_lengths(blocks[:end], contents, polynomial, step)
-        share = (
-            1.0
-            if longest <= _SHORT_STEP
-            else share_of_step(blocks[:end], contents, polynomial, step)
-        )
-        if not (share and longest < math.inf):
-            return 0
-        set_sum(polynomial, step, share, polynomial)
-        if length <= enough or last / 2 < length <= _STALLED:
-            return end
-        if greatest_change(blocks[:end], contents, polynomial, False) > CHANGE_TO_KEEP:
-            end, length = _gather(data, contents, polynomial, shrinkage, blocks)[0], math.inf
-        last, is_repicked = length, is_repicked and longest <= _SHORT_STEP
-    return 0
 
 
 @inlined
@@ -291,9 +165,9 @@ def _look_at(
     first_leaf = first_from(data.highs, 0, len(data.highs), left)
     stop_leaf = first_from(data.lows, first_leaf, len(data.lows), right)
     kink = first_from(x, start, stop, point) if window.inner % 2 else start
-    ceiling = _FLAT if data.is_binomial else math.inf
+    ceiling = FLAT if data.is_binomial else math.inf
     contents = Contents(
-        point, window, start, kink, stop, first_leaf, stop_leaf, data.is_binomial, -_FLAT, ceiling
+        point, window, start, kink, stop, first_leaf, stop_leaf, data.is_binomial, -FLAT, ceiling
     )
     inner_left, inner_right = _edges(point, window.radius - blur, window)
     if first_leaf == stop_leaf:
@@ -336,7 +210,7 @@ def _fit_window(
                 put(polynomial, BETAS + a, 0.0)
             for a in steps(BASIS - 1):
                 put(polynomial, PICKS + a, point)
-        end, events, others = _gather(data, contents, polynomial, shrinkage, blocks)
+        end, events, others = gather(data, contents, polynomial, shrinkage, blocks)
         if not roots:  # Every y is 0, or every y is 1.
             outputs[FIT] = (
                 0.0 if target.deriv else math.copysign(LINK_LIMIT, abs(events) - abs(others))
@@ -348,7 +222,7 @@ def _fit_window(
         _, window, start, kink, stop, first, last, is_binomial, floor, ceiling = contents
         floor += 0.0 if is_binomial else math.log(events / others)
         own = Contents(point, window, start, kink, stop, first, last, is_binomial, floor, ceiling)
-        end = _maximise(data, own, shrinkage, target, polynomial, blocks, end, system)
+        end = maximise(data, own, shrinkage, target, polynomial, blocks, end, system)
         if end:
             return _set_outputs(blocks[:end], own, sure, target, polynomial, system, outputs)
     return False
@@ -365,7 +239,7 @@ def _fit_points(
     blocks: OutFloats,
     table: OutTable,
 ) -> None:
-    polynomial, outputs = scratch(POLYNOMIAL_SIZE, np.float64), scratch(VARIANCE + 1, np.float64)
+    polynomial, outputs = scratch(POLYNOMIAL_SIZE, np.float64), scratch(LANES, np.float64)
     last_point, last_degree = -math.inf, -1
     for q in steps(len(points)):
         point, own_h, blur = item(points, q), item(h, q), item(blurs, q)

@@ -8,12 +8,14 @@ from fastsmooth._engine.likelihood.blocks import (
     BLOCK_SIZE,
     CURVATURE,
     EVENTS,
-    MOST_CHANGE,
+    FLAT,
     OFFSET,
     OTHERS,
     Contents,
+    Likelihood,
     X,
-    greatest_change,
+    are_too_wide,
+    gather,
 )
 from fastsmooth._engine.likelihood.links import loss, mean_and_rest
 from fastsmooth._engine.likelihood.polynomial import (
@@ -25,14 +27,15 @@ from fastsmooth._engine.likelihood.polynomial import (
     set_sum,
     value_at,
 )
-from fastsmooth._engine.problem import BASIS
+from fastsmooth._engine.problem import BASIS, FIT, Target
 from fastsmooth._engine.runtime.array_types import Floats, OutFloats
-from fastsmooth._engine.runtime.compiling import helper
+from fastsmooth._engine.runtime.compiling import helper, inlined
 from fastsmooth._engine.runtime.loops import steps
 from fastsmooth._engine.runtime.simd import (
     accumulate,
     greatest,
     item,
+    lane_numbers,
     larger,
     load,
     magnitude,
@@ -46,19 +49,33 @@ from fastsmooth._engine.runtime.simd import (
 from fastsmooth._engine.runtime.vector_type import LANES
 from fastsmooth._engine.solving.solver import (
     COEFFICIENTS_SIZE,
+    DOUBT,
     ERROR_SCALE,
+    GENERAL,
     RESPONSE,
     SUMS_SIZE,
     gram,
+    set_newton_probe,
+    solve,
     substitute,
 )
-from fastsmooth._engine.tolerances import LEAF_ROUNDING
+from fastsmooth._engine.tolerances import (
+    DOUBT_LIMIT,
+    LAST_NEWTON_STEP,
+    LAST_NEWTON_STEP_FOR_VARIANCES,
+    LEAF_ROUNDING,
+    LEAST_CURVATURE,
+)
 
-_MOST_HALVINGS, _MOST_DOUBLINGS = 80, 4
+_SHORT_STEP = 0.5  # If η moves less than this everywhere, the step surely raises the likelihood.
+_LONGEST_STEP = 300.0  # A line search starts from a move of at most this.
+_STALLED = 1e-4  # Steps shorter than this that no longer shrink are only rounding.
+_MOST_TRIALS, _MOST_ITERATIONS = 60, 400
+_MOST_ON_LEAVES = 30  # Finer leaves are asked for after this many iterations.
 
 
 @helper
-def set_system(
+def _set_system(
     blocks: OutFloats, polynomial: Floats, degree: int, is_binomial: bool, system: OutFloats
 ) -> None:
     """Set the score as the system's response, and the information as its G, in every lane."""
@@ -71,6 +88,7 @@ def set_system(
         mean, rest = mean_and_rest(value_at(polynomial, x, offset), is_binomial)
         residual, basis = events * rest - others * mean, basis_at(polynomial, x, offset)
         curvature = (events + others if is_binomial else others) * mean * rest
+        curvature += LEAST_CURVATURE * magnitude(residual)
         store(blocks, at + CURVATURE, curvature)
         for a in range(BASIS):  # A fixed count lets the loops unroll.
             if a <= degree:
@@ -99,7 +117,7 @@ def set_solved(system: Floats, part: int, degree: int, like: Floats, out: OutFlo
 
 
 @helper
-def repick(blocks: Floats, degree: int, polynomial: OutFloats) -> None:
+def _repick(blocks: Floats, degree: int, polynomial: OutFloats) -> None:
     """Give the polynomial the picks that pivoting would, so that the information is well conditioned."""
     picks = scratch(BASIS, np.float64)
     for a in steps(degree):
@@ -117,38 +135,113 @@ def repick(blocks: Floats, degree: int, polynomial: OutFloats) -> None:
 
 
 @helper
-def _loss_after(
-    blocks: Floats, contents: Contents, polynomial: Floats, step: Floats, share: float
-) -> tuple[float, float]:
-    """Return the loss after this share of the step, and its rounding. Proxies may be unable to tell."""
-    trial, losses, sizes = scratch(POLYNOMIAL_SIZE, np.float64), splat(0.0), splat(0.0)
-    set_sum(polynomial, step, share, trial)
-    if share and greatest_change(blocks, contents, trial, True) > MOST_CHANGE:
-        return math.inf, 0.0
-    for at in steps(0, len(blocks), BLOCK_SIZE):
-        link = value_at(trial, load(blocks, at + X), load(blocks, at + OFFSET))
-        term = loss(
-            link, load(blocks, at + EVENTS), load(blocks, at + OTHERS), contents.is_binomial
-        )
+def _loss_at(
+    data: Likelihood,
+    contents: Contents,
+    shrinkage: float,
+    polynomial: Floats,
+    blocks: OutFloats,
+    end: int,
+) -> tuple[float, float, int]:
+    """Return the loss, its rounding, and the end of blocks that suit it. Leaves may not tell."""
+    if are_too_wide(blocks[:end], contents, polynomial, True):
+        return math.inf, 0.0, end
+    if are_too_wide(blocks[:end], contents, polynomial, False):
+        end = gather(data, contents, polynomial, shrinkage, blocks)[0]
+    losses = sizes = splat(0.0)
+    for at in steps(0, end, BLOCK_SIZE):
+        link = value_at(polynomial, load(blocks, at + X), load(blocks, at + OFFSET))
+        term = loss(link, load(blocks, at + EVENTS), load(blocks, at + OTHERS), data.is_binomial)
         losses, sizes = losses + term, sizes + magnitude(term)
-    return float(total(losses)), float(LEAF_ROUNDING * total(sizes))
+    return float(total(losses)), float(LEAF_ROUNDING * total(sizes)), end
 
 
-@helper
-def share_of_step(blocks: Floats, contents: Contents, polynomial: Floats, step: Floats) -> float:
-    """Return a share of a long step that lowers the loss, or 0 if none does.
+@inlined
+def _share_of_step(
+    data: Likelihood,
+    contents: Contents,
+    shrinkage: float,
+    polynomial: Floats,
+    step: Floats,
+    share: float,
+    blocks: OutFloats,
+    end: int,
+) -> tuple[float, int]:
+    """Return a share of a long step that lowers the loss, or 0 if none does, and the blocks' end.
 
     Where μ is tiny, Newton's steps move η by only 1 each, so longer ones are tried too.
     """
-    (before, rounding), share = _loss_after(blocks, contents, polynomial, step, 0.0), 1.0
-    for _ in steps(_MOST_HALVINGS):
-        after = _loss_after(blocks, contents, polynomial, step, share)[0]
-        if after <= before + rounding:
-            for _ in steps(_MOST_DOUBLINGS if share == 1 else 0):
-                further = _loss_after(blocks, contents, polynomial, step, 2 * share)[0]
-                if not further < after - rounding:
-                    break
-                after, share = further, 2 * share
-            return share
-        share /= 2
-    return 0.0
+    trial, best, factor = scratch(POLYNOMIAL_SIZE, np.float64), 0.0, 2.0
+    least, rounding, end = _loss_at(data, contents, shrinkage, polynomial, blocks, end)
+    for _ in steps(_MOST_TRIALS):
+        set_sum(polynomial, step, share, trial)
+        after, _, end = _loss_at(data, contents, shrinkage, trial, blocks, end)
+        if after < least - rounding or (not best and after <= least + rounding):
+            best, least = share, after
+        elif best:
+            break
+        else:
+            factor = 0.5
+        share *= factor
+    return best, end
+
+
+@inlined
+def _step_lengths(
+    blocks: Floats, contents: Contents, polynomial: Floats, step: Floats
+) -> tuple[float, float]:
+    """Return the most that the step moves η, both as it is and allowing for η's own rounding."""
+    low, high = contents.point, contents.point
+    for at in steps(0, len(blocks), BLOCK_SIZE):
+        place = item(blocks, at + X)
+        low, high = min(low, place), max(high, max(item(blocks, at + X + LANES - 1), place))
+    offsets = lane_numbers() * ((high - low) / (LANES - 1))
+    moves = magnitude(value_at(step, splat(low), offsets))
+    sizes = larger(magnitude(value_at(polynomial, splat(low), offsets)) / FLAT, 1.0)
+    return float(greatest(moves) + 0.0 * total(moves)), float(greatest(moves / sizes))
+
+
+@helper
+def maximise(
+    data: Likelihood,
+    contents: Contents,
+    shrinkage: float,
+    target: Target,
+    polynomial: OutFloats,
+    blocks: OutFloats,
+    end: int,
+    system: OutFloats,
+) -> int:
+    """Climb from the polynomial, whose blocks are set. Return their end, or 0 if it fails.
+
+    The system is left solved, with the target's probe.
+    """
+    step, degree = scratch(POLYNOMIAL_SIZE, np.float64), target.degree
+    last, is_repicked, has_leaves = math.inf, False, contents.first_leaf < contents.stop_leaf
+    enough = LAST_NEWTON_STEP if target.last == FIT else LAST_NEWTON_STEP_FOR_VARIANCES
+    for _ in steps(_MOST_ON_LEAVES if has_leaves else _MOST_ITERATIONS):
+        if not end:
+            break
+        _set_system(blocks[:end], polynomial, degree, data.is_binomial, system)
+        set_newton_probe(system, contents.point, polynomial, item(polynomial, PER_X), target)
+        solve(system, 1, GENERAL, degree)
+        if not (is_repicked or item(system, DOUBT) <= DOUBT_LIMIT / 100):
+            _repick(blocks[:end], degree, polynomial)
+            is_repicked = True
+            continue
+        set_solved(system, RESPONSE, degree, polynomial, step)
+        (longest, length), share = _step_lengths(blocks[:end], contents, polynomial, step), 1.0
+        if longest > _SHORT_STEP:
+            share = min(1.0, _LONGEST_STEP / length)
+            share, end = _share_of_step(
+                data, contents, shrinkage, polynomial, step, share, blocks, end
+            )
+        if not (share and longest < math.inf):
+            break
+        set_sum(polynomial, step, share, polynomial)
+        if length <= enough or last / 2 < length <= _STALLED:
+            return end
+        if are_too_wide(blocks[:end], contents, polynomial, False):
+            end = gather(data, contents, polynomial, shrinkage, blocks)[0]
+        last, is_repicked = length, is_repicked and longest <= _SHORT_STEP
+    return 0

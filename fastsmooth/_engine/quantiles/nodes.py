@@ -35,6 +35,7 @@ _SPACING = (1 + TIED_DISTANCE) / 3  # Nodes are this many h apart at most, unles
 _SAMPLED = 128  # A task's first line is a quantile of this many rows.
 _GROWTH = 4  # A band that proves too narrow grows this many times.
 _MOST_TRIES = 1200  # That is enough to grow from the least float to the greatest.
+_STAGED_SIZE = 4 * LANES  # Eight rows wait here with their u, y, weights and distances.
 _FEWEST_NODES, _TASKS = 8, 32
 
 
@@ -71,7 +72,7 @@ def _band_of(
 
     The `line` is its intercept, its slope and that leeway.
     """
-    room, lanes, count = len(space) // 5, scratch(4 * LANES, np.float64), 0
+    room, lanes, count = len(space) // 5, scratch(_STAGED_SIZE, np.float64), 0
     outside, outside_moment, nearest = splat(0.0), splat(0.0), splat(math.inf)
     intercept, slope, leeway, per_h = item(line, 0), item(line, 1), item(line, 2), 1 / h
     for i in steps(start, stop, LANES):

@@ -10,6 +10,7 @@ from fastsmooth._engine.automatic import (
     MANY_BUNDLES,
     PER_DF,
     SMALLEST_VARIANCE,
+    BundleFields,
     Evidence,
     Settled,
     find_dependence,
@@ -103,6 +104,16 @@ def _replicates(bundles: Bundles, cache: SampleCache) -> tuple[Floats, float, fl
     return variances, *from_replicates(bundles.fields, copies, variances)
 
 
+def settled_on(
+    fields: BundleFields, evidence: Evidence, replicated: Floats, ladder: Ladder
+) -> tuple[Settled, float, float]:
+    """Return what the rounds on a line's ladder arrive at, the precise share, and the noise's df."""
+    settled = Settled(*np.empty((len(Settled._fields), len(fields.x))))
+    tables = ladder.rungs, ladder.errors.ravel(), ladder.leverages.ravel()
+    space = np.empty(space_size(*ladder.errors.shape))
+    return settled, *settle(fields, evidence, replicated, *tables, settled, space)
+
+
 def _choose(bundles: Bundles, cache: SampleCache, folds: Indices | None, highest: float) -> Pilot:
     (replicated, trust, replicated_df), folds_each = _replicates(bundles, cache), np.empty(0)
     if folds is not None and not trust:
@@ -110,11 +121,10 @@ def _choose(bundles: Bundles, cache: SampleCache, folds: Indices | None, highest
         folds_each = bundles.folds_each
     x, y, _ = bundles.means
     evidence = Evidence(trust, find_dependence(y, bundles.negligible), folds_each, PER_DF)
-    ladder = Ladder(bundles, rungs := rungs_for(x, highest, 1), 1, evidence)
-    settled, space = Settled(*np.empty((5, len(x)))), np.empty(space_size(len(x), len(rungs)))
-    tables = ladder.errors.ravel(), ladder.leverages.ravel()
-    precise, df = settle(bundles.fields, evidence, replicated, rungs, *tables, settled, space)
-    del ladder, tables, space
+    rungs = rungs_for(x, highest, 1)
+    settled, precise, df = settled_on(
+        bundles.fields, evidence, replicated, Ladder(bundles, rungs, 1, evidence)
+    )
     if period := leftover_period(settled.errors / np.sqrt(settled.variances)):
         following = _OF_PERIOD * period * float(np.median(np.diff(x)))
         if following < rungs[-1] / 2:

@@ -18,13 +18,15 @@ from fastsmooth._core.estimator import (
     Scoring,
     Smoothness,
 )
+from fastsmooth._core.families import FAMILIES, HIGHEST_WITH_FAMILY, is_binary
 from fastsmooth._core.model import Model
 from fastsmooth._engine.columns import basis_size
 from fastsmooth._engine.problem import ABSENT
 from fastsmooth._engine.runtime import Floats
 from fastsmooth._io.arguments import as_bandwidths, as_deriv, as_whole, for_each_column
-from fastsmooth._selection.automatic.pilot import pilot_of
+from fastsmooth._selection.automatic.pilot import Pilot, pilot_of
 from fastsmooth._selection.automatic.single import PooledJudge
+from fastsmooth._selection.automatic.working import likelihood_pilot_of
 from fastsmooth._selection.design import ROWS_TO_SEARCH, thinned
 from fastsmooth._selection.search import select
 from fastsmooth._smoothers.local_polynomial.automatic import (
@@ -33,23 +35,27 @@ from fastsmooth._smoothers.local_polynomial.automatic import (
     choose_profile,
 )
 from fastsmooth._smoothers.local_polynomial.bandwidths import measure_h, present_h
-from fastsmooth._smoothers.local_polynomial.bounded import BoundedModel
 from fastsmooth._smoothers.local_polynomial.bridges import BridgedModel
-from fastsmooth._smoothers.local_polynomial.columns import (
-    HIGHEST_IN_COLUMNS,
-    MOST_BASIS_SIZE,
-    ColumnsModel,
-)
 from fastsmooth._smoothers.local_polynomial.form import Form
-from fastsmooth._smoothers.local_polynomial.in_groups import automatic_in_groups, given_in_groups
 from fastsmooth._smoothers.local_polynomial.lengths import (
     bandwidth_scale,
     column_scales,
     in_proportion,
     usual_neighbors,
 )
+from fastsmooth._smoothers.local_polynomial.likelihood.model import MeanModel
 from fastsmooth._smoothers.local_polynomial.model import LocalModel
-from fastsmooth._smoothers.local_polynomial.scorer import SharedScorer
+from fastsmooth._smoothers.local_polynomial.routes.in_groups import (
+    automatic_in_groups,
+    given_in_groups,
+)
+from fastsmooth._smoothers.local_polynomial.routes.scorer import SharedScorer
+from fastsmooth._smoothers.local_polynomial.several_columns.bounded import BoundedModel
+from fastsmooth._smoothers.local_polynomial.several_columns.model import (
+    HIGHEST_IN_COLUMNS,
+    MOST_BASIS_SIZE,
+    ColumnsModel,
+)
 from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, VaryingBandwidth
 from fastsmooth.kernels import KERNELS
 
@@ -68,12 +74,15 @@ class LocalEstimator(Estimator):
     bridge_gaps: bool
     profile: Profile | None
     bounded: bool | None
+    family: str | None
 
     def __post_init__(self) -> None:
         if (columns := self.sample.columns) == 1:
             if self.bounded:
                 raise ValueError("bounded is for several columns of x, got one; leave it out")
             return
+        if self.form.family:
+            self.sample.refuse_columns(f"family={self.family!r}")
         if self.bridge_gaps:
             self.sample.refuse_columns("bridge_gaps")
         if self.profile:
@@ -87,7 +96,19 @@ class LocalEstimator(Estimator):
 
     @property
     def form(self) -> Form:
-        return Form(self.degree, KERNELS[self.kernel], self.min_neighbors or 0)
+        family = FAMILIES[self.family or "normal"]
+        return Form(self.degree, KERNELS[self.kernel], self.min_neighbors or 0, family)
+
+    @property
+    def may_be_binomial(self) -> bool:
+        """Whether the automatic fit is to take the binomial if y is of 0 and 1."""
+        return self.family is None and self.degree <= HIGHEST_WITH_FAMILY
+
+    def pilot(self) -> Pilot:
+        if not (family := self.form.family):
+            return pilot_of(self.cache)
+        family.check(self.sample)
+        return likelihood_pilot_of(self.cache, family)
 
     def bandwidth(self, value: Bandwidth) -> Bandwidth:
         """Return a measured h in one column, times any profile."""
@@ -99,12 +120,18 @@ class LocalEstimator(Estimator):
         """Return a place in each gap that the profile bridges."""
         return self.profile.bridges(self.sample.conventions.axes[0]) if self.profile else ABSENT
 
+    def _in_one_column(self, h: Bandwidth) -> LocalModel:
+        if len(places := self.bridges()):
+            return BridgedModel(self.cache, h, self.form, places)
+        return (BridgedModel if self.bridge_gaps else LocalModel)(self.cache, h, self.form)
+
     def model(self, value: _Value | VaryingBandwidth) -> Model:
         if self.sample.columns == 1 and not isinstance(value, tuple):
-            given = self.cache, self.bandwidth(value), self.form
-            if len(places := self.bridges()):
-                return BridgedModel(*given, places)
-            return BridgedModel(*given) if self.bridge_gaps else LocalModel(*given)
+            model = self._in_one_column(self.bandwidth(value))
+            if family := self.form.family:
+                family.check(self.sample)
+                return MeanModel(model, family)
+            return model
         h = for_each_column(cast(_Value, value), self.sample.columns)
         return (BoundedModel if self.bounded else ColumnsModel)(self.cache, h, self.form)
 
@@ -112,10 +139,12 @@ class LocalEstimator(Estimator):
         """Choose h with a profile or, where that cannot be, a single h with its `min_neighbors`."""
         if self.sample.columns > 1:
             return self._choose_in_columns()
+        if self.may_be_binomial and is_binary(self.sample):
+            return replace(self, family="binomial").choose() | {"family": "binomial"}
         if self.min_neighbors is not None:
             return {"h": select(self).best}
         if not self.bridge_gaps:
-            return choose_profile(pilot_of(self.cache), self.form, self.sample.conventions.axes[0])
+            return choose_profile(self.pilot(), self.form, self.sample.conventions.axes[0])
         return {"h": select(self).best, "min_neighbors": usual_neighbors(self.cache)}
 
     def _choose_in_columns(self) -> dict[str, Any]:
@@ -135,14 +164,17 @@ class LocalEstimator(Estimator):
 
     def batch_fitter(self, value: Bandwidth | None, deriv: Any) -> BatchFitter | None:
         deriv = as_deriv(deriv, self.degree)
+        if self.form.family:
+            return None
         if value is None:
-            return partial(automatic_in_groups, self.form, deriv, self.sample.conventions.axes[0])
+            axis = self.sample.conventions.axes[0]
+            return partial(automatic_in_groups, self.form, deriv, axis, self.may_be_binomial)
         return partial(given_in_groups, self.form, deriv, value)
 
     def judge(self) -> Judge | None:
         if self.sample.columns > 1:
             return None
-        return PooledJudge(pilot_of(self.cache), self.form.deviation, self.degree)
+        return PooledJudge(self.pilot(), self.form.deviation, self.degree)
 
     def scale(self) -> Scale:
         return bandwidth_scale(self.cache, self.form.kernel)
@@ -166,6 +198,6 @@ class LocalEstimator(Estimator):
         return scales._replace(start=np.array(select(replace(self, min_neighbors=None)).best))
 
     def scorer(self, scoring: Scoring) -> Scorer:
-        if self.sample.columns > 1:
+        if self.sample.columns > 1 or self.form.family:
             return super().scorer(scoring)
         return SharedScorer(self.cache, self.form, scoring)

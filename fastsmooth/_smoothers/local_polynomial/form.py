@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastsmooth._core.families import Family
 from fastsmooth._engine.automatic import Shape
 from fastsmooth._engine.ordering import Sites
 from fastsmooth._engine.problem import Widths, Window, read_only
@@ -25,6 +26,7 @@ class Form(NamedTuple):
     degree: int
     kernel: Kernel
     neighbors: int
+    family: Family | None = None  # Without one, the fit is by least squares.
 
     def window(self, bandwidth: Bandwidth) -> Window:
         """Return the kernel at this bandwidth or, if it varies, at its typical size."""

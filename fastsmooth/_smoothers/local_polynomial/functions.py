@@ -28,6 +28,7 @@ def locpoly(
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
     by: Any = None,
+    family: str | None = None,
 ) -> Any:
     """Estimate a curve, or a derivative of it, by local polynomial regression.
 
@@ -63,6 +64,11 @@ def locpoly(
         A label for each row, or several columns of labels. Each group then gets the curve that it
         would get alone, and a row with a missing label gets NaN. With `at`, the result has a column
         for each group, in order of their labels.
+    family : {"normal", "binomial", "poisson"}, optional
+        "binomial" is for proportions, with any trials as weights, and "poisson" for amounts that
+        are not negative. The polynomial is then the log odds or the logarithm of the curve, and
+        maximises the local likelihood. They take one column of x, and a degree up to 2. None is
+        "normal", or least squares, except that with no h a y of only 0 and 1 gets the binomial.
 
     Returns
     -------
@@ -84,7 +90,7 @@ def locpoly(
     >>> fs.locpoly(xy, xy[:, 0] * xy[:, 1], [0.1, 0.2], degree=2, deriv=1, at=[0.25, 0.5]).round(6)
     array([0.5 , 0.25])
     """
-    return smooth(LocalPolynomial(h, degree, kernel), x, y, weights, at, by, deriv)
+    return smooth(LocalPolynomial(h, degree, kernel, family=family), x, y, weights, at, by, deriv)
 
 
 def loclin(
@@ -96,6 +102,7 @@ def loclin(
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
     by: Any = None,
+    family: str | None = None,
 ) -> Any:
     """Estimate a curve by local linear regression, which is `locpoly` at degree 1.
 
@@ -113,6 +120,8 @@ def loclin(
         As in `locpoly`.
     by : array_like, optional
         As in `locpoly`.
+    family : {"normal", "binomial", "poisson"}, optional
+        As in `locpoly`.
 
     Returns
     -------
@@ -125,7 +134,7 @@ def loclin(
     >>> fs.loclin([3, 1, 2, 4], [7, 3, None, 9], 1.0).round(6)
     array([7., 3., 5., 9.])
     """
-    return locpoly(x, y, h, degree=1, at=at, kernel=kernel, weights=weights, by=by)
+    return locpoly(x, y, h, degree=1, at=at, kernel=kernel, weights=weights, by=by, family=family)
 
 
 def nadaraya_watson(
@@ -137,6 +146,7 @@ def nadaraya_watson(
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
     by: Any = None,
+    family: str | None = None,
 ) -> Any:
     """Estimate a curve by the kernel-weighted mean of y, which is `locpoly` at degree 0.
 
@@ -154,6 +164,8 @@ def nadaraya_watson(
         As in `locpoly`.
     by : array_like, optional
         As in `locpoly`.
+    family : {"normal", "binomial", "poisson"}, optional
+        As in `locpoly`.
 
     Returns
     -------
@@ -166,7 +178,7 @@ def nadaraya_watson(
     >>> fs.nadaraya_watson([1, 2, 3, 4], [0, 3, 0, 6], 2.0, kernel="boxcar").round(6)
     array([1.5, 1. , 3. , 3. ])
     """
-    return locpoly(x, y, h, degree=0, at=at, kernel=kernel, weights=weights, by=by)
+    return locpoly(x, y, h, degree=0, at=at, kernel=kernel, weights=weights, by=by, family=family)
 
 
 def _apply(

@@ -21,8 +21,9 @@ from fastsmooth._io.presentation import At
 from fastsmooth._models.extrapolation import beyond_fixed_support, beyond_support, holes_where
 from fastsmooth._models.matrices import matrix_factors, outline_at
 from fastsmooth._models.path import ShapesAt, inverse_df_at, length_of_path
-from fastsmooth._smoothers.local_polynomial.estimates import Estimates, LocalProblem
 from fastsmooth._smoothers.local_polynomial.form import Form
+from fastsmooth._smoothers.local_polynomial.routes.estimates import Estimates, LocalProblem
+from fastsmooth._smoothers.local_polynomial.routes.links import LinkProblem
 from fastsmooth._smoothers.local_polynomial.varying import (
     Bandwidth,
     bandwidths_at,
@@ -33,11 +34,15 @@ from fastsmooth.kernels import boxcar, gaussian
 
 
 class LocalModel(Model):
-    """A local polynomial of this form with the bandwidth h, on one column of x."""
+    """A local polynomial of this form with the bandwidth h, on one column of x.
+
+    With a family it estimates the link, and serves only the models in `likelihood`.
+    """
 
     def __init__(self, cache: SampleCache, h: Bandwidth, form: Form) -> None:
         super().__init__(cache)
-        self.h, self.form, self._problem = h, form, LocalProblem(cache, h, form)
+        self.h, self.form = h, form
+        self._problem = (LinkProblem if form.family else LocalProblem)(cache, h, form)
 
     def of_form(self, form: Form) -> LocalModel:
         return LocalModel(self.cache, self.h, form)
@@ -155,7 +160,7 @@ class LocalModel(Model):
         return length_of_path(self.cache.sites.rows.x, self.shapes(deriv))
 
     @cached_property
-    def less_biased(self) -> Model | None:
+    def less_biased(self) -> LocalModel | None:
         if self.form.degree == HIGHEST_DEGREE:
             return None
         return self.of_form(self.form._replace(degree=self.form.degree + 1))

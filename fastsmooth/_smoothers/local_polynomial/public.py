@@ -5,14 +5,15 @@ from typing import Any
 
 from fastsmooth._api.description import Recipe
 from fastsmooth._api.smoother import Smoother
-from fastsmooth._io.arguments import as_count, as_degree, as_flag, as_kernel
+from fastsmooth._core.families import FAMILIES, HIGHEST_WITH_FAMILY
+from fastsmooth._io.arguments import as_choice, as_count, as_degree, as_flag, as_kernel, as_whole
 from fastsmooth._smoothers.local_polynomial.automatic import Profile
 from fastsmooth._smoothers.local_polynomial.bandwidths import read_h
 from fastsmooth._smoothers.local_polynomial.estimator import LocalEstimator
 from fastsmooth.kernels import Kernel
 lazy from fastsmooth._smoothers.local_polynomial.on_dask.estimator import GaussianOnDask
 
-_CHOSEN = "profile", "bounded"  # A repr leaves these out while they are None.
+_CHOSEN = "profile", "bounded", "family"  # A repr leaves these out while they are None.
 _RECIPE = Recipe(LocalEstimator, on_dask=lambda: GaussianOnDask)
 
 
@@ -43,6 +44,8 @@ class LocalPolynomial(Smoother, recipe=_RECIPE):
     bounded : bool, optional
         Keeps a surface in several columns within the range of the y nearby, and makes it NaN far
         from the rows. None means False, except that the automatic fit turns it on.
+    family : {"normal", "binomial", "poisson"}, optional
+        As in `locpoly`.
 
     Examples
     --------
@@ -59,6 +62,7 @@ class LocalPolynomial(Smoother, recipe=_RECIPE):
     bridge_gaps: bool
     profile: Profile | None
     bounded: bool | None
+    family: str | None
 
     def __init__(
         self,
@@ -70,6 +74,7 @@ class LocalPolynomial(Smoother, recipe=_RECIPE):
         bridge_gaps: bool = False,
         profile: Profile | None = None,
         bounded: bool | None = None,
+        family: str | None = None,
     ) -> None:
         if not (profile is None or isinstance(profile, Profile)):
             raise TypeError(
@@ -85,7 +90,10 @@ class LocalPolynomial(Smoother, recipe=_RECIPE):
             bridge_gaps=as_flag(bridge_gaps, "bridge_gaps"),
             profile=profile,
             bounded=None if bounded is None else as_flag(bounded, "bounded"),
+            family=None if family is None else as_choice(family, "family", FAMILIES),
         )
+        if family and FAMILIES[family]:
+            as_whole(degree, "degree", 0, HIGHEST_WITH_FAMILY, f" for family={family!r}")
         if profile and (callable(h) or min_neighbors or bridge_gaps):
             raise ValueError(
                 "a profile cannot go with a function h, min_neighbors or bridge_gaps; "

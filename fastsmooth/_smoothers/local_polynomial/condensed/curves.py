@@ -98,6 +98,15 @@ class Curve:
     press: bool = True
     cells_only: bool = False
 
+    @property
+    def sizes_guide(self) -> Rows | None:
+        """The rows whose y show how great an error in the fit may be."""
+        return self.summaries.guide
+
+    def solve_on(self, summary: Summary, asked: Asked, blurs: Floats | None) -> OutTable:
+        """Return the outputs, or raise TooCoarseError."""
+        return outputs_on(summary, asked, self.summaries.most_work, blurs)
+
     def _asked(self, x: Floats, h: Floats) -> Asked:
         window = Form(self.target.degree, gaussian, neighbors=0).window(self.h)
         return Asked(read_only(x), read_only(h), window, self.target, not isinstance(self.h, float))
@@ -136,7 +145,7 @@ class Curve:
         self, asked: Asked, blurs: Floats | None, needs_refit: Flags | None
     ) -> OutTable:
         def solve(summary: Summary) -> OutTable:
-            table = outputs_on(summary, asked, self.summaries.most_work, blurs)
+            table = self.solve_on(summary, asked, blurs)
             if needs_refit is not None:
                 marked = marked_for_refits(summary, asked)
                 needs_refit[:] = False if marked is None else marked
@@ -155,7 +164,7 @@ class Curve:
         if len(sample) < max(_MOSTLY * len(picked), _FEW_POINTS[has_grid] / step):
             return
         h_at = partial(bandwidths_at, self.h) if isinstance(self.h, float) else self.h.where_valid
-        least, guide = max(_POINTS_PER_PANEL[has_grid] // step, 2), self.summaries.guide
+        least, guide = max(_POINTS_PER_PANEL[has_grid] // step, 2), self.sizes_guide
         breaks = ABSENT if isinstance(self.h, float) else self.h.breaks
         solving = self._singly, self.target, guide
         if panels := fit_panels(sample, least, len(points), h_at, breaks, *solving):

@@ -59,7 +59,7 @@ class Asked(NamedTuple):
         return Widths(self.h) if self.is_varying else FIXED
 
 
-def _refine_windows(summary: Summary, asked: Asked, blurs: Floats | None = None) -> None:
+def refine_windows(summary: Summary, asked: Asked, blurs: Floats | None = None) -> None:
     """Ask for the leaves that these points' edges cut or, failing any, for all of theirs.
 
     A panel's node asks only if no row is near its edges, as a finer leaf would still be there.
@@ -112,7 +112,7 @@ def outputs_on(
     table, is_mixed = _directly(summary, asked, 0.0 if blurs is None else blurs, most_work, False)
     is_doubted = np.isnan(table[0])
     if (failed := is_doubted & is_mixed).any():
-        _refine_windows(summary, asked.part(failed), None if blurs is None else blurs[failed])
+        refine_windows(summary, asked.part(failed), None if blurs is None else blurs[failed])
     rest = is_doubted & ~is_mixed & (True if blurs is None else blurs == 0)
     if rest.any() and len(summary.sites.rows.x):
         x, _, window, target, _ = part = asked.part(rest)
@@ -174,7 +174,7 @@ def left_out_on(summary: Summary, asked: Asked, most_work: float, press: bool) -
     )
     without, is_mixed = _directly(summary, asked, 0.0, most_work, without_site=True)
     if (failed := is_mixed & np.isnan(without[FIT])).any():
-        _refine_windows(summary, asked.part(failed))
+        refine_windows(summary, asked.part(failed))
     left = np.empty((len(LeftOut._fields), len(x)))
     if is_mixed.any():
         values = without[:, is_mixed].ravel()

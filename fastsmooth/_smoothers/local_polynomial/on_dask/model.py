@@ -14,6 +14,7 @@ from typing import Any, cast
 import numpy as np
 
 from fastsmooth._core.estimator import Scoring
+from fastsmooth._core.families import Family
 from fastsmooth._core.scores import Totals, scoring_target
 from fastsmooth._core.units import in_units, rescale, variance_target
 from fastsmooth._dask.chunks import ByRow, Chunks
@@ -33,6 +34,7 @@ from fastsmooth._smoothers.local_polynomial.condensed.refining import Refiner, r
 from fastsmooth._smoothers.local_polynomial.condensed.scorer import GaussianScorer, tally_chunk
 from fastsmooth._smoothers.local_polynomial.condensed.sources import sum_rows
 from fastsmooth._smoothers.local_polynomial.on_dask.source import ChunkedRows
+from fastsmooth._smoothers.local_polynomial.routes.links import link_curve
 from fastsmooth._smoothers.local_polynomial.varying import (
     Bandwidth,
     VaryingBandwidth,
@@ -86,11 +88,21 @@ def _rehearse(work: Callable[[GaussianCurve, Rows], Any], curve: GaussianCurve, 
 
 
 class GaussianModel(ChunkedModel):
-    """Any `gaps` are bridged, and are given as a row of left ends and a row of right ends."""
+    """Any `gaps` are bridged, and are given as a row of left ends and a row of right ends.
 
-    def __init__(self, chunks: Chunks, h: Bandwidth, degree: int, gaps: Floats | None) -> None:
+    With a family it estimates the link, and serves only `MeansOnDask`.
+    """
+
+    def __init__(
+        self,
+        chunks: Chunks,
+        h: Bandwidth,
+        degree: int,
+        gaps: Floats | None,
+        family: Family | None = None,
+    ) -> None:
         super().__init__(chunks)
-        self._gaps = gaps
+        self._gaps, self._family = gaps, family
         self.h, self._degree, self._source = h, degree, ChunkedRows(chunks)
 
     @cached_property
@@ -99,8 +111,10 @@ class GaussianModel(ChunkedModel):
         return None if cells is None else (cells, sum_rows(self._source, [cells])[0])
 
     def _curve(self, target: Target) -> GaussianCurve:
-        transformed = self._summed and solve_cells(*self._summed, target)
         h = for_deriv(self.h, target.deriv)
+        if self._family:
+            return link_curve(self._source, h, target, self._family)
+        transformed = self._summed and solve_cells(*self._summed, target)
         return GaussianCurve(h, target, transformed, Refiner(self._source, h, self._degree))
 
     def _settled(

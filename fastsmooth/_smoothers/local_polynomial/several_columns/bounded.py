@@ -11,7 +11,7 @@ from fastsmooth._core.noise import Noise
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.runtime import Flags, Floats, Indices, OutFloats, Table, run, spans
 from fastsmooth._io.presentation import At
-from fastsmooth._smoothers.local_polynomial.columns import ColumnsModel
+from fastsmooth._smoothers.local_polynomial.several_columns.model import ColumnsModel
 
 _NEARBY = 10  # This many of the nearest sites bound a point, unless they crowd within a deviation.
 _MARGIN = 0.1  # It may leave the range of their y by this share of that range.

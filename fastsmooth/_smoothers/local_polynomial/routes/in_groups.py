@@ -42,12 +42,27 @@ def _needs_more(batch: Batch, choices: GroupChoices) -> Flags:
     return np.asarray(needs_more)
 
 
-def automatic_in_groups(form: Form, deriv: int, axis: Axis | TimeAxis, batch: Batch) -> Fitted:
+def _are_binary(batch: Batch) -> Flags:
+    """Return which groups have a y of both 0 and 1, and nothing else."""
+    y, starts = batch.rows.y, batch.bounds.rows[:-1]
+    zeros, ones = (np.add.reduceat(y == value, starts) for value in (0, 1))
+    return np.asarray((zeros + ones == np.diff(batch.bounds.rows)) & (zeros > 0) & (ones > 0))
+
+
+def automatic_in_groups(
+    form: Form, deriv: int, axis: Axis | TimeAxis, may_be_binomial: bool, batch: Batch
+) -> Fitted:
     """Fit each group with its own profile. A derivative has another, but the curve's holes."""
+    is_binary = _are_binary(batch) & may_be_binomial
+    if is_binary.all():
+        return Fitted(np.empty(len(batch.points)), np.arange(batch.groups))
     of_curve = own = choose_in_groups(batch, form.shape, 0, ENOUGH_BUNDLES - 1)
     if deriv:
         own = choose_in_groups(batch, form.shape, deriv, ENOUGH_BUNDLES - 1)
-    unsettled, factors = np.flatnonzero(_needs_more(batch, of_curve)), np.ones(batch.groups)
+    unsettled, factors = (
+        np.flatnonzero(_needs_more(batch, of_curve) | is_binary),
+        np.ones(batch.groups),
+    )
     if len(unsettled) == batch.groups:
         return Fitted(np.empty(len(batch.points)), unsettled)
     if isinstance(axis, TimeAxis):  # A group alone has its typical h rounded to a duration.

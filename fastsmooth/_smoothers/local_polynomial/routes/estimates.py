@@ -31,9 +31,9 @@ from fastsmooth._io.presentation import At
 from fastsmooth._smoothers.local_polynomial.condensed.curves import Curve
 from fastsmooth._smoothers.local_polynomial.condensed.refining import Refiner
 from fastsmooth._smoothers.local_polynomial.condensed.sources import InMemoryRows, TooFineError
-from fastsmooth._smoothers.local_polynomial.even import FEWEST_EVEN_ROWS, estimate_evenly
 from fastsmooth._smoothers.local_polynomial.form import Form
-from fastsmooth._smoothers.local_polynomial.scorer import SharedScorer, as_totals
+from fastsmooth._smoothers.local_polynomial.routes.even import FEWEST_EVEN_ROWS, estimate_evenly
+from fastsmooth._smoothers.local_polynomial.routes.scorer import SharedScorer, as_totals
 from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, typical_of
 from fastsmooth.kernels import gaussian
 

@@ -1,0 +1,185 @@
+"""The pilot of a fit that is not least squares, from its *working response*.
+
+Near a first fit c, the estimate moves as the least-squares fit of z = c + (y − μ)/s would, with the
+weights w·s, where the slope s is dμ/dc. So the ladder is fitted to z, and its errors times s are
+judged as errors in y. For a quantile, y is whether a row lies above c.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._core.families import Family
+from fastsmooth._engine.automatic import SMALLEST_VARIANCE
+from fastsmooth._engine.gaussian import Summary
+from fastsmooth._engine.likelihood import fit_likelihood, likelihood_of
+from fastsmooth._engine.ordering import sites_of
+from fastsmooth._engine.problem import GAUSSIAN_RADIUS, Target, Window, read_only
+from fastsmooth._engine.runtime import Floats
+from fastsmooth._engine.tolerances import WHOLE_COUNT_ROUNDING
+from fastsmooth._engine.windows import kth_distances
+from fastsmooth._selection.automatic.bundles import Bundles
+from fastsmooth._selection.automatic.pilot import Pilot, pilot_of, settled_on
+from fastsmooth._selection.automatic.rungs import Ladder
+
+_EVENTS, _REACH = 5, 1.5  # A window has this many events within this many deviations.
+_FEWEST_BUNDLES, _BUNDLES_REACH = 3, 2.0  # The first fit has these within this many deviations.
+_ROUNDS = 2
+_SURE = 2.5  # Noise is overdispersed if it exceeds the family's by this many standard errors.
+_FAINTEST = 1e-9  # No slope counts for less than this share of the greatest.
+_MANY_DF = 1e6
+
+
+class Working(NamedTuple):
+    """For each bundle: the first fit c, its μ and V(μ) in the units of y, and the slope dμ/dc."""
+
+    centres: Floats
+    means: Floats
+    variances: Floats
+    slopes: Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkingPilot(Pilot):
+    """Its noise and errors are still those of y. No bandwidth is below its `floors`."""
+
+    working: Working
+    floors: Floats
+
+    def ladder(self, rungs: Floats, degree: int) -> Ladder:
+        bundles, (centres, means, _, slopes) = self.bundles, self.working
+        offsets = centres + (bundles.y_centre - means) / slopes  # z is this plus y/s.
+        z = offsets + bundles.means.y * (bundles.y_unit / slopes)
+        shares, folds = slopes / slopes.max(), bundles.folds
+        if folds is not None:
+            folds = shares * [folds[0], folds[0] * offsets + folds[1] * (bundles.y_unit / slopes)]
+        fields = bundles.fields._replace(y=read_only(z), w=read_only(bundles.means.w * shares))
+        ladder = Ladder(Bundles(fields, folds), rungs, degree, self.evidence)
+        ladder.errors *= (slopes / bundles.y_unit)[:, None]
+        return ladder
+
+    def bandwidths(self, degree: int) -> Floats:
+        return np.maximum(super().bandwidths(degree), self.floors)
+
+
+def _means_of(bundles: Bundles) -> Floats:
+    """Return the mean y of each bundle, of which those within rounding of 0 or 1 are exact."""
+    y = bundles.y_centre + bundles.y_unit * bundles.means.y
+    rounding = 4 * np.spacing(abs(bundles.y_centre) + bundles.y_unit)
+    return np.where(np.abs(y) <= rounding, 0, np.where(np.abs(y - 1) <= rounding, 1, y))
+
+
+def _is_whole(values: Floats) -> bool:
+    return bool((np.abs(values - values.round()) <= WHOLE_COUNT_ROUNDING * (1 + values)).all())
+
+
+def _floors(bundles: Bundles, is_binomial: bool) -> Floats:
+    """Return the least h that reaches a few events and, for the binomial, a few of the others."""
+    x, y, floors = bundles.means.x, _means_of(bundles), np.zeros(len(bundles))
+    for shares in (y, 1 - y) if is_binomial else (y,):
+        events = np.ceil(np.minimum(shares / bundles.concentrations, _EVENTS) - 1e-9)
+        if len(places := x.repeat(np.maximum(events, shares > 0).astype(int))):
+            floors = np.maximum(floors, kth_distances(places, x, _EVENTS) / _REACH)
+    return floors
+
+
+def family_dispersions(bundles: Bundles, cache: SampleCache) -> list[tuple[Floats, float]]:
+    """Return what V(μ) may be multiplied by for each bundle's variance, if y is of counts.
+
+    Each comes with its precise share. Weights may be trials or exposures, or else a survey's.
+    """
+    sample, weights = cache.sample, bundles.means.w * (bundles.w_unit / cache.sample.weight_scale)
+    as_trials = [(1 / weights, 1.0)] if _is_whole(weights * _means_of(bundles)) else []
+    is_counted = _is_whole(sample.usable_part(sample.rows.y))
+    return as_trials + ([(bundles.concentrations, 0.0)] if is_counted else [])
+
+
+def _is_consistent(squares: Floats, dispersions: Floats, variances: Floats) -> bool:
+    """Return whether squared Pearson errors are no greater than these dispersions would give.
+
+    A bundle with under one expected event has that much say, as its square is nearly always small.
+    """
+    events = variances / dispersions
+    says = np.minimum(events, 1)
+    excess = (says * (squares / dispersions - 1)).sum()
+    return bool(excess <= _SURE * math.sqrt((says**2 * (2 + 1 / events)).sum()))
+
+
+def working_pilot(
+    pilot: Pilot, working: Working, dispersions: list[tuple[Floats, float]], is_binomial: bool
+) -> WorkingPilot:
+    """Choose again on the working response. The noise is the first of `dispersions` that fits.
+
+    If none does, it is pooled from the errors, in proportion to V(μ).
+    """
+    bundles, floors = pilot.bundles, _floors(pilot.bundles, is_binomial)
+    found = WorkingPilot(**vars(pilot) | {"working": working, "floors": floors})
+    ladder, variances = found.ladder(pilot.rungs, 1), working.variances
+    deviations = (np.sqrt(variances) / bundles.y_unit)[:, None]
+    ladder.errors /= deviations  # These are Pearson's, whose variance is the dispersion.
+    fields = bundles.fields._replace(spread=0.0, negligible=bundles.negligible / deviations.max())
+    replicated = pilot.settled.noise / deviations.ravel() ** 2
+    settled, precise, df = settled_on(fields, pilot.evidence, replicated, ladder)
+    squares = settled.errors**2 * (1 - settled.leverages)
+    if pilot.evidence.trust == 1:
+        squares, df = replicated, pilot.noise_df
+    fitting = [each for each in dispersions if _is_consistent(squares, each[0], variances)]
+    noise = settled.noise
+    if fitting:
+        (noise, precise), df = fitting[0], _MANY_DF
+    elif dispersions:
+        noise = np.maximum(noise, np.min([each for each, _ in dispersions], axis=0))
+    judged = noise + max(fields.negligible**2, SMALLEST_VARIANCE)
+    settled = settled._replace(
+        noise=noise * deviations.ravel() ** 2,
+        variances=np.maximum(judged * deviations.ravel() ** 2, SMALLEST_VARIANCE),
+        of_line=np.maximum(ladder.bandwidths(judged), floors),
+        errors=settled.errors * deviations.ravel(),
+    )
+    return replace(found, settled=settled, precise=precise, noise_df=df)
+
+
+def _first_fit(bundles: Bundles, h: Floats, family: Family) -> Working:
+    """Return the local line of the likelihood of the bundles' means."""
+    x, y = bundles.means.x, read_only(_means_of(bundles).clip(0, family.highest))
+    h = np.maximum(h, kth_distances(x, x, _FEWEST_BUNDLES) / _BUNDLES_REACH)
+    data = likelihood_of(
+        Summary.of_sites(sites_of(x, y, bundles.means.w, True)), family.is_binomial
+    )
+    window = Window(1.0, GAUSSIAN_RADIUS, True, 0, 0)
+    [links] = fit_likelihood(data, x, h, 0 * h, window, Target(1))
+    lowest = math.log(_FAINTEST * (1 if family.is_binomial else y.max() or 1))
+    links = links.clip(lowest, -lowest if family.is_binomial else None)
+    variances = family.variances(links)
+    return Working(links, family.means(links.copy()), variances, variances)
+
+
+def likelihood_pilot(pilot: Pilot, cache: SampleCache, family: Family) -> WorkingPilot:
+    """Go on from the pilot of least squares."""
+    bundles, dispersions = pilot.bundles, family_dispersions(pilot.bundles, cache)
+    h = np.maximum(pilot.settled.of_line, _floors(bundles, family.is_binomial))
+    for _ in range(_ROUNDS):
+        found = working_pilot(
+            pilot, _first_fit(bundles, h, family), dispersions, family.is_binomial
+        )
+        h = found.settled.of_line
+    return found
+
+
+def likelihood_pilot_of(cache: SampleCache, family: Family) -> WorkingPilot:
+    """Return that of the cache's own pilot, which is made only once."""
+    return cache.once((Pilot, family), lambda: likelihood_pilot(pilot_of(cache), cache, family))
+
+
+def dispersion_cache(cache: SampleCache, pilot: WorkingPilot) -> SampleCache:
+    """Return a cache of the same sample, whose pilot has the noise of the Pearson residuals."""
+    noise, variances = (each / pilot.working.variances for each in pilot.settled[:2])
+    settled, other = (
+        pilot.settled._replace(noise=noise, variances=variances),
+        SampleCache(cache.sample),
+    )
+    other.once(Pilot, lambda: replace(pilot, settled=settled))
+    return other

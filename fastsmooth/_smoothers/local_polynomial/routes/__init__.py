@@ -1,0 +1,1 @@
+"""The choice of the quickest method for each job in one column."""

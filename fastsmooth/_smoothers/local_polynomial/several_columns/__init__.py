@@ -1,0 +1,1 @@
+"""Local polynomials in several columns of x."""
