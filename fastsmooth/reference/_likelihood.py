@@ -10,6 +10,7 @@ from fastsmooth.reference._shared import Floats
 
 _SHRINKAGE = 1e-6  # In a separated window, y moves this share of the way to its mean.
 _DAMPING = 1e-14  # It keeps a step finite, and does not move the maximum.
+_GREATEST_LINK = 700  # A Poisson curve stops at e to this power, so that it stays finite.
 _MOST_STEPS, _MOST_HALVINGS = 2000, 200
 
 # For weights, it returns a basis at the rows, and each function's derivatives at the point.
@@ -32,7 +33,11 @@ def _is_separated(x: Floats, y: Floats, degree: int, is_binomial: bool) -> bool:
 
 def _mean_and_rest(links: Floats, is_binomial: bool) -> tuple[Floats, Floats]:
     """Return μ, and its variance over μ."""
-    return (expit(links), expit(-links)) if is_binomial else (np.exp(links), 1 + 0 * links)
+    return (
+        (expit(links), expit(-links))
+        if is_binomial
+        else (np.exp(np.minimum(links, _GREATEST_LINK)), 1 + 0 * links)
+    )
 
 
 def _maximise(events: Floats, others: Floats, basis_for: Basis, is_binomial: bool) -> Floats:

@@ -63,6 +63,7 @@ from fastsmooth._engine.tolerances import (
 
 _WIDEST = PANEL_CELLS * CELL  # in units of h
 _MOST_HALVINGS = 8
+_END_GAPS = 6  # The end panels reach out by this many gaps, and at most h over this.
 _NARROWEST = 2**12 * EPS  # A panel with a width spans this share of |x|, so that its nodes differ.
 _PLACES = PANEL_NODES / _WIDEST  # The nodes lie this share of the width from the centre.
 _MIDDLE = (PANEL_CELLS - 1) / 2  # A panel's centre lies this many cells from that of its first.
@@ -94,7 +95,10 @@ def _first_panels(sample: Floats, bandwidths: Floats) -> tuple[Floats, Floats]:
     numbers = np.floor(np.append(0.0, np.where(is_gap, 1.0, steps).cumsum()))
     cuts = np.flatnonzero(np.diff(numbers))
     highs = np.where(is_gap[cuts], sample[cuts], np.nextafter(sample[cuts + 1], -math.inf))
-    return sample[np.append(0, cuts + 1)], np.append(highs, sample[-1])
+    # Other points lie a little beyond each end of the sample.
+    inner = sample[[min(_END_GAPS, len(sample) - 1), -min(_END_GAPS + 1, len(sample))]]
+    below, above = np.fmin(np.abs(inner - sample[[0, -1]]), bandwidths[[0, -1]] / _END_GAPS)
+    return np.append(sample[0] - below, sample[cuts + 1]), np.append(highs, sample[-1] + above)
 
 
 def _drawn_in(sample: Floats, lows: Floats, highs: Floats, least: int) -> tuple[Floats, Floats]:

@@ -37,10 +37,12 @@ from fastsmooth._engine.runtime.simd import (
     item,
     lane_numbers,
     larger,
+    least,
     load,
     magnitude,
     put,
     scratch,
+    smaller,
     splat,
     store,
     total,
@@ -172,12 +174,12 @@ def _share_of_step(
     Where μ is tiny, Newton's steps move η by only 1 each, so longer ones are tried too.
     """
     trial, best, factor = scratch(POLYNOMIAL_SIZE, np.float64), 0.0, 2.0
-    least, rounding, end = _loss_at(data, contents, shrinkage, polynomial, blocks, end)
+    lowest, rounding, end = _loss_at(data, contents, shrinkage, polynomial, blocks, end)
     for _ in steps(_MOST_TRIALS):
         set_sum(polynomial, step, share, trial)
         after, _, end = _loss_at(data, contents, shrinkage, trial, blocks, end)
-        if after < least - rounding or (not best and after <= least + rounding):
-            best, least = share, after
+        if after < lowest - rounding or (not best and after <= lowest + rounding):
+            best, lowest = share, after
         elif best:
             break
         else:
@@ -191,10 +193,11 @@ def _step_lengths(
     blocks: Floats, contents: Contents, polynomial: Floats, step: Floats
 ) -> tuple[float, float]:
     """Return the most that the step moves η, both as it is and allowing for η's own rounding."""
-    low, high = contents.point, contents.point
+    lows = highs = splat(contents.point)
     for at in steps(0, len(blocks), BLOCK_SIZE):
-        place = item(blocks, at + X)
-        low, high = min(low, place), max(high, max(item(blocks, at + X + LANES - 1), place))
+        places = load(blocks, at + X) + load(blocks, at + OFFSET)
+        lows, highs = smaller(lows, places), larger(highs, places)
+    low, high = least(lows), greatest(highs)
     offsets = lane_numbers() * ((high - low) / (LANES - 1))
     moves = magnitude(value_at(step, splat(low), offsets))
     sizes = larger(magnitude(value_at(polynomial, splat(low), offsets)) / FLAT, 1.0)

@@ -18,6 +18,7 @@ from fastsmooth._engine.gaussian import Summary
 from fastsmooth._engine.likelihood import fit_likelihood, likelihood_of
 from fastsmooth._engine.ordering import sites_of
 from fastsmooth._engine.problem import GAUSSIAN_RADIUS, Target, Window, read_only
+from fastsmooth._engine.quantiles import pick_nodes
 from fastsmooth._engine.runtime import Floats
 from fastsmooth._engine.tolerances import WHOLE_COUNT_ROUNDING
 from fastsmooth._engine.windows import kth_distances
@@ -150,9 +151,11 @@ def _first_fit(bundles: Bundles, h: Floats, family: Family) -> Working:
         Summary.of_sites(sites_of(x, y, bundles.means.w, True)), family.is_binomial
     )
     window = Window(1.0, GAUSSIAN_RADIUS, True, 0, 0)
-    [links] = fit_likelihood(data, x, h, 0 * h, window, Target(1))
+    nodes = pick_nodes(x, h)
+    h = h[x.searchsorted(nodes)]
+    [links] = fit_likelihood(data, nodes, h, 0 * h, window, Target(1))
     lowest = math.log(_FAINTEST * (1 if family.is_binomial else y.max() or 1))
-    links = links.clip(lowest, -lowest if family.is_binomial else None)
+    links = np.interp(x, nodes, links.clip(lowest, -lowest if family.is_binomial else None))
     variances = family.variances(links)
     return Working(links, family.means(links.copy()), variances, variances)
 

@@ -99,6 +99,11 @@ class Curve:
     cells_only: bool = False
 
     @property
+    def few_points(self) -> int:
+        """Panels need this many doubted points."""
+        return _FEW_POINTS[self.transformed is not None]
+
+    @property
     def sizes_guide(self) -> Rows | None:
         """The rows whose y show how great an error in the fit may be."""
         return self.summaries.guide
@@ -157,11 +162,11 @@ class Curve:
     def _set_by_panels(self, points: Floats, bandwidths: Floats, table: OutTable) -> None:
         """Replace the table's NaNs wherever most points have one, and they crowd together."""
         has_grid, step = self.transformed is not None, len(points) // _SAMPLED | 1
-        if len(points) < _FEW_POINTS[has_grid]:
+        if len(points) < self.few_points:
             return
         picked = points[::step]
         sample = np.sort(picked[np.isnan(table[0, ::step]) & np.isfinite(picked)])
-        if len(sample) < max(_MOSTLY * len(picked), _FEW_POINTS[has_grid] / step):
+        if len(sample) < max(_MOSTLY * len(picked), self.few_points / step):
             return
         h_at = partial(bandwidths_at, self.h) if isinstance(self.h, float) else self.h.where_valid
         least, guide = max(_POINTS_PER_PANEL[has_grid] // step, 2), self.sizes_guide
@@ -178,7 +183,7 @@ class Curve:
         if not len(rest := _doubted(points, table[0])):
             return
         marked = None if needs_refit is None else np.zeros(len(rest), np.bool_)
-        if _FEW_POINTS[self.transformed is not None] <= len(rest) < len(points) / 2:
+        if self.few_points <= len(rest) < len(points) / 2:
             # A sample of these points alone shows more closely where they crowd.
             values = np.full((len(table), len(rest)), math.nan)
             self._set_doubted(read_only(points[rest]), part_of(bandwidths, rest), values, marked)

@@ -25,7 +25,7 @@ from fastsmooth._smoothers.local_polynomial.routes.estimates import Estimates, L
 from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, typical_of
 from fastsmooth.kernels import gaussian
 
-_LEAF_DEGREE = 2  # Leaves are as narrow as for this degree, as they must also follow e^η.
+_FEW_POINTS = 1 << 8  # A point costs so much that panels pay from here on.
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,10 @@ class LinkCurve(Curve):
     """A `Curve` of η. It has no cells, as Newton's method needs each point's own window."""
 
     family: Family = field(kw_only=True)
+
+    @property
+    def few_points(self) -> int:
+        return _FEW_POINTS
 
     @property
     def sizes_guide(self) -> None:
@@ -52,7 +56,7 @@ class LinkCurve(Curve):
 def link_curve(
     source: RowSource, h: Bandwidth, target: Target, family: Family, exact: Summary | None = None
 ) -> LinkCurve:
-    return LinkCurve(h, target, None, Refiner(source, h, _LEAF_DEGREE, exact), family=family)
+    return LinkCurve(h, target, None, Refiner(source, h, target.degree, exact), family=family)
 
 
 class LinkProblem(LocalProblem):
