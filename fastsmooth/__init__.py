@@ -16,6 +16,8 @@ from fastsmooth._smoothers.local_polynomial.functions import (
 from fastsmooth._smoothers.local_polynomial.public import LocalPolynomial
 from fastsmooth._smoothers.lowess.public import Lowess, lowess
 from fastsmooth._smoothers.neighbors.public import NearestNeighbors, knn
+from fastsmooth._smoothers.quantiles.fit import QuantileFit
+from fastsmooth._smoothers.quantiles.public import LocalQuantile, quantile
 from fastsmooth._smoothers.regressogram.public import Regressogram, regressogram
 from fastsmooth._smoothers.spline.public import Spline, spline
 
@@ -23,8 +25,10 @@ __version__ = "0.9.0"
 __all__ = [
     "Fit",
     "LocalPolynomial",
+    "LocalQuantile",
     "Lowess",
     "NearestNeighbors",
+    "QuantileFit",
     "Regressogram",
     "Selection",
     "Spline",
@@ -38,6 +42,7 @@ __all__ = [
     "lowess",
     "nadaraya_watson",
     "progress",
+    "quantile",
     "reference",
     "regressogram",
     "select_bandwidth",

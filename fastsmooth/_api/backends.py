@@ -17,6 +17,7 @@ from fastsmooth._api.description import (
     measured_value,
     options_of,
     parameter_of,
+    query_for,
     recipe_of,
     value_of,
     with_choice,
@@ -70,7 +71,7 @@ class InMemory:
 
     def smooth(self, smoother: Description, at: Any, deriv: Any) -> Any:
         """Return the curve or a derivative, in the kind of container that y is."""
-        query = self.sample.query(at)
+        query = query_for(smoother, self.sample, at)
         if self._table is not None:
             values = smooth_series(smoother, self.sample, self._table, query.points, deriv)
         else:

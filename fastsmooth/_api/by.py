@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastsmooth._api.description import Description
+from fastsmooth._api.description import Description, query_for
 from fastsmooth._api.groups import Groups, smooth_groups, smooth_stacked
 from fastsmooth._core.sample import Sample, read_sample, read_series
 from fastsmooth._engine.ordering import MOST_ROWS
@@ -76,7 +76,7 @@ def smooth_by(
 ) -> Any:
     """Return a curve for each group of each series, in the kind of container that y is."""
     sample, table = read_series(x, y, weights)
-    query = sample.query(at)
+    query = query_for(smoother, sample, at)
     labelled, ticks = read_by(sample, by, weights, query), _ticks_if_rounded(sample.with_y(None), x)
     alone = partial(_read_alone, ticks, at) if ticks else None
     groups = Groups(sample, labelled.numbers, labelled.count, alone)

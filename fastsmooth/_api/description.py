@@ -5,18 +5,20 @@ from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 from fastsmooth._core.cache import SampleCache
-from fastsmooth._core.estimator import Estimator, Parameter
+from fastsmooth._core.estimator import CurveEstimator, Parameter
 from fastsmooth._core.model import Model
 from fastsmooth._core.sample import Sample, TooFewRowsError
+from fastsmooth._io.presentation import Query
 
 
 class Recipe(NamedTuple):
     """The classes that carry out one kind of smoother."""
 
-    estimator: type[Estimator]
+    estimator: type[CurveEstimator]
     fit: Any = None  # A subclass of `Fit`, if the fit shows more than others do.
     # A function that returns the `ChunkedEstimator`, if any, so that only Dask users import it.
     on_dask: Callable[[], Any] | None = None
+    columns: str | None = None  # If the option of this name is a tuple, each entry gives a curve.
 
 
 class Description:
@@ -58,9 +60,32 @@ def options_of(smoother: Description) -> dict[str, Any]:
     return options
 
 
-def estimator_of(smoother: Description, cache: SampleCache) -> Estimator:
+def estimator_of(smoother: Description, cache: SampleCache) -> Any:
     """Return the smoother's estimator on this sample, with the parameter left open."""
     return smoother._recipe.estimator(cache, **options_of(smoother))
+
+
+def curves_of(smoother: Description) -> tuple[Any, ...]:
+    """Return the names of the smoother's curves, or nothing if it gives a single one."""
+    option = smoother._recipe.columns
+    return names if option and isinstance(names := getattr(smoother, option), tuple) else ()
+
+
+def query_for(smoother: Description, sample: Sample, at: Any) -> Query:
+    """Read the caller's `at`, for a result with a column for each of the smoother's curves."""
+    query = sample.query(at)
+    if not (names := curves_of(smoother)):
+        return query
+    labels, series = query.conventions[2:]
+    if series not in ((), (1,)):
+        raise ValueError(
+            f"a list for {smoother._recipe.columns} takes one column of y, got {series[0]}; "
+            "make a call for each"
+        )
+    if labels:
+        shown = [*names] if labels.index is not None else [*map(str, names)]
+        labels = labels._replace(names=shown, is_table=True, packed_as=None)
+    return query._replace(conventions=query.conventions._replace(y=labels, y_columns=(len(names),)))
 
 
 def left_open[S: Description](smoother: S) -> S:

@@ -15,7 +15,8 @@ from fastsmooth._inference.intervals import interval_at
 from fastsmooth._inference.variances import standard_errors
 from fastsmooth._io.arguments import as_variance
 from fastsmooth._io.presentation import Query, as_text
-lazy from fastsmooth._api.plots import plot_model
+lazy from fastsmooth._api.plots.curves import plot_model
+lazy from fastsmooth._api.plots.drawing import Style
 lazy from fastsmooth._dask.model import refuse_on_dask
 
 
@@ -238,6 +239,9 @@ class Fit[S: Description = Any]:
         deriv: int = 0,
         kind: str | None = "pointwise",
         level: float = 0.95,
+        label: str | None = None,
+        color: Any = None,
+        data: bool = True,
     ) -> Axes:
         """Draw the data, the curve and its `interval`.
 
@@ -254,6 +258,12 @@ class Fit[S: Description = Any]:
             The kind of band, as in `interval`. None leaves out the band.
         level : float, optional
             As in `interval`.
+        label : str, optional
+            The curve's name in a legend, as plain text. Its band then has no entry of its own.
+        color : color, optional
+            The colour of the curve and its band. With it or a label, the rows take that colour too.
+        data : bool, optional
+            Whether to draw the rows.
 
         Returns
         -------
@@ -268,7 +278,9 @@ class Fit[S: Description = Any]:
         ['fit', '90% pointwise interval']
         >>> plt.close(ax.figure)
         """
-        return plot_model(self._in_memory("plot"), ax, deriv, kind, level)
+        return plot_model(
+            self._in_memory("plot"), ax, deriv, kind, level, Style.read(label, color, data)
+        )
 
     def refit[Other: Description](self, smoother: Other) -> Fit[Other]:
         """Apply another smoother to the same data, which is not checked or sorted again.

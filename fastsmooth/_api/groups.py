@@ -15,6 +15,7 @@ import numpy as np
 from fastsmooth._api.description import (
     Description,
     apply_in_memory,
+    curves_of,
     estimator_of,
     has_enough_rows,
     left_open,
@@ -144,7 +145,8 @@ def smooth_groups(smoother: Description, groups: Groups, at: At, deriv: Any) -> 
     """
     sample, fit = groups.sample, _batch_fitter(smoother, groups, deriv)
     shape = (len(sample.x),) if at is None else (len(at), groups.count)
-    out = np.full(shape + (sample.x.shape[1:] if deriv else ()), np.nan)
+    curves = (len(names),) if (names := curves_of(smoother)) else ()
+    out = np.full(shape + curves + (sample.x.shape[1:] if deriv else ()), np.nan)
     if at is not None and np.isnan(at).all():
         return out
 

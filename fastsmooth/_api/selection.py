@@ -11,7 +11,7 @@ from fastsmooth._core.sample import Sample
 from fastsmooth._engine.runtime import Floats
 from fastsmooth._io.durations import Duration, nanoseconds_of
 from fastsmooth._selection.search import Choice
-lazy from fastsmooth._api.plots import Tried, plot_search
+lazy from fastsmooth._api.plots.searches import Tried, plot_search
 
 
 def _as_public(value: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from fastsmooth._core.cache import SampleCache
-from fastsmooth._core.model import Model
+from fastsmooth._core.model import CurveModel, Model
 from fastsmooth._core.sample import Sample
 from fastsmooth._core.scores import Totals
 from fastsmooth._engine.groups import Batch, Fitted
@@ -104,7 +104,7 @@ def scorer_of_models(model: Callable[[Any], Any], scoring: Scoring) -> Scorer:
 
 
 @dataclass(frozen=True)
-class Estimator(ABC):
+class CurveEstimator(ABC):
     """A subclass has a field for each of its smoother's options, apart from the parameter.
 
     It is made with all of them by keyword, so an option that it lacks is an error. Its
@@ -119,12 +119,27 @@ class Estimator(ABC):
         return self.cache.sample
 
     @abstractmethod
-    def model(self, value: Any) -> Model:
+    def model(self, value: Any) -> CurveModel:
         """Return the model for a measured value of the parameter."""
 
     @abstractmethod
     def choose(self) -> dict[str, Any]:
         """Return the parameter of the automatic fit by name, with any options chosen with it."""
+
+    def batch_fitter(self, value: Any, deriv: Any) -> BatchFitter | None:
+        """Return what fits many small groups of one column at once, if anything can.
+
+        The value is measured, or None if each group is to choose its own.
+        """
+        return None
+
+
+@dataclass(frozen=True)
+class Estimator(CurveEstimator):
+    """The estimator of a `Model`, whose parameter can be searched."""
+
+    @abstractmethod
+    def model(self, value: Any) -> Model: ...
 
     @abstractmethod
     def scale(self) -> Scale:
@@ -138,13 +153,6 @@ class Estimator(ABC):
         return float(value)
 
     def judge(self) -> Judge | None:
-        return None
-
-    def batch_fitter(self, value: Any, deriv: Any) -> BatchFitter | None:
-        """Return what fits many small groups of one column at once, if anything can.
-
-        The value is measured, or None if each group is to choose its own.
-        """
         return None
 
     def column_scales(self) -> ColumnScales | None:

@@ -27,16 +27,12 @@ def refuse_bandwidth() -> NoReturn:
     raise TypeError("bandwidth is for local polynomials and LOWESS; the other smoothers have no h")
 
 
-class Model(ABC):
-    """What fits, searches and intervals ask of a linear smoother.
+class CurveModel(ABC):
+    """What the functions that give a curve ask of a smoother.
 
     Results are in the caller's order and units of y. Where a method takes `at`, None means at each
-    row's own x. A subclass supplies the abstract methods. It may also supply those of the second
-    group, whose defaults all claim nothing. The third group is derived, and keeps each result.
+    row's own x.
     """
-
-    # A row's share in the variances that it enters is typically this part of its leverage.
-    peak_share = 0.7
 
     def __init__(self, cache: SampleCache) -> None:
         self.cache, self.sample = cache, cache.sample
@@ -48,7 +44,54 @@ class Model(ABC):
 
     @abstractmethod
     def predict(self, at: At, deriv: Any) -> OutFloats:
-        """Return Σ ℓ·y at each point, for the curve or a derivative. It checks `deriv`."""
+        """Return the curve or a derivative at each point. It checks `deriv`."""
+
+    @abstractmethod
+    def extrapolates(self) -> Indices:
+        """Return the holes at which the fit would be extrapolating. They are to get NaN."""
+
+    def bandwidths(self, at: At, deriv: Any) -> Floats:
+        """Return the h in use at each point, or NaN at a missing one. Each column has its own."""
+        refuse_bandwidth()
+
+    def factors(self, at: At, deriv: int, most_entries: float) -> list[Product]:
+        """Return ℓ in a form that serves any y, or nothing. Later products override earlier."""
+        return []
+
+    @cached_property
+    def fitted(self) -> Floats:
+        return read_only(self.predict(None, 0))
+
+    @cached_property
+    def unfilled(self) -> Indices:
+        return self.extrapolates()
+
+    def blank(self, values: Floats) -> Floats:
+        """Return these values of the rows with NaN at the unfilled holes, in place if writable."""
+        if not len(self.unfilled):
+            return values
+        blanked = values if values.flags.writeable else values.copy()
+        blanked[self.unfilled] = np.nan
+        return blanked if values.flags.writeable else read_only(blanked)
+
+    def fill(self, deriv: Any) -> Floats:
+        """Return the curve or a derivative at each row, as users get it when they give no `at`."""
+        return self.blank(self.predict(None, deriv))
+
+    def curve(self, at: At, deriv: Any) -> Floats:
+        """Return the curve as users get it: only without `at` are holes left unfilled."""
+        return self.fill(deriv) if at is None else self.predict(at, deriv)
+
+
+class Model(CurveModel):
+    """What fits, searches and intervals ask of a smoother whose curve is Σ ℓ·y.
+
+    A subclass supplies the abstract methods. It may also supply those of the second group, whose
+    defaults all claim nothing. The third group is derived, and keeps each result.
+    """
+
+    # A row's share in the variances that it enters is typically this part of its leverage.
+    peak_share = 0.7
 
     @abstractmethod
     def standard_errors(self, at: At, deriv: Any, noise: Noise) -> OutFloats:
@@ -70,19 +113,7 @@ class Model(ABC):
     def compute_totals(self, residual_df: bool = False, press: bool = True) -> Totals:
         """Return the sums that scores are made from. Those that are not asked for may be NaN."""
 
-    @abstractmethod
-    def extrapolates(self) -> Indices:
-        """Return the holes at which the fit would be extrapolating. They are to get NaN."""
-
     # What a model may add.
-
-    def bandwidths(self, at: At, deriv: Any) -> Floats:
-        """Return the h in use at each point, or NaN at a missing one. Each column has its own."""
-        refuse_bandwidth()
-
-    def factors(self, at: At, deriv: int, most_entries: float) -> list[Product]:
-        """Return ℓ in a form that serves any y, or nothing. Later products override earlier."""
-        return []
 
     def path_length(self, deriv: int) -> float | None:
         """Return the length of the path of ℓ/‖ℓ‖ across the range of x, if that is continuous."""
@@ -120,10 +151,6 @@ class Model(ABC):
     # What follows from those.
 
     @cached_property
-    def fitted(self) -> Floats:
-        return read_only(self.predict(None, 0))
-
-    @cached_property
     def residuals(self) -> Floats:
         with np.errstate(over="ignore"):
             return read_only(self.sample.rows.y - self.fitted)
@@ -148,26 +175,6 @@ class Model(ABC):
     @property
     def deviance(self) -> float:
         return self.totals.deviance
-
-    @cached_property
-    def unfilled(self) -> Indices:
-        return self.extrapolates()
-
-    def blank(self, values: Floats) -> Floats:
-        """Return these values of the rows with NaN at the unfilled holes, in place if writable."""
-        if not len(self.unfilled):
-            return values
-        blanked = values if values.flags.writeable else values.copy()
-        blanked[self.unfilled] = np.nan
-        return blanked if values.flags.writeable else read_only(blanked)
-
-    def fill(self, deriv: Any) -> Floats:
-        """Return the curve or a derivative at each row, as users get it when they give no `at`."""
-        return self.blank(self.predict(None, deriv))
-
-    def curve(self, at: At, deriv: Any) -> Floats:
-        """Return the curve as users get it: only without `at` are holes left unfilled."""
-        return self.fill(deriv) if at is None else self.predict(at, deriv)
 
     def inverse_df(self, at: At, deriv: int) -> OutFloats:
         """Return Σ ℓ⁴/(Σ ℓ²)² at each point, the reciprocal of Satterthwaite's degrees of freedom.

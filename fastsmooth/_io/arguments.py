@@ -251,8 +251,16 @@ def as_choice(value: Any, name: str, choices: Collection[str]) -> str:
     raise error(f"{name} must be one of {', '.join(map(repr, choices))}, got {reprlib.repr(value)}")
 
 
-def as_level(level: Any) -> float:
-    number = _as_number(level, "level", "real")
+def as_levels(q: Any) -> float | tuple[float, ...]:
+    """Return the level of a quantile, or a tuple of several."""
+    if np.ndim(q) > 1 or not np.size(q):
+        raise ValueError(f"q must be a level or a list of levels, got {reprlib.repr(q)}")
+    levels = tuple(as_level(each, "q") for each in (q if np.ndim(q) else [q]))
+    return levels if np.ndim(q) else levels[0]
+
+
+def as_level(level: Any, name: str = "level") -> float:
+    number = _as_number(level, name, "real")
     if not 0 < number < 1:
-        raise ValueError(f"level must be between 0 and 1, such as 0.95, got {number}")
+        raise ValueError(f"{name} must be between 0 and 1, such as 0.95, got {number}")
     return number

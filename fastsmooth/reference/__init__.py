@@ -21,6 +21,7 @@ from fastsmooth.reference._local_polynomial import (
 )
 from fastsmooth.reference._lowess import lowess
 from fastsmooth.reference._means import knn, regressogram
+from fastsmooth.reference._quantiles import quantile
 from fastsmooth.reference._spline import spline
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "loocv",
     "lowess",
     "nadaraya_watson",
+    "quantile",
     "regressogram",
     "spline",
 ]

@@ -10,6 +10,7 @@ from fastsmooth._engine.arrays.borrowing import (
 from fastsmooth._engine.arrays.indices import NO_ROWS, concatenated_ranges, runs_of, spread_picks
 from fastsmooth._engine.arrays.intervals import (
     Intervals,
+    indices_outside,
     interpolate,
     intervals_to,
     locate,
@@ -27,6 +28,7 @@ __all__ = [
     "Survey",
     "concatenated_ranges",
     "copy_of",
+    "indices_outside",
     "interpolate",
     "intervals_to",
     "locate",

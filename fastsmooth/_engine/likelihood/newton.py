@@ -71,7 +71,8 @@ from fastsmooth._engine.tolerances import (
 
 _SHORT_STEP = 0.5  # If η moves less than this everywhere, the step surely raises the likelihood.
 _LONGEST_STEP = 300.0  # A line search starts from a move of at most this.
-_STALLED = 1e-4  # Steps shorter than this that no longer shrink are only rounding.
+# Steps shorter than this that fail to shrink this many times are only rounding.
+_STALLED, _MOST_STALLS = 1e-4, 4
 _MOST_TRIALS, _MOST_ITERATIONS = 60, 400
 _MOST_ON_LEAVES = 30  # Finer leaves are asked for after this many iterations.
 
@@ -221,6 +222,7 @@ def maximise(
     """
     step, degree = scratch(POLYNOMIAL_SIZE, np.float64), target.degree
     last, is_repicked, has_leaves = math.inf, False, contents.first_leaf < contents.stop_leaf
+    stalls = 0
     enough = LAST_NEWTON_STEP if target.last == FIT else LAST_NEWTON_STEP_FOR_VARIANCES
     for _ in steps(_MOST_ON_LEAVES if has_leaves else _MOST_ITERATIONS):
         if not end:
@@ -242,7 +244,8 @@ def maximise(
         if not (share and longest < math.inf):
             break
         set_sum(polynomial, step, share, polynomial)
-        if length <= enough or last / 2 < length <= _STALLED:
+        stalls += last / 2 < length <= _STALLED
+        if length <= enough or stalls == _MOST_STALLS:
             return end
         if are_too_wide(blocks[:end], contents, polynomial, False):
             end = gather(data, contents, polynomial, shrinkage, blocks)[0]

@@ -179,6 +179,15 @@ def make_pilot(source: BundleSource) -> Pilot:
     return pilot
 
 
+def with_other_y(pilot: Pilot, cache: SampleCache) -> Pilot:
+    """Return the pilot with the same bundles of another y, and nothing estimated again."""
+    sample = cache.sample
+    bundles = split(BundleSource.in_memory(cache), pilot.bundles, np.ones(len(pilot.bundles)))
+    if pilot.bundles.folds is not None and sample.clusters is not None:
+        bundles = with_folds(bundles, sample, cluster_folds(sample, sample.clusters))
+    return replace(pilot, bundles=bundles)
+
+
 def pilot_of(cache: SampleCache) -> Pilot:
     """Return the pilot of a sample in memory, which is made only once."""
     return cache.once(Pilot, lambda: make_pilot(BundleSource.in_memory(cache)))

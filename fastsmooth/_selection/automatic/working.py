@@ -110,11 +110,16 @@ def _is_consistent(squares: Floats, dispersions: Floats, variances: Floats) -> b
 
 
 def working_pilot(
-    pilot: Pilot, working: Working, dispersions: list[tuple[Floats, float]], is_binomial: bool
+    pilot: Pilot,
+    working: Working,
+    dispersions: list[tuple[Floats, float]],
+    replicated: Floats,
+    is_binomial: bool,
 ) -> WorkingPilot:
     """Choose again on the working response. The noise is the first of `dispersions` that fits.
 
-    If none does, it is pooled from the errors, in proportion to V(μ).
+    If none does, it is pooled from the errors, in proportion to V(μ). `replicated` is the dispersion
+    that replicates give, which counts only if they are trusted.
     """
     bundles, floors = pilot.bundles, _floors(pilot.bundles, is_binomial)
     found = WorkingPilot(**vars(pilot) | {"working": working, "floors": floors})
@@ -122,7 +127,6 @@ def working_pilot(
     deviations = (np.sqrt(variances) / bundles.y_unit)[:, None]
     ladder.errors /= deviations  # These are Pearson's, whose variance is the dispersion.
     fields = bundles.fields._replace(spread=0.0, negligible=bundles.negligible / deviations.max())
-    replicated = pilot.settled.noise / deviations.ravel() ** 2
     settled, precise, df = settled_on(fields, pilot.evidence, replicated, ladder)
     squares = settled.errors**2 * (1 - settled.leverages)
     if pilot.evidence.trust == 1:
@@ -165,9 +169,9 @@ def likelihood_pilot(pilot: Pilot, cache: SampleCache, family: Family) -> Workin
     bundles, dispersions = pilot.bundles, family_dispersions(pilot.bundles, cache)
     h = np.maximum(pilot.settled.of_line, _floors(bundles, family.is_binomial))
     for _ in range(_ROUNDS):
-        found = working_pilot(
-            pilot, _first_fit(bundles, h, family), dispersions, family.is_binomial
-        )
+        working = _first_fit(bundles, h, family)
+        replicated = pilot.settled.noise * bundles.y_unit**2 / working.variances
+        found = working_pilot(pilot, working, dispersions, replicated, family.is_binomial)
         h = found.settled.of_line
     return found
 

@@ -176,6 +176,26 @@ def for_deriv(h: Bandwidth, deriv: int) -> Bandwidth:
     return h if isinstance(h, float) or not deriv else h.for_deriv(deriv)
 
 
+class _Scaled:
+    """A `VaryingBandwidth` that is another times a factor."""
+
+    def __init__(self, h: VaryingBandwidth, factor: float) -> None:
+        self._h, self._factor, self.typical, self.breaks = h, factor, h.typical * factor, h.breaks
+
+    def __call__(self, points: Floats) -> Floats:
+        return read_only(self._h(points) * self._factor)
+
+    def where_valid(self, points: Floats) -> Floats:
+        return read_only(self._h.where_valid(points) * self._factor)
+
+    def for_deriv(self, deriv: int) -> _Scaled:
+        return _Scaled(self._h.for_deriv(deriv), self._factor)
+
+
+def scaled_by(h: Bandwidth, factor: float) -> Bandwidth:
+    return h * factor if isinstance(h, float) else _Scaled(h, factor)
+
+
 def typical_of(h: Bandwidth) -> float:
     return h if isinstance(h, float) else h.typical
 

@@ -1,0 +1,104 @@
+"""The curves of one or several levels, and their intervals."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from fastsmooth._core.cache import SampleCache
+from fastsmooth._core.model import CurveModel
+from fastsmooth._engine.problem import GAUSSIAN_RADIUS, read_only
+from fastsmooth._engine.runtime import Floats, Indices, OutFloats, run, stream_spans
+from fastsmooth._engine.windows import add_slack
+from fastsmooth._inference.variances import standard_errors
+from fastsmooth._io.presentation import At
+from fastsmooth._models.extrapolation import nearest_known
+from fastsmooth._smoothers.local_polynomial.model import LocalModel
+from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, bandwidths_at, scaled_by
+from fastsmooth._smoothers.quantiles.curves import (
+    LINE,
+    QuantileCurve,
+    curve_at_nodes,
+    fit_curve,
+    nodes_for,
+)
+from fastsmooth._smoothers.quantiles.exceedances import exceedances_of
+
+_UNDERSMOOTHING = 0.75  # An interval takes this share of h, which halves the bias over the noise.
+_OUTERMOST = 1e-6  # Its ends are at levels no nearer than this share of τ to 0, or of 1 − τ to 1.
+
+
+class QuantileModel(CurveModel):
+    """Each level has its own h. Results have a last axis for the levels, if `q` is a tuple."""
+
+    def __init__(
+        self, cache: SampleCache, q: float | tuple[float, ...], h: Sequence[Bandwidth]
+    ) -> None:
+        super().__init__(cache)
+        self.levels, self._is_single, self._h = np.atleast_1d(q), isinstance(q, float), h
+
+    @cached_property
+    def _curves(self) -> list[QuantileCurve]:
+        return [
+            fit_curve(self.cache, h, level) for h, level in zip(self._h, self.levels, strict=True)
+        ]
+
+    def _as_result(self, columns: list[Any]) -> OutFloats:
+        return columns[0] if self._is_single else np.column_stack(columns)
+
+    def _is_empty(self, points: Floats) -> Any:
+        """Return which points have no row in the window of some level."""
+        reach = GAUSSIAN_RADIUS * np.min([bandwidths_at(h, points) for h in self._h], axis=0)
+        add_slack(points, reach)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return ~(np.abs(points - nearest_known(self.cache.sites.rows.x, points)) <= reach)
+
+    def _uncrossed(self, curves: list[QuantileCurve], at: At) -> OutFloats:
+        """Return the curves, sorted at each point (Chernozhukov, Fernández-Val and Galichon 2010)."""
+        points = self.sample.points(at)
+        values = self._as_result([curve(points) for curve in curves])
+        if len(curves) > 1:
+            run(lambda span: values[span].sort(axis=1), stream_spans(len(points)))
+            if (np.diff(self.levels) < 0).any():
+                values = values[:, self.levels.argsort().argsort()]
+        doubted = self.sample.holes() if at is None else np.arange(len(points))
+        if len(doubted):
+            values[doubted[self._is_empty(read_only(points[doubted]))]] = math.nan
+        return values
+
+    def predict(self, at: At, deriv: Any) -> OutFloats:
+        return self._uncrossed(self._curves, at)
+
+    def bandwidths(self, at: At, deriv: Any) -> Floats:
+        return self._as_result([bandwidths_at(h, self.sample.points(at)) for h in self._h])
+
+    def extrapolates(self) -> Indices:
+        each = [LocalModel(self.cache, h, LINE).extrapolates() for h in dict.fromkeys(self._h)]
+        return np.unique(np.concatenate(each))
+
+    def _ends(self, k: int, z: float) -> list[QuantileCurve]:
+        """Return the curves at τ ∓ z standard errors of the share of rows below the k-th level."""
+        level, h = self.levels[k], scaled_by(self._h[k], _UNDERSMOOTHING)
+        above, nodes = (
+            exceedances_of(self.cache).of(self._curves[k], level),
+            nodes_for(self.cache, h),
+        )
+        errors = np.nan_to_num(standard_errors(LocalModel(above, h, LINE), nodes, 0, "auto"), nan=1)
+        # A binomial share is skewed, and comes in steps of one row (Cornish and Fisher).
+        per_row = errors**2 / (level * (1 - level))
+        centres, reaches = level + per_row * (1 - 2 * level) * (z * z - 1) / 6, z * errors
+        outermost = _OUTERMOST * level, 1 - _OUTERMOST * (1 - level)
+        return [
+            curve_at_nodes(self.cache, nodes, h, (centres + side * reaches).clip(*outermost))
+            for side in (-1, 1)
+        ]
+
+    def interval(self, at: At, level: float) -> tuple[OutFloats, OutFloats]:
+        """Return the ends of pointwise intervals, which always hold the curves."""
+        z, curves = NormalDist().inv_cdf((1 + level) / 2), self.predict(at, 0)
+        ends = zip(*(self._ends(k, z) for k in range(len(self.levels))), strict=True)
+        lower, upper = (self._uncrossed([*each], at) for each in ends)
+        return np.minimum(lower, curves, out=lower), np.maximum(upper, curves, out=upper)
