@@ -8,6 +8,7 @@ from fastsmooth._engine.automatic.knots import bandwidths_between, join_knots
 from fastsmooth._engine.automatic.ladder import (
     MOST_RUNGS,
     PER_DF,
+    TAILS,
     Evidence,
     long_run,
     set_choice,
@@ -28,6 +29,7 @@ __all__ = [
     "MOST_RUNGS",
     "PER_DF",
     "SMALLEST_VARIANCE",
+    "TAILS",
     "Blend",
     "BundleFields",
     "Evidence",

@@ -32,7 +32,7 @@ from fastsmooth._engine.solving.expansions import log1p
 _STEP, MOST_RUNGS = math.sqrt(2), 129
 _RISE = 0.8  # See `set_posterior`.
 PER_DF = 2.0  # Leaving out already charges 2 for each degree of freedom, and this is added.
-_TAILS = 25.0  # Errors are judged by Student's density with this many degrees of freedom.
+TAILS = 25.0  # Errors are judged by Student's density with this many degrees of freedom.
 _TALL = 16  # A squared error of this many variances is hardly ever noise.
 
 
@@ -43,6 +43,7 @@ class Evidence(NamedTuple):
     dependence: OutFloats  # These are the figures of any dependence in the noise.
     folds_each: OutFloats  # This is the effective number of folds in each bundle.
     per_df: float
+    tails: float
 
 
 def long_run(evidence: Evidence) -> float:
@@ -140,7 +141,7 @@ def set_choice(
     """Set h at each bundle, and leave the table of the rungs' chances at the front of the space."""
     chances, space = take(space, len(errors))
     costs, space = take(space, len(errors))
-    set_costs(evidence, errors, leverages, variances, _TAILS, costs)
+    set_costs(evidence, errors, leverages, variances, evidence.tails, costs)
     set_posterior(x, costs, rungs, _RISE, chances, space)
     for k in steps(len(rungs)):
         put(space, k, math.log(item(rungs, k)))

@@ -20,7 +20,14 @@ from fastsmooth._engine.automatic.bundles import (
 from fastsmooth._engine.automatic.dependence import MEASURES_SIZE, fit_dependence, measure_scales
 from fastsmooth._engine.automatic.gaps import Shape
 from fastsmooth._engine.automatic.knots import bandwidth_at, joined
-from fastsmooth._engine.automatic.ladder import MOST_RUNGS, PER_DF, Evidence, set_choice, set_rungs
+from fastsmooth._engine.automatic.ladder import (
+    MOST_RUNGS,
+    PER_DF,
+    TAILS,
+    Evidence,
+    set_choice,
+    set_rungs,
+)
 from fastsmooth._engine.automatic.left_out import fit_ladder
 from fastsmooth._engine.automatic.noise import from_replicates
 from fastsmooth._engine.automatic.noise_models import FIGURES_SIZE, NoiseModels, noise_models
@@ -99,7 +106,7 @@ def _evidence(
     is_dependent = scales > 0 and fit_dependence(
         measures, scales, len(bundles.x), models, figures, space
     )
-    return Evidence(trust, figures[: FIGURES_SIZE * is_dependent], figures[:0], PER_DF)
+    return Evidence(trust, figures[: FIGURES_SIZE * is_dependent], figures[:0], PER_DF, TAILS)
 
 
 @inlined

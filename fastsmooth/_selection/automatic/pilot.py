@@ -10,6 +10,7 @@ from fastsmooth._engine.automatic import (
     MANY_BUNDLES,
     PER_DF,
     SMALLEST_VARIANCE,
+    TAILS,
     BundleFields,
     Evidence,
     Settled,
@@ -120,7 +121,7 @@ def _choose(bundles: Bundles, cache: SampleCache, folds: Indices | None, highest
         bundles = with_folds(bundles, cache.sample, folds)
         folds_each = bundles.folds_each
     x, y, _ = bundles.means
-    evidence = Evidence(trust, find_dependence(y, bundles.negligible), folds_each, PER_DF)
+    evidence = Evidence(trust, find_dependence(y, bundles.negligible), folds_each, PER_DF, TAILS)
     rungs = rungs_for(x, highest, 1)
     settled, precise, df = settled_on(
         bundles.fields, evidence, replicated, Ladder(bundles, rungs, 1, evidence)

@@ -32,6 +32,10 @@ _ROUNDS = 2
 _SURE = 2.5  # Noise is overdispersed if it exceeds the family's by this many standard errors.
 _FAINTEST = 1e-9  # No slope counts for less than this share of the greatest.
 _MANY_DF = 1e6
+_RARER_QUARTER = 0.25
+# Events say less than measurements do, so a degree of freedom costs less, and no rung is wider than
+# this share of the range of x. Otherwise weak evidence of a bend would often give a straight line.
+_PER_DF, _WIDEST = 1.0, 0.26
 
 
 class Working(NamedTuple):
@@ -122,12 +126,21 @@ def working_pilot(
     that replicates give, which counts only if they are trusted.
     """
     bundles, floors = pilot.bundles, _floors(pilot.bundles, is_binomial)
-    found = WorkingPilot(**vars(pilot) | {"working": working, "floors": floors})
-    ladder, variances = found.ladder(pilot.rungs, 1), working.variances
+    # A rare event is no outlier, though its error is many deviations.
+    events = np.quantile(working.variances / bundles.concentrations, _RARER_QUARTER)
+    evidence = pilot.evidence._replace(
+        tails=pilot.evidence.tails * (1 + 1 / float(events)), per_df=_PER_DF
+    )
+    widest = max(_WIDEST * np.ptp(bundles.means.x), pilot.rungs[0])
+    rungs = pilot.rungs[pilot.rungs <= widest]
+    found = WorkingPilot(
+        **vars(pilot) | {"rungs": rungs, "evidence": evidence, "working": working, "floors": floors}
+    )
+    ladder, variances = found.ladder(found.rungs, 1), working.variances
     deviations = (np.sqrt(variances) / bundles.y_unit)[:, None]
     ladder.errors /= deviations  # These are Pearson's, whose variance is the dispersion.
     fields = bundles.fields._replace(spread=0.0, negligible=bundles.negligible / deviations.max())
-    settled, precise, df = settled_on(fields, pilot.evidence, replicated, ladder)
+    settled, precise, df = settled_on(fields, evidence, replicated, ladder)
     squares = settled.errors**2 * (1 - settled.leverages)
     if pilot.evidence.trust == 1:
         squares, df = replicated, pilot.noise_df

@@ -22,7 +22,7 @@ from fastsmooth._models.path import ShapesAt
 from fastsmooth._selection.automatic.bundles import BundleSource, gaps_around
 from fastsmooth._smoothers.local_polynomial.form import Form
 from fastsmooth._smoothers.local_polynomial.model import LocalModel
-from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, typical_of
+from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, scaled_by, typical_of
 
 # A gap is wide if it exceeds this many of the kernel's standard deviations at its denser end, or
 # this share of the range of x.
@@ -94,8 +94,8 @@ class BridgedModel(LocalModel):
         super().__init__(cache, h, form)
         self._places = places
 
-    def of_form(self, form: Form) -> LocalModel:
-        return BridgedModel(self.cache, self.h, form, self._places)
+    def of_form(self, form: Form, share_of_h: float = 1.0) -> LocalModel:
+        return BridgedModel(self.cache, scaled_by(self.h, share_of_h), form, self._places)
 
     @cached_property
     def _gaps(self) -> Floats:

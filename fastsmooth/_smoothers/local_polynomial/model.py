@@ -28,6 +28,7 @@ from fastsmooth._smoothers.local_polynomial.varying import (
     Bandwidth,
     bandwidths_at,
     for_deriv,
+    scaled_by,
     typical_of,
 )
 from fastsmooth.kernels import boxcar, gaussian
@@ -44,8 +45,8 @@ class LocalModel(Model):
         self.h, self.form = h, form
         self._problem = (LinkProblem if form.family else LocalProblem)(cache, h, form)
 
-    def of_form(self, form: Form) -> LocalModel:
-        return LocalModel(self.cache, self.h, form)
+    def of_form(self, form: Form, share_of_h: float = 1.0) -> LocalModel:
+        return LocalModel(self.cache, scaled_by(self.h, share_of_h), form)
 
     def _for(self, deriv: Any) -> LocalProblem:
         return self._problem._replace(h=for_deriv(self.h, as_deriv(deriv, self.form.degree)))
@@ -160,7 +161,7 @@ class LocalModel(Model):
         return length_of_path(self.cache.sites.rows.x, self.shapes(deriv))
 
     @cached_property
-    def less_biased(self) -> LocalModel | None:
+    def less_biased(self) -> Model | None:
         if self.form.degree == HIGHEST_DEGREE:
             return None
         return self.of_form(self.form._replace(degree=self.form.degree + 1))

@@ -193,6 +193,8 @@ class _Scaled:
 
 
 def scaled_by(h: Bandwidth, factor: float) -> Bandwidth:
+    if factor == 1:
+        return h
     return h * factor if isinstance(h, float) else _Scaled(h, factor)
 
 

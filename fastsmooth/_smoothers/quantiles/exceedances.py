@@ -21,6 +21,7 @@ _RANKS = 256  # The ranks of y are interpolated between this many.
 # The density is measured in blocks of x that have this many rows beyond the curve, up to this many.
 _BEYOND, _MOST_BLOCKS = 15, 48
 _BRACKET = 0.5  # It is taken between levels that differ from τ by this share of τ or of 1 − τ.
+_ROWS_PER_VALUE = 4
 _LEAST_SPARSITY = 1e-3  # Where y is tied, 1/density is at least this share of its mean.
 
 
@@ -42,6 +43,12 @@ class Exceedances:
         """The least gap between two y. Counts are judged as if each were spread over it."""
         gaps = np.diff(self._sorted_y)
         return float(gaps.min(where=gaps > 0, initial=gaps.max(initial=0))) or 1.0
+
+    @cached_property
+    def few_values(self) -> Floats:
+        """The distinct y in the caller's units if they are mostly tied, and otherwise none."""
+        values = np.unique(self._sorted_y) / self._y_scale
+        return values if _ROWS_PER_VALUE * len(values) <= len(self._sorted_y) else values[:0]
 
     @cached_property
     def of_ranks(self) -> Pilot:

@@ -12,6 +12,7 @@ from fastsmooth._core.cache import SampleCache
 from fastsmooth._core.model import CurveModel
 from fastsmooth._engine.problem import GAUSSIAN_RADIUS, read_only
 from fastsmooth._engine.runtime import Floats, Indices, OutFloats, run, stream_spans
+from fastsmooth._engine.tolerances import VALUE_PROMISE
 from fastsmooth._engine.windows import add_slack
 from fastsmooth._inference.variances import standard_errors
 from fastsmooth._io.presentation import At
@@ -28,7 +29,14 @@ from fastsmooth._smoothers.quantiles.curves import (
 from fastsmooth._smoothers.quantiles.exceedances import exceedances_of
 
 _UNDERSMOOTHING = 0.75  # An interval takes this share of h, which halves the bias over the noise.
+_TAIL_GROWTH = 2  # Beyond the rows, a quantile rises this many times as fast as among them.
 _OUTERMOST = 1e-6  # Its ends are at levels no nearer than this share of τ to 0, or of 1 − τ to 1.
+
+
+def _rounded_down(ends: Floats, values: Floats) -> OutFloats:
+    """Return the greatest of these values at or below each end, or the end if it is outside them."""
+    below = values.searchsorted(ends + VALUE_PROMISE * np.ptp(values), "right") - 1
+    return np.where((values[0] <= ends) & (ends <= values[-1]), values[below], ends)
 
 
 class QuantileModel(CurveModel):
@@ -89,16 +97,30 @@ class QuantileModel(CurveModel):
         errors = np.nan_to_num(standard_errors(LocalModel(above, h, LINE), nodes, 0, "auto"), nan=1)
         # A binomial share is skewed, and comes in steps of one row (Cornish and Fisher).
         per_row = errors**2 / (level * (1 - level))
-        centres, reaches = level + per_row * (1 - 2 * level) * (z * z - 1) / 6, z * errors
-        outermost = _OUTERMOST * level, 1 - _OUTERMOST * (1 - level)
+        centres, reaches = (
+            level + per_row * (1 - 2 * level) * (z * z - 1) / 6,
+            z * errors + per_row / 2,
+        )
+        wanted = centres + np.outer([-1, 1], reaches)
+        possible = wanted.clip(_OUTERMOST * level, 1 - _OUTERMOST * (1 - level))
+        lower, upper = (curve_at_nodes(self.cache, nodes, h, each) for each in possible)
+        # Past the last row, the quantiles go on rising with the level.
+        with np.errstate(over="ignore", invalid="ignore"):
+            rates = np.abs(upper.heights - lower.heights) / np.diff(possible, axis=0)
+            beyond = np.nan_to_num(_TAIL_GROWTH * rates * (wanted - possible).clip(-0.5, 0.5))
         return [
-            curve_at_nodes(self.cache, nodes, h, (centres + side * reaches).clip(*outermost))
-            for side in (-1, 1)
+            end._replace(heights=end.heights + more)
+            for end, more in zip((lower, upper), beyond, strict=True)
         ]
 
     def interval(self, at: At, level: float) -> tuple[OutFloats, OutFloats]:
-        """Return the ends of pointwise intervals, which always hold the curves."""
+        """Return the ends of pointwise intervals, which always hold the curves.
+
+        A quantile of counts is a count, so where y has few values the ends are rounded out to them.
+        """
         z, curves = NormalDist().inv_cdf((1 + level) / 2), self.predict(at, 0)
         ends = zip(*(self._ends(k, z) for k in range(len(self.levels))), strict=True)
         lower, upper = (self._uncrossed([*each], at) for each in ends)
+        if len(values := exceedances_of(self.cache).few_values):
+            lower, upper = _rounded_down(lower, values), -_rounded_down(-upper, -values[::-1])
         return np.minimum(lower, curves, out=lower), np.maximum(upper, curves, out=upper)

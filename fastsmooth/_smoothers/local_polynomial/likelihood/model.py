@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fastsmooth._core.cache import SampleCache
-from fastsmooth._core.families import Family, FamilyModel
+from fastsmooth._core.families import HIGHEST_WITH_FAMILY, Family, FamilyModel
 from fastsmooth._core.model import Model
 from fastsmooth._core.noise import Noise
 from fastsmooth._core.scores import Totals
@@ -16,8 +16,13 @@ from fastsmooth._engine.runtime import Floats, Indices, OutFloats
 from fastsmooth._io.arguments import as_deriv
 from fastsmooth._io.presentation import At
 from fastsmooth._selection.automatic.working import dispersion_cache, likelihood_pilot_of
+from fastsmooth._smoothers.local_polynomial.automatic import ProfiledBandwidth
 from fastsmooth._smoothers.local_polynomial.likelihood.scores import residuals_left_out, sums_over
 from fastsmooth._smoothers.local_polynomial.model import LocalModel
+
+# Where events are few, the automatic h reaches past bends that they cannot show. So its interval
+# takes this share of it.
+_UNDERSMOOTHING = 0.7
 
 
 class _OfLinks(Model):
@@ -33,8 +38,11 @@ class _OfLinks(Model):
 
     @cached_property
     def less_biased(self) -> Model | None:
-        links = self.links.less_biased
-        return links and type(self)(links, self.family)
+        links, form = self.links, self.links.form
+        if form.degree > HIGHEST_WITH_FAMILY:
+            return None
+        share = _UNDERSMOOTHING if isinstance(links.h, ProfiledBandwidth) else 1.0
+        return type(self)(links.of_form(form._replace(degree=form.degree + 1), share), self.family)
 
     def bandwidths(self, at: At, deriv: Any) -> Floats:
         return self.links.bandwidths(at, deriv)
