@@ -223,6 +223,14 @@ class Sample:
         return self.y_with_holes[: len(self.x) // 100 * 100].reshape(100, -1)
 
     @functools.cached_property
+    def events(self):
+        return 1.0 * (self.y > 0.5)
+
+    @functools.cached_property
+    def counts(self):
+        return np.maximum(2 * self.y, 0).round()
+
+    @functools.cached_property
     def walk(self):
         """A random walk along x."""
         return (

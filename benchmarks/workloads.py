@@ -76,6 +76,13 @@ def _of_fit(part, peer):
     return Workload(lambda fs, d: part(fs.LocalPolynomial(d.h).fit(d.x, d.y), d), peer)
 
 
+def _of_quantiles(part):
+    def call(fs, d):
+        return part(fs.LocalQuantile([0.5, 0.9], d.h).fit(d.x, d.y), d)
+
+    return Workload(call, most_rows=20_000, designs=("uniform", "lognormal"))
+
+
 def _every_part(smoother):
     """Of a fit by `smoother(fs)`. No peer offers them."""
 
@@ -240,6 +247,28 @@ WORKLOADS = {
         lambda fs, d: fs.select_bandwidth(d.x, d.y, d.grid[::11], kernel="epanechnikov"),
         lambda d: Binned(d).scores(d.grid[::11]),
     ),
+    "loclin, binomial": _function(
+        lambda fs, d: fs.loclin(d.x, d.events, d.h, family="binomial"), None
+    ),
+    "loclin, poisson": Workload(lambda fs, d: fs.loclin(d.x, d.counts, d.h, family="poisson")),
+    "loclin, binomial, epanechnikov": Workload(
+        lambda fs, d: fs.loclin(d.x, d.events, d.h, kernel="epanechnikov", family="binomial"),
+        most_rows=20_000,
+    ),
+    "Fit.interval, automatic, binomial": Workload(
+        lambda fs, d: fs.LocalPolynomial(family="binomial").fit(d.x, d.events).interval()[0],
+        most_rows=100_000,
+    ),
+    "Fit.deviance": _of_fit(lambda fit, d: fit.deviance, lambda d: Binned(d).mse(d.h)),
+    "quantile": Workload(lambda fs, d: fs.quantile(d.x, d.y, 0.9, d.h)),
+    "LocalQuantile.fit, three automatic": Workload(
+        lambda fs, d: fs.LocalQuantile([0.1, 0.5, 0.9]).fit(d.x, d.y).fitted, most_rows=100_000
+    ),
+    "QuantileFit.fitted": _of_quantiles(lambda fit, d: fit.fitted),
+    "QuantileFit.predict": _of_quantiles(lambda fit, d: fit.predict(d.at[:400])),
+    "QuantileFit.bandwidth": _of_quantiles(lambda fit, d: fit.bandwidth()),
+    "QuantileFit.interval": _of_quantiles(lambda fit, d: fit.interval()[0]),
+    "QuantileFit.plot": _of_quantiles(lambda fit, d: drawn(fit)),
     "threads, one": Workload(_on_one_thread, KernSmooth.fitted),
     "progress, off": Workload(_without_bars, KernSmooth.fitted, most_rows=1000),
     "loclin, 2 columns": _in_columns(

@@ -21,6 +21,7 @@ _INTRODUCTION = """\
 >>> import numpy as np, fastsmooth as fs
 
 ```"""
+_RESULTS = fs.Fit, fs.QuantileFit, fs.Selection
 _HEADING = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.M)
 _ENTRY = re.compile(r"^(\S.*)((?:\n    .+)*)", re.M)  # `name : type`, and its indented description
 _ASSUMED_IMPORT = re.compile(r"^>>> import (numpy as np, )?fastsmooth as fs\n", re.M)
@@ -65,7 +66,7 @@ def _signature(function):
 
 
 def _entry(name, value, depth, is_brief=False):
-    is_called = callable(value) and value not in (fs.Fit, fs.Selection)
+    is_called = callable(value) and value not in _RESULTS
     yield f"{'#' * depth} `{name}{_signature(value) if is_called else ''}`"
     yield from _markdown(inspect.getdoc(value), is_brief)
 
@@ -105,10 +106,12 @@ def _blocks():
             yield from _entry(name, value, 3)
             if fit_class := recipe_of(value()).fit:
                 yield from _members(f"{name}().fit(…)", fit_class, 4)
-    yield "## What every smoother has"
+    yield from _entry("LocalQuantile", fs.LocalQuantile, 3)
+    yield from _entry("LocalQuantile.fit", fs.LocalQuantile.fit, 4)
+    yield "## What every linear smoother has"
     yield from _members("smoother", Smoother, 3)
     yield "## Results"
-    for kind in fs.Fit, fs.Selection:
+    for kind in _RESULTS:
         yield from _entry(kind.__name__, kind, 3)
         yield from _members(kind.__name__, kind, 4)
     # The regressors and the references repeat the parameters above, so their entries are brief.

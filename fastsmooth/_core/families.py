@@ -104,9 +104,8 @@ class Family(NamedTuple):
         return means**2 / upper, np.minimum(upper / leading, self.highest)
 
 
-FAMILIES = frozendict(
-    normal=None, binomial=Family("binomial", 1.0), poisson=Family("poisson", math.inf)
-)
+BINOMIAL, POISSON = Family("binomial", 1.0), Family("poisson", math.inf)
+FAMILIES = frozendict(normal=None, binomial=BINOMIAL, poisson=POISSON)
 
 
 def has_only_zeros_and_ones(rows: Rows) -> bool:

@@ -127,3 +127,18 @@ def test_an_array_may_hold_dates_as_text_or_objects(dtype):
     days = np.datetime64("2024-01-01") + np.arange(150)[:, None]
     given, model = days.astype(dtype), regressor("LocalPolynomial", h="9D")
     assert model.fit(given, Y).predict(given) == pytest.approx(fs.loclin(days, Y, "9D"))
+
+
+def test_the_classifier_passes_the_checks_that_one_feature_allows():
+    results = check_estimator(regressors.LocalPolynomialClassifier(), on_fail=None, on_skip=None)
+    failed = [result for result in results if result["status"] == "failed"]
+    assert [result for result in failed if not is_excused(result, "Spline")] == []
+    assert len(results) - len(failed) > 10
+
+
+def test_the_classifier_gives_the_binomial_fit_s_chances():
+    model = regressors.LocalPolynomialClassifier().fit(X, np.where(Y > 0.2, "high", "low"))
+    np.testing.assert_allclose(model.predict_proba(X)[:, 1], fs.loclin(X[:, 0], Y <= 0.2))
+    classes = np.digitize(Y, [-0.5, 0.5])
+    assert model.fit(X, classes).score(X, classes) > 0.85
+    np.testing.assert_allclose(model.predict_proba([[0.1], [1], [1e9]]).sum(axis=1), 1)

@@ -17,7 +17,7 @@ CASE = gate.Call("loclin", "uniform", 10)
 
 
 def public_calls():
-    plain_attributes = {"Fit.n", "Fit.smoother"}
+    plain_attributes = {"Fit.n", "Fit.smoother", "QuantileFit.n", "QuantileFit.smoother"}
     for name in fs.__all__:
         value = getattr(fs, name)
         if inspect.isfunction(value):

@@ -14,7 +14,7 @@ def public_callables():
         for name in module.__all__:
             if callable(value := getattr(module, name)):
                 yield f"{module.__name__}.{name}", value
-    for kind in fs.LocalPolynomial, fs.Fit, fs.Selection:
+    for kind in fs.LocalPolynomial, fs.LocalQuantile, fs.Fit, fs.QuantileFit, fs.Selection:
         for name, value in inspect.getmembers(kind, inspect.isfunction):
             if not name.startswith("_"):
                 yield f"{kind.__name__}.{name}", value
@@ -29,7 +29,7 @@ def test_parameters_result_and_example_are_documented(name):
     _, *parts = re.split(r"^(\w+)\n-+\n", inspect.getdoc(value), flags=re.M)
     sections = dict(zip(parts[::2], parts[1::2], strict=True))
     assert ">>>" in sections["Examples"]
-    if value in (fs.Fit, fs.Selection):  # Users never call these.
+    if value in (fs.Fit, fs.QuantileFit, fs.Selection):  # Users never call these.
         assert sections["Attributes"]
         return
     listed = ", ".join(re.findall(r"^([\w, ]+) : ", sections["Parameters"], flags=re.M))

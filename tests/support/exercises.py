@@ -128,7 +128,22 @@ def _fit_groups_and_lattices():
             fs.loclin(x, y, h, kernel=kernel), fs.loclin(x, y, h, kernel=kernel, weights=y)
 
 
+def _fit_beyond_means():
+    rng = np.random.default_rng(6)
+    for design in DESIGNS.values():
+        for n in 1, 9, 130, 9001:
+            x, y = design(rng, n), rng.poisson(rng.choice([0.3, 9]), n)
+            h, kernel = (
+                (np.ptp(x) or 1) / rng.choice([3, 30]),
+                "tricube" if n == 130 else "gaussian",
+            )
+            fs.LocalPolynomial(h, 1, kernel, family="poisson").fit(x, y).se(x[:99])
+            fs.loclin(x, y > 0, at=x[:99], family="binomial")
+            fs.quantile(x, y + rng.choice([0, 1]) * rng.random(n), [0.5, 0.99], h)
+
+
 def one_column():
+    _fit_beyond_means()
     _fit_groups_and_lattices()
     _fit_every_design()
     _choose_on_every_design()

@@ -1,5 +1,7 @@
 """The two families, as functions of the link η. `is_binomial` is false for the Poisson."""
 
+import math
+
 from fastsmooth._engine.runtime.array_types import OutFloats
 from fastsmooth._engine.runtime.compiling import compiled, inlined
 from fastsmooth._engine.runtime.simd import (
@@ -42,4 +44,4 @@ def set_means(links: OutFloats, is_binomial: bool) -> None:
     for i in range(0, len(links), LANES):
         link = load_part(links, i, len(links), 0.0)
         mean = where(link < -_GREATEST_LINK, 0.0, mean_and_rest(link, is_binomial)[0])
-        store_part(links, i, len(links), mean + 0.0 * link)  # A NaN stays one.
+        store_part(links, i, len(links), where(link <= math.inf, mean, math.nan))

@@ -13,7 +13,7 @@ import numpy as np
 
 from fastsmooth._core.cache import SampleCache
 from fastsmooth._core.families import Family
-from fastsmooth._engine.automatic import SMALLEST_VARIANCE
+from fastsmooth._engine.automatic import SMALLEST_VARIANCE, Shape
 from fastsmooth._engine.gaussian import Summary
 from fastsmooth._engine.likelihood import fit_likelihood, likelihood_of
 from fastsmooth._engine.ordering import sites_of
@@ -26,11 +26,13 @@ from fastsmooth._selection.automatic.bundles import Bundles
 from fastsmooth._selection.automatic.pilot import Pilot, pilot_of, settled_on
 from fastsmooth._selection.automatic.rungs import Ladder
 
-_EVENTS, _REACH = 5, 1.5  # A window has this many events within this many deviations.
+_EVENTS, _REACH = 7, 1.5  # A window has this many events within this many deviations.
 _FEWEST_BUNDLES, _BUNDLES_REACH = 3, 2.0  # The first fit has these within this many deviations.
+_LINE = Shape(Window(1.0, GAUSSIAN_RADIUS, True, 0, 0), 1.0, 1)
 _ROUNDS = 2
 _SURE = 2.5  # Noise is overdispersed if it exceeds the family's by this many standard errors.
 _FAINTEST = 1e-9  # No slope counts for less than this share of the greatest.
+_FAR, _NEAREST, _CLOSE = 1e6, 12.0, 1e-4  # See `by_deviance`.
 _MANY_DF = 1e6
 _RARER_QUARTER = 0.25
 # Events say less than measurements do, so a degree of freedom costs less, and no rung is wider than
@@ -53,8 +55,10 @@ class WorkingPilot(Pilot):
 
     working: Working
     floors: Floats
+    family: Family
 
-    def ladder(self, rungs: Floats, degree: int) -> Ladder:
+    def linear_ladder(self, rungs: Floats, degree: int) -> Ladder:
+        """Return the ladder of z, with its errors times s."""
         bundles, (centres, means, _, slopes) = self.bundles, self.working
         offsets = centres + (bundles.y_centre - means) / slopes  # z is this plus y/s.
         z = offsets + bundles.means.y * (bundles.y_unit / slopes)
@@ -65,6 +69,27 @@ class WorkingPilot(Pilot):
         ladder = Ladder(Bundles(fields, folds), rungs, degree, self.evidence)
         ladder.errors *= (slopes / bundles.y_unit)[:, None]
         return ladder
+
+    def by_deviance(self, ladder: Ladder) -> Ladder:
+        """Make each squared error V(μ) times the deviance, in place.
+
+        Squares would take a chance run of rare events for a peak. A fit that has moved towards an
+        end of the range is taken to near it exponentially, so that it stays inside.
+        """
+        if self.bundles.folds is not None:
+            return ladder
+        family, unit, y = self.family, self.bundles.y_unit, _means_of(self.bundles)[:, None]
+        means, variances = self.working.means[:, None], self.working.variances[:, None]
+        moves = y - means - unit * ladder.errors
+        rooms = np.where(moves < 0, -means, np.minimum(family.highest - means, _FAR * means.max()))
+        fits = means - rooms * np.expm1(-np.minimum(moves / rooms, _NEAREST))
+        deviances = family.deviances(y.clip(0, family.highest), fits) * variances
+        is_close = np.abs(y - fits) < _CLOSE * variances  # There rounding would spoil a deviance.
+        np.copyto(ladder.errors, np.sqrt(np.abs(deviances)) / unit, where=~is_close)
+        return ladder
+
+    def ladder(self, rungs: Floats, degree: int) -> Ladder:
+        return self.by_deviance(self.linear_ladder(rungs, degree))
 
     def bandwidths(self, degree: int) -> Floats:
         return np.maximum(super().bandwidths(degree), self.floors)
@@ -115,17 +140,18 @@ def _is_consistent(squares: Floats, dispersions: Floats, variances: Floats) -> b
 
 def working_pilot(
     pilot: Pilot,
+    family: Family,
     working: Working,
+    floors: Floats,
     dispersions: list[tuple[Floats, float]],
     replicated: Floats,
-    is_binomial: bool,
 ) -> WorkingPilot:
     """Choose again on the working response. The noise is the first of `dispersions` that fits.
 
-    If none does, it is pooled from the errors, in proportion to V(μ). `replicated` is the dispersion
-    that replicates give, which counts only if they are trusted.
+    If none does, it is pooled from the errors, in proportion to V(μ). `replicated` is the
+    dispersion that replicates give, which counts only if they are trusted.
     """
-    bundles, floors = pilot.bundles, _floors(pilot.bundles, is_binomial)
+    bundles = pilot.bundles
     # A rare event is no outlier, though its error is many deviations.
     events = np.quantile(working.variances / bundles.concentrations, _RARER_QUARTER)
     evidence = pilot.evidence._replace(
@@ -133,10 +159,9 @@ def working_pilot(
     )
     widest = max(_WIDEST * np.ptp(bundles.means.x), pilot.rungs[0])
     rungs = pilot.rungs[pilot.rungs <= widest]
-    found = WorkingPilot(
-        **vars(pilot) | {"rungs": rungs, "evidence": evidence, "working": working, "floors": floors}
-    )
-    ladder, variances = found.ladder(found.rungs, 1), working.variances
+    changed = replace(pilot, rungs=rungs, evidence=evidence)
+    found = WorkingPilot(**vars(changed), working=working, floors=floors, family=family)
+    ladder, variances = found.linear_ladder(rungs, 1), working.variances
     deviations = (np.sqrt(variances) / bundles.y_unit)[:, None]
     ladder.errors /= deviations  # These are Pearson's, whose variance is the dispersion.
     fields = bundles.fields._replace(spread=0.0, negligible=bundles.negligible / deviations.max())
@@ -151,26 +176,31 @@ def working_pilot(
     elif dispersions:
         noise = np.maximum(noise, np.min([each for each, _ in dispersions], axis=0))
     judged = noise + max(fields.negligible**2, SMALLEST_VARIANCE)
+    judged = np.maximum(judged * deviations.ravel() ** 2, SMALLEST_VARIANCE)
+    ladder.errors *= deviations
     settled = settled._replace(
         noise=noise * deviations.ravel() ** 2,
-        variances=np.maximum(judged * deviations.ravel() ** 2, SMALLEST_VARIANCE),
-        of_line=np.maximum(ladder.bandwidths(judged), floors),
+        variances=judged,
+        of_line=np.maximum(found.by_deviance(ladder).bandwidths(judged), floors),
         errors=settled.errors * deviations.ravel(),
     )
     return replace(found, settled=settled, precise=precise, noise_df=df)
 
 
+def links_at(bundles: Bundles, family: Family, points: Floats, h: Floats, shape: Shape) -> Floats:
+    """Return η at sorted, scaled points from the bundles' means, with these deviations."""
+    x, y = bundles.means.x, read_only(_means_of(bundles).clip(0, family.highest))
+    summary = Summary.of_sites(sites_of(x, y, bundles.means.w, tied=True))
+    data, h = likelihood_of(summary, family.is_binomial), h / shape.deviation
+    return fit_likelihood(data, points, h, 0 * h, shape.window, Target(shape.degree)).ravel()
+
+
 def _first_fit(bundles: Bundles, h: Floats, family: Family) -> Working:
     """Return the local line of the likelihood of the bundles' means."""
-    x, y = bundles.means.x, read_only(_means_of(bundles).clip(0, family.highest))
+    x, y = bundles.means.x, _means_of(bundles)
     h = np.maximum(h, kth_distances(x, x, _FEWEST_BUNDLES) / _BUNDLES_REACH)
-    data = likelihood_of(
-        Summary.of_sites(sites_of(x, y, bundles.means.w, True)), family.is_binomial
-    )
-    window = Window(1.0, GAUSSIAN_RADIUS, True, 0, 0)
     nodes = pick_nodes(x, h)
-    h = h[x.searchsorted(nodes)]
-    [links] = fit_likelihood(data, nodes, h, 0 * h, window, Target(1))
+    links = links_at(bundles, family, nodes, h[x.searchsorted(nodes)], _LINE)
     lowest = math.log(_FAINTEST * (1 if family.is_binomial else y.max() or 1))
     links = np.interp(x, nodes, links.clip(lowest, -lowest if family.is_binomial else None))
     variances = family.variances(links)
@@ -180,11 +210,12 @@ def _first_fit(bundles: Bundles, h: Floats, family: Family) -> Working:
 def likelihood_pilot(pilot: Pilot, cache: SampleCache, family: Family) -> WorkingPilot:
     """Go on from the pilot of least squares."""
     bundles, dispersions = pilot.bundles, family_dispersions(pilot.bundles, cache)
-    h = np.maximum(pilot.settled.of_line, _floors(bundles, family.is_binomial))
+    floors = _floors(bundles, family.is_binomial)
+    h = np.maximum(pilot.settled.of_line, floors)
     for _ in range(_ROUNDS):
         working = _first_fit(bundles, h, family)
         replicated = pilot.settled.noise * bundles.y_unit**2 / working.variances
-        found = working_pilot(pilot, working, dispersions, replicated, family.is_binomial)
+        found = working_pilot(pilot, family, working, floors, dispersions, replicated)
         h = found.settled.of_line
     return found
 

@@ -6,14 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from fastsmooth._core.families import Family
 from fastsmooth._engine.automatic import bandwidths_between, join_knots
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.runtime import Floats
 from fastsmooth._io.arguments import LARGEST_H, SMALLEST_H
 from fastsmooth._io.axis import Axis, TimeAxis, remeasured
+from fastsmooth._selection.automatic.bundles import Bundles
 from fastsmooth._selection.automatic.pilot import Pilot
 from fastsmooth._selection.automatic.profiles import Chosen, choose_knots
+from fastsmooth._selection.automatic.working import links_at
 from fastsmooth._smoothers.local_polynomial.form import Form
+
+_ACROSS_GAP = np.linspace(0, 1, 9)
+# A swing moves η this far beyond both ends of its gap, and μ by this share of the spread of y.
+_LINK_SWING, _MEAN_SWING = 0.25, 0.03
 
 
 class Profile:
@@ -81,6 +88,27 @@ class ProfiledBandwidth:
         return ProfiledBandwidth(*self._given, deriv)
 
 
+def _with_swings(chosen: Chosen, bundles: Bundles, form: Form, family: Family) -> Chosen:
+    """Also bridge each gap in which the link would swing, and carry the curve far from both ends."""
+    knots = join_knots(chosen.x, chosen.h, form.deviation, form.kernel.radius)
+    ends = np.array([bundles.highs[:-1], bundles.lows[1:]])
+    least = bandwidths_between(knots, ends.ravel(), LARGEST_H).reshape(2, -1).min(axis=0)
+    lefts, rights = ends[:, ends[1] / 2 - ends[0] / 2 > least * form.deviation / 2]
+    points = np.outer(lefts, 1 - _ACROSS_GAP) + np.outer(rights, _ACROSS_GAP)
+    h = bandwidths_between(knots, points.ravel(), LARGEST_H) * (form.deviation * bundles.x_scale)
+    links = links_at(bundles, family, points.ravel() * bundles.x_scale, h, form.shape)
+    links = links.reshape(points.shape)
+    calm = links.clip(*np.sort(links[:, [0, -1]]).T[..., None])
+    means, calm_means = (
+        family.means(each.flatten()).reshape(points.shape) for each in (links, calm)
+    )
+    is_swing = (np.abs(links - calm) > _LINK_SWING) & (
+        np.abs(means - calm_means) > _MEAN_SWING * bundles.y_unit
+    )
+    places = np.append(chosen.bridges, (lefts / 2 + rights / 2)[is_swing.any(axis=1)])
+    return chosen._replace(bridges=places[np.unique(bundles.lows.searchsorted(places), True)[1]])
+
+
 def choose_profile(pilot: Pilot, form: Form, axis: Axis | TimeAxis) -> dict[str, Any]:
     """Return the `profile`, and the `h` that is its median over the rows."""
     of_curve, h = choose_knots(pilot, form.shape, 0)
@@ -89,4 +117,6 @@ def choose_profile(pilot: Pilot, form: Form, axis: Axis | TimeAxis) -> dict[str,
         chosen = choose_knots(pilot, form.shape, deriv)[0] if deriv else of_curve
         return chosen._replace(h=chosen.h / h)
 
+    if form.family:
+        of_curve = _with_swings(of_curve, pilot.bundles, form, form.family)
     return {"h": h, "profile": Profile(axis, form.degree, curves)}

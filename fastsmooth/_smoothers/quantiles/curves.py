@@ -10,11 +10,13 @@ from fastsmooth._engine.arrays import indices_outside, interpolate
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.quantiles import fit_nodes, pick_nodes
 from fastsmooth._engine.runtime import Floats, OutFloats
+from fastsmooth._smoothers.local_polynomial.automatic import ProfiledBandwidth
 from fastsmooth._smoothers.local_polynomial.form import Form
 from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, bandwidths_at
 from fastsmooth.kernels import gaussian
 
 LINE = Form(1, gaussian, neighbors=0)  # This is the fit by least squares with the same windows.
+_NEARBY = 1.25  # Rows are nearby within this many h.
 
 
 def nodes_for(cache: SampleCache, h: Bandwidth) -> Floats:
@@ -54,4 +56,16 @@ def curve_at_nodes(
 
 
 def fit_curve(cache: SampleCache, h: Bandwidth, level: float) -> QuantileCurve:
-    return curve_at_nodes(cache, nodes_for(cache, h), h, level)
+    """Under an automatic h, each height stays within the range of the y nearby."""
+    curve = curve_at_nodes(cache, nodes := nodes_for(cache, h), h, level)
+    if isinstance(h, ProfiledBandwidth):
+        (x, y, _), reach = cache.sites.members, _NEARBY * h(nodes)
+        ends = np.column_stack(
+            [x.searchsorted(nodes - reach), x.searchsorted(nodes + reach, "right")]
+        )
+        padded = np.append(y, 0.0) / cache.sample.checked.y_scale
+        lows, highs = (
+            each.reduceat(padded, ends.ravel())[::2] for each in (np.minimum, np.maximum)
+        )
+        curve.heights.clip(lows, highs, out=curve.heights)
+    return curve

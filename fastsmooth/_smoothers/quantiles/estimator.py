@@ -59,7 +59,8 @@ class QuantileEstimator(CurveEstimator):
             pilot = replace(of_ranks, settled=of_ranks.settled._replace(of_line=h))
             return choose_knots(pilot, LINE.shape, 0)
 
-        chosen, h = knots_for(of_ranks.settled.of_line * _widening(level))
+        start = of_ranks.settled.of_line * _widening(level)
+        chosen, h = knots_for(np.maximum(start, exceedances.floors(level)))
         for _ in range(_ROUNDS):
             curve = fit_curve(self.cache, self._along(h, self._profile(chosen, h)), level)
             chosen, h = knots_for(pilot_of(exceedances.of(curve, level)).settled.of_line)

@@ -5,22 +5,27 @@ of y there. So the choice of h and the standard errors are those of a working re
 """
 
 import itertools
+import math
 from functools import cached_property
 
 import numpy as np
 
 from fastsmooth._core.cache import SampleCache
+from fastsmooth._core.families import BINOMIAL
 from fastsmooth._engine.arrays import interpolate
 from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.runtime import Floats, OutFloats
+from fastsmooth._engine.windows import kth_distances
+from fastsmooth._selection.automatic.counts import even_rows
 from fastsmooth._selection.automatic.pilot import Pilot, pilot_of, with_other_y
-from fastsmooth._selection.automatic.working import Working, WorkingPilot, working_pilot
+from fastsmooth._selection.automatic.working import Working, working_pilot
 from fastsmooth._smoothers.quantiles.curves import QuantileCurve
 
 _RANKS = 256  # The ranks of y are interpolated between this many.
 # The density is measured in blocks of x that have this many rows beyond the curve, up to this many.
 _BEYOND, _MOST_BLOCKS = 15, 48
 _BRACKET = 0.5  # It is taken between levels that differ from τ by this share of τ or of 1 − τ.
+_EXPECTED, _REACH = 3, 1.5  # That is this many rows, within this many h.
 _ROWS_PER_VALUE = 4
 _LEAST_SPARSITY = 1e-3  # Where y is tied, 1/density is at least this share of its mean.
 
@@ -61,6 +66,13 @@ class Exceedances:
         interpolate(points, knots, ranks, out := np.empty(len(given)))
         return pilot_of(self._with_y(np.where(given == given, out, np.nan)))
 
+    def floors(self, level: float) -> Floats:
+        """Return the least h at each bundle that is expected to reach a few rows beyond the curve."""
+        bundles = self.of_ranks.bundles
+        rows, wanted = even_rows(bundles), _EXPECTED / min(level, 1 - level) - 2
+        k = math.ceil(min(wanted / self._cache.sample.n, 1) * len(rows))
+        return kth_distances(rows, bundles.means.x, k) / _REACH
+
     def _sparsities(self, curve: QuantileCurve, level: float, points: Floats) -> OutFloats:
         """Return 1/density at sorted points, from the spread of nearby residuals (Siddiqui 1960)."""
         (x, y, _), tail = self._cache.sites.members, min(level, 1 - level)
@@ -89,10 +101,8 @@ class Exceedances:
         centres = (heights - np.median(heights)) / sparsities.max()
         variances, slopes = level * (1 - level) * ones, sparsities.max() / sparsities
         working = Working(centres, (1 - level) * ones, variances, slopes)
-        dispersions = [(bundles.concentrations, 0.0)]
-        found: WorkingPilot = working_pilot(
-            pilot, working, dispersions, bundles.concentrations, True
-        )
+        shares, floors = bundles.concentrations, self.floors(level)
+        found = working_pilot(pilot, BINOMIAL, working, floors, [(shares, 0.0)], shares)
         cache.once(Pilot, lambda: found)
         return cache
 

@@ -1,89 +1,23 @@
-"""The smoothers as scikit-learn regressors. They need the extra `sklearn`.
-
-Each takes the parameters of its smoother, and `sample_weight` gives precisions. Where the curve is
-NaN, as in an empty window, it predicts the fit at the nearest training row.
-
->>> import numpy as np
->>> from sklearn.model_selection import GridSearchCV
->>> from fastsmooth.sklearn import LocalPolynomialRegressor
->>> X = np.random.default_rng(0).random((300, 2))
->>> search = GridSearchCV(LocalPolynomialRegressor(), {"h": [0.1, 1, 10]})
->>> search.fit(X, np.sin(6 * X[:, 0])).best_params_
-{'h': 0.1}
-"""
+"""A regressor for each smoother."""
 
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastsmooth import LocalPolynomial, Lowess, NearestNeighbors, Regressogram, Spline, knn
-from fastsmooth._api.description import measured_value
-from fastsmooth._api.fit import model_of
+from fastsmooth import LocalPolynomial, Lowess, NearestNeighbors, Regressogram, Spline
 from fastsmooth._api.smoother import Smoother
-from fastsmooth._engine.runtime import Floats
-from fastsmooth._io.arrays import as_array, real_floats, refuse_units
-from fastsmooth._io.axis import columns_of
 from fastsmooth._io.extras import needs_extra
-from fastsmooth._io.frames import Columns, open_up, refuse_lazy
-from fastsmooth._io.times import Times, first_text, holds_times
+from fastsmooth.sklearn._shared import Wrapper, curve_of, fit_to
 
 with needs_extra("sklearn"):
-    from sklearn.base import BaseEstimator, RegressorMixin
-    from sklearn.utils.validation import check_array, check_is_fitted, validate_data
-
-__all__ = [
-    "LocalPolynomialRegressor",
-    "LowessRegressor",
-    "NearestNeighborsRegressor",
-    "RegressogramRegressor",
-    "SplineRegressor",
-]
+    from sklearn.base import RegressorMixin
 
 
-def _numbers_beside_times(X: Any) -> list[Floats] | None:
-    """If X has columns of times, return its other columns as floats. Otherwise return None.
-
-    scikit-learn would refuse or misread the times, so it is given only the other columns to check.
-    """
-    given = open_up(X).contents
-    is_mixed = isinstance(given, np.ndarray) and given.dtype.kind in "OUT" and given.ndim == 2
-    if not ((is_mixed and given.size) or isinstance(given, Columns)):
-        return None
-    columns = columns_of(as_array(given, "X"), given.shape[1], "X")
-    others = [
-        (column, name)
-        for column, name in columns
-        if not (isinstance(column, Times) or holds_times(column))
-    ]
-    if len(others) < len(columns):
-        return [real_floats(*other) for other in others]
-    for column, name in others:
-        try:
-            float(first_text(column) or 0)  # scikit-learn reads numbers written as text.
-        except ValueError:
-            real_floats(column, name)  # This error names the column, and scikit-learn's does not.
-    return None
-
-
-def _by_position(sample_weight: Any, rows: int) -> Any:
-    """Return weights as scikit-learn reads them: with no index, and one number for every row."""
-    if sample_weight is None:
-        return None
-    weights = real_floats(sample_weight, "sample_weight")
-    return weights if weights.ndim else np.full(rows, weights)
-
-
-class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """What the regressors share. A subclass names its smoother, and has the same parameters."""
+class _Regressor(RegressorMixin, Wrapper):  # type: ignore[misc]
+    """A subclass names its smoother, and has the same parameters."""
 
     _kind: ClassVar[type[Smoother]]
-
-    def _checked_frame(self, X: Any, numbers: list[Floats], reset: bool) -> Any:
-        """Check the columns of numbers and all the names, and return X with its times intact."""
-        if numbers:
-            check_array(np.transpose(numbers), input_name="X", estimator=self)
-        return validate_data(self, X, reset=reset, skip_check_array=True)
 
     def fit(
         self,
@@ -117,17 +51,8 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         >>> RegressogramRegressor(2).fit([[0], [1], [5], [6]], [1, 2, 7, 9]).fit_.means
         array([1.5, 8. ])
         """
-        refuse_lazy(X, y, sample_weight)
-        refuse_units(X, "X")
-        refuse_units(open_up(y).contents, "y")
-        if (numbers := _numbers_beside_times(X)) is None:
-            X, targets = validate_data(self, X, y, y_numeric=True)
-        else:
-            targets = validate_data(self, y=y, y_numeric=True)
-            X = self._checked_frame(X, numbers, reset=True)
-        weights = _by_position(sample_weight, len(targets))
-        labels = cluster.to_numpy() if hasattr(cluster, "to_numpy") else cluster  # No index counts.
-        self.fit_ = self._kind(**self.get_params()).fit(X, targets, weights=weights, cluster=labels)
+        X, targets = self._read(X, y, sample_weight, y_numeric=True)
+        self.fit_ = fit_to(self._kind(**self.get_params()), X, targets, sample_weight, cluster)
         self.smoother_ = self.fit_.smoother
         return self
 
@@ -150,24 +75,8 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         >>> RegressogramRegressor(2).fit([[0], [1], [5], [6]], [1, 2, 7, 9]).predict([[2], [99]])
         array([1.5, 8. ])
         """
-        check_is_fitted(self)
-        model = model_of(self.fit_)
-        refuse_lazy(X)
-        refuse_units(X, "X")
-        if (numbers := _numbers_beside_times(X)) is None:
-            X = validate_data(self, X, reset=False)
-        else:
-            X = self._checked_frame(X, numbers, reset=False)
-        sample = model.sample
-        points = sample.query(X).points
-        values: NDArray[np.float64] = model.predict(points, 0)
-        if (empty := np.isnan(values)).any():
-            # Take the fit at the nearest row that has one, with distances in units of a fixed h.
-            fitted = np.where(sample.usable_among(np.isfinite(model.fitted)), model.fitted, np.nan)
-            has_h = isinstance(self.smoother_, LocalPolynomial) and not callable(self.smoother_.h)
-            unit = np.array(measured_value(self.smoother_, sample) if has_h else 1.0)
-            values[empty] = knn(sample.x / unit, fitted, 1, at=points[empty] / unit)
-        return values
+        X = self._points(X)
+        return curve_of(self.fit_, X)
 
 
 class LocalPolynomialRegressor(_Regressor):
@@ -184,6 +93,8 @@ class LocalPolynomialRegressor(_Regressor):
     min_neighbors : int, optional
         As in `fastsmooth.LocalPolynomial`.
     bridge_gaps, bounded : bool, optional
+        As in `fastsmooth.LocalPolynomial`.
+    family : {"normal", "binomial", "poisson"}, optional
         As in `fastsmooth.LocalPolynomial`.
 
     Attributes
@@ -211,8 +122,9 @@ class LocalPolynomialRegressor(_Regressor):
         *,
         bridge_gaps: bool = False,
         bounded: bool | None = None,
+        family: str | None = None,
     ) -> None:
-        self.h, self.degree, self.kernel = h, degree, kernel
+        self.h, self.degree, self.kernel, self.family = h, degree, kernel, family
         self.min_neighbors, self.bridge_gaps, self.bounded = min_neighbors, bridge_gaps, bounded
 
 

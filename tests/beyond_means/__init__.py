@@ -1,0 +1,1 @@
+"""Rates, counts and quantiles."""
