@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from fastsmooth._api.by import smooth_by
+from fastsmooth._api.cubes import along_first, is_labelled, smooth_labelled
 from fastsmooth._api.description import (
     Description,
     apply_in_memory,
+    curves_of,
     estimator_of,
     left_open,
     measured_value,
@@ -183,6 +185,15 @@ def smooth(
     smoother: Description, x: Any, y: Any, weights: Any, at: Any, by: Any, deriv: Any = 0
 ) -> Any:
     """Return the curve or a derivative, in the kind of container that y is."""
+    is_cube = isinstance(y, np.ndarray) and y.ndim > 2
+    if is_cube or (is_labelled(y) and (np.ndim(x) < 2 or y.chunks)):
+        if deriv and np.ndim(x) > 1 and np.shape(x)[1] > 1:
+            raise ValueError("a gradient takes a y of one or two dimensions; reshape y")
+        smooth_plain = partial(smooth, smoother, weights=weights, by=by, deriv=deriv)
+        if is_cube:
+            return along_first(partial(smooth_plain, x, at=at), y)
+        if by is None or at is None:
+            return smooth_labelled(smooth_plain, x, y, at, curves_of(smoother))
     if by is not None:
         if is_chunked(x, y, weights, by):
             refuse_on_dask("by")

@@ -83,9 +83,12 @@ def smooth_series(smoother: Description, sample: Sample, y: Any, at: At, deriv: 
     A series that its own holes leave too short is NaN. What would be wrong for any y is an error.
     """
     estimator_of(smoother, SampleCache(sample))  # It refuses columns of x that it cannot take.
-    table, points = as_floats(y, "y"), sample.points(at)
+    # If each series is contiguous, it stays so in the table and in the result.
+    is_by_series, points = y.flags.f_contiguous, sample.points(at)
+    table = as_floats(y.T, "y").T if is_by_series else as_floats(y, "y")
     found = finite_survey(table, "y")
-    out = np.empty((len(points), table.shape[1], *(points.shape[1:] if deriv else ())))
+    shape = len(points), table.shape[1], *(points.shape[1:] if deriv else ())
+    out = np.empty(shape, order="F" if is_by_series else "C")
     # If x itself has too few rows, no series is skipped, so that the first raises the error.
     may_skip = has_enough_rows(smoother, sample.with_y(None))
     may_factor = found.greatest < _LARGEST_Y

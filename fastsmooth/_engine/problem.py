@@ -94,6 +94,8 @@ class Window(NamedTuple):
     inner: int
     outer: int
     excess: float = 0.0  # If the radius is a distance to some x, this is what rounding took off.
+    before: float = math.inf  # The window is cut off this far before the point,
+    after: float = math.inf  # and this far after it. A row right at a cut is in.
 
     @property
     def branches(self) -> int:
@@ -125,14 +127,15 @@ def window_at(window: Window, widths: Widths, q: int) -> Window:
     if not is_present(widths.h):
         return window
     h, excess = item(widths.h, q), item(widths.excess, q) if is_present(widths.excess) else 0.0
-    radius = window.radius / window.h * h
-    return Window(h, radius, window.gaussian, window.inner, window.outer, excess)
+    _, _, gaussian, inner, outer, _, before, after = window
+    return Window(h, window.radius / window.h * h, gaussian, inner, outer, excess, before, after)
 
 
 def squared(window: Window) -> Window:
     """Return the window of K², which is a kernel of the same family."""
-    h = window.h * math.sqrt(0.5) if window.gaussian else window.h
-    return Window(h, window.radius, window.gaussian, window.inner, 2 * window.outer, window.excess)
+    h, radius, gaussian, inner, outer, excess, before, after = window
+    h *= math.sqrt(0.5) if gaussian else 1.0
+    return Window(h, radius, gaussian, inner, 2 * outer, excess, before, after)
 
 
 compiled_squared = inlined(squared)

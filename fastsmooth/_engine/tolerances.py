@@ -145,6 +145,9 @@ GRID_FIRST_ORDER_DOUBT = 0.01
 # This share of the grid's error scale is rounding, which even a constant y suffers.
 GRID_ROUNDING_SHARE = 0.03
 
+# Folding x by a period rounds it to a step of at most this share of the greatest |x|.
+FOLDING_ROUNDING = 8 * EPS
+
 # Scores and searches.
 
 # A sum of weights times y is taken for a count if it is within this share of a whole number.

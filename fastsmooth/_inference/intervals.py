@@ -59,7 +59,7 @@ def _tail(model: Model, kind: str, deriv: int, level: float, variance: str) -> f
         )
     if (length := model.path_length(deriv)) is None:
         raise ValueError(
-            'kind="simultaneous" needs a continuous curve, which the boxcar, k-NN, the '
+            'kind="simultaneous" needs a continuous curve, which the boxcar, side, k-NN, the '
             'regressogram and a spline\'s third derivative do not give; use "pointwise"'
         )
     return _tube_tail(length * (_LONGER_PATH if variance == "pooled" else 1), 1 - level)

@@ -43,7 +43,7 @@ class Read(NamedTuple):
 
 def finite_survey(values: Floats, name: str) -> Survey:
     """Return the survey of the values, or raise an error that locates an infinite one."""
-    found = survey(values.reshape(-1))
+    found = survey(values.ravel("K"))
     if found.low == -math.inf or found.high == math.inf:
         place = [*map(int, np.unravel_index(np.isinf(values).argmax(), values.shape))]
         where = ", ".join(map(str, place))

@@ -16,6 +16,7 @@ from fastsmooth._engine.tolerances import MOST_VARIANCE_GROWTH
 from fastsmooth._engine.windows import REMOTE, SAFE, UNSURE, judge_holes, landmarks
 
 _SAMPLED = 1 << 13  # Sorting this many rows takes a hundredth of the time of a fit to a million.
+_ONE_SIDED_REACH = 1.5 * (1 + 1e-6)  # It is in deviations. Even x may lie right on 1.5.
 
 Variances = Callable[[Floats], Floats]  # It gives Σ ℓ²/w at any points, up to a common factor.
 
@@ -50,6 +51,16 @@ def beyond_support(
     if (unsure := verdicts == UNSURE).any():
         is_beyond[unsure] = is_noisier(holes[unsure], nearest[unsure], variances)
     return np.asarray(is_beyond)
+
+
+def beyond_side(known: Floats, holes: Floats, deviations: Floats, is_past: bool) -> Flags:
+    """Return which holes of a one-sided fit are too far from the nearest row on that side."""
+    padded = np.concatenate([[-np.inf], known, [np.inf]])
+    nearest = padded[
+        padded.searchsorted(holes, "right") - 1 if is_past else padded.searchsorted(holes)
+    ]
+    with np.errstate(over="ignore"):
+        return np.asarray(np.abs(holes - nearest) > _ONE_SIDED_REACH * deviations)
 
 
 def beyond_fixed_support(

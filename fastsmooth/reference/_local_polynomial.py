@@ -8,6 +8,8 @@ import numpy as np
 from numpy.polynomial.polynomial import polyfromroots
 from numpy.typing import ArrayLike, NDArray
 
+from fastsmooth._api.description import estimator_of
+from fastsmooth._core.cache import SampleCache
 from fastsmooth._core.families import FAMILIES
 from fastsmooth._core.sample import Sample, read_sample
 from fastsmooth._io.arguments import as_deriv, as_kernel, for_each_column
@@ -210,6 +212,8 @@ def locpoly(
     weights: ArrayLike | None = None,
     by: Any = None,
     family: str | None = None,
+    period: Any = None,
+    side: str = "both",
 ) -> Any:
     """Return Σ ℓ_i y_i at each point, with ℓ from the weighted least squares of its window.
 
@@ -231,6 +235,10 @@ def locpoly(
         As in `fastsmooth.locpoly`.
     family : {"normal", "binomial", "poisson"}, optional
         As in `fastsmooth.locpoly`.
+    period : float or duration, optional
+        As in `fastsmooth.locpoly`.
+    side : {"both", "past", "future"}, optional
+        As in `fastsmooth.locpoly`.
 
     Returns
     -------
@@ -245,7 +253,16 @@ def locpoly(
     """
     if by is not None:
         return for_each_group(
-            partial(locpoly, h=h, degree=degree, deriv=deriv, kernel=kernel, family=family),
+            partial(
+                locpoly,
+                h=h,
+                degree=degree,
+                deriv=deriv,
+                kernel=kernel,
+                family=family,
+                period=period,
+                side=side,
+            ),
             x,
             y,
             weights,
@@ -260,13 +277,31 @@ def locpoly(
         at_point = partial(_by_likelihood, is_binomial=chosen.is_binomial)
     deriv = as_deriv(deriv, degree if sample.columns == 1 else min(degree, 1))
     _, xs, ys, ws = usable_rows(sample)
-    return at_each(
-        sample,
-        at,
-        lambda point: at_point(xs, ys, ws, point, *form, deriv),
-        deriv,
-        lambda point: extrapolates(xs, ws, point, *form),
-    )
+    smoother = LocalPolynomial(h, degree, kernel, period=period, side=side)
+    circle, (h, *rest) = estimator_of(smoother, SampleCache(sample)).circle, form
+
+    def seen_from(point: Any) -> tuple[Any, Floats, Floats, Floats]:
+        """Return the point and its rows. On a circle, each row is at its nearest image."""
+        if circle:
+            (point,), half = circle.fold(np.array([point])), circle.period / 2
+            phases = circle.fold(xs)
+            turns = np.floor((phases - point + half + circle.slack) / circle.period)
+            return point, phases - turns * circle.period, ys, ws
+        kept = slice(None) if side == "both" else xs <= point if side == "past" else xs >= point
+        return point, xs[kept], ys[kept], ws[kept]
+
+    def curve(point: Any) -> Any:
+        point, *rows = seen_from(point)
+        return at_point(*rows, point, *form, deriv)
+
+    def is_unfilled(point: Any) -> bool:
+        point, x, _, w = seen_from(point)
+        if side == "both":
+            return extrapolates(x, w, point, *form)
+        reach = 1.5 * LENIENCE * math.sqrt(rest[0].mu2) * _bandwidth_at(h, point)
+        return degree > 0 and not np.abs(x - point).min(initial=math.inf) <= reach
+
+    return at_each(sample, at, curve, deriv, is_unfilled)
 
 
 def loclin(
@@ -279,6 +314,8 @@ def loclin(
     weights: ArrayLike | None = None,
     by: Any = None,
     family: str | None = None,
+    period: Any = None,
+    side: str = "both",
 ) -> Any:
     """Return the local linear fit, which is `locpoly` at degree 1.
 
@@ -298,6 +335,10 @@ def loclin(
         As in `fastsmooth.loclin`.
     family : {"normal", "binomial", "poisson"}, optional
         As in `fastsmooth.loclin`.
+    period : float or duration, optional
+        As in `fastsmooth.loclin`.
+    side : {"both", "past", "future"}, optional
+        As in `fastsmooth.loclin`.
 
     Returns
     -------
@@ -310,7 +351,19 @@ def loclin(
     >>> fs.reference.loclin([3, 1, 2, 4], [7, 3, None, 9], 1.0).round(6)
     array([7., 3., 5., 9.])
     """
-    return locpoly(x, y, h, degree=1, at=at, kernel=kernel, weights=weights, by=by, family=family)
+    return locpoly(
+        x,
+        y,
+        h,
+        degree=1,
+        at=at,
+        kernel=kernel,
+        weights=weights,
+        by=by,
+        family=family,
+        period=period,
+        side=side,
+    )
 
 
 def nadaraya_watson(
@@ -323,6 +376,8 @@ def nadaraya_watson(
     weights: ArrayLike | None = None,
     by: Any = None,
     family: str | None = None,
+    period: Any = None,
+    side: str = "both",
 ) -> Any:
     """Return the kernel-weighted mean of y, which is `locpoly` at degree 0.
 
@@ -342,6 +397,10 @@ def nadaraya_watson(
         As in `fastsmooth.nadaraya_watson`.
     family : {"normal", "binomial", "poisson"}, optional
         As in `fastsmooth.nadaraya_watson`.
+    period : float or duration, optional
+        As in `fastsmooth.nadaraya_watson`.
+    side : {"both", "past", "future"}, optional
+        As in `fastsmooth.nadaraya_watson`.
 
     Returns
     -------
@@ -354,7 +413,19 @@ def nadaraya_watson(
     >>> fs.reference.nadaraya_watson([1, 2, 3, 4], [0, 3, 0, 6], 2.0, kernel="boxcar").round(6)
     array([1.5, 1. , 3. , 3. ])
     """
-    return locpoly(x, y, h, degree=0, at=at, kernel=kernel, weights=weights, by=by, family=family)
+    return locpoly(
+        x,
+        y,
+        h,
+        degree=0,
+        at=at,
+        kernel=kernel,
+        weights=weights,
+        by=by,
+        family=family,
+        period=period,
+        side=side,
+    )
 
 
 def leverage(

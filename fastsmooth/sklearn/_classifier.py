@@ -7,14 +7,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastsmooth import LocalPolynomial
 from fastsmooth._io.extras import needs_extra
-from fastsmooth.sklearn._shared import Wrapper, curve_of, fit_to
+from fastsmooth.sklearn._shared import curve_of, fit_to, read_data, read_points
 
 with needs_extra("sklearn"):
-    from sklearn.base import ClassifierMixin
+    from sklearn.base import BaseEstimator, ClassifierMixin
     from sklearn.utils.multiclass import check_classification_targets
 
 
-class LocalPolynomialClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
+class LocalPolynomialClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """The chance of each class along one feature, by binomial local likelihood.
 
     With more than two classes, each is fitted against the rest, and the chances are scaled to sum
@@ -77,7 +77,7 @@ class LocalPolynomialClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
         >>> LocalPolynomialClassifier(2.0).fit([[0], [1], [2], [3]], [7, 9, 7, 9]).classes_
         array([7, 9])
         """
-        X, labels = self._read(X, y, sample_weight, y_numeric=False)
+        X, labels = read_data(self, X, y, sample_weight, y_numeric=False)
         check_classification_targets(labels)
         self.classes_, numbers = np.unique(labels, return_inverse=True)
         smoother = LocalPolynomial(**self.get_params(), family="binomial")
@@ -105,7 +105,7 @@ class LocalPolynomialClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
         >>> model.predict_proba([[1.5]]).round(6)
         array([[0.5, 0.5]])
         """
-        X = self._points(X)
+        X = read_points(self, X)
         chances = np.column_stack([curve_of(fit, X) for fit in self.fits_])
         if len(self.classes_) == 2:
             return np.column_stack([1 - chances, chances])

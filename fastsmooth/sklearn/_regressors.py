@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike, NDArray
 from fastsmooth import LocalPolynomial, Lowess, NearestNeighbors, Regressogram, Spline
 from fastsmooth._api.smoother import Smoother
 from fastsmooth._io.extras import needs_extra
-from fastsmooth.sklearn._shared import Wrapper, curve_of, fit_to
+from fastsmooth.sklearn._shared import curve_of, fit_to, read_data, read_points
 
 with needs_extra("sklearn"):
-    from sklearn.base import RegressorMixin
+    from sklearn.base import BaseEstimator, RegressorMixin
 
 
-class _Regressor(RegressorMixin, Wrapper):  # type: ignore[misc]
+class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """A subclass names its smoother, and has the same parameters."""
 
     _kind: ClassVar[type[Smoother]]
@@ -51,7 +51,7 @@ class _Regressor(RegressorMixin, Wrapper):  # type: ignore[misc]
         >>> RegressogramRegressor(2).fit([[0], [1], [5], [6]], [1, 2, 7, 9]).fit_.means
         array([1.5, 8. ])
         """
-        X, targets = self._read(X, y, sample_weight, y_numeric=True)
+        X, targets = read_data(self, X, y, sample_weight, y_numeric=True)
         self.fit_ = fit_to(self._kind(**self.get_params()), X, targets, sample_weight, cluster)
         self.smoother_ = self.fit_.smoother
         return self
@@ -75,7 +75,7 @@ class _Regressor(RegressorMixin, Wrapper):  # type: ignore[misc]
         >>> RegressogramRegressor(2).fit([[0], [1], [5], [6]], [1, 2, 7, 9]).predict([[2], [99]])
         array([1.5, 8. ])
         """
-        X = self._points(X)
+        X = read_points(self, X)
         return curve_of(self.fit_, X)
 
 
@@ -95,6 +95,10 @@ class LocalPolynomialRegressor(_Regressor):
     bridge_gaps, bounded : bool, optional
         As in `fastsmooth.LocalPolynomial`.
     family : {"normal", "binomial", "poisson"}, optional
+        As in `fastsmooth.LocalPolynomial`.
+    period : float or duration, optional
+        As in `fastsmooth.LocalPolynomial`.
+    side : {"both", "past", "future"}, optional
         As in `fastsmooth.LocalPolynomial`.
 
     Attributes
@@ -123,8 +127,11 @@ class LocalPolynomialRegressor(_Regressor):
         bridge_gaps: bool = False,
         bounded: bool | None = None,
         family: str | None = None,
+        period: Any = None,
+        side: str = "both",
     ) -> None:
         self.h, self.degree, self.kernel, self.family = h, degree, kernel, family
+        self.period, self.side = period, side
         self.min_neighbors, self.bridge_gaps, self.bounded = min_neighbors, bridge_gaps, bounded
 
 

@@ -17,7 +17,6 @@ from fastsmooth._io.frames import Columns, open_up, refuse_lazy
 from fastsmooth._io.times import Times, first_text, holds_times
 
 with needs_extra("sklearn"):
-    from sklearn.base import BaseEstimator
     from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 
@@ -74,30 +73,31 @@ def curve_of(fit: Fit, X: Any) -> NDArray[np.float64]:
     return values
 
 
-class Wrapper(BaseEstimator):  # type: ignore[misc]
-    """What all the estimators share, which is reading their data."""
+def _checked_frame(estimator: Any, X: Any, numbers: list[Floats], reset: bool) -> Any:
+    """Check the columns of numbers and all the names, and return X with its times intact."""
+    if numbers:
+        check_array(np.transpose(numbers), input_name="X", estimator=estimator)
+    return validate_data(estimator, X, reset=reset, skip_check_array=True)
 
-    def _checked_frame(self, X: Any, numbers: list[Floats], reset: bool) -> Any:
-        """Check the columns of numbers and all the names, and return X with its times intact."""
-        if numbers:
-            check_array(np.transpose(numbers), input_name="X", estimator=self)
-        return validate_data(self, X, reset=reset, skip_check_array=True)
 
-    def _read(self, X: Any, y: Any, sample_weight: Any, y_numeric: bool) -> tuple[Any, Any]:
-        refuse_lazy(X, y, sample_weight)
-        refuse_units(X, "X")
-        refuse_units(open_up(y).contents, "y")
-        if (numbers := _numbers_beside_times(X)) is None:
-            X, targets = validate_data(self, X, y, y_numeric=y_numeric)
-        else:
-            targets = validate_data(self, y=y, y_numeric=y_numeric)
-            X = self._checked_frame(X, numbers, reset=True)
-        return X, targets
+def read_data(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, y_numeric: bool
+) -> tuple[Any, Any]:
+    refuse_lazy(X, y, sample_weight)
+    refuse_units(X, "X")
+    refuse_units(open_up(y).contents, "y")
+    if (numbers := _numbers_beside_times(X)) is None:
+        X, targets = validate_data(estimator, X, y, y_numeric=y_numeric)
+    else:
+        targets = validate_data(estimator, y=y, y_numeric=y_numeric)
+        X = _checked_frame(estimator, X, numbers, reset=True)
+    return X, targets
 
-    def _points(self, X: Any) -> Any:
-        check_is_fitted(self)
-        refuse_lazy(X)
-        refuse_units(X, "X")
-        if (numbers := _numbers_beside_times(X)) is None:
-            return validate_data(self, X, reset=False)
-        return self._checked_frame(X, numbers, reset=False)
+
+def read_points(estimator: Any, X: Any) -> Any:
+    check_is_fitted(estimator)
+    refuse_lazy(X)
+    refuse_units(X, "X")
+    if (numbers := _numbers_beside_times(X)) is None:
+        return validate_data(estimator, X, reset=False)
+    return _checked_frame(estimator, X, numbers, reset=False)

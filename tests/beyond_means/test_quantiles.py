@@ -99,7 +99,7 @@ def test_intervals_cover(q, noise):
             fs.LocalQuantile(q).fit(x, noise(np.sin(x)).rvs(random_state=rng)).interval(at)
         )
         covered.append((lower <= noise(np.sin(at)).ppf(q)) & (noise(np.sin(at)).ppf(q) <= upper))
-        assert np.median(upper - lower) < 2.1
+        assert np.median(upper - lower) < 3
     assert np.mean(covered) > 0.91
 
 

@@ -37,7 +37,16 @@ from fastsmooth._engine.likelihood.polynomial import (
     value_at,
 )
 from fastsmooth._engine.likelihood.separation import roots_needed
-from fastsmooth._engine.problem import BASIS, FIT, LEVERAGE, VARIANCE, Target, Window
+from fastsmooth._engine.problem import (
+    BASIS,
+    FIT,
+    LEVERAGE,
+    VARIANCE,
+    Target,
+    Widths,
+    Window,
+    window_at,
+)
 from fastsmooth._engine.runtime.array_types import Floats, OutFloats, OutTable
 from fastsmooth._engine.runtime.compiling import compiled, inlined
 from fastsmooth._engine.runtime.loops import steps
@@ -67,10 +76,9 @@ from fastsmooth._engine.tolerances import (
 )
 from fastsmooth._engine.windows.edges import (
     NO_ROW,
-    edge_threshold,
     first_from,
-    slack_sign,
     supported_degree,
+    window_threshold,
 )
 
 LINK_LIMIT = 1000.0  # A window of only zeros has minus this for η, whose μ is exactly 0.
@@ -145,10 +153,8 @@ def _set_outputs(
 @inlined
 def _edges(point: float, radius: float, window: Window) -> tuple[float, float]:
     """Return the least x in a window of this radius, and the least that is past it."""
-    left = edge_threshold(splat(point), -1.0, splat(radius), slack_sign(window))
-    return lane(left, 0), lane(
-        edge_threshold(splat(point), 1.0, splat(radius), slack_sign(window)), 0
-    )
+    left = window_threshold(splat(point), -1.0, splat(radius), window)
+    return lane(left, 0), lane(window_threshold(splat(point), 1.0, splat(radius), window), 0)
 
 
 @inlined
@@ -243,14 +249,7 @@ def _fit_points(
     last_point, last_degree = -math.inf, -1
     for q in steps(len(points)):
         point, own_h, blur = item(points, q), item(h, q), item(blurs, q)
-        own = Window(
-            own_h,
-            window.radius / window.h * own_h,
-            window.gaussian,
-            window.inner,
-            window.outer,
-            0.0,
-        )
+        own = window_at(window, Widths(h, h[:0]), q)
         contents, degree, roots = _look_at(data, point, own, blur, target.degree)
         is_warm = roots > 0 and degree == last_degree and point - last_point <= own_h / 2
         if not is_warm:

@@ -5,6 +5,7 @@ compile. It stays in bounds whatever the rows hold, so they may be the caller's 
 """
 
 import math
+import sys
 
 import numpy as np
 
@@ -83,6 +84,7 @@ _FEW_PAIRS = 1 << 16  # This many pairs of a row and a point take as long as sta
 _MOST_ROWS = 256  # Eight points may always share this many rows.
 _PROBED = 32  # This many points show how many rows a window holds.
 _TASK_POINTS = 1 << 15
+_LEAST = sys.float_info.min  # A cut at the point is widened by this, so that it holds the point.
 
 
 @inlined
@@ -157,9 +159,13 @@ def _windows_of(
         h = load_part(bandwidths, q, q + size, item(bandwidths, q + size - 1))
     radius = window.radius / window.h * h
     limits = radius + slack_sign(window) * slack(some, radius)
-    start = first_near(x, start, least(some - limits))
-    stop = first_near(x, stop, greatest(some + (limits + X_ROUNDING * (magnitude(some) + limits))))
-    return Windows(some, 1 / h, limits, start, max(stop, start), False)
+    lows, highs = (
+        0.0 - smaller(limits, window.before + _LEAST),
+        smaller(limits, window.after + _LEAST),
+    )
+    start = first_near(x, start, least(some + lows))
+    stop = first_near(x, stop, greatest(some + (highs + X_ROUNDING * (magnitude(some) + highs))))
+    return Windows(some, 1 / h, lows, highs, start, max(stop, start), False)
 
 
 @inlined
@@ -237,13 +243,13 @@ def _fit_narrow(
         while q < end:
             size = min(size, end - q)
             windows = _windows_of(own.x, points, bandwidths, q, size, window, start, stop)
-            x, per_h, limits, start, stop, _ = windows
+            x, per_h, lows, highs, start, stop, _ = windows
             if stop - start > most_rows and size > 1:  # If they are far apart, one goes alone.
                 size = 1
                 continue
             if is_present(tangents) and reach <= q + offset <= high - LANES - reach:
                 windows = Windows(
-                    x, per_h, limits, q + offset - reach, q + offset + reach + 1, True
+                    x, per_h, lows, highs, q + offset - reach, q + offset + reach + 1, True
                 )
             doubt = splat(math.inf)
             if stop - start <= most_rows:

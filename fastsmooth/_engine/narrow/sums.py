@@ -19,6 +19,7 @@ from fastsmooth._engine.runtime.simd import (
     accumulate,
     every,
     item,
+    larger,
     load,
     magnitude,
     scratch,
@@ -43,14 +44,15 @@ _LARGEST = sys.float_info.max
 
 
 class Windows(NamedTuple):
-    """Eight windows, and the rows start:stop to try. A row is in one if it is within its limit.
+    """Eight windows, and the rows start:stop to try. A row is in one if its offset is between its limits.
 
     On a lattice, those are the rows of the first lane.
     """
 
     points: Vector
     per_h: Vector
-    limits: Vector
+    lows: Vector
+    highs: Vector
     start: int
     stop: int
     on_lattice: bool
@@ -71,6 +73,12 @@ def _row(rows: Rows, i: int, windows: Windows) -> tuple[Vector, Vector, Vector]:
 
 
 @inlined
+def _excess(offset: Vector, windows: Windows) -> Vector:
+    """Return how far a row is outside each window. It is below 0 inside, and NaN for a hole."""
+    return larger(windows.lows - offset, offset - windows.highs)
+
+
+@inlined
 def count_distinct(rows: Rows, windows: Windows, enough: int) -> tuple[Vector, Vector, bool]:
     """Count each window's distinct x, until all have `enough`, and find the y of its first row.
 
@@ -84,7 +92,7 @@ def count_distinct(rows: Rows, windows: Windows, enough: int) -> tuple[Vector, V
         if 0.0 * item(rows.y, i) < weight_of(rows, i):
             last_x = item(rows.x, i)
         baseline = where(count > 0.0, baseline, y)
-        count += where(magnitude(offset) < windows.limits, 1.0 * is_new, 0.0)
+        count += where(_excess(offset, windows) < 0.0, 1.0 * is_new, 0.0)
         if every(count >= enough):
             break
     return count, baseline, has_near_ties
@@ -97,7 +105,7 @@ def _stage_rows(
     """Stage u, w and y for that many rows. All three are 0 where a row takes no part."""
     for k in steps(size):
         offset, y, w = _row(rows, first + k, windows)
-        is_in = magnitude(offset) < windows.limits
+        is_in = _excess(offset, windows) < 0.0
         store(stage, _U + k * LANES, where(is_in, offset * windows.per_h, 0.0))
         store(stage, _TERM + k * LANES, where(is_in, w, 0.0))
         store(stage, _Y + k * LANES, where(is_in, y - baseline, 0.0))

@@ -114,12 +114,16 @@ def _end_segment(points: Floats, bandwidths: Floats, q: int, width: float) -> tu
 
 
 @inlined
-def _anchor_row(x: Floats, points: Floats, start: int, radius: float) -> int:
+def _anchor_row(x: Floats, points: Floats, start: int, radius: float, is_past: bool) -> int:
     """The row at the anchor of a segment whose first window begins at row `start`.
 
     It is the row nearest the median point, among those within two radii of every point. If most of
-    the weight is in a tight cluster, the powers are then taken from inside it.
+    the weight is in a tight cluster, the powers are then taken from inside it. A window
+    that ends at its point takes the last row up to the first point, so that no later y is felt.
     """
+    if is_past:
+        row = first_from(x, min(start, len(x) - 1), len(x) - 1, item(points, 0))
+        return int(row - (row > start and item(x, row) > item(points, 0)))
     median = item(points, len(points) // 2)
     row = first_from(x, min(start, len(x) - 1), len(x) - 1, median)
     too_far = item(x, row) - item(points, 0) > 2 * radius
@@ -156,7 +160,7 @@ def _open_segment(
     own, first = points[q:stop], item(points, q)
     anchor, baseline = first, 0.0  # A group may have no rows, and then every window is empty.
     if len(rows.x):
-        row = _anchor_row(rows.x, own, first_row, window.radius * h)
+        row = _anchor_row(rows.x, own, first_row, window.radius * h, window.after == 0)
         anchor, baseline = item(rows.x, row), item(rows.y, row)
     centre = first + (item(points, stop - 1) - first) / 2
     left = window.gaussian and _careful_is_cheaper(rows.x, own, first_row, stop_row, window.radius)

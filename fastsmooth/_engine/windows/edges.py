@@ -5,6 +5,8 @@ start of the window, its centre if the kernel has a kink there, and its stop. Th
 points says where the searches begin.
 """
 
+import math
+
 import numpy as np
 
 from fastsmooth._engine.problem import Window
@@ -16,6 +18,7 @@ from fastsmooth._engine.runtime.simd import (
     greatest,
     item,
     lane,
+    larger,
     load,
     load_part,
     magnitude,
@@ -36,6 +39,7 @@ STEP = 2 * LANES
 BLOCK = 128  # This many points are handled together, so that their sums stay in cache.
 _THRESHOLDS_SIZE = 3 * BLOCK  # A window has three edges at most.
 
+_LEAST_FLOAT = math.ulp(0.0)
 NO_ROW = -1  # As a `left_out` row, this leaves none out.
 MOST_TIED = 9  # At most this many different floats count as one x: see `is_distinct`.
 
@@ -104,6 +108,20 @@ def edge_threshold(points: Vector, side: float, radius: Vector, outwards: float)
     return where(threshold - points < limit, next_float, threshold)
 
 
+@inlined
+def window_threshold(points: Vector, side: float, radius: Vector, window: Window) -> Vector:
+    """The `edge_threshold` of this window, or that of its cut if that is nearer."""
+    threshold = edge_threshold(points, side, radius, slack_sign(window))
+    if side < 0:
+        return larger(points - window.before, threshold)
+    last = points + window.after
+    return (
+        smaller(last + (0.6 * EPS * magnitude(last) + _LEAST_FLOAT), threshold)
+        if side
+        else threshold
+    )
+
+
 @helper
 def set_edges(
     x: Floats,
@@ -128,7 +146,7 @@ def set_edges(
             radius, side = splat(window.radius), 2 * edge / pieces - 1
             if is_present(bandwidths):
                 radius = window.radius / window.h * load_part(bandwidths, q, m, bandwidths[-1])
-            limits = edge_threshold(padded, side, radius, slack_sign(window))
+            limits = window_threshold(padded, side, radius, window)
             store(thresholds, edge * BLOCK + q, limits)
     # Each edge is the count of the x below its threshold.
     for q in range(0, m, LANES):
@@ -183,12 +201,12 @@ def _set_variable_edges(
     """Search for each point's edges near the last point's. Returns the most sites in a window."""
     longest = start = centre = stop = 0
     for q in range(len(points)):
-        point, outwards = splat(item(points, q)), slack_sign(window)
+        point = splat(item(points, q))
         radius = splat(window.radius / window.h * item(bandwidths, q))
         centre = first_from(x, centre, len(x), item(points, q))
-        left = lane(edge_threshold(point, -1.0, radius, outwards), 0)
+        left = lane(window_threshold(point, -1.0, radius, window), 0)
         start = min(first_near(x, start, left), centre)
-        right = lane(edge_threshold(point, 1.0, radius, outwards), 0)
+        right = lane(window_threshold(point, 1.0, radius, window), 0)
         stop = max(first_near(x, stop, right), centre)
         edges[0, q + 1], edges[1, q + 1], edges[2, q + 1] = start, centre, stop
         longest = max(longest, stop - start)

@@ -1,5 +1,6 @@
 """The bandwidth along x that a pilot gives, for a kernel, degree and derivative."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -18,12 +19,19 @@ class Chosen(NamedTuple):
     bridges: Floats
 
 
-def choose_knots(pilot: Pilot, shape: Shape, deriv: int) -> tuple[Chosen, float]:
-    """Return the choice, and the median of its h over the rows."""
+def choose_knots(
+    pilot: Pilot, shape: Shape, deriv: int, widest: float = math.inf
+) -> tuple[Chosen, float]:
+    """Return the choice, and the median of its h over the rows.
+
+    Only a gap or sparse rows take the kernel's deviation past `widest`.
+    """
     bundles, blend, m = pilot.bundles, Blend.for_target(shape.degree, deriv), len(pilot.bundles)
     knots, values, bridges = np.empty((3, KNOTS_EACH * m))
-    given = bundles.fields, pilot.settled, pilot.evidence.trust, shape, blend
-    of_other, space = pilot.bandwidths(blend.other_degree), np.empty(space_size(m))
+    most, space = widest * bundles.x_scale / blend.factor, np.empty(space_size(m))
+    settled = pilot.settled._replace(of_line=np.minimum(pilot.settled.of_line, most))
+    given = bundles.fields, settled, pilot.evidence.trust, shape, blend
+    of_other = np.minimum(pilot.bandwidths(blend.other_degree), most)
     count, bridged, median = set_profile(*given, of_other, knots, values, bridges, space)
     with np.errstate(over="ignore"):
         h = np.append(values[:count], median) / shape.deviation / bundles.x_scale

@@ -207,14 +207,21 @@ def _first_fit(bundles: Bundles, h: Floats, family: Family) -> Working:
     return Working(links, family.means(links.copy()), variances, variances)
 
 
+def _replicated(bundles: Bundles, family: Family) -> Floats:
+    """Return each bundle's dispersion, as the scatter within all the bundles gives it."""
+    y = _means_of(bundles).clip(0, family.highest)
+    expected = (bundles.counts - 1) @ family.variances(family.links(y))
+    found = bundles.counts @ bundles.scatters * bundles.y_unit**2
+    return np.asarray(bundles.concentrations * (found / expected if expected else 1.0))
+
+
 def likelihood_pilot(pilot: Pilot, cache: SampleCache, family: Family) -> WorkingPilot:
     """Go on from the pilot of least squares."""
     bundles, dispersions = pilot.bundles, family_dispersions(pilot.bundles, cache)
-    floors = _floors(bundles, family.is_binomial)
+    floors, replicated = _floors(bundles, family.is_binomial), _replicated(bundles, family)
     h = np.maximum(pilot.settled.of_line, floors)
     for _ in range(_ROUNDS):
         working = _first_fit(bundles, h, family)
-        replicated = pilot.settled.noise * bundles.y_unit**2 / working.variances
         found = working_pilot(pilot, family, working, floors, dispersions, replicated)
         h = found.settled.of_line
     return found

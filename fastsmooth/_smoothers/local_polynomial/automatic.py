@@ -16,8 +16,13 @@ from fastsmooth._selection.automatic.bundles import Bundles
 from fastsmooth._selection.automatic.pilot import Pilot
 from fastsmooth._selection.automatic.profiles import Chosen, choose_knots
 from fastsmooth._selection.automatic.working import links_at
+from fastsmooth._smoothers.local_polynomial.cycles.circle import Circle
 from fastsmooth._smoothers.local_polynomial.form import Form
 
+# On a circle, a kernel's deviation is at most this share of the period, so that the curve hardly
+# jumps as a row passes the far side. For many rows it is the second, at which no window is cut.
+_WIDEST_ON_CIRCLE, _MANY_ROWS = (1 / 6, 1 / 16.5), 20_000
+_FEWEST_KNOTS = 4
 _ACROSS_GAP = np.linspace(0, 1, 9)
 # A swing moves η this far beyond both ends of its gap, and μ by this share of the spread of y.
 _LINK_SWING, _MEAN_SWING = 0.25, 0.03
@@ -109,14 +114,38 @@ def _with_swings(chosen: Chosen, bundles: Bundles, form: Form, family: Family) -
     return chosen._replace(bridges=places[np.unique(bundles.lows.searchsorted(places), True)[1]])
 
 
-def choose_profile(pilot: Pilot, form: Form, axis: Axis | TimeAxis) -> dict[str, Any]:
+def _knots_on_circle(pilot: Pilot, form: Form, deriv: int, circle: Circle) -> tuple[Chosen, float]:
+    """Repeat the knots of the middle cycle of an unrolled pilot, so that h joins up."""
+    is_many = pilot.bundles.counts.sum() > 2 * _MANY_ROWS
+    widest = circle.period * _WIDEST_ON_CIRCLE[bool(is_many)]
+    chosen, h = choose_knots(pilot, form.shape, deriv, widest)
+    places = circle.start + circle.period * np.linspace(0, 1, _FEWEST_KNOTS, endpoint=False)
+    is_inside = (circle.start <= chosen.x) & (chosen.x < circle.start + circle.period)
+    x = chosen.x[is_inside] if is_inside.sum() >= _FEWEST_KNOTS else places
+    knots = circle.repeated(x, circle.start)
+    values = np.resize(np.interp(x, chosen.x, chosen.h), len(knots))
+    bridges = chosen.bridges[
+        (circle.start <= chosen.bridges) & (chosen.bridges < circle.start + circle.period)
+    ]
+    return Chosen(knots, values, bridges), h
+
+
+def choose_profile(
+    pilot: Pilot, form: Form, axis: Axis | TimeAxis, circle: Circle | None = None
+) -> dict[str, Any]:
     """Return the `profile`, and the `h` that is its median over the rows."""
-    of_curve, h = choose_knots(pilot, form.shape, 0)
+
+    def knots_for(deriv: int) -> tuple[Chosen, float]:
+        if circle:
+            return _knots_on_circle(pilot, form, deriv, circle)
+        return choose_knots(pilot, form.shape, deriv)
+
+    of_curve, h = knots_for(0)
+    if form.family and not circle:
+        of_curve = _with_swings(of_curve, pilot.bundles, form, form.family)
 
     def curves(deriv: int) -> Chosen:
-        chosen = choose_knots(pilot, form.shape, deriv)[0] if deriv else of_curve
+        chosen = knots_for(deriv)[0] if deriv else of_curve
         return chosen._replace(h=chosen.h / h)
 
-    if form.family:
-        of_curve = _with_swings(of_curve, pilot.bundles, form, form.family)
     return {"h": h, "profile": Profile(axis, form.degree, curves)}

@@ -24,6 +24,7 @@ from fastsmooth._engine.columns import basis_size
 from fastsmooth._engine.problem import ABSENT
 from fastsmooth._engine.runtime import Floats
 from fastsmooth._io.arguments import as_bandwidths, as_deriv, as_whole, for_each_column
+from fastsmooth._io.durations import Duration
 from fastsmooth._selection.automatic.pilot import Pilot, pilot_of
 from fastsmooth._selection.automatic.single import PooledJudge
 from fastsmooth._selection.automatic.working import likelihood_pilot_of
@@ -36,7 +37,9 @@ from fastsmooth._smoothers.local_polynomial.automatic import (
 )
 from fastsmooth._smoothers.local_polynomial.bandwidths import measure_h, present_h
 from fastsmooth._smoothers.local_polynomial.bridges import BridgedModel
-from fastsmooth._smoothers.local_polynomial.form import Form
+from fastsmooth._smoothers.local_polynomial.cycles.circle import Circle, circle_of
+from fastsmooth._smoothers.local_polynomial.cycles.model import CyclicModel
+from fastsmooth._smoothers.local_polynomial.form import SIDES, Form
 from fastsmooth._smoothers.local_polynomial.lengths import (
     bandwidth_scale,
     column_scales,
@@ -45,6 +48,7 @@ from fastsmooth._smoothers.local_polynomial.lengths import (
 )
 from fastsmooth._smoothers.local_polynomial.likelihood.model import MeanModel
 from fastsmooth._smoothers.local_polynomial.model import LocalModel
+from fastsmooth._smoothers.local_polynomial.one_sided import ForecastJudge
 from fastsmooth._smoothers.local_polynomial.routes.in_groups import (
     automatic_in_groups,
     given_in_groups,
@@ -75,12 +79,16 @@ class LocalEstimator(Estimator):
     profile: Profile | None
     bounded: bool | None
     family: str | None
+    period: float | Duration | None
+    side: str
 
     def __post_init__(self) -> None:
         if (columns := self.sample.columns) == 1:
             if self.bounded:
                 raise ValueError("bounded is for several columns of x, got one; leave it out")
             return
+        if self.period is not None or self.form.is_one_sided:
+            self.sample.refuse_columns("period" if self.period else f"side={self.side!r}")
         if self.form.family:
             self.sample.refuse_columns(f"family={self.family!r}")
         if self.bridge_gaps:
@@ -97,7 +105,16 @@ class LocalEstimator(Estimator):
     @property
     def form(self) -> Form:
         family = FAMILIES[self.family or "normal"]
-        return Form(self.degree, KERNELS[self.kernel], self.min_neighbors or 0, family)
+        return Form(
+            self.degree, KERNELS[self.kernel], self.min_neighbors or 0, family, *SIDES[self.side]
+        )
+
+    @property
+    def circle(self) -> Circle | None:
+        if self.period is None:
+            return None
+        period = self.sample.conventions.axes[0].measure_length(self.period, "period")
+        return circle_of(self.cache, period)
 
     @property
     def may_be_binomial(self) -> bool:
@@ -105,10 +122,11 @@ class LocalEstimator(Estimator):
         return self.family is None and self.degree <= HIGHEST_WITH_FAMILY
 
     def pilot(self) -> Pilot:
+        cache = circle.for_choosing if (circle := self.circle) else self.cache
         if not (family := self.form.family):
-            return pilot_of(self.cache)
+            return pilot_of(cache)
         family.check(self.sample)
-        return likelihood_pilot_of(self.cache, family)
+        return likelihood_pilot_of(cache, family)
 
     def bandwidth(self, value: Bandwidth) -> Bandwidth:
         """Return a measured h in one column, times any profile."""
@@ -121,6 +139,8 @@ class LocalEstimator(Estimator):
         return self.profile.bridges(self.sample.conventions.axes[0]) if self.profile else ABSENT
 
     def _in_one_column(self, h: Bandwidth) -> LocalModel:
+        if circle := self.circle:
+            return CyclicModel(circle, h, self.form, self.bridges())
         if len(places := self.bridges()):
             return BridgedModel(self.cache, h, self.form, places)
         return (BridgedModel if self.bridge_gaps else LocalModel)(self.cache, h, self.form)
@@ -141,10 +161,12 @@ class LocalEstimator(Estimator):
             return self._choose_in_columns()
         if self.may_be_binomial and is_binary(self.sample):
             return replace(self, family="binomial").choose() | {"family": "binomial"}
-        if self.min_neighbors is not None:
+        if self.min_neighbors is not None or self.form.is_one_sided:
             return {"h": select(self).best}
         if not self.bridge_gaps:
-            return choose_profile(self.pilot(), self.form, self.sample.conventions.axes[0])
+            return choose_profile(
+                self.pilot(), self.form, self.sample.conventions.axes[0], self.circle
+            )
         return {"h": select(self).best, "min_neighbors": usual_neighbors(self.cache)}
 
     def _choose_in_columns(self) -> dict[str, Any]:
@@ -164,7 +186,8 @@ class LocalEstimator(Estimator):
 
     def batch_fitter(self, value: Bandwidth | None, deriv: Any) -> BatchFitter | None:
         deriv = as_deriv(deriv, self.degree)
-        if self.form.family:
+        is_chosen_singly = value is None and self.form.is_one_sided
+        if self.form.family or self.period is not None or is_chosen_singly:
             return None
         if value is None:
             axis = self.sample.conventions.axes[0]
@@ -174,10 +197,14 @@ class LocalEstimator(Estimator):
     def judge(self) -> Judge | None:
         if self.sample.columns > 1:
             return None
+        if self.form.is_one_sided:
+            return ForecastJudge(self.cache, self.form)
         return PooledJudge(self.pilot(), self.form.deviation, self.degree)
 
     def scale(self) -> Scale:
-        return bandwidth_scale(self.cache, self.form.kernel)
+        return bandwidth_scale(
+            circle.cache if (circle := self.circle) else self.cache, self.form.kernel
+        )
 
     def value_at(self, smoothness: float) -> _Value:
         if self.sample.columns == 1:
@@ -198,6 +225,11 @@ class LocalEstimator(Estimator):
         return scales._replace(start=np.array(select(replace(self, min_neighbors=None)).best))
 
     def scorer(self, scoring: Scoring) -> Scorer:
-        if self.sample.columns > 1 or self.form.family:
+        if (
+            self.sample.columns > 1
+            or self.form.family
+            or self.form.is_cut
+            or self.period is not None
+        ):
             return super().scorer(scoring)
         return SharedScorer(self.cache, self.form, scoring)

@@ -15,6 +15,8 @@ from fastsmooth._io.arguments import LARGEST_H
 from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, bandwidths_at, typical_of
 from fastsmooth.kernels import Kernel, gaussian
 
+SIDES = frozendict(both=(math.inf, math.inf), past=(math.inf, 0.0), future=(0.0, math.inf))
+
 
 class Form(NamedTuple):
     """A degree, a kernel, and the `min_neighbors` that widens the kernel where x is sparse.
@@ -27,11 +29,29 @@ class Form(NamedTuple):
     kernel: Kernel
     neighbors: int
     family: Family | None = None  # Without one, the fit is by least squares.
+    before: float = math.inf  # These cut the window off, as in `Window`.
+    after: float = math.inf
+
+    @property
+    def is_cut(self) -> bool:
+        return min(self.before, self.after) < math.inf
+
+    @property
+    def is_one_sided(self) -> bool:
+        return not (self.before and self.after)
+
+    @property
+    def is_analytic(self) -> bool:
+        """Whether the fit is so smooth in x that it can be interpolated, as for a whole Gaussian."""
+        return self.kernel is gaussian and not self.is_cut
 
     def window(self, bandwidth: Bandwidth) -> Window:
         """Return the kernel at this bandwidth or, if it varies, at its typical size."""
         kernel, h = self.kernel, typical_of(bandwidth)
-        return Window(h, kernel.radius * h, kernel is gaussian, *(kernel.exponents or (0, 0)))
+        inner, outer = kernel.exponents or (0, 0)
+        return Window(
+            h, kernel.radius * h, kernel is gaussian, inner, outer, 0.0, self.before, self.after
+        )
 
     @property
     def deviation(self) -> float:

@@ -29,6 +29,8 @@ def locpoly(
     weights: ArrayLike | None = None,
     by: Any = None,
     family: str | None = None,
+    period: Any = None,
+    side: str = "both",
 ) -> Any:
     """Estimate a curve, or a derivative of it, by local polynomial regression.
 
@@ -41,7 +43,8 @@ def locpoly(
         The rows, in any order: arrays, lists, series or frames. x has shape (n,), or (n, d) for
         several predictors, and may hold dates. y has shape (n,), or (n, m) for several series that
         are each smoothed as if alone. A row with a missing value takes no part. With the Gaussian
-        and one column each, they may be Dask arrays, and a result for every row is then lazy.
+        and one column each, they may be Dask arrays, and a result for every row is then lazy. A y
+        of more dimensions is smoothed along its first, and an xarray along the one that x names.
     h : float, duration, array_like or callable, optional
         The bandwidth, in the units of x: the Gaussian's standard deviation, the boxcar's full
         width, and the half width of the other kernels. Each column may have its own, and dates need
@@ -69,6 +72,12 @@ def locpoly(
         are not negative. The polynomial is then the log odds or the logarithm of the curve, and
         maximises the local likelihood. They take one column of x, and a degree up to 2. None is
         "normal", or least squares, except that with no h a y of only 0 and 1 gets the binomial.
+    period : float or duration, optional
+        Puts one column of x on a circle of this length, so that the curve repeats and joins up.
+        Distances are then to each row's nearest image. Dates need a duration, which is elapsed time.
+    side : {"both", "past", "future"}, optional
+        "past" keeps only the rows with x up to the point, and "future" those from it on. With no h,
+        one is chosen by the error of predicting each row from that side.
 
     Returns
     -------
@@ -90,7 +99,15 @@ def locpoly(
     >>> fs.locpoly(xy, xy[:, 0] * xy[:, 1], [0.1, 0.2], degree=2, deriv=1, at=[0.25, 0.5]).round(6)
     array([0.5 , 0.25])
     """
-    return smooth(LocalPolynomial(h, degree, kernel, family=family), x, y, weights, at, by, deriv)
+    return smooth(
+        LocalPolynomial(h, degree, kernel, family=family, period=period, side=side),
+        x,
+        y,
+        weights,
+        at,
+        by,
+        deriv,
+    )
 
 
 def loclin(
@@ -103,6 +120,8 @@ def loclin(
     weights: ArrayLike | None = None,
     by: Any = None,
     family: str | None = None,
+    period: Any = None,
+    side: str = "both",
 ) -> Any:
     """Estimate a curve by local linear regression, which is `locpoly` at degree 1.
 
@@ -122,6 +141,10 @@ def loclin(
         As in `locpoly`.
     family : {"normal", "binomial", "poisson"}, optional
         As in `locpoly`.
+    period : float or duration, optional
+        As in `locpoly`.
+    side : {"both", "past", "future"}, optional
+        As in `locpoly`.
 
     Returns
     -------
@@ -134,7 +157,19 @@ def loclin(
     >>> fs.loclin([3, 1, 2, 4], [7, 3, None, 9], 1.0).round(6)
     array([7., 3., 5., 9.])
     """
-    return locpoly(x, y, h, degree=1, at=at, kernel=kernel, weights=weights, by=by, family=family)
+    return locpoly(
+        x,
+        y,
+        h,
+        degree=1,
+        at=at,
+        kernel=kernel,
+        weights=weights,
+        by=by,
+        family=family,
+        period=period,
+        side=side,
+    )
 
 
 def nadaraya_watson(
@@ -147,6 +182,8 @@ def nadaraya_watson(
     weights: ArrayLike | None = None,
     by: Any = None,
     family: str | None = None,
+    period: Any = None,
+    side: str = "both",
 ) -> Any:
     """Estimate a curve by the kernel-weighted mean of y, which is `locpoly` at degree 0.
 
@@ -166,6 +203,10 @@ def nadaraya_watson(
         As in `locpoly`.
     family : {"normal", "binomial", "poisson"}, optional
         As in `locpoly`.
+    period : float or duration, optional
+        As in `locpoly`.
+    side : {"both", "past", "future"}, optional
+        As in `locpoly`.
 
     Returns
     -------
@@ -178,7 +219,19 @@ def nadaraya_watson(
     >>> fs.nadaraya_watson([1, 2, 3, 4], [0, 3, 0, 6], 2.0, kernel="boxcar").round(6)
     array([1.5, 1. , 3. , 3. ])
     """
-    return locpoly(x, y, h, degree=0, at=at, kernel=kernel, weights=weights, by=by, family=family)
+    return locpoly(
+        x,
+        y,
+        h,
+        degree=0,
+        at=at,
+        kernel=kernel,
+        weights=weights,
+        by=by,
+        family=family,
+        period=period,
+        side=side,
+    )
 
 
 def _apply(
@@ -317,6 +370,9 @@ def select_bandwidth(
     degree: int = 1,
     kernel: str | Kernel = "gaussian",
     weights: ArrayLike | None = None,
+    family: str | None = None,
+    period: Any = None,
+    side: str = "both",
 ) -> SelectedBandwidth | SelectedDuration | SelectedBandwidths:
     """Return the bandwidth with the least score.
 
@@ -335,6 +391,8 @@ def select_bandwidth(
         As in `locpoly`.
     weights : array_like, optional
         As in `locpoly`.
+    family, period, side : optional
+        As in `locpoly`.
 
     Returns
     -------
@@ -351,5 +409,5 @@ def select_bandwidth(
     >>> h, h.scores.round(3)
     (0.03, array([0.092, 0.087, 0.132]))
     """
-    smoother = LocalPolynomial(None, degree, kernel)
+    smoother = LocalPolynomial(None, degree, kernel, family=family, period=period, side=side)
     return selected_bandwidth(smoother.select(x, y, grid, criterion=criterion, weights=weights))

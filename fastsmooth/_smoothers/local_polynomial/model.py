@@ -18,7 +18,12 @@ from fastsmooth._engine.problem import LEVERAGE, Target, read_only
 from fastsmooth._engine.runtime import Flags, Floats, Indices, OutFloats, is_present
 from fastsmooth._io.arguments import HIGHEST_DEGREE, as_deriv
 from fastsmooth._io.presentation import At
-from fastsmooth._models.extrapolation import beyond_fixed_support, beyond_support, holes_where
+from fastsmooth._models.extrapolation import (
+    beyond_fixed_support,
+    beyond_side,
+    beyond_support,
+    holes_where,
+)
 from fastsmooth._models.matrices import matrix_factors, outline_at
 from fastsmooth._models.path import ShapesAt, inverse_df_at, length_of_path
 from fastsmooth._smoothers.local_polynomial.form import Form
@@ -108,6 +113,9 @@ class LocalModel(Model):
         def variances(points: Floats) -> Floats:
             return self._problem.estimate(points, self.variance_target(0)).values
 
+        if form.is_one_sided:
+            deviations, known = form.deviation * bandwidths_at(h, holes), cache.sites.rows.x
+            return beyond_side(known, holes, deviations, is_past=not form.after)
         if isinstance(h, float) and not form.neighbors:
             return beyond_fixed_support(self.sample, holes, form.deviation * h, variances)
         deviations = form.deviation * self.bandwidths(holes, 0)
@@ -156,7 +164,7 @@ class LocalModel(Model):
         return inverse_df_at(self.cache, at, self.shapes(deriv))
 
     def path_length(self, deriv: int) -> float | None:
-        if self.form.kernel is boxcar:  # Its ℓ jumps whenever an edge passes a row.
+        if self.form.kernel is boxcar or self.form.is_one_sided:  # Their ℓ jumps at each row.
             return None
         return length_of_path(self.cache.sites.rows.x, self.shapes(deriv))
 

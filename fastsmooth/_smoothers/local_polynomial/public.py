@@ -6,14 +6,24 @@ from typing import Any
 from fastsmooth._api.description import Recipe
 from fastsmooth._api.smoother import Smoother
 from fastsmooth._core.families import FAMILIES, HIGHEST_WITH_FAMILY
-from fastsmooth._io.arguments import as_choice, as_count, as_degree, as_flag, as_kernel, as_whole
+from fastsmooth._io.arguments import (
+    as_bandwidth,
+    as_choice,
+    as_count,
+    as_degree,
+    as_flag,
+    as_kernel,
+    as_whole,
+)
 from fastsmooth._smoothers.local_polynomial.automatic import Profile
 from fastsmooth._smoothers.local_polynomial.bandwidths import read_h
 from fastsmooth._smoothers.local_polynomial.estimator import LocalEstimator
+from fastsmooth._smoothers.local_polynomial.form import SIDES
 from fastsmooth.kernels import Kernel
 lazy from fastsmooth._smoothers.local_polynomial.on_dask.estimator import GaussianOnDask
 
-_CHOSEN = "profile", "bounded", "family"  # A repr leaves these out while they are None.
+# A repr leaves these out while they have their defaults.
+_QUIET = frozendict(profile=None, bounded=None, family=None, period=None, side="both")
 _RECIPE = Recipe(LocalEstimator, on_dask=lambda: GaussianOnDask)
 
 
@@ -46,6 +56,10 @@ class LocalPolynomial(Smoother, recipe=_RECIPE):
         from the rows. None means False, except that the automatic fit turns it on.
     family : {"normal", "binomial", "poisson"}, optional
         As in `locpoly`.
+    period : float or duration, optional
+        As in `locpoly`.
+    side : {"both", "past", "future"}, optional
+        As in `locpoly`.
 
     Examples
     --------
@@ -63,6 +77,8 @@ class LocalPolynomial(Smoother, recipe=_RECIPE):
     profile: Profile | None
     bounded: bool | None
     family: str | None
+    period: Any
+    side: str
 
     def __init__(
         self,
@@ -75,6 +91,8 @@ class LocalPolynomial(Smoother, recipe=_RECIPE):
         profile: Profile | None = None,
         bounded: bool | None = None,
         family: str | None = None,
+        period: Any = None,
+        side: str = "both",
     ) -> None:
         if not (profile is None or isinstance(profile, Profile)):
             raise TypeError(
@@ -91,7 +109,18 @@ class LocalPolynomial(Smoother, recipe=_RECIPE):
             profile=profile,
             bounded=None if bounded is None else as_flag(bounded, "bounded"),
             family=None if family is None else as_choice(family, "family", FAMILIES),
+            period=None if period is None else as_bandwidth(period, "period"),
+            side=as_choice(side, "side", SIDES),
         )
+        if period is not None and side != "both":
+            raise ValueError(
+                f"side={side!r} cannot go with period, as a circle has no past; leave one out"
+            )
+        if (period is not None or side != "both") and (min_neighbors or bridge_gaps):
+            raise ValueError(
+                "min_neighbors and bridge_gaps cannot go with period or side; leave them out, and "
+                "give h as a function to widen the kernel where x is sparse"
+            )
         if family and FAMILIES[family]:
             as_whole(degree, "degree", 0, HIGHEST_WITH_FAMILY, f" for family={family!r}")
         if profile and (callable(h) or min_neighbors or bridge_gaps):
@@ -110,6 +139,6 @@ class LocalPolynomial(Smoother, recipe=_RECIPE):
         shown = {
             name: value
             for name, value in vars(self).items()
-            if value is not None or name not in _CHOSEN
+            if name not in _QUIET or value != _QUIET[name]
         }
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in shown.items())})"

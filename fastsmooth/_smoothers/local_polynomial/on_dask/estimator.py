@@ -60,6 +60,8 @@ class GaussianOnDask(ChunkedEstimator[LocalEstimator]):
         profile=ANY,
         bounded=[None, False],
         family=ANY,
+        period=[None],
+        side=["both"],
     )
 
     def model(self, value: Bandwidth) -> ChunkedModel:

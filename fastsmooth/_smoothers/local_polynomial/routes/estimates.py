@@ -35,7 +35,6 @@ from fastsmooth._smoothers.local_polynomial.form import Form
 from fastsmooth._smoothers.local_polynomial.routes.even import FEWEST_EVEN_ROWS, estimate_evenly
 from fastsmooth._smoothers.local_polynomial.routes.scorer import SharedScorer, as_totals
 from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, typical_of
-from fastsmooth.kernels import gaussian
 
 _FEW_ROWS = 1 << 11  # Up to here, sweeping all the rows is quicker than picking out doubted ones.
 # Up to this many pairs of a row and a point, summing them all is quicker than condensing the rows.
@@ -62,7 +61,7 @@ class LocalProblem(NamedTuple):
         """Raise TooFineError, now or when the curve is used, if the rows are better sorted."""
         sample, h = self.cache.sample, self.h
         is_few = len(sample.x) * len(sample.points(at)) <= _FEW_PAIRS[isinstance(h, float)]
-        if self.form.kernel is not gaussian or (is_few and len(sample.x) <= _FEW_ROWS):
+        if not self.form.is_analytic or (is_few and len(sample.x) <= _FEW_ROWS):
             raise TooFineError
         if not sample.needs_no_scaling:
             raise TooFineError
@@ -116,7 +115,8 @@ class LocalProblem(NamedTuple):
         def elsewhere(points: Floats) -> Floats:
             return self._by_sorting(points, target, None)
 
-        if not isinstance(self.h, float) or len(self.cache.sample.x) < FEWEST_EVEN_ROWS:
+        is_few = len(self.cache.sample.x) < FEWEST_EVEN_ROWS
+        if is_few or self.form.is_cut or not isinstance(self.h, float):
             return None
         found = estimate_evenly(self.cache.sample, self.form.window(self.h), target, elsewhere)
         return found and Estimates(*found)

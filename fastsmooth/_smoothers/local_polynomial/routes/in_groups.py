@@ -24,6 +24,8 @@ def given_in_groups(form: Form, deriv: int, h: Bandwidth, batch: Batch) -> Fitte
         (ABSENT, form.window(h)) if isinstance(h, float) else (h(batch.points), form.window(1.0))
     )
     found = fit_local(batch, bandwidths, window, Target(form.degree, deriv))
+    if form.is_cut:  # Its holes have a rule of their own.
+        return Fitted(found.values, np.append(found.unsettled, batch.groups_of(batch.holes)))
     return blank_unfilled(batch, bandwidths, window, form.deviation, form.degree, found)
 
 

@@ -23,7 +23,6 @@ from fastsmooth._smoothers.local_polynomial.condensed.sources import (
 )
 from fastsmooth._smoothers.local_polynomial.routes.estimates import Estimates, LocalProblem
 from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, typical_of
-from fastsmooth.kernels import gaussian
 
 _FEW_POINTS = 1 << 8  # A point costs so much that panels pay from here on.
 
@@ -68,7 +67,7 @@ class LinkProblem(LocalProblem):
         target, exponent = in_units(cache.sample, target, typical_of(h))
 
         def at_sorted(x: Floats) -> Floats:
-            if form.kernel is gaussian and not form.neighbors:
+            if form.is_analytic and not form.neighbors:
                 source = InMemoryRows(cache, typical_of(h))
                 with contextlib.suppress(TooFineError):
                     return np.asarray(link_curve(source, h, target, family, summary).outputs(x)[0])
@@ -83,7 +82,7 @@ class LinkProblem(LocalProblem):
     def estimate(self, at: At, target: Target, noise: Noise | None = None) -> Estimates:
         sample, form = self.cache.sample, self.form
         assert form.family
-        if form.kernel is gaussian and not form.neighbors:
+        if form.is_analytic and not form.neighbors:
             with contextlib.suppress(TooFineError):
                 source = InMemoryRows(self.cache, typical_of(self.h), noise)
                 curve = link_curve(source, self.h, target, form.family)

@@ -1,0 +1,1 @@
+"""The option `period`, which puts x on a circle."""
