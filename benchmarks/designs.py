@@ -223,6 +223,11 @@ class Sample:
         return self.y_with_holes[: len(self.x) // 100 * 100].reshape(100, -1)
 
     @functools.cached_property
+    def cube(self):
+        """A series along the last axis for each of 30 × 30 places."""
+        return self.y + np.random.default_rng(8).normal(size=(30, 30, len(self.x)))
+
+    @functools.cached_property
     def events(self):
         return 1.0 * (self.y > 0.5)
 

@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 lazy from matplotlib.backends.backend_agg import FigureCanvasAgg
 lazy from matplotlib.figure import Figure
+lazy from scipy.ndimage import gaussian_filter1d
 
 from benchmarks.designs import MILLION, sample
 from benchmarks.peers import (
@@ -258,6 +259,17 @@ WORKLOADS = {
     "Fit.interval, automatic, binomial": Workload(
         lambda fs, d: fs.LocalPolynomial(family="binomial").fit(d.x, d.events).interval()[0],
         most_rows=100_000,
+    ),
+    "loclin, period": _function(
+        lambda fs, d: fs.loclin(d.x, d.y, d.h, period=1.01 * d.range), None
+    ),
+    "loclin, past": _function(lambda fs, d: fs.loclin(d.x, d.y, d.h, side="past"), None),
+    "loclin, cube": Workload(
+        lambda fs, d: fs.loclin(np.arange(len(d.x)), d.cube.transpose(2, 0, 1), 3.0),
+        lambda d: gaussian_filter1d(d.cube, 3.0),
+        peer_name="SciPy",
+        most_rows=3650,
+        designs=("uniform",),
     ),
     "Fit.deviance": _of_fit(lambda fit, d: fit.deviance, lambda d: Binned(d).mse(d.h)),
     "quantile": Workload(lambda fs, d: fs.quantile(d.x, d.y, 0.9, d.h)),

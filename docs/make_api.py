@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 
 import fastsmooth as fs
-from fastsmooth import sklearn
+from fastsmooth import plotnine, seaborn, sklearn
 from fastsmooth._api.description import recipe_of
 from fastsmooth._api.smoother import Smoother
 
@@ -118,6 +118,8 @@ def _blocks():
     yield from _module(sklearn, is_brief=True)
     for method in sklearn.SplineRegressor.fit, sklearn.SplineRegressor.predict:
         yield from _entry(f"regressor.{method.__name__}", method, 3)
+    yield from _module(seaborn, is_brief=False)
+    yield from _module(plotnine, is_brief=False)
     yield from _module(fs.kernels, is_brief=False)
     yield from _module(fs.reference, is_brief=True)
 

@@ -41,7 +41,8 @@ def _coordinate(x: Any, y: Any) -> tuple[Hashable, Hashable, Any]:
         return y.dims[0], y.dims[0], x
     if x.ndim != 1 or x.dims[0] not in y.dims:
         raise ValueError(f"x must lie along one of y's dimensions, {y.dims}, got {x.dims}")
-    refuse_lazy(x)
+    if x.name not in y.coords:
+        refuse_lazy(x.variable)
     xarray.align(x, y, join="exact", copy=False)
     return x.dims[0], x.name or x.dims[0], x.to_index() if x.name in x.indexes else x.to_numpy()
 

@@ -160,12 +160,15 @@ def _by_likelihood(
     return likelihood_estimate(x, y, w, basis_for, degree, deriv, is_binomial)
 
 
-def extrapolates(x: Floats, w: Floats, point: Any, h: Any, kernel: Kernel, degree: int) -> bool:
-    """Return whether the fit extrapolates at a hole."""
+def extrapolates(
+    x: Floats, w: Floats, point: Any, h: Any, kernel: Kernel, degree: int, x_from: Any = None
+) -> bool:
+    """Return whether the fit extrapolates at a hole. On a circle, `x_from` gives a point's own x."""
 
     def variance(at: Any) -> float:
         """Return Σ ℓ²/w or, for several columns, Σ ℓ²."""
-        inside, row = _weights_at(x, w, at, h, kernel, degree, 0)
+        at, own = x_from(at) if x_from else (at, x)
+        inside, row = _weights_at(own, w, at, h, kernel, degree, 0)
         if row is None:
             return math.nan
         return float(np.sum(row**2 / (w[inside] if x.ndim == 1 else 1)))
@@ -297,7 +300,7 @@ def locpoly(
     def is_unfilled(point: Any) -> bool:
         point, x, _, w = seen_from(point)
         if side == "both":
-            return extrapolates(x, w, point, *form)
+            return extrapolates(x, w, point, *form, lambda at: seen_from(at)[:2])
         reach = 1.5 * LENIENCE * math.sqrt(rest[0].mu2) * _bandwidth_at(h, point)
         return degree > 0 and not np.abs(x - point).min(initial=math.inf) <= reach
 

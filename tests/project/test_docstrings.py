@@ -6,11 +6,11 @@ import re
 import pytest
 
 import fastsmooth as fs
-from fastsmooth import sklearn
+from fastsmooth import plotnine, seaborn, sklearn
 
 
 def public_callables():
-    for module in fs, fs.reference, sklearn:
+    for module in fs, fs.reference, sklearn, seaborn, plotnine:
         for name in module.__all__:
             if callable(value := getattr(module, name)):
                 yield f"{module.__name__}.{name}", value

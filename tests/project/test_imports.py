@@ -21,6 +21,7 @@ def test_import_loads_no_optional_library():
         ("matplotlib", "plot", "fs.Spline(3).fit(x, x).plot()"),
         ("matplotlib", "plot", "fs.Spline().select(x, x, [3]).plot()"),
         ("sklearn", "sklearn", "import fastsmooth.sklearn"),
+        ("seaborn", "seaborn", "import fastsmooth.seaborn"),
     ],
 )
 def test_a_missing_extra_is_named(library, extra, script):

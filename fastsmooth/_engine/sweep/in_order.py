@@ -13,10 +13,10 @@ from fastsmooth._engine.arrays.borrowing import require_sorted
 from fastsmooth._engine.arrays.indices import runs_of
 from fastsmooth._engine.careful.fits import solve_carefully
 from fastsmooth._engine.narrow.fits import fit_narrow, is_narrow
-from fastsmooth._engine.ordering.points import Points
+from fastsmooth._engine.ordering.points import IN_PLACE, Points
 from fastsmooth._engine.ordering.sites import Sites
 from fastsmooth._engine.ordering.sort import undeal
-from fastsmooth._engine.problem import FIXED, Target, Widths, Window
+from fastsmooth._engine.problem import ABSENT, FIXED, Target, Widths, Window
 from fastsmooth._engine.runtime.array_types import Flags, Floats, Order, OutFloats, OutTable
 from fastsmooth._engine.runtime.optional import is_present
 from fastsmooth._engine.runtime.pool import LONG_ROWS, run, spans
@@ -32,6 +32,7 @@ _SAMPLED = 1 << 10  # This many points are looked at for ties.
 _MOSTLY_TIED = 0.5  # If over this share of them equal the next point, each x is solved only once.
 # A varying Gaussian may pair each point with every row. Its tasks have this many pairs, or points.
 _TASK_PAIRS, _FEWEST_POINTS = 1 << 18, 1 << 8
+_FEW_ROWS = 64
 CAREFUL_POINTS = 1 << 13  # A task this small answers Ctrl-C even at the careful method's slowest.
 
 
@@ -72,6 +73,18 @@ def is_long(sites: Sites, points: Floats) -> bool:
 type _Method = Callable[[Sites, Floats, Floats, Order, Window, Target, OutFloats, Flags], int]
 
 
+def _settle_by_narrow(
+    sites: Sites, points: Points, window: Window, target: Target, out: OutFloats, doubted: Flags
+) -> None:
+    """Try again at a few doubted points, as the careful method would first copy all the rows."""
+    if target.outputs > 1 or len(chosen := np.flatnonzero(doubted)) > _FEW_ROWS:
+        return
+    values, still = np.empty(len(chosen)), np.zeros(len(chosen), np.bool_)
+    fit_narrow(sites, points.x[chosen], ABSENT, IN_PLACE, window, target, values, still)
+    out[points.order[chosen] if is_present(points.order) else chosen] = values
+    doubted[chosen] = still
+
+
 def _solve(
     sites: Sites,
     points: Points,
@@ -98,6 +111,10 @@ def _solve(
     longest = max(run(sweep_span, tasks, long=is_long(sites, points.x)))
     if not longest:  # No point is doubted.
         return
+    if sites.is_borrowed and longest <= _FEW_ROWS and not is_present(widths.h):
+        _settle_by_narrow(sites, points, window, target, out, doubted)
+        if not doubted.any():
+            return
     source = sites.source_for(longest)
 
     def settle_span(span: slice) -> None:

@@ -4,7 +4,7 @@ Where a window would reach round to a second image of a row, it is cut off half 
 """
 
 import math
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +15,26 @@ from fastsmooth._core.model import Product
 from fastsmooth._core.noise import Noise
 from fastsmooth._core.scores import Totals
 from fastsmooth._core.units import rescale
-from fastsmooth._engine.arrays import NO_ROWS
-from fastsmooth._engine.problem import ABSENT, read_only
-from fastsmooth._engine.runtime import Flags, Floats, Indices, OutFloats, is_present
+from fastsmooth._engine.arrays import NO_ROWS, indices_outside
+from fastsmooth._engine.gaussian import (
+    CellSums,
+    cells_over,
+    evaluate_cells,
+    merged_sums,
+    solve_cells,
+    sum_cells,
+)
+from fastsmooth._engine.problem import ABSENT, Rows, Target, read_only
+from fastsmooth._engine.runtime import (
+    STREAM_ROWS,
+    Flags,
+    Floats,
+    Indices,
+    OutFloats,
+    is_present,
+    run,
+    spans,
+)
 from fastsmooth._engine.tolerances import MOST_SLACK
 from fastsmooth._io.arguments import as_deriv
 from fastsmooth._io.presentation import At
@@ -34,6 +51,9 @@ from fastsmooth.kernels import boxcar
 _REACH_STEPS = (
     64  # Images are taken in whole steps of the period over this, so that calls share them.
 )
+_CELLS_REACH = 8.01  # This is a little over the Gaussian's radius.
+_ROWS_PER_CELL = 20  # A task has at least this many, so its sums are smaller than its rows.
+_LEAST_H = 50  # Cells pay if an h spans this many rows, on average.
 
 
 class _Unrolled(NamedTuple):
@@ -97,7 +117,38 @@ class CyclicModel(LocalModel):
     def _at_rows(self) -> LocalModel:
         return self._on_line(None)[0]
 
+    def _by_cells(self, at: At, deriv: Any) -> OutFloats | None:
+        """Return the Gaussian's curve if its cells are sure of it. Their sums need no copy of the rows."""
+        circle, form, h, rows = self._circle, self.form, self.h, self.sample.rows
+        if not (isinstance(h, float) and form.is_analytic and not form.family):
+            return None
+        reach = _CELLS_REACH * h
+        if not (
+            reach < circle.period / 2 < h * len(rows.x) / (2 * _LEAST_H)
+            and self.sample.needs_no_scaling
+        ):
+            return None
+        if not (cells := cells_over(circle.start - reach, circle.start + circle.period + reach, h)):
+            return None
+        sums = sum_cells(rows, cells)
+        if sums.skipped:
+            _ = self.sample.checked  # This refuses infinite values.
+
+        def of_images(span: slice) -> CellSums:
+            low, high = circle.start + reach, circle.start + circle.period - reach
+            x, y, w = rows.part(span).chosen(indices_outside(rows.x[span], low, high))
+            return sum_cells(Rows(read_only(x + np.copysign(circle.period, low - x)), y, w), cells)
+
+        parts = spans(len(rows.x), max(STREAM_ROWS, _ROWS_PER_CELL * cells.size))
+        sums = reduce(merged_sums, run(of_images, parts), sums)
+        solved = solve_cells(cells, sums, Target(form.degree, as_deriv(deriv, form.degree)))
+        points = rows.x if at is None else circle.fold(at)
+        table = np.empty((1, len(points)))
+        return table[0] if evaluate_cells(solved, points, table) else None
+
     def predict(self, at: At, deriv: Any) -> OutFloats:
+        if (values := self._by_cells(at, deriv)) is not None:
+            return values
         model, points, _ = self._on_line(at, deriv)
         return model.predict(points, deriv)
 
