@@ -32,7 +32,7 @@ def _pulse(x):
     return np.exp(-(((x - 0.5) / 0.05) ** 2))
 
 
-# Each has its rows, its x, its true mean, and what draws y: a family, or else a dispersion or trials.
+# Each has its rows, its x, its true mean, and the distribution that draws y.
 MEANS = {
     "0/1, a wave": (500, _uniform, lambda x: expit(2 * _wave(x)), "binomial"),
     "0/1, a wave ": (50_000, _uniform, lambda x: expit(2 * _wave(x)), "binomial"),

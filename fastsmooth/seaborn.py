@@ -69,7 +69,8 @@ class Smooth(Stat):  # type: ignore[misc]
         names = along, across, f"{across}min", f"{across}max"
         if not (found := fit_group(self._smoother(), data, along, across)):
             return pandas.DataFrame(columns=names, dtype=float)
-        fit, points = found[0], np.linspace(*found[1], self.gridsize)
+        fit, (low, high) = found
+        points = np.linspace(low, high, self.gridsize)
         columns = (
             points,
             fit.predict(points),

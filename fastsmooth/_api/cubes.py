@@ -25,7 +25,7 @@ def along_first(smooth: Callable[[Any], Any], y: Any) -> Any:
 
 
 def _along_last(smooth: Callable[[Any], Any], y: Any) -> Any:
-    """Smooth as `apply_ufunc` asks. One series goes as it is, so that it may give several curves."""
+    """Smooth as `apply_ufunc` asks. One series goes as it is, so it may give several curves."""
     return (
         smooth(y) if y.ndim == 1 else np.moveaxis(along_first(smooth, np.moveaxis(y, -1, 0)), 0, -1)
     )

@@ -393,7 +393,7 @@ class Fit[S: Description = Any]:
 
     @property
     def sigma2(self) -> float:
-        """The variance of a row of weight 1, or NaN if S = I. With a family it is the dispersion."""
+        """The variance of a row of weight 1, or NaN if S = I. With a family, the dispersion."""
         return float(self._model.residual_totals.sigma2)
 
     def cp(self, sigma2: float) -> float:

@@ -23,7 +23,7 @@ from fastsmooth._api.description import (
     value_of,
 )
 from fastsmooth._core.cache import SampleCache
-from fastsmooth._core.estimator import BatchFitter
+from fastsmooth._core.estimator import BatchFitter, CurveEstimator
 from fastsmooth._core.sample import Sample
 from fastsmooth._core.units import is_ordinary
 from fastsmooth._engine.arrays import NO_ROWS, concatenated_ranges
@@ -132,7 +132,8 @@ def _set_in_batches(
 
 def _batch_fitter(smoother: Description, groups: Groups, deriv: Any) -> BatchFitter | None:
     sample, is_open = groups.sample, value_of(smoother) is None
-    estimator = estimator_of(left_open(smoother) if is_open else smoother, SampleCache(sample))
+    described = left_open(smoother) if is_open else smoother
+    estimator: CurveEstimator = estimator_of(described, SampleCache(sample))
     if sample.columns > 1 or not is_ordinary(sample):
         return None
     return estimator.batch_fitter(None if is_open else measured_value(smoother, sample), deriv)

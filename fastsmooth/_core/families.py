@@ -74,7 +74,7 @@ class Family(NamedTuple):
         return -np.tanh(links / 2) if self.is_binomial else 1.0
 
     def standard_errors(self, links: Sequence[Floats], errors: Sequence[Floats]) -> OutFloats:
-        """Return those of the `derivative` by the delta method, taking η's orders as independent."""
+        """Return those of the `derivative` by the delta method, as if η's were independent."""
         variances = self.variances(links[0])
         with np.errstate(over="ignore", invalid="ignore"):
             if len(links) == 1:

@@ -94,7 +94,7 @@ CAREFUL_ROUNDING = 64 * EPS
 
 # Local likelihood and quantiles.
 
-# Newton's method stops after a step that moves η this little, as the error is then about its square.
+# Newton's method stops after a step that moves η this little, as the error is about its square.
 LAST_NEWTON_STEP = 3e-6
 # A leverage or a variance comes from before the last step, so that step must be as small as this.
 LAST_NEWTON_STEP_FOR_VARIANCES = 1e-11

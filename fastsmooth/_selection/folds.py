@@ -8,6 +8,7 @@ import numpy as np
 
 from fastsmooth._core.cache import SampleCache
 from fastsmooth._core.estimator import Estimator, Scorer
+from fastsmooth._core.families import FamilyModel
 from fastsmooth._core.sample import Sample, read_sample
 from fastsmooth._core.scores import Totals
 from fastsmooth._engine.problem import read_only
@@ -55,6 +56,8 @@ def fold_scorer(estimator: Estimator, numbers: Indices, plain: Scorer) -> Scorer
         for k, value in enumerate(values):
             model = on_rest.model(value)
             predicted = model.predict(x, 0)
+            if isinstance(model, FamilyModel):  # Beyond the rows, its curve may grow exponentially.
+                predicted.clip(max=sample.checked.y.high, out=predicted)
             if (empty := np.isnan(predicted)).any():
                 predicted[empty] = model.nearest_means(x[empty])
             with np.errstate(over="ignore"):

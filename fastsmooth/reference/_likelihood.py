@@ -41,7 +41,7 @@ def _mean_and_rest(links: Floats, is_binomial: bool) -> tuple[Floats, Floats]:
 
 
 def _maximise(events: Floats, others: Floats, basis_for: Basis, is_binomial: bool) -> Floats:
-    """Return η and its derivatives at the point. `others` is w K (1 − y) or, for the Poisson, w K."""
+    """Return η and its derivatives at the point. `others` is w K (1 − y) or the Poisson's w K."""
 
     def loss(links: Floats) -> float:
         if is_binomial:

@@ -163,7 +163,7 @@ def _by_likelihood(
 def extrapolates(
     x: Floats, w: Floats, point: Any, h: Any, kernel: Kernel, degree: int, x_from: Any = None
 ) -> bool:
-    """Return whether the fit extrapolates at a hole. On a circle, `x_from` gives a point's own x."""
+    """Return whether the fit extrapolates at a hole. `x_from` gives the x that a point sees."""
 
     def variance(at: Any) -> float:
         """Return Σ ℓ²/w or, for several columns, Σ ℓ²."""
@@ -281,7 +281,7 @@ def locpoly(
     deriv = as_deriv(deriv, degree if sample.columns == 1 else min(degree, 1))
     _, xs, ys, ws = usable_rows(sample)
     smoother = LocalPolynomial(h, degree, kernel, period=period, side=side)
-    circle, (h, *rest) = estimator_of(smoother, SampleCache(sample)).circle, form
+    circle = estimator_of(smoother, SampleCache(sample)).circle
 
     def seen_from(point: Any) -> tuple[Any, Floats, Floats, Floats]:
         """Return the point and its rows. On a circle, each row is at its nearest image."""
@@ -294,14 +294,14 @@ def locpoly(
         return point, xs[kept], ys[kept], ws[kept]
 
     def curve(point: Any) -> Any:
-        point, *rows = seen_from(point)
-        return at_point(*rows, point, *form, deriv)
+        point, x, y, w = seen_from(point)
+        return at_point(x, y, w, point, *form, deriv)
 
     def is_unfilled(point: Any) -> bool:
         point, x, _, w = seen_from(point)
         if side == "both":
             return extrapolates(x, w, point, *form, lambda at: seen_from(at)[:2])
-        reach = 1.5 * LENIENCE * math.sqrt(rest[0].mu2) * _bandwidth_at(h, point)
+        reach = 1.5 * LENIENCE * math.sqrt(form[1].mu2) * _bandwidth_at(form[0], point)
         return degree > 0 and not np.abs(x - point).min(initial=math.inf) <= reach
 
     return at_each(sample, at, curve, deriv, is_unfilled)

@@ -71,7 +71,7 @@ def likelihood_of(summary: Summary, is_binomial: bool) -> Likelihood:
 
 
 class Contents(NamedTuple):
-    """A point's window, its sites and its leaves. Beyond `floor` or `ceiling`, μ is as good as flat."""
+    """A point's window, sites and leaves. Beyond `floor` or `ceiling`, μ is all but flat."""
 
     point: float
     window: Window

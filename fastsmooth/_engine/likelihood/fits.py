@@ -128,7 +128,7 @@ def _set_outputs(
     system: Floats,
     outputs: OutFloats,
 ) -> bool:
-    """Set the three outputs at a maximum, and return whether leaves and edges leave them accurate."""
+    """Set the outputs at a maximum, and return whether leaves and edges leave them accurate."""
     other, per_x = scratch(POLYNOMIAL_SIZE, np.float64), item(polynomial, PER_X)
     set_sum(polynomial, polynomial, 0.0, other)
     for _ in steps(BASIS - 1):  # With every pick at the point, the coefficients are Taylor's.
@@ -161,7 +161,7 @@ def _edges(point: float, radius: float, window: Window) -> tuple[float, float]:
 def _look_at(
     data: Likelihood, point: float, window: Window, blur: float, degree: int
 ) -> tuple[Contents, int, int]:
-    """Return the window's contents, the degree that it supports, and the roots that would separate it.
+    """Return the window's contents, the degree that it supports, and its `roots_needed`.
 
     The degree is −1 if the window is empty, or if leaves or the blur leave either in doubt.
     """

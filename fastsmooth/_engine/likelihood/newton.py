@@ -1,4 +1,4 @@
-"""Newton's method for one window's likelihood, which is concave in the polynomial's coefficients."""
+"""Newton's method for one window's likelihood, which is concave in the coefficients."""
 
 import math
 
@@ -121,7 +121,7 @@ def set_solved(system: Floats, part: int, degree: int, like: Floats, out: OutFlo
 
 @helper
 def _repick(blocks: Floats, degree: int, polynomial: OutFloats) -> None:
-    """Give the polynomial the picks that pivoting would, so that the information is well conditioned."""
+    """Give the polynomial the picks that pivoting would, so that G is well conditioned."""
     picks = scratch(BASIS, np.float64)
     for a in steps(degree):
         best, places = splat(0.0), splat(item(blocks, X))

@@ -29,7 +29,7 @@ class Runs(NamedTuple):
 
 
 def _kinds_of(y: Floats, is_binomial: bool) -> Numbers:
-    return np.subtract((y == 1) & is_binomial, y == 0, dtype=np.int32)
+    return np.asarray(np.subtract((y == 1) & is_binomial, y == 0, dtype=np.int32))
 
 
 def runs_of_kinds(summary: Summary, is_binomial: bool) -> Runs:

@@ -44,7 +44,7 @@ _LARGEST = sys.float_info.max
 
 
 class Windows(NamedTuple):
-    """Eight windows, and the rows start:stop to try. A row is in one if its offset is between its limits.
+    """Eight windows, and the rows start:stop to try. A row in one is between its limits.
 
     On a lattice, those are the rows of the first lane.
     """

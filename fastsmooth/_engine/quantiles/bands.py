@@ -150,7 +150,7 @@ def is_best_on_ties(rows: Rows, around: Neighborhood, line: Floats) -> bool:
 
 @helper
 def band_of(rows: Rows, around: Neighborhood, line: Floats, space: OutFloats) -> tuple[Band, float]:
-    """Return the line's band, and the leeway that would hold one more row, or NaN if it has no room."""
+    """Return the band, and the leeway that would hold one more row, or NaN if it has no room."""
     room, lanes, count = len(space) // COLUMNS, scratch(_STAGED_SIZE, np.float64), 0
     outside, outside_moment, nearest = splat(0.0), splat(0.0), splat(math.inf)
     leeway, level, is_full = item(line, LEEWAY), around.level, False

@@ -2,7 +2,7 @@
 
 The band holds the rows near a first guess. The others stay on their side of any line near that, so
 they enter only as two sums (Portnoy and Koenker 1997). For a given slope, the best a is a weighted
-quantile. What is left is convex in the slope, and its tangents cut down to the least in a few steps.
+quantile. What is left is convex in the slope, and its tangents find the least in a few steps.
 """
 
 import math

@@ -143,14 +143,14 @@ def _fit_nodes(
 
 
 def fit_nodes(rows: Rows, nodes: Floats, h: Floats, levels: Floats) -> OutTable:
-    """Return a row of the lines' heights and one of their slopes. Each node has an h and a level."""
+    """Return a row of heights and one of slopes. Each node has its own h and level."""
     out = np.empty((2, len(nodes)))
 
     def fit_span(span: slice, most_rows: int) -> bool:
         some, reach = nodes[span], 1.2 * GAUSSIAN_RADIUS * h[span]
         with np.errstate(over="ignore"):
             sizes = rows.x.searchsorted(some + reach, "right") - rows.x.searchsorted(some - reach)
-        lines, room = np.empty((2, len(some))), min(sizes.max(), most_rows) + LANES
+        lines, room = np.empty((2, len(some))), min(int(sizes.max()), most_rows) + LANES
         has_room = _fit_nodes(rows, some, h[span], levels[span], np.empty(COLUMNS * room), lines)
         out[:, span] = lines
         return has_room

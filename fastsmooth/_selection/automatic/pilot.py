@@ -108,7 +108,7 @@ def _replicates(bundles: Bundles, cache: SampleCache) -> tuple[Floats, float, fl
 def settled_on(
     fields: BundleFields, evidence: Evidence, replicated: Floats, ladder: Ladder
 ) -> tuple[Settled, float, float]:
-    """Return what the rounds on a line's ladder arrive at, the precise share, and the noise's df."""
+    """Return what the rounds on a line's ladder arrive at, the precise share, and the df."""
     settled = Settled(*np.empty((len(Settled._fields), len(fields.x))))
     tables = ladder.rungs, ladder.errors.ravel(), ladder.leverages.ravel()
     space = np.empty(space_size(*ladder.errors.shape))

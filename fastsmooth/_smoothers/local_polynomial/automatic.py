@@ -94,7 +94,7 @@ class ProfiledBandwidth:
 
 
 def _with_swings(chosen: Chosen, bundles: Bundles, form: Form, family: Family) -> Chosen:
-    """Also bridge each gap in which the link would swing, and carry the curve far from both ends."""
+    """Also bridge each gap in which the link would swing far from both its ends."""
     knots = join_knots(chosen.x, chosen.h, form.deviation, form.kernel.radius)
     ends = np.array([bundles.highs[:-1], bundles.lows[1:]])
     least = bandwidths_between(knots, ends.ravel(), LARGEST_H).reshape(2, -1).min(axis=0)

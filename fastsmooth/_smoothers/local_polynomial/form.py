@@ -42,7 +42,7 @@ class Form(NamedTuple):
 
     @property
     def is_analytic(self) -> bool:
-        """Whether the fit is so smooth in x that it can be interpolated, as for a whole Gaussian."""
+        """Whether the fit is so smooth in x that it can be interpolated."""
         return self.kernel is gaussian and not self.is_cut
 
     def window(self, bandwidth: Bandwidth) -> Window:

@@ -74,7 +74,7 @@ def locpoly(
         "normal", or least squares, except that with no h a y of only 0 and 1 gets the binomial.
     period : float or duration, optional
         Puts one column of x on a circle of this length, so that the curve repeats and joins up.
-        Distances are then to each row's nearest image. Dates need a duration, which is elapsed time.
+        Distances are then to each row's nearest image. Dates need a duration, of elapsed time.
     side : {"both", "past", "future"}, optional
         "past" keeps only the rows with x up to the point, and "future" those from it on. With no h,
         one is chosen by the error of predicting each row from that side.

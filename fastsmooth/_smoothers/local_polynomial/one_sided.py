@@ -50,7 +50,7 @@ class ForecastJudge:
     def _best_of(self, values: list[float]) -> float:
         """Return the widest of those with the least score."""
         scores = np.array(self.scores(values))
-        return values[np.flatnonzero(scores <= scores.min() * (1 + EQUAL_SCORES))[-1]]
+        return values[int(np.flatnonzero(scores <= scores.min() * (1 + EQUAL_SCORES))[-1])]
 
     def candidates(self) -> list[float]:
         x, step = self._sites.rows.x, _COARSE_STEP

@@ -22,7 +22,7 @@ _ROUNDS = 2
 
 
 def _widening(level: float) -> float:
-    """Return how much wider a quantile's h is than the mean's in normal noise (Yu and Jones 1998)."""
+    """Return a quantile's h over the mean's in normal noise (Yu and Jones 1998)."""
     normal = statistics.NormalDist()
     return float((level * (1 - level)) ** 0.2 / normal.pdf(normal.inv_cdf(level)) ** 0.4)
 

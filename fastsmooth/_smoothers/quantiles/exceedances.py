@@ -67,14 +67,14 @@ class Exceedances:
         return pilot_of(self._with_y(np.where(given == given, out, np.nan)))
 
     def floors(self, level: float) -> Floats:
-        """Return the least h at each bundle that is expected to reach a few rows beyond the curve."""
+        """Return the least h at each bundle that should reach a few rows beyond the curve."""
         bundles = self.of_ranks.bundles
         rows, wanted = even_rows(bundles), _EXPECTED / min(level, 1 - level) - 2
         k = math.ceil(min(wanted / self._cache.sample.n, 1) * len(rows))
         return kth_distances(rows, bundles.means.x, k) / _REACH
 
     def _sparsities(self, curve: QuantileCurve, level: float, points: Floats) -> OutFloats:
-        """Return 1/density at sorted points, from the spread of nearby residuals (Siddiqui 1960)."""
+        """Return 1/density at sorted points, from the spread of residuals (Siddiqui 1960)."""
         (x, y, _), tail = self._cache.sites.members, min(level, 1 - level)
         count = min(max(int(len(x) * tail / _BEYOND), 1), _MOST_BLOCKS)
         bounds = np.unique([*x.searchsorted(x[len(x) * np.arange(count) // count]), len(x)])
@@ -86,7 +86,8 @@ class Exceedances:
         spreads = np.array([np.ptp(np.quantile(residuals[a:b], levels)) for a, b in blocks])
         sparsities = np.maximum(spreads / np.ptp(levels), self._step)
         logs = np.log(np.maximum(sparsities, _LEAST_SPARSITY * sparsities.mean()))
-        return np.exp(np.interp(points, x[(bounds[:-1] + bounds[1:]) // 2], logs))
+        middles = x[(bounds[:-1] + bounds[1:]) // 2]
+        return np.asarray(np.exp(np.interp(points, middles, logs)))
 
     def of(self, curve: QuantileCurve, level: float) -> SampleCache:
         """Return the exceedances of this curve, with a `WorkingPilot` for their pilot."""

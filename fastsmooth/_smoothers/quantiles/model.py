@@ -34,7 +34,7 @@ _OUTERMOST = 1e-6  # Its ends are at levels no nearer than this share of τ to 0
 
 
 def _rounded_down(ends: Floats, values: Floats) -> OutFloats:
-    """Return the greatest of these values at or below each end, or the end if it is outside them."""
+    """Return the greatest of these values at or below each end that is within their range."""
     below = values.searchsorted(ends + VALUE_PROMISE * np.ptp(values), "right") - 1
     return np.where((values[0] <= ends) & (ends <= values[-1]), values[below], ends)
 
@@ -59,13 +59,13 @@ class QuantileModel(CurveModel):
 
     def _is_empty(self, points: Floats) -> Any:
         """Return which points have no row in the window of some level."""
-        reach = GAUSSIAN_RADIUS * np.min([bandwidths_at(h, points) for h in self._h], axis=0)
+        reach: Any = GAUSSIAN_RADIUS * np.min([bandwidths_at(h, points) for h in self._h], axis=0)
         add_slack(points, reach)
         with np.errstate(over="ignore", invalid="ignore"):
             return ~(np.abs(points - nearest_known(self.cache.sites.rows.x, points)) <= reach)
 
     def _uncrossed(self, curves: list[QuantileCurve], at: At) -> OutFloats:
-        """Return the curves, sorted at each point (Chernozhukov, Fernández-Val and Galichon 2010)."""
+        """Return the curves, sorted at each point (Chernozhukov and others 2010)."""
         points = self.sample.points(at)
         values = self._as_result([curve(points) for curve in curves])
         if len(curves) > 1:

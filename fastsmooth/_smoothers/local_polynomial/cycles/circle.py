@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -92,7 +93,7 @@ class Circle:
         sample, images = self.cache.sample, np.append(before, after)
         n = len(sample.x)
 
-        def extended(column: Floats) -> Floats:
+        def extended(column: Any) -> Any:
             if not is_present(column):
                 return ABSENT
             out = np.empty(n + len(images), column.dtype)

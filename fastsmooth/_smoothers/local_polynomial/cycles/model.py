@@ -40,10 +40,10 @@ from fastsmooth._io.arguments import as_deriv
 from fastsmooth._io.presentation import At
 from fastsmooth._models.matrices import matrix_factors
 from fastsmooth._models.path import length_of_path
+from fastsmooth._models.sums import sums_over, totals_from
 from fastsmooth._smoothers.local_polynomial.bridges import BridgedModel
 from fastsmooth._smoothers.local_polynomial.cycles.circle import Circle, PeriodicBandwidth
 from fastsmooth._smoothers.local_polynomial.form import Form
-from fastsmooth._smoothers.local_polynomial.likelihood.scores import sums_over
 from fastsmooth._smoothers.local_polynomial.model import LocalModel
 from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, for_deriv, scaled_by
 from fastsmooth.kernels import boxcar
@@ -118,7 +118,7 @@ class CyclicModel(LocalModel):
         return self._on_line(None)[0]
 
     def _by_cells(self, at: At, deriv: Any) -> OutFloats | None:
-        """Return the Gaussian's curve if its cells are sure of it. Their sums need no copy of the rows."""
+        """Return the Gaussian's curve if its cells are sure of it. They copy only the images."""
         circle, form, h, rows = self._circle, self.form, self.h, self.sample.rows
         if not (isinstance(h, float) and form.is_analytic and not form.family):
             return None
@@ -186,15 +186,12 @@ class CyclicModel(LocalModel):
         rows, y_scale = sample.scaled_rows(None), sample.checked.y_scale
         kinds = [self.residuals, self.loo_residuals] if press else [self.residuals]
         sums = sums_over(rows, self.leverage, *(y_scale * each for each in kinds))
-        weight, df, rss, press_sum, *_ = *sums.tolist(), math.nan
         if residual_df:  # It is n − 2ν + Σ w·Var(fit), where Var y is 1/w.
             roots = np.sqrt(rows.w) if is_present(rows.w) else np.ones(len(rows.x))
             with np.errstate(divide="ignore"):
                 errors = self.standard_errors(None, 0, Noise(self.cache, 1 / roots))
-            left = n - 2 * df + float(np.square(sample.usable_part(roots * errors)).sum())
-        return Totals(
-            n, weight, rss, press_sum, df, n - df, left, 1 / y_scale, 1 / sample.weight_scale
-        )
+            left = n - 2 * sums[1] + np.square(sample.usable_part(roots * errors)).sum()
+        return totals_from(sums, n, float(left), (y_scale, sample.weight_scale))
 
     def extrapolates_at(self, holes: Floats) -> Flags:
         model, points, _ = self._on_line(holes, radii=3)

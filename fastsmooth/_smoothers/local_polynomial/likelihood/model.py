@@ -15,9 +15,10 @@ from fastsmooth._engine.problem import read_only
 from fastsmooth._engine.runtime import Floats, Indices, OutFloats
 from fastsmooth._io.arguments import as_deriv
 from fastsmooth._io.presentation import At
+from fastsmooth._models.sums import sums_over, totals_from
 from fastsmooth._selection.automatic.working import dispersion_cache, likelihood_pilot_of
 from fastsmooth._smoothers.local_polynomial.automatic import ProfiledBandwidth
-from fastsmooth._smoothers.local_polynomial.likelihood.scores import residuals_left_out, sums_over
+from fastsmooth._smoothers.local_polynomial.likelihood.left_out import residuals_left_out
 from fastsmooth._smoothers.local_polynomial.model import LocalModel
 
 # Where events are few, the automatic h reaches past bends that they cannot show. So its interval
@@ -60,11 +61,10 @@ class _OfLinks(Model):
         return self.linear.path_length(deriv)
 
     def compute_totals(self, residual_df: bool = False, press: bool = True) -> Totals:
-        rows, n = self.sample.rows, self.n
         kinds = [self.residuals, self.loo_residuals] if press else [self.residuals]
-        weight, df, rss, *rest = sums_over(rows, self.leverage, *kinds).tolist()
         left = self.linear.residual_totals.residual_df if residual_df else math.nan
-        return Totals(n, weight, rss, rest[0] if press else math.nan, df, n - df, left)
+        sums = sums_over(self.sample.rows, self.leverage, *kinds)
+        return totals_from(sums, self.n, left, (1.0, 1.0))
 
 
 class LinkModel(_OfLinks):

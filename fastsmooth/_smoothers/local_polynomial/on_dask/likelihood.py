@@ -14,7 +14,8 @@ from fastsmooth._engine.problem import Rows
 from fastsmooth._engine.runtime import Flags, Floats, OutFloats
 from fastsmooth._io.arguments import as_deriv
 from fastsmooth._io.presentation import At
-from fastsmooth._smoothers.local_polynomial.likelihood.scores import residuals_left_out, sums_over
+from fastsmooth._models.sums import sums_over, totals_from
+from fastsmooth._smoothers.local_polynomial.likelihood.left_out import residuals_left_out
 
 
 def _derivative(family: Family, links: list[Curve], points: Floats) -> OutFloats:
@@ -71,11 +72,8 @@ class MeansOnDask(ChunkedModel):
 
     def _totals_of(self, residuals: list[ByRow], residual_df: bool) -> Totals:
         sums = self.chunks.reduce(partial(_sums, self._unit_leverage, residuals), operator.add)
-        weight, df, rss, press, *_ = *sums.tolist(), math.nan
         left = self._linear.residual_totals.residual_df if residual_df else math.nan
-        return Totals(
-            self.n, weight, rss, press, df, self.n - df, left, 1, 1 / self.chunks.scales[1]
-        )
+        return totals_from(sums, self.n, left, self.chunks.scales)
 
     def compute_totals(self, residual_df: bool = False, press: bool = True) -> Totals:
         left_out = [self.scaled_loo_residuals()] if press else []
@@ -88,4 +86,4 @@ class MeansOnDask(ChunkedModel):
     @property
     def deviance(self) -> float:
         work = partial(_deviance, self._family, self.fitted)
-        return self.chunks.reduce(work, operator.add) / self.chunks.scales[1]
+        return float(self.chunks.reduce(work, operator.add)) / self.chunks.scales[1]

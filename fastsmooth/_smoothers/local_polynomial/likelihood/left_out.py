@@ -1,13 +1,11 @@
-"""The residuals and sums of a likelihood fit, for rows in memory or in a chunk."""
+"""The loo residuals of a likelihood fit, for rows in memory or in a chunk."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from fastsmooth._core.families import Family
-from fastsmooth._engine.problem import Rows
-from fastsmooth._engine.runtime import Floats, OutFloats, is_present
-from fastsmooth._io.reading import usable_in
+from fastsmooth._engine.runtime import Floats, OutFloats
 
 _HIGH_LEVERAGE = 0.5
 
@@ -27,12 +25,3 @@ def residuals_left_out(
     if (is_lone := leverages > _HIGH_LEVERAGE).any():
         predictions[is_lone] = (y - by_squares())[is_lone].clip(0, family.highest)
     return np.subtract(y, predictions, out=predictions)
-
-
-def sums_over(rows: Rows, leverages: Floats, *residuals: Floats) -> OutFloats:
-    """Return Σ w, the sum of the leverages, and Σ w r² for each kind of residual."""
-    usable = usable_in(rows)
-    w = rows.w[usable] if is_present(rows.w) else np.ones(np.count_nonzero(usable))
-    with np.errstate(over="ignore"):
-        squares = [(w * each[usable] ** 2).sum() for each in residuals]
-    return np.array([w.sum(), leverages[usable].sum(), *squares])
