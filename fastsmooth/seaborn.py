@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastsmooth._hosted import fit_group, smoother_for
-from fastsmooth._io.arguments import as_level, as_whole
+from fastsmooth._inference.intervals import KINDS
+from fastsmooth._io.arguments import as_choice, as_level, as_whole
 from fastsmooth._io.extras import needs_extra
 
 with needs_extra("seaborn"):
@@ -59,6 +60,7 @@ class Smooth(Stat):  # type: ignore[misc]
         """Refuse a mistake now, as seaborn would only meet it while drawing."""
         self._smoother()
         as_level(self.level)
+        as_choice(self.kind, "kind", KINDS)
         as_whole(self.gridsize, "gridsize", 2, _MOST_POINTS)
 
     def _smoother(self) -> Any:

@@ -193,7 +193,10 @@ def smooth(
         if is_cube:
             return along_first(partial(smooth_plain, x, at=at), y)
         if by is None or at is None:
-            return smooth_labelled(smooth_plain, x, y, at, curves_of(smoother))
+            found = smooth_labelled(smooth_plain, x, y, at, curves_of(smoother))
+            if deriv:  # A derivative has other units.
+                found.attrs = {key: value for key, value in y.attrs.items() if key != "units"}
+            return found
     if by is not None:
         if is_chunked(x, y, weights, by):
             refuse_on_dask("by")

@@ -20,7 +20,8 @@ def along_first(smooth: Callable[[Any], Any], y: Any) -> Any:
     """Smooth y as one table, which is no copy if its first axis is first or last in memory."""
     rolled = np.moveaxis(y, 0, -1)
     table = rolled.reshape(-1, len(y)).T if rolled.flags.c_contiguous else y.reshape(len(y), -1)
-    found = smooth(table)
+    # A lone series is doubled, so that it is NaN if it is empty, as it would be among others.
+    found = smooth(table) if table.shape[1] != 1 else smooth(table.repeat(2, axis=1))[..., :1]
     return found.reshape(*found.shape[:-1], *y.shape[1:])
 
 

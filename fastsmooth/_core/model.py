@@ -54,6 +54,10 @@ class CurveModel(ABC):
         """Return the h in use at each point, or NaN at a missing one. Each column has its own."""
         refuse_bandwidth()
 
+    def stretch(self) -> Floats:
+        """Return the sorted x that a plot is to join up."""
+        return self.cache.sites.distinct
+
     def factors(self, at: At, deriv: int, most_entries: float) -> list[Product]:
         """Return ℓ in a form that serves any y, or nothing. Later products override earlier."""
         return []

@@ -189,7 +189,7 @@ class Sample:
         if self.columns > 1:
             raise ValueError(
                 f"{smoother} takes one column of x, got {self.columns}; "
-                "loclin, locpoly, nadaraya_watson, knn and regressogram take several"
+                "several are for knn, regressogram and plain least-squares local polynomials"
             )
 
 

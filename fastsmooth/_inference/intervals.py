@@ -16,7 +16,7 @@ from fastsmooth._engine.arrays import NO_ROWS
 from fastsmooth._engine.problem import ABSENT, read_only
 from fastsmooth._engine.runtime import Floats, Indices, OutFloats, run, stream_spans
 from fastsmooth._engine.solving import INVERSE_DF_GRID, set_ends
-from fastsmooth._inference.links import ends_for_means
+from fastsmooth._inference.links import ends_for_means, possible_outcomes
 from fastsmooth._inference.prediction import prediction_offsets
 from fastsmooth._inference.residuals import tamed_residuals
 from fastsmooth._inference.variances import (
@@ -79,7 +79,7 @@ def _corrected_errors(
     Few rows cannot tell a bend, and a full correction would then only add noise. The standard error
     of a blend is at most the blend of the standard errors.
     """
-    noise = noise_of(corrected, variance)
+    noise = noise_of(corrected, variance, deriv)
     errors = corrected.allowing_for_weights(at, errors_under(corrected, at, deriv, noise))
     if variance not in AUTOMATIC or corrected is model or model.sample.columns > 2:
         return errors, NO_ROWS, ABSENT
@@ -170,7 +170,7 @@ def interval_at(
         with np.errstate(over="ignore", invalid="ignore"):
             lower, upper = curve + below, curve + above
         if isinstance(model, FamilyModel):
-            return lower.clip(0, model.family.highest), upper.clip(0, model.family.highest)
+            return possible_outcomes(model, curve, lower, upper, (1 - level) / 2)
         return lower, upper
     if isinstance(model, FamilyModel) and not as_deriv(deriv, HIGHEST_DEGREE):
         return _interval_on_link(model, at, level, kind, variance, is_corrected)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastsmooth._core.families import Family
+from fastsmooth._core.families import Family, FamilyModel, has_only_zeros_and_ones
 from fastsmooth._engine.likelihood import LINK_LIMIT
 from fastsmooth._engine.runtime import Floats, Indices, OutFloats
 
@@ -38,3 +38,15 @@ def ends_for_means(
         lower[few] = np.fmax(np.where(is_unknown, np.nan, lower[few]), np.fmin(low, own - reach))
         upper[few] = np.fmin(np.where(is_unknown, np.nan, upper[few]), np.fmax(high, own + reach))
     return family.means(lower), family.means(upper)
+
+
+def possible_outcomes(
+    model: FamilyModel, curve: Floats, lower: Floats, upper: Floats, tail: float
+) -> tuple[OutFloats, OutFloats]:
+    """Return the ends of a prediction interval as values that y can have."""
+    sample, highest = model.sample, model.family.highest
+    if model.family.is_binomial and has_only_zeros_and_ones(sample.rows):
+        return (curve >= 1 - tail) + 0 * curve, (curve > tail) + 0 * curve
+    if not (sample.usable_part(sample.rows.y) % 1).any():
+        lower, upper = lower.round(), upper.round()
+    return lower.clip(0, highest), upper.clip(0, highest)

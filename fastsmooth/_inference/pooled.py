@@ -39,20 +39,24 @@ def _deviations(cache: SampleCache, variances: Floats) -> Floats:
         return np.asarray(np.sqrt(of_rows) * unit)
 
 
-def pooled_noise(model: Model) -> Noise:
+def pooled_noise(model: Model, is_curve: bool) -> Noise:
     """Return independent noise that gives this model's curve the variance that the real noise does.
 
-    Dependence raises that variance the more, the more bundles the curve averages there.
+    Dependence raises that variance the more, the more bundles the curve averages there. So does
+    noise that all the bundles share, which no averaging lessens and no derivative feels.
     """
     cache, pilot = model.noise_cache, pilot_of(model.noise_cache)
     bundles, variances = pilot.bundles, pilot.settled.noise
     noise = Noise(model.cache, _deviations(cache, variances))
-    if not (is_present(pilot.evidence.dependence) and noise.greatest):
+    shared, dependence = pilot.shared_noise if is_curve else 0.0, pilot.evidence.dependence
+    if not ((shared or is_present(dependence)) and noise.greatest):
         return noise
     errors = model.linear.standard_errors(read_only(bundles.lows), 0, noise)
     del noise
     spreads = (
         errors * (cache.sample.checked.y_scale / bundles.y_unit)
     ) ** 2 / pilot.settled.variances
-    inflations = inflations_at(pilot.evidence.dependence, np.nan_to_num(spreads))
+    spreads = np.nan_to_num(spreads)
+    inflations = inflations_at(dependence, spreads) if is_present(dependence) else 1.0
+    inflations = inflations + shared / np.where(spreads > 0, spreads, 1)
     return Noise(model.cache, _deviations(cache, variances * inflations))

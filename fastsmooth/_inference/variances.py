@@ -37,7 +37,7 @@ def sandwich_for(model: Model, deriv: Any, variance: str) -> Sandwich | None:
     return None if clusters is None else sandwich_of(model.on_link, clusters, deriv)
 
 
-def noise_of(model: Model, variance: str) -> Noise | None:
+def noise_of(model: Model, variance: str, deriv: Any = 0) -> Noise | None:
     """Estimate each row's standard deviation. Return None if the residuals say nothing about it."""
     model = model.on_link
     if variance == "constant":
@@ -48,7 +48,7 @@ def noise_of(model: Model, variance: str) -> Noise | None:
     if model.n <= 1:
         return None
     if variance == "pooled":
-        return pooled_noise(model)
+        return pooled_noise(model, is_curve=not deriv)
     if variance == "robust":
         return Noise(model.cache, model.loo_residuals)
     sizes = residual_sizes(model, *tamed_residuals(model))
@@ -65,7 +65,7 @@ def errors_under(model: Model, at: At, deriv: Any, noise: Noise | None) -> OutFl
 def standard_errors(model: Model, at: At, deriv: Any, variance: str) -> OutFloats:
     """They are 0 for data with no noise, and NaN where the curve or the noise is unknown."""
     variance = read_variance(model, variance)
-    errors = errors_under(model, at, deriv, noise_of(model, variance))
+    errors = errors_under(model, at, deriv, noise_of(model, variance, deriv))
     sandwich = sandwich_for(model, deriv, variance)
     return sandwich.apply(model, at, errors) if sandwich else errors
 

@@ -58,6 +58,10 @@ def refuse_units(values: Any, name: str) -> None:
         for item in itertools.islice(values, _ITEMS_CHECKED):
             if not isinstance(item, (float, int, list, tuple)):
                 refuse_units(item, name)
+    elif hasattr(type(values), "data_vars"):
+        raise TypeError(
+            f"{name} must be one variable, got an xarray Dataset; pick one, or use .map"
+        )
     # A masked array or an xarray may wrap a quantity, and xarray's own `units` is only a note.
     elif type(values) is np.ma.MaskedArray or hasattr(type(values), "coords"):
         refuse_units(values.data, name)

@@ -118,6 +118,11 @@ def _integer_axes(integers: Any, rows: Rows) -> Axes:
 
 def read_data(x: Any, y: Any, weights: Any) -> Read:
     """Check the types, shapes and labels of the data, and convert it. Arrays may be borrowed."""
+    if isinstance(x, str):
+        raise TypeError(
+            f"x must hold values, got the name {x!r}; pass the column itself. Only a function "
+            "that gives a curve takes a name, for a dimension of an xarray y"
+        )
     x, x_labels = open_up(x)
     y, y_labels = (y, None) if y is NO_Y else open_up(y)
     weights, weight_labels = open_up(weights)

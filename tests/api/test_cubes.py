@@ -22,7 +22,7 @@ def test_an_array_is_smoothed_along_its_first_axis_however_it_lies_in_memory(ord
     np.testing.assert_allclose(fs.loclin(range(60), y, 3), EXPECTED, atol=1e-9)
     np.testing.assert_allclose(fs.loclin(range(60), y, 3, at=7), EXPECTED[7], atol=1e-9)
     assert fs.knn(range(60), y, 3, at=[1, 2], by=np.arange(60) % 4).shape == (2, 4, 6, 7)
-    assert fs.loclin(range(60), y[:, :1, :1], 3).shape == (60, 1, 1)
+    assert np.isnan(fs.loclin(range(60), y[:, 1:2, 1:2], 3)).all()
 
 
 @pytest.mark.parametrize(

@@ -47,15 +47,15 @@ def test_an_automatic_fit_is_that_of_its_smoother_to_the_bit():
 
 @dataclass(frozen=True, init=False)
 class WithNewOption(fs.LocalPolynomial):
-    period: float | None
+    novelty: float | None
 
-    def __init__(self, h, period):
+    def __init__(self, h, novelty):
         super().__init__(h)
-        vars(self).update(period=period)
+        vars(self).update(novelty=novelty)
 
 
 @pytest.mark.parametrize("container", [np.asarray, da.from_array])
 @pytest.mark.parametrize("method", ["fit", "select"])
 def test_an_option_that_a_route_does_not_know_is_refused(container, method):
-    with pytest.raises(TypeError, match="period"):
+    with pytest.raises(TypeError, match="novelty"):
         getattr(WithNewOption(0.1, 24.0), method)(container(X), container(Y))

@@ -100,3 +100,8 @@ def test_very_few_rows_and_constant_y_give_a_curve(n, family):
         fit = fs.LocalPolynomial(family=family).fit(np.arange(n), y)
         assert np.sum(fit.fitted) == pytest.approx(y.sum(), abs=0.5)
         assert n == 1 or np.isfinite(fit.interval()).all()
+
+
+def test_a_prediction_interval_holds_the_likely_outcomes():
+    ends = fs.LocalPolynomial().fit(X, Y).interval([-3, -0.6, 1.6, 3.5], kind="prediction")
+    assert np.array_equal(ends, [[0, 0, 0, 1], [0, 1, 1, 1]])

@@ -161,3 +161,16 @@ def test_what_it_cannot_take_is_named():
         fs.quantile(x, np.c_[y, y], [0.1, 0.9])
     with pytest.raises(TypeError, match="LocalQuantile cannot work on Dask"):
         fs.quantile(da.from_array(x), y)
+
+
+def test_an_outer_level_follows_a_plunge_in_few_rows():
+    x = np.linspace(0, 1, 130)
+    y = -100 * np.exp(-(((x - 0.4) / 0.08) ** 2)) + np.random.default_rng(0).normal(0, 12, 130)
+    assert fs.quantile(x, y, 0.95, at=0.4) < -50
+
+
+def test_a_far_row_does_not_pinch_the_interval():
+    x, y, _ = rows(200)
+    fit = fs.LocalQuantile([0.1, 0.9]).fit(np.append(x, 9), np.append(y - np.sin(2 * x), 0))
+    lower, upper = fit.interval(9)
+    assert (upper - lower).min() > 0.2

@@ -8,7 +8,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
+from scipy.special import expit, logit
 
 import fastsmooth as fs
 from benchmarks import accuracy
@@ -198,9 +198,11 @@ def test_a_calibration_curve_is_the_diagonal():
     rng = np.random.default_rng(0)
     p = expit(rng.normal(-4, 1.5, 200_000))
     y = rng.random(len(p)) < p
-    fit = fs.LocalPolynomial().fit(p, y)
-    assert max(fit.df, single_df(p, y)) < 8
-    assert fit.predict([0.01, 0.1, 0.5]) == pytest.approx([0.01, 0.1, 0.5], rel=0.06)
+    at = np.array([0.01, 0.1, 0.5])
+    for scale, family in (np.asarray, "normal"), (logit, None):
+        fit = fs.LocalPolynomial(family=family).fit(scale(p), y)
+        assert max(fit.df, single_df(p, y)) < 8
+        assert fit.predict(scale(at)) == pytest.approx(at, rel=0.06)
 
 
 def test_noise_that_grows_with_x_leaves_a_line():

@@ -70,7 +70,7 @@ def test_every_point_of_a_skewed_design_gets_what_sorted_rows_give(
     assert all(len(arguments[0].x) < N / 8 for arguments in calls[SORT])
     assert not is_varying or calls.among(CONDENSE, PANELS) == {CONDENSE, PANELS}
     chosen = np.argsort(x)[np.r_[:300, -300:0, 0:N:997]] if is_varying else slice(None)
-    monkeypatch.setattr(estimates, "gaussian", None)  # No kernel is then condensed.
+    monkeypatch.setattr(estimates.Form, "is_analytic", False)  # No kernel is then condensed.
     expected = fs.loclin(x, y, h, at=x[chosen])
     np.testing.assert_allclose(fitted[chosen], expected, rtol=0, atol=1e-9)
 

@@ -131,7 +131,7 @@ def test_crowded_points_get_what_sorted_rows_give(case, degree, monkeypatch):
 
     x, h = CROWDED[case]
     fitted, slopes, leverage, errors, sigma2 = outputs()
-    monkeypatch.setattr(estimates, "gaussian", None)  # No kernel is then condensed.
+    monkeypatch.setattr(estimates.Form, "is_analytic", False)  # No kernel is then condensed.
     expected = outputs()
     np.testing.assert_allclose(fitted, expected[0], rtol=0, atol=1e-9)
     np.testing.assert_allclose(slopes, expected[1], rtol=1e-8, atol=1e-8 / h**degree)

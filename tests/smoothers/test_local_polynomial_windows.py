@@ -139,3 +139,17 @@ def test_a_period_of_dates_is_elapsed_time():
 def test_mistakes_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         fs.LocalPolynomial(1.0, **options).fit([1, 2], [1, 2])
+
+
+@pytest.mark.parametrize("of_days", [0, 3])
+def test_the_band_allows_for_days_that_run_high_together(of_days):
+    rng, hours = np.random.default_rng(0), np.arange(24 * 200)
+    y = (
+        np.sin(hours * np.pi / 12)
+        + rng.normal(size=4800)
+        + of_days * rng.normal(size=200).repeat(24)
+    )
+    fit = fs.LocalPolynomial(period=24).fit(hours, y)
+    variance = np.sum(fit.matrix(12).toarray() ** 2) + of_days**2 / 200
+    assert fit.se(12) == pytest.approx(np.sqrt(variance), rel=0.35)
+    assert fit.plot(Figure().subplots()).lines[0].get_xdata()[-1] == 24

@@ -77,7 +77,7 @@ def places_for(
     model: CurveModel, curve_at: Callable[[Floats, Any], Floats], deriv: Any
 ) -> tuple[Floats, Floats]:
     """Return the places at which to draw a curve, and a copy of them with NaN inside the gaps."""
-    distinct = read_only(model.cache.sites.distinct)
+    distinct = read_only(model.stretch())
     gaps = _gaps(distinct, model.sample.x[model.unfilled], lambda at: curve_at(at, 0))
     return _curve_points(distinct, curve_at(distinct, deriv), gaps)
 

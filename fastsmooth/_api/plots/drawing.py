@@ -20,6 +20,7 @@ from fastsmooth._io.presentation import Conventions
 
 MOST_MARKERS = 5000  # More rows than this would overlap, so they are shaded by their density.
 _SHADED_PIXELS = 320, 200  # The shading is a histogram with this many pixels across and up.
+_SPARSE_PIXELS, _THICKNESS = 8, 4  # Values are few if they use one line of pixels in the first.
 # Shading would hide lone rows, so they keep markers if a square of this side holds under this many.
 _LONE_SQUARE, _LONE_ROWS = 9, 5.5
 
@@ -97,6 +98,10 @@ def draw_rows(ax: Axes, x: Floats, y: Floats, color: Any = None) -> None:
         )
         return
     counts, *edges = np.histogram2d(x, y, _SHADED_PIXELS)
+    # A few values, such as 0 and 1, would be hairlines, so they get thicker pixels.
+    used = np.array([np.count_nonzero(counts.any(axis=other)) for other in (1, 0)])
+    if (is_few := used * _SPARSE_PIXELS <= _SHADED_PIXELS).any():
+        counts, *edges = np.histogram2d(x, y, _SHADED_PIXELS // np.where(is_few, _THICKNESS, 1))
     norm = LogNorm(1, max(counts.max(), 2))
     tints = ["0.88", "0.5"] if color is None else [to_rgba(color, 0.1), to_rgba(color, 0.5)]
     shades = LinearSegmentedColormap.from_list("rows", tints)

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+lazy from scipy.special import chdtri
 
 from fastsmooth._core.cache import SampleCache
 from fastsmooth._engine.automatic import (
@@ -20,7 +21,7 @@ from fastsmooth._engine.automatic import (
     settle,
     space_size,
 )
-from fastsmooth._engine.runtime import LANES, Floats, Indices, is_present
+from fastsmooth._engine.runtime import LANES, Flags, Floats, Indices, is_present
 from fastsmooth._selection.automatic.bundles import (
     Bundles,
     BundleSource,
@@ -37,12 +38,20 @@ _PER_DF_OF_ONE = 1.0  # This is `Evidence.per_df` where one parameter serves all
 _OF_PERIOD = 0.15  # A fit follows a cycle if its h is at most this share of the period.
 # Means of this many rows show dependence if they have this many times the variance expected.
 _FULL, _LEAST_EXCESS = 3, 1.4
+# Shared noise needs this confidence, where each error is worth this many degrees of freedom.
+_SURE, _ERRORS_WORTH = 0.998, 0.7
 _MOST_REFINEMENTS = 4
 _MOST_COSTS = 1 << 23  # Bundles times rungs stay below this, so that their tables take 300 MB.
 _LEAST_BUNDLES = 3  # A bundle is split unless h spans this many of its width,
 # or if its scatter exceeds that of this many around it, by this many times the 99th percentile.
 _NEIGHBORS, _MOST_SCATTER = 33, 3
 _MOST_PIECES = 31
+
+
+def _if_independent(bundles: Bundles, chosen: Flags) -> Floats:
+    """Return the variance that the scatter in these bundles gives their means."""
+    shares = bundles.concentrations[chosen]
+    return np.asarray(bundles.scatters[chosen] * shares / np.maximum(1 - shares, 1e-9))
 
 
 @dataclass(frozen=True)
@@ -68,12 +77,25 @@ class Pilot:
             length = long_run(self.evidence) * float(np.median(np.diff(bundles.means.x)))
         is_full = (bundles.counts >= _FULL) & (bundles.widths > 0) & (bundles.scatters > 0)
         if not length and np.count_nonzero(is_full) > len(bundles) / 2:
-            shares = bundles.concentrations[is_full]
-            independent = bundles.scatters[is_full] * shares / np.maximum(1 - shares, 1e-9)
-            ratio = self.settled.noise[is_full].sum() / independent.sum()
+            ratio = self.settled.noise[is_full].sum() / _if_independent(bundles, is_full).sum()
             spacing = np.median(bundles.widths[is_full] / (bundles.counts[is_full] - 1))
             length = float(ratio * spacing) if ratio > _LEAST_EXCESS else 0.0
         return length / bundles.x_scale
+
+    @property
+    def shared_noise(self) -> float:
+        """The variance that all the bundles' means share, over that of their own noise.
+
+        If the same days or subjects recur at each x, their levels cancel from every error. They
+        show only as tied rows that scatter far more than the errors of their means imply.
+        """
+        bundles, settled = self.bundles, self.settled
+        is_tied = (bundles.counts > 1) & (bundles.widths == 0)
+        if 2 * bundles.counts[is_tied].sum() < bundles.counts.sum():
+            return 0.0
+        ratio = _if_independent(bundles, is_tied).sum() / settled.variances[is_tied].sum()
+        df = max(_ERRORS_WORTH * (1 - settled.leverages[is_tied]).sum(), 1)
+        return float(ratio - 1) if ratio > max(df / chdtri(df, _SURE), _LEAST_EXCESS) else 0.0
 
     @property
     def says(self) -> Floats:

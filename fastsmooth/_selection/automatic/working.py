@@ -57,6 +57,11 @@ class WorkingPilot(Pilot):
     floors: Floats
     family: Family
 
+    @property
+    def shared_noise(self) -> float:
+        """Counts are never given less than their family's variance, so none is looked for."""
+        return 0.0
+
     def linear_ladder(self, rungs: Floats, degree: int) -> Ladder:
         """Return the ladder of z, with its errors times s."""
         bundles, (centres, means, _, slopes) = self.bundles, self.working

@@ -21,12 +21,6 @@ from fastsmooth._smoothers.quantiles.model import QuantileModel
 _ROUNDS = 2
 
 
-def _widening(level: float) -> float:
-    """Return a quantile's h over the mean's in normal noise (Yu and Jones 1998)."""
-    normal = statistics.NormalDist()
-    return float((level * (1 - level)) ** 0.2 / normal.pdf(normal.inv_cdf(level)) ** 0.4)
-
-
 @dataclass(frozen=True)
 class QuantileEstimator(CurveEstimator):
     parameter: ClassVar[Parameter] = Parameter(
@@ -59,8 +53,9 @@ class QuantileEstimator(CurveEstimator):
             pilot = replace(of_ranks, settled=of_ranks.settled._replace(of_line=h))
             return choose_knots(pilot, LINE.shape, 0)
 
-        start = of_ranks.settled.of_line * _widening(level)
-        chosen, h = knots_for(np.maximum(start, exceedances.floors(level)))
+        chosen, h = knots_for(
+            np.maximum(exceedances.first_bandwidths(level), exceedances.floors(level))
+        )
         for _ in range(_ROUNDS):
             curve = fit_curve(self.cache, self._along(h, self._profile(chosen, h)), level)
             chosen, h = knots_for(pilot_of(exceedances.of(curve, level)).settled.of_line)

@@ -6,6 +6,7 @@ of y there. So the choice of h and the standard errors are those of a working re
 
 import itertools
 import math
+import statistics
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +27,7 @@ _RANKS = 256  # The ranks of y are interpolated between this many.
 _BEYOND, _MOST_BLOCKS = 15, 48
 _BRACKET = 0.5  # It is taken between levels that differ from τ by this share of τ or of 1 − τ.
 _EXPECTED, _REACH = 3, 1.5  # That is this many rows, within this many h.
+_SPARSE = 3  # Rows are sparse where that h is this many times its median.
 _ROWS_PER_VALUE = 4
 _LEAST_SPARSITY = 1e-3  # Where y is tied, 1/density is at least this share of its mean.
 
@@ -66,14 +68,29 @@ class Exceedances:
         interpolate(points, knots, ranks, out := np.empty(len(given)))
         return pilot_of(self._with_y(np.where(given == given, out, np.nan)))
 
-    def floors(self, level: float) -> Floats:
-        """Return the least h at each bundle that should reach a few rows beyond the curve."""
-        bundles = self.of_ranks.bundles
-        rows, wanted = even_rows(bundles), _EXPECTED / min(level, 1 - level) - 2
-        k = math.ceil(min(wanted / self._cache.sample.n, 1) * len(rows))
-        return kth_distances(rows, bundles.means.x, k) / _REACH
+    def first_bandwidths(self, level: float) -> Floats:
+        """Return the h of the ranks, widened as in normal noise (Yu and Jones 1998)."""
+        normal = statistics.NormalDist()
+        widening: float = (level * (1 - level) / normal.pdf(normal.inv_cdf(level)) ** 2) ** 0.2
+        return widening * self.of_ranks.settled.of_line
 
-    def _sparsities(self, curve: QuantileCurve, level: float, points: Floats) -> OutFloats:
+    def floors(self, level: float) -> Floats:
+        """Return the least h at each bundle that should reach a few rows beyond the curve.
+
+        Where rows are dense and their ranks need a narrower h, it gives way until it reaches one.
+        """
+        bundles, tail = self.of_ranks.bundles, min(level, 1 - level)
+        rows = even_rows(bundles)
+
+        def reaching(count: float) -> Floats:
+            k = math.ceil(min(count / self._cache.sample.n, 1) * len(rows))
+            return kth_distances(rows, bundles.means.x, k) / _REACH
+
+        floors = reaching(_EXPECTED / tail - 2)
+        lowered = self.first_bandwidths(level).clip(reaching(1 / tail), floors)
+        return np.where(floors <= _SPARSE * np.median(floors), lowered, floors)
+
+    def sparsities(self, curve: QuantileCurve, level: float, points: Floats) -> OutFloats:
         """Return 1/density at sorted points, from the spread of residuals (Siddiqui 1960)."""
         (x, y, _), tail = self._cache.sites.members, min(level, 1 - level)
         count = min(max(int(len(x) * tail / _BEYOND), 1), _MOST_BLOCKS)
@@ -98,7 +115,7 @@ class Exceedances:
         pilot = with_other_y(self.of_ranks, cache)
         bundles, ones = pilot.bundles, np.ones(len(pilot.bundles))
         x = read_only((bundles.means.x / bundles.x_scale).clip(bundles.lows, bundles.highs))
-        sparsities, heights = self._sparsities(curve, level, x), curve(x) * self._y_scale
+        sparsities, heights = self.sparsities(curve, level, x), curve(x) * self._y_scale
         centres = (heights - np.median(heights)) / sparsities.max()
         variances, slopes = level * (1 - level) * ones, sparsities.max() / sparsities
         working = Working(centres, (1 - level) * ones, variances, slopes)

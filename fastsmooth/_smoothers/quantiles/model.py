@@ -29,7 +29,7 @@ from fastsmooth._smoothers.quantiles.curves import (
 from fastsmooth._smoothers.quantiles.exceedances import exceedances_of
 
 _UNDERSMOOTHING = 0.75  # An interval takes this share of h, which halves the bias over the noise.
-_TAIL_GROWTH = 2  # Beyond the rows, a quantile rises this many times as fast as among them.
+_TAIL_GROWTH = 3  # Beyond the rows, a quantile rises this many times as fast as among them.
 _OUTERMOST = 1e-6  # Its ends are at levels no nearer than this share of τ to 0, or of 1 − τ to 1.
 
 
@@ -89,25 +89,24 @@ class QuantileModel(CurveModel):
 
     def _ends(self, k: int, z: float) -> list[QuantileCurve]:
         """Return the curves at τ ∓ z standard errors of the share of rows below the k-th level."""
-        level, h = self.levels[k], scaled_by(self._h[k], _UNDERSMOOTHING)
-        above, nodes = (
-            exceedances_of(self.cache).of(self._curves[k], level),
-            nodes_for(self.cache, h),
-        )
-        errors = np.nan_to_num(standard_errors(LocalModel(above, h, LINE), nodes, 0, "auto"), nan=1)
+        level, curve, exceedances = self.levels[k], self._curves[k], exceedances_of(self.cache)
+        nodes = nodes_for(self.cache, h := scaled_by(self._h[k], _UNDERSMOOTHING))
+        of_shares = LocalModel(exceedances.of(curve, level), h, LINE)
+        errors = np.nan_to_num(standard_errors(of_shares, nodes, 0, "auto"), nan=1)
         # A binomial share is skewed, and comes in steps of one row (Cornish and Fisher).
         per_row = errors**2 / (level * (1 - level))
-        centres, reaches = (
-            level + per_row * (1 - 2 * level) * (z * z - 1) / 6,
-            z * errors + per_row / 2,
-        )
-        wanted = centres + np.outer([-1, 1], reaches)
+        skews = per_row * (1 - 2 * level) * (z * z - 1) / 6
+        wanted = level + skews + np.outer([-1, 1], z * errors + per_row / 2)
         possible = wanted.clip(_OUTERMOST * level, 1 - _OUTERMOST * (1 - level))
         lower, upper = (curve_at_nodes(self.cache, nodes, h, each) for each in possible)
-        # Past the last row, the quantiles go on rising with the level.
-        with np.errstate(over="ignore", invalid="ignore"):
-            rates = np.abs(upper.heights - lower.heights) / np.diff(possible, axis=0)
-            beyond = np.nan_to_num(_TAIL_GROWTH * rates * (wanted - possible).clip(-0.5, 0.5))
+        # Past the last row, the quantiles go on rising with the level, as 1/density says.
+        sparsities = exceedances.sparsities(curve, level, nodes) / self.sample.checked.y_scale
+        beyond = (
+            (np.ptp(self.sample.checked.y[:2]) > 0)
+            * _TAIL_GROWTH
+            * sparsities
+            * (wanted - possible).clip(-0.5, 0.5)
+        )
         return [
             end._replace(heights=end.heights + more)
             for end, more in zip((lower, upper), beyond, strict=True)

@@ -53,6 +53,7 @@ _REACH_STEPS = (
 )
 _CELLS_REACH = 8.01  # This is a little over the Gaussian's radius.
 _ROWS_PER_CELL = 20  # A task has at least this many, so its sums are smaller than its rows.
+_WIDEST_SEAM = 3  # That gap is this many times any other.
 _LEAST_H = 50  # Cells pay if an h spans this many rows, on average.
 
 
@@ -199,6 +200,12 @@ class CyclicModel(LocalModel):
 
     def extrapolates(self) -> Indices:
         return super().extrapolates() if self.sample.checked.usable is not None else NO_ROWS
+
+    def stretch(self) -> Floats:
+        """Reach both ends of the cycle, unless the rows leave its widest gap there."""
+        x, start, period = self.cache.sites.distinct, self._circle.start, self._circle.period
+        is_closed = x[0] + period - x[-1] <= _WIDEST_SEAM * np.diff(x).max(initial=0)
+        return np.union1d(x, [start, start + period]) if is_closed else x
 
     def nearest_means(self, points: Floats) -> OutFloats:
         return self._at_rows.nearest_means(self._circle.fold(points))

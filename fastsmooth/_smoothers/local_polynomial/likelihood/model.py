@@ -48,6 +48,9 @@ class _OfLinks(Model):
     def bandwidths(self, at: At, deriv: Any) -> Floats:
         return self.links.bandwidths(at, deriv)
 
+    def stretch(self) -> Floats:
+        return self.links.stretch()
+
     def compute_leverage(self) -> OutFloats:
         return self.links.compute_leverage()
 
