@@ -174,3 +174,10 @@ def test_a_far_row_does_not_pinch_the_interval():
     fit = fs.LocalQuantile([0.1, 0.9]).fit(np.append(x, 9), np.append(y - np.sin(2 * x), 0))
     lower, upper = fit.interval(9)
     assert (upper - lower).min() > 0.2
+
+
+def test_a_row_that_outweighs_the_rest_beyond_rounding_leaves_a_finite_curve():
+    x, y, w = [0, 2.1165144, 4.2330288, 6.34954321], [1.5, 0.88, 1e15, 1.4], [1e-10, 3e-8, 3e14, 48]
+    fitted = fs.quantile(x, y, 0.05, 1.0, weights=w)
+    assert np.isfinite(fitted).all()
+    assert fitted[2] == pytest.approx(1e15)

@@ -131,7 +131,7 @@ def test_a_period_of_dates_is_elapsed_time():
     ("options", "message"),
     [
         ({"period": 0}, "period must be"),
-        ({"period": 1e-12}, "x may span at most"),
+        ({"period": 1e-15}, "may be at most"),
         ({"side": "left"}, "side must be one of"),
         ({"period": 1, "min_neighbors": 3}, "cannot go with period or side"),
     ],

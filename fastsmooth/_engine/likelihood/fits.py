@@ -256,10 +256,15 @@ def _fit_points(
             put(polynomial, PER_X, 1 / min(own_h, data.extent if data.extent else own_h))
         has_leaves = contents.first_leaf < contents.stop_leaf
         sure = own.radius - blur if blur or has_leaves else math.inf
-        asked = Target(degree, target.deriv, target.first, target.last, target.unit)
-        is_found = degree >= target.deriv and _fit_window(
-            data, contents, sure, roots, asked, is_warm, polynomial, blocks, outputs
-        )
+        is_found = False
+        while degree >= target.deriv:
+            asked = Target(degree, target.deriv, target.first, target.last, target.unit)
+            is_found = _fit_window(
+                data, contents, sure, roots, asked, is_warm, polynomial, blocks, outputs
+            )
+            if is_found or sure < math.inf:
+                break
+            degree, is_warm = degree - 1, False  # Only rows that are lost in rounding support it.
         for output in steps(target.first, target.last + 1):
             table[output - target.first, q] = item(outputs, output) if is_found else math.nan
         last_point, last_degree = point, degree if is_found and roots else -1

@@ -13,7 +13,7 @@ from fastsmooth._engine.runtime.compiling import helper, inlined
 from fastsmooth._engine.runtime.loops import steps
 from fastsmooth._engine.runtime.simd import item, load_part, put, splat, store_part, total, where
 from fastsmooth._engine.runtime.vector_type import LANES
-from fastsmooth._engine.tolerances import CHECK_LOSS_ROUNDING
+from fastsmooth._engine.tolerances import CHECK_LOSS_ROUNDING, X_ROUNDING
 
 _SCATTER = 2654435761  # Multiples of this pick pivots at places that no pattern in the data fits.
 _MOST_CUTS = 100
@@ -82,7 +82,10 @@ def _at_slope(
     share = min(max((wanted - total(lower)) / total(tied), 0.0), 1.0)
     gradient = total(lower_moment) + share * total(tied_moment) - level * total(moment)
     loss = total(losses) - (intercept - guess) * band.outside
-    return intercept, loss, gradient - band.outside_moment, CHECK_LOSS_ROUNDING * total(losses)
+    gradient -= band.outside_moment
+    # Beside a row that outweighs all the others, it may be only rounding, and never change sign.
+    gradient *= abs(gradient) > X_ROUNDING * (abs(total(moment)) + abs(band.outside_moment))
+    return intercept, loss, gradient, CHECK_LOSS_ROUNDING * total(losses)
 
 
 @helper
@@ -119,4 +122,4 @@ def best_line(
         tried = low[0] + (high[1] - low[1] - high[2] * (high[0] - low[0])) / (low[2] - high[2])
         tried = min(max(tried, low[0]), high[0])
         bound = low[1] + low[2] * (tried - low[0])
-    return found, tried, abs(found - intercept) <= leeway
+    return found, tried, abs(found - intercept) <= leeway < math.inf

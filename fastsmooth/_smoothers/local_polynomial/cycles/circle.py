@@ -19,7 +19,7 @@ from fastsmooth._smoothers.local_polynomial.varying import VaryingBandwidth
 # Folded x are rounded to steps that divide the period, so that those of one phase become equal.
 # Seconds, hours, days, weeks and months are all on those steps if their number has this factor.
 _CALENDAR = 27 * 125 * 7 * 13 * 73
-_MOST_CYCLES = 1e10  # With more, too few digits of a phase would be left.
+_MOST_CYCLES = 1e13  # With more, too few digits of a phase would be left.
 
 
 class Circle:
@@ -34,7 +34,7 @@ class Circle:
         cycles = max(x.greatest / period, 1.0) if math.isfinite(x.low) else 1.0
         if cycles > _MOST_CYCLES:
             raise ValueError(
-                f"x may span at most {_MOST_CYCLES:g} periods, got {cycles:g}; give period in the "
+                f"|x| may be at most {_MOST_CYCLES:g} periods, got {cycles:g}; give period in the "
                 "units of x"
             )
         most_steps = 1 / (FOLDING_ROUNDING * cycles)
