@@ -54,6 +54,11 @@ class CurveModel(ABC):
         """Return the h in use at each point, or NaN at a missing one. Each column has its own."""
         refuse_bandwidth()
 
+    @property
+    def jumps_at_rows(self) -> bool:
+        """Whether the curve between rows is only an extrapolation, which a plot is to skip."""
+        return False
+
     def stretch(self) -> Floats:
         """Return the sorted x that a plot is to join up."""
         return self.cache.sites.distinct

@@ -142,3 +142,10 @@ def test_what_it_cannot_take_is_named(family):
         fs.loclin(x, y, 1.0, family="gamma")
     with pytest.raises(TypeError, match="matrix is for linear smoothers"):
         fs.LocalPolynomial(1.0, family=family).fit(x, y).matrix()
+
+
+def test_events_at_the_very_edge_of_a_long_window_are_felt(family):
+    x = np.arange(1000) % 5 + np.random.default_rng(0).normal(0, 1e-13, 1000)
+    options = {"degree": 0, "kernel": "tricube", "family": family, "at": 0}
+    expected = fs.reference.locpoly(x, x > 3.5, 4.0001, **options)
+    assert fs.locpoly(x, x > 3.5, 4.0001, **options) == pytest.approx(expected, rel=1e-8, abs=0)

@@ -58,7 +58,7 @@ def _gaps(x: Floats, unfilled: Floats, curve_at: Callable[[Floats], Floats]) -> 
     return np.array([x[lefts], x[lefts + 1]])
 
 
-def _curve_points(x: Floats, curve: Floats, gaps: Floats) -> tuple[Floats, Floats]:
+def _curve_points(x: Floats, curve: Floats, gaps: Floats, at_rows: bool) -> tuple[Floats, Floats]:
     """Return the places to draw at, and a copy of them with NaN inside the gaps.
 
     `curve` is the fit at each distinct x. Beside evenly spread places, each run of x gives those
@@ -68,6 +68,7 @@ def _curve_points(x: Floats, curve: Floats, gaps: Floats) -> tuple[Floats, Float
     runs = np.pad(curve, (0, -len(x) % length), "edge").reshape(-1, length)
     extremes = length * np.arange(len(runs)) + np.array([runs.argmin(axis=1), runs.argmax(axis=1)])
     even = np.linspace(x[0], x[-1], _CURVE_POINTS)
+    even = x[x.searchsorted(even)] if at_rows else even
     places = np.unique(np.concatenate([even, *x[extremes], *gaps, gaps.mean(axis=0)]))
     in_gap = gaps[0].searchsorted(places) > gaps[1].searchsorted(places, "right")
     return places, read_only(np.where(in_gap, np.nan, places))
@@ -79,7 +80,7 @@ def places_for(
     """Return the places at which to draw a curve, and a copy of them with NaN inside the gaps."""
     distinct = read_only(model.stretch())
     gaps = _gaps(distinct, model.sample.x[model.unfilled], lambda at: curve_at(at, 0))
-    return _curve_points(distinct, curve_at(distinct, deriv), gaps)
+    return _curve_points(distinct, curve_at(distinct, deriv), gaps, model.jumps_at_rows)
 
 
 def draw_curve(

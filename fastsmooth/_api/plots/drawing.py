@@ -27,7 +27,9 @@ _LONE_SQUARE, _LONE_ROWS = 9, 5.5
 
 # A range below this share of its origin would be lost in floats, so it is drawn as offsets.
 _FINEST_RANGE = 1e-10
-_BAND_MARGIN = 0.25  # A band may add this share of the view's height to it, above and below.
+_BAND_MARGIN = (
+    0.25  # A band may add this share of the view's height to it on each side, or its own.
+)
 
 
 class Style(NamedTuple):
@@ -120,5 +122,7 @@ def draw_band(ax: Axes, x: Floats, lower: Floats, upper: Floats, **style: Any) -
     view = ax.dataLim.frozen()
     ax.fill_between(x, lower, upper, alpha=0.3, linewidth=0, **style)
     if view.height > 0:
-        low, high = view.y0 - _BAND_MARGIN * view.height, view.y1 + _BAND_MARGIN * view.height
+        usual = np.ma.median(np.ma.masked_invalid(upper - lower)) or 0.0
+        margin = max(_BAND_MARGIN * view.height, usual)
+        low, high = view.y0 - margin, view.y1 + margin
         ax.dataLim.intervaly = ax.dataLim.intervaly.clip(low, high)

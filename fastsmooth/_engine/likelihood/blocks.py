@@ -4,6 +4,7 @@ The likelihood needs Σ w K φ_a μ(η), and μ(η) is smooth in x. So a node of
 stand for its rows as long as η changes little across it. A window then takes O(log n) blocks.
 """
 
+import math
 from typing import NamedTuple
 
 from fastsmooth._engine.gaussian import leaves
@@ -132,7 +133,11 @@ def _node_size(source: Source, contents: Contents, polynomial: Floats, i: int, s
         size *= 2
     while size >= LEAF and i + size <= stop:
         low, high = item(x, i), item(x, i + size - 1)
-        is_short = high - low <= _WIDEST_NODE * contents.window.h
+        # Near an edge, K must not fall so far across a node that rounding hides its last rows.
+        to_edge = contents.window.radius - max(contents.point - low, high - contents.point)
+        is_short = high - low <= min(
+            _WIDEST_NODE * contents.window.h, to_edge if contents.window.outer else math.inf
+        )
         if (
             is_short
             and change_across(polynomial, low, high, contents.floor, contents.ceiling)

@@ -53,6 +53,10 @@ class LocalModel(Model):
     def of_form(self, form: Form, share_of_h: float = 1.0) -> LocalModel:
         return LocalModel(self.cache, scaled_by(self.h, share_of_h), form)
 
+    @property
+    def jumps_at_rows(self) -> bool:
+        return self.form.is_one_sided
+
     def _for(self, deriv: Any) -> LocalProblem:
         return self._problem._replace(h=for_deriv(self.h, as_deriv(deriv, self.form.degree)))
 

@@ -48,6 +48,10 @@ class _OfLinks(Model):
     def bandwidths(self, at: At, deriv: Any) -> Floats:
         return self.links.bandwidths(at, deriv)
 
+    @property
+    def jumps_at_rows(self) -> bool:
+        return self.links.jumps_at_rows
+
     def stretch(self) -> Floats:
         return self.links.stretch()
 
