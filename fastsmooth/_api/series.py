@@ -64,6 +64,15 @@ def _set_by_factors(
     if not 0 < len(out) <= most_entries or value_of(smoother) is None:
         return False
     model = apply_in_memory(smoother, first)[1]
+    is_whole = (
+        at is None and not deriv and len(group) == table.shape[1] and table.flags.f_contiguous
+    )
+    if (
+        is_whole
+        and first.sample.checked.usable is None
+        and model.filter_series(table.ravel("K"), out.ravel("K"))
+    ):
+        return True
     products = model.factors(at, deriv, most_entries)
     for chosen, factors in products:
         if chosen.all():

@@ -63,6 +63,10 @@ class CurveModel(ABC):
         """Return the sorted x that a plot is to join up."""
         return self.cache.sites.distinct
 
+    def filter_series(self, y: Floats, out: OutFloats) -> bool:
+        """Set the curves of whole series that lie end to end, if a filter can. Say if it did."""
+        return False
+
     def factors(self, at: At, deriv: int, most_entries: float) -> list[Product]:
         """Return ℓ in a form that serves any y, or nothing. Later products override earlier."""
         return []

@@ -67,3 +67,12 @@ def test_an_x_that_names_nothing_or_disagrees_is_refused():
         fs.loclin("depth", CUBE, 3)
     with pytest.raises(ValueError, match="cannot align"):
         fs.loclin(CUBE.time[::-1], CUBE, "3D")
+
+
+@pytest.mark.parametrize("h", [0.3, 3, 30])
+def test_series_that_lie_end_to_end_get_what_each_would_alone(kernel, degree, h):
+    y = 1e6 + np.random.default_rng(1).normal(size=(400, 300))
+    options = {"kernel": kernel, "degree": degree}
+    alone = [fs.locpoly(range(300), y[k], h, **options) for k in (0, 1, 399)]
+    found = fs.locpoly(range(300), y.T, h, **options)
+    np.testing.assert_allclose(found.T[[0, 1, 399]], alone, rtol=0, atol=3e-9)

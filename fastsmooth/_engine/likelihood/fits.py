@@ -22,7 +22,6 @@ from fastsmooth._engine.likelihood.blocks import (
     Contents,
     Likelihood,
     X,
-    change_across,
     gather,
 )
 from fastsmooth._engine.likelihood.links import mean_and_rest
@@ -104,7 +103,10 @@ def _variance_and_error(
         if item(
             blocks, at + IS_LEAF
         ):  # These are the terms past degree 7, of a logistic and of K·e^η.
-            change = change_across(polynomial, low, high, contents.floor, contents.ceiling)
+            half = (high - low) / 2
+            change = magnitude(
+                value_at(polynomial, x, offset + half) - value_at(polynomial, x, offset - half)
+            )
             rate = (distance * per_h + 3) * (high - low) * per_h + change
             share = larger(rate / 15, change / (4 * math.pi))
             share *= share

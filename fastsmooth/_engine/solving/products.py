@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsmooth._engine.problem import aligned_zeros, read_only
+from fastsmooth._engine.problem import aligned_empty, aligned_zeros, read_only
 from fastsmooth._engine.runtime.array_types import Floats, Indices, OutTable, Table
 from fastsmooth._engine.runtime.compiling import compiled, inlined
 from fastsmooth._engine.runtime.pool import run, spans
@@ -71,7 +71,8 @@ def apply_factors(factors: list[Factor], table: Table, chosen: Indices, out: Out
         which = slice(columns[0], columns[-1] + 1) if adjacent else columns
         strip[:, : len(columns)] = table[:, which]
         for factor in factors:
-            strip, given = aligned_zeros(len(factor.starts) - 1, _STRIP), strip
+            rows = len(factor.starts) - 1
+            strip, given = aligned_empty(rows * _STRIP).reshape(rows, _STRIP), strip
             _multiply(factor, given, strip)
         out[:, which] = strip[:, : len(columns)]
 

@@ -28,6 +28,7 @@ from fastsmooth._models.matrices import matrix_factors, outline_at
 from fastsmooth._models.path import ShapesAt, inverse_df_at, length_of_path
 from fastsmooth._smoothers.local_polynomial.form import Form
 from fastsmooth._smoothers.local_polynomial.routes.estimates import Estimates, LocalProblem
+from fastsmooth._smoothers.local_polynomial.routes.even import filter_series
 from fastsmooth._smoothers.local_polynomial.routes.links import LinkProblem
 from fastsmooth._smoothers.local_polynomial.varying import (
     Bandwidth,
@@ -148,6 +149,18 @@ class LocalModel(Model):
             return [everywhere]
         rest = matrix_factors(self, read_only(points[doubted]), deriv, most_entries)
         return [everywhere, Product(doubted, rest[0].factors)] if rest else []
+
+    def filter_series(self, y: Floats, out: OutFloats) -> bool:
+        x, form = self.sample.x, self.form
+        is_plain = not (form.neighbors or form.is_cut or is_present(self.sample.rows.w))
+        if not (is_plain and isinstance(self.h, float)):
+            return False
+        if not (reach := filter_series(x, y, form.window(self.h), form.degree, out)):
+            return False
+        ends, near = np.r_[:reach, -reach:0], np.r_[: 2 * reach, -2 * reach : 0]
+        weights = self.matrix(read_only(x[ends])).toarray()[:, near]
+        out.reshape(-1, len(x))[:, ends] = y.reshape(-1, len(x))[:, near] @ weights.T
+        return True
 
     def factors(self, at: At, deriv: int, most_entries: float) -> list[Product]:
         is_plain_gaussian = self.form == Form(self.form.degree, gaussian, neighbors=0)

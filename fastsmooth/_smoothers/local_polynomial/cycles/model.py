@@ -173,6 +173,9 @@ class CyclicModel(LocalModel):
         matrix.sum_duplicates()  # Both ends of a bridge may reach one row.
         return matrix
 
+    def filter_series(self, y: Floats, out: OutFloats) -> bool:
+        return False
+
     def factors(self, at: At, deriv: int, most_entries: float) -> list[Product]:
         return matrix_factors(self, at, deriv, most_entries)
 

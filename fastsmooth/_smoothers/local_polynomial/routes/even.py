@@ -24,6 +24,7 @@ FEWEST_EVEN_ROWS = 1 << 11  # With fewer, the ends and the checks cost more than
 # Up to this many rows on each side, a filter is the quickest method. With holes or weights, each
 # row costs more. The first figure is for a polynomial kernel, and the second for the Gaussian.
 _FILTER_REACH, _WEIGHTED_REACH = (192, 560), (16, 56)
+_SERIES_REACH = 80  # For many series, sparse factors are quicker beyond this.
 _FLAT_REACH = 24  # From here on, a running sum is quicker than a flat filter.
 
 
@@ -66,6 +67,13 @@ def _set_ends(rows: Rows, reach: int, window: Window, target: Target, out: OutFl
     values = _on_sorted(x, y, np.concatenate([x[:reach], x[-reach:]]), window, target)
     out[:reach], out[-reach:] = values[:reach], values[reach:]
     return bool(np.isfinite(values).all())
+
+
+def filter_series(x: Floats, y: Floats, window: Window, degree: int, out: OutFloats) -> int:
+    """Filter series that lie end to end in y. Return the rows left at each end, or else 0."""
+    lattice = lattice_of(x, window, min(len(x) / 5, _SERIES_REACH))
+    is_filtered = lattice and _set_interior(y, lattice, window, Target(degree), out)
+    return lattice.reaches(window)[1] if lattice and is_filtered else 0
 
 
 def estimate_evenly(
