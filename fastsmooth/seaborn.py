@@ -33,7 +33,7 @@ class Smooth(Stat):  # type: ignore[misc]
     degree, kernel, family, period, side : optional
         As in `fastsmooth.LocalPolynomial`.
     level, kind : optional
-        As in `Fit.interval`.
+        As in `Fit.interval`. A level of None gives only the curve, which is quicker for `Line`.
     gridsize : int, optional
         How many points to draw.
 
@@ -52,14 +52,15 @@ class Smooth(Stat):  # type: ignore[misc]
     family: str | None = None
     period: Any = None
     side: str = "both"
-    level: float = 0.95
+    level: float | None = 0.95
     kind: str = "pointwise"
     gridsize: int = 200
 
     def __post_init__(self) -> None:
         """Refuse a mistake now, as seaborn would only meet it while drawing."""
         self._smoother()
-        as_level(self.level)
+        if self.level is not None:
+            as_level(self.level)
         as_choice(self.kind, "kind", KINDS)
         as_whole(self.gridsize, "gridsize", 2, _MOST_POINTS)
 
@@ -73,12 +74,10 @@ class Smooth(Stat):  # type: ignore[misc]
             return pandas.DataFrame(columns=names, dtype=float)
         fit, (low, high) = found
         points = np.linspace(low, high, self.gridsize)
-        columns = (
-            points,
-            fit.predict(points),
-            *fit.interval(points, level=self.level, kind=self.kind),
-        )
-        return pandas.DataFrame(dict(zip(names, columns, strict=True)))
+        columns = [points, fit.predict(points)]
+        if self.level is not None:
+            columns += fit.interval(points, level=self.level, kind=self.kind)
+        return pandas.DataFrame(dict(zip(names, columns, strict=False)))
 
     def __call__(self, data: Any, groupby: Any, orient: str, scales: Any) -> Any:
         return groupby.apply(data, self._of_group, orient, "y" if orient == "x" else "x")

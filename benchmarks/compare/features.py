@@ -93,12 +93,13 @@ def _beside_others():
                 "`gaussian_filter1d`",
                 lambda h=h, y=y, axis=axis: gaussian_filter1d(y, h, axis),
             )
-    yield (
-        "seaborn's plot with `Smooth()`",
-        lambda: _in_seaborn(frame, Smooth()),
-        "`PolyFit(1)`",
-        lambda: _in_seaborn(frame, so.PolyFit(1)),
-    )
+    for name, stat in ("", Smooth()), ("level=None", Smooth(level=None)):
+        yield (
+            f"seaborn's plot with `Smooth({name})`",
+            lambda stat=stat: _in_seaborn(frame, stat),
+            "`PolyFit(1)`",
+            lambda: _in_seaborn(frame, so.PolyFit(1)),
+        )
     yield (
         "plotnine's plot with `smooth`",
         lambda: _in_plotnine(frame, smooth),

@@ -101,6 +101,13 @@ def test_seaborn_s_other_orientation_and_no_rows_at_all():
     assert not any(len(each) for kind in by_seaborn(ODD_GROUPS, color="g") for each in kind)
 
 
+def test_seaborn_with_no_level_draws_the_same_curve():
+    so.Plot(DATA, x="x", y="y").add(so.Line(), Smooth(level=None, gridsize=80)).on(
+        figure := Figure()
+    ).plot()
+    assert np.array_equal(figure.axes[0].lines[0].get_xydata(), by_seaborn()[0][0])
+
+
 def test_a_mistaken_option_is_refused_at_once():
     with pytest.raises(ValueError, match="kernel must be"):
         Smooth(kernel="bell")

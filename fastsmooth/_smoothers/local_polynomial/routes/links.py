@@ -10,7 +10,7 @@ from fastsmooth._core.noise import Noise
 from fastsmooth._core.units import in_units, rescale
 from fastsmooth._engine.gaussian import Summary, reach_of
 from fastsmooth._engine.likelihood import fit_likelihood, likelihood_of
-from fastsmooth._engine.problem import Target, read_only
+from fastsmooth._engine.problem import ABSENT, Target, read_only
 from fastsmooth._engine.runtime import Floats, OutFloats, OutTable
 from fastsmooth._io.presentation import At
 from fastsmooth._smoothers.local_polynomial.condensed.curves import Curve
@@ -22,8 +22,11 @@ from fastsmooth._smoothers.local_polynomial.condensed.sources import (
     TooFineError,
 )
 from fastsmooth._smoothers.local_polynomial.routes.estimates import Estimates, LocalProblem
-from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, typical_of
+from fastsmooth._smoothers.local_polynomial.varying import Bandwidth, scaled_by, typical_of
 
+# If the middle half of x spans this many h, nodes are many and η changes little across a leaf. The
+# leaves are then this much wider than for least squares.
+_MANY_H, _WIDER_LEAVES = 20, 1.4
 _FEW_POINTS = 1 << 8  # A point costs so much that panels pay from here on.
 
 
@@ -55,7 +58,10 @@ class LinkCurve(Curve):
 def link_curve(
     source: RowSource, h: Bandwidth, target: Target, family: Family, exact: Summary | None = None
 ) -> LinkCurve:
-    return LinkCurve(h, target, None, Refiner(source, h, target.degree, exact), family=family)
+    x = ABSENT if exact else source.guide.x
+    is_narrow = len(x) and _MANY_H * typical_of(h) < x[-len(x) // 4] - x[len(x) // 4]
+    refiner = Refiner(source, scaled_by(h, _WIDER_LEAVES if is_narrow else 1), target.degree, exact)
+    return LinkCurve(h, target, None, refiner, family=family)
 
 
 class LinkProblem(LocalProblem):
