@@ -92,8 +92,9 @@ class Family(NamedTuple):
         rest = rel_entr(1 - y, 1 - means) if self.is_binomial else means - y
         return np.asarray(2 * (rel_entr(y, means) + rest))
 
-    def pearson(self, residuals: Floats, links: Floats) -> OutFloats:
-        """Return the residuals over √V(μ). Where μ is at an end of its range, so is every y."""
+    def pearson(self, y: Floats, links: Floats) -> OutFloats:
+        """Return (y − μ)/√V(μ). Where μ is at an end of its range, so is every y."""
+        residuals = y - self.means(links.copy())
         deviations = np.sqrt(self.variances(links))
         return np.divide(residuals, deviations, out=0 * residuals, where=deviations > 0)
 

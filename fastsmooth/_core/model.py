@@ -147,7 +147,7 @@ class Model(CurveModel):
         """The sample whose noise is the one that moves this fit."""
         return self.cache
 
-    @cached_property
+    @property
     def linear(self) -> Model:
         """The model whose ℓ has the same shape, and whose standard errors are in the units of y."""
         return self

@@ -15,7 +15,7 @@ from fastsmooth._core.model import Product
 from fastsmooth._core.noise import Noise
 from fastsmooth._core.scores import Totals
 from fastsmooth._core.units import rescale
-from fastsmooth._engine.arrays import NO_ROWS, indices_outside
+from fastsmooth._engine.arrays import indices_outside
 from fastsmooth._engine.gaussian import (
     CellSums,
     cells_over,
@@ -200,9 +200,6 @@ class CyclicModel(LocalModel):
     def extrapolates_at(self, holes: Floats) -> Flags:
         model, points, _ = self._on_line(holes, radii=3)
         return model.extrapolates_at(points)
-
-    def extrapolates(self) -> Indices:
-        return super().extrapolates() if self.sample.checked.usable is not None else NO_ROWS
 
     def stretch(self) -> Floats:
         """Reach both ends of the cycle, unless the rows leave its widest gap there."""

@@ -88,8 +88,7 @@ class LinkModel(_OfLinks):
 
     @cached_property
     def residuals(self) -> Floats:
-        residuals = self.sample.rows.y - self.family.means(self.fitted.copy())
-        return read_only(self.family.pearson(residuals, self.fitted))
+        return read_only(self.family.pearson(self.sample.rows.y, self.fitted))
 
     def compute_loo_residuals(self) -> OutFloats:
         with np.errstate(divide="ignore", invalid="ignore"):

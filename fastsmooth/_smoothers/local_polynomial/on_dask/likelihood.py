@@ -27,8 +27,7 @@ def _left_out(family: Family, links: ByRow, leverage: ByRow, linear: ByRow, rows
 
 
 def _pearson(family: Family, links: ByRow, rows: Rows) -> Floats:
-    fitted = links(rows)
-    return family.pearson(rows.y - family.means(fitted.copy()), fitted)
+    return family.pearson(rows.y, links(rows))
 
 
 def _sums(unit_leverage: Curve, residuals: list[ByRow], rows: Rows) -> OutFloats:
